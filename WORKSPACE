@@ -1,0 +1,29 @@
+workspace(name = "stepscope")
+
+load("//bazel:offline.bzl", "offline_repositories")
+load("//bazel:system_libs.bzl", "system_libs")
+
+offline_repositories()
+
+# @system//:NAME for each entry. A value lists pkg-config modules; a word that
+# starts with "-" is a linker flag, for libraries that ship no .pc file.
+system_libs(
+    name = "system",
+    libs = {
+        "absl": "absl_cleanup absl_flat_hash_map absl_flat_hash_set absl_hash absl_statusor absl_str_format absl_strings absl_time",
+        "bpf": "libbpf",
+        "capstone": "capstone",
+        "dw": "libdw libelf",
+        "grpc": "grpc++",
+        "gtest": "gtest gmock",
+        "httplib": "cpp-httplib",
+        "pfm": "-lpfm",
+        "protobuf": "protobuf",
+        "sqlite": "sqlite3",
+        # libunwind also exports the _Unwind_* ABI. Unless libgcc_s is loaded first,
+        # it takes over C++ exceptions and pthread_exit skips destructors.
+        "unwind": "-Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state libunwind-generic",
+        "zlib": "zlib",
+        "zstd": "libzstd",
+    },
+)

@@ -1,0 +1,33 @@
+"""The project's conventions for a test."""
+
+def unit_test(name, deps, srcs = None, **kwargs):
+    """A GoogleTest binary that needs no privileges.
+
+    Args:
+      name: name of the test; its source is NAME.cc unless srcs is given.
+      deps: the libraries under test.
+      srcs: sources.
+      **kwargs: passed to the cc_test.
+    """
+    native.cc_test(
+        name = name,
+        size = kwargs.pop("size", "small"),
+        srcs = srcs or [name + ".cc"],
+        # Optimising test bodies doubles their build time and tests nothing more.
+        copts = ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//tests/support:main"],
+        **kwargs
+    )
+
+def live_test(name, deps, **kwargs):
+    """A test on real processes and perf events.
+
+    Args:
+      name: name of the test.
+      deps: the libraries under test.
+      **kwargs: passed to the cc_test.
+    """
+
+    # The sandbox's user namespace drops CAP_PERFMON and CAP_BPF, even for root. Results depend on
+    # the kernel and on privileges, which Bazel does not track, so they are never cached.
+    unit_test(name, deps, size = "medium", tags = ["exclusive", "external", "no-sandbox"], **kwargs)

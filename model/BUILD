@@ -1,0 +1,22 @@
+# Plain values that the collector, the timeline and the exporter pass to each other.
+cc_library(
+    name = "model",
+    srcs = [
+        "stack.cc",
+        "thread_clock.cc",
+    ],
+    hdrs = [
+        "event.h",
+        "stack.h",
+        "step.h",
+        "thread_clock.h",
+    ],
+    visibility = [
+        "//collector:__subpackages__",
+        "//daemon:__pkg__",
+        "//exporter:__pkg__",
+        "//tests:__subpackages__",
+        "//timeline:__pkg__",
+    ],
+    deps = ["@system//:absl"],
+)

@@ -1,0 +1,128 @@
+#ifndef STEPSCOPE_MODEL_EVENT_H_
+#define STEPSCOPE_MODEL_EVENT_H_
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "model/stack.h"
+#include "model/thread_clock.h"
+
+namespace stepscope {
+
+// What the collector tells the timeline. One thread's events come in time order; different
+// threads' events may be a little out of order with each other.
+
+// As the profiler's PID namespace numbers them.
+struct ThreadId {
+  int32_t pid = 0;
+  int32_t tid = 0;
+  bool operator==(const ThreadId&) const = default;
+};
+
+struct ThreadStart {
+  ThreadId thread;
+  Moment at;
+  std::string name;
+  int32_t parent_pid = 0;
+  int32_t inner_tid = 0;  // In the thread's own PID namespace.
+};
+
+struct ThreadRename {
+  ThreadId thread;
+  std::string name;
+};
+
+enum class ThreadEndCause : uint8_t { kExit, kDetach };
+
+struct ThreadEnd {
+  ThreadId thread;
+  Moment at;
+  ThreadEndCause cause = ThreadEndCause::kExit;
+  int32_t wait_status = 0;  // As from waitpid.
+
+  int32_t signal() const { return wait_status & 0x7f; }
+  int32_t exit_status() const { return wait_status >> 8 & 0xff; }
+};
+
+enum class ThreadState : uint8_t {
+  kRunning,
+  kPreempted,
+  kSleeping,
+  kUninterruptible,
+  kDisk,
+  kStopped,
+};
+
+// A stack on the CPU at one instant, or during one wait off it.
+struct Sample {
+  ThreadId thread;
+  Moment at;  // For a wait, its start.
+  ThreadState state = ThreadState::kRunning;
+  TimeSplit wait;               // The wait's own length: first blocked, then on the run queue.
+  TimeSplit weight;             // The time that the sample stands for.
+  bool ongoing = false;         // The wait goes on in a later sample.
+  bool stack_borrowed = false;  // From the thread's latest short wait.
+  int32_t syscall = -1;
+  ThreadId waker;  // Zero unless a recorded thread ended the wait.
+  StackPtr stack;  // Never empty.
+
+  // An exact sample stands for its own wait. The others share what remains.
+  bool exact() const { return state != ThreadState::kRunning && wait == weight; }
+  Moment end() const { return at.After(wait); }
+};
+
+// The thread's totals, read from outside it.
+struct ClockReading {
+  ThreadId thread;
+  Moment at;
+  bool on_cpu = false;
+};
+
+enum class StepStatus : uint8_t { kOk, kFailed, kUnfinished };
+
+struct StepMark {
+  enum class Kind : uint8_t {
+    kBegin,
+    kEnd,      // Of the thread's innermost open step of this series.
+    kArrival,  // Ends a pass of a loop and begins the next.
+  };
+  ThreadId thread;
+  Moment at;
+  Kind kind = Kind::kBegin;
+  uint32_t series = 0;
+  StepStatus status = StepStatus::kOk;  // For kEnd.
+  std::string failure;                  // For kFailed.
+  bool sampled = false;                 // Inferred, not seen.
+  int64_t error_ns = 0;                 // How far off a sampled mark can be.
+  bool began_before_attach = false;
+  StackPtr scope;  // For kBegin: the step's own function.
+};
+
+// Data that is known to be missing.
+struct Gap {
+  enum class Cause : uint8_t {
+    kRingFull,
+    kMappingsLost,
+    kProbesNotArmed,
+    kTooManyThreads,
+  };
+  Cause cause = Cause::kRingFull;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int32_t pid = 0;  // Zero if any process may be affected.
+  uint64_t lost_samples = 0;
+  uint64_t lost_other = 0;
+};
+
+// Something the user should know, as one sentence.
+struct Notice {
+  std::string text;
+};
+
+using Event =
+    std::variant<ThreadStart, ThreadRename, ThreadEnd, Sample, ClockReading, StepMark, Gap, Notice>;
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_MODEL_EVENT_H_

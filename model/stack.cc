@@ -1,0 +1,25 @@
+#include "model/stack.h"
+
+#include <tuple>
+
+#include "absl/hash/hash.h"
+
+namespace stepscope {
+
+FunctionPtr MakeFunction(Function function) {
+  function.key = absl::HashOf(function.name, function.module, function.file, function.kind);
+  return std::make_shared<const Function>(std::move(function));
+}
+
+FunctionPtr MakeMarker(std::string name) {
+  return MakeFunction({.name = std::move(name), .kind = FunctionKind::kMarker});
+}
+
+const FunctionPtr& Stack::UserLeaf() const {
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    if ((*frame)->function->kind == FunctionKind::kNative) return (*frame)->function;
+  }
+  return frames.back()->function;
+}
+
+}  // namespace stepscope

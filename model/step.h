@@ -1,0 +1,77 @@
+#ifndef STEPSCOPE_MODEL_STEP_H_
+#define STEPSCOPE_MODEL_STEP_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/event.h"
+
+namespace stepscope {
+
+// What the timeline tells the exporter.
+
+// A sample says which series it fell in with one bit each.
+inline constexpr size_t kMaxSeries = 32;
+
+struct FunctionTime {
+  FunctionPtr function;
+  int64_t wall_ns = 0;
+  int64_t cpu_ns = 0;
+  int64_t self_wall_ns = 0;
+  int64_t self_cpu_ns = 0;
+};
+
+// CPU that another thread used during a step, from its samples.
+struct OtherThread {
+  ThreadId thread;
+  std::string name;
+  int64_t cpu_ns = 0;
+  std::vector<FunctionTime> functions;
+};
+
+struct StepRef {
+  uint32_t series = 0;
+  uint64_t index = 0;
+};
+
+struct Step {
+  StepRef id;
+  std::optional<StepRef> parent;
+  uint32_t depth = 0;
+  ThreadId thread;
+  int64_t start_ns = 0;
+  TimeSplit time;
+  StepStatus status = StepStatus::kOk;
+  std::string failure;
+  bool sampled_boundary = false;
+  int64_t boundary_error_ns = 0;
+  bool began_before_attach = false;
+  bool incomplete = false;  // A gap touches it.
+  uint64_t sample_count = 0;
+  std::vector<FunctionTime> functions;  // Most wall time first.
+  std::vector<OtherThread> other_threads;
+  int64_t other_cpu_ns = 0;
+};
+
+// A thread as it was when it started, was renamed or ended.
+struct ThreadRecord {
+  ThreadStart start;
+  std::optional<ThreadEnd> end;
+};
+
+class TimelineSink {
+ public:
+  virtual ~TimelineSink() = default;
+  virtual void OnStep(const Step& step) = 0;
+  // Bit N of `series_mask` is set if a step of series N was open on the sample's thread.
+  virtual void OnSample(const Sample& sample, uint32_t series_mask) = 0;
+  virtual void OnThread(const ThreadRecord& thread) = 0;
+  virtual void OnGap(const Gap& gap) = 0;
+  virtual void OnNotice(const Notice& notice) = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_MODEL_STEP_H_
