@@ -1,0 +1,131 @@
+#include "proto/batch.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "base/status.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int kMaxSeriesPerRun = 32;
+constexpr uint32_t kMaxPathLength = 4096;
+// Ten years. Keeps sums of times far from overflow.
+constexpr int64_t kMaxSpanNs = 315'360'000'000'000'000;
+
+absl::Status Malformed(absl::string_view what) {
+  return absl::InvalidArgumentError(absl::StrCat("malformed batch: ", what));
+}
+
+bool AreSpans(std::initializer_list<int64_t> values) {
+  return std::ranges::all_of(values, [](int64_t ns) { return ns >= 0 && ns <= kMaxSpanNs; });
+}
+
+absl::Status ValidateRun(const v1::Run& run) {
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
+  if (run.id().empty() || run.id().size() > 64 || !std::ranges::all_of(run.id(), plain)) {
+    return Malformed("the run id must be 1 to 64 letters, digits, '-' or '_'");
+  }
+  if (run.series_size() > kMaxSeriesPerRun) return Malformed("too many series");
+  if (run.start_unix_ns() < 0) return Malformed("the run starts before 1970");
+  return absl::OkStatus();
+}
+
+absl::Status ValidateTables(const v1::Batch& batch) {
+  for (const v1::Frame& frame : batch.frames()) {
+    if (frame.function() >= static_cast<uint32_t>(batch.functions_size())) {
+      return Malformed("a frame refers to no function");
+    }
+  }
+  const v1::StackTable& stacks = batch.stacks();
+  if (stacks.frame_size() != stacks.parent_distance_size()) {
+    return Malformed("the stack table's lists differ in length");
+  }
+  std::vector<uint32_t> depths(stacks.frame_size() + 1, 0);
+  for (int i = 0; i < stacks.frame_size(); ++i) {
+    const uint32_t node = i + 1;
+    const uint32_t distance = stacks.parent_distance(i);
+    if (distance == 0 || distance > node ||
+        stacks.frame(i) >= static_cast<uint32_t>(batch.frames_size())) {
+      return Malformed("a stack node has no parent or no frame");
+    }
+    depths[node] = depths[node - distance] + 1;
+    if (depths[node] > kMaxPathLength) return Malformed("a stack is too deep");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateStep(const v1::Step& step, uint32_t function_count) {
+  if (!AreSpans({step.wall_ns(), step.cpu_ns(), step.run_queue_ns(), step.blocked_ns()}) ||
+      step.wall_ns() != step.cpu_ns() + step.run_queue_ns() + step.blocked_ns()) {
+    return Malformed("a step's times do not add up");
+  }
+  const auto known = [&](const v1::FunctionTime& time) {
+    return !time.has_function() || time.function() < function_count;
+  };
+  const auto all_known = [&](const v1::OtherThread& thread) {
+    return std::ranges::all_of(thread.functions(), known);
+  };
+  if (!std::ranges::all_of(step.functions(), known) ||
+      !std::ranges::all_of(step.other_threads(), all_known)) {
+    return Malformed("a step refers to no function");
+  }
+  return absl::OkStatus();
+}
+
+void Expand(const FunctionTable& functions, v1::FunctionTime& time) {
+  if (!time.has_function() || time.function() >= static_cast<uint32_t>(functions.size())) return;
+  const v1::Function& function = functions[static_cast<int>(time.function())];
+  time.set_name(function.name());
+  time.set_module(function.module());
+  time.set_file(function.file());
+  time.set_line(function.line());
+  time.set_kind(function.kind());
+  time.clear_function();
+}
+
+}  // namespace
+
+absl::Status ValidateBatch(const v1::Batch& batch) {
+  if (batch.format_version() != kBatchFormatVersion) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the batch has format version ", batch.format_version(), " and this is version ",
+        kBatchFormatVersion, "; use a stepscope as new as the one that wrote it"));
+  }
+  RETURN_IF_ERROR(ValidateRun(batch.run()));
+  if (batch.sequence() >= INT64_MAX || batch.sealed_unix_ns() < 0) {
+    return Malformed("its sequence number or time is out of range");
+  }
+  RETURN_IF_ERROR(ValidateTables(batch));
+  absl::flat_hash_set<absl::string_view> names;
+  for (const v1::Series& series : batch.run().series()) names.insert(series.name());
+  for (const v1::Step& step : batch.steps()) {
+    if (!names.contains(step.name())) return Malformed("a step belongs to no series of its run");
+    RETURN_IF_ERROR(ValidateStep(step, batch.functions_size()));
+  }
+  for (const v1::Sample& sample : batch.samples()) {
+    if (sample.stack() == 0 ||
+        sample.stack() > static_cast<uint32_t>(batch.stacks().frame_size())) {
+      return Malformed("a sample refers to no stack");
+    }
+    if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns()})) {
+      return Malformed("a sample's time is out of range");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ExpandStep(const FunctionTable& functions, v1::Step* step) {
+  for (v1::FunctionTime& time : *step->mutable_functions()) Expand(functions, time);
+  for (v1::OtherThread& thread : *step->mutable_other_threads()) {
+    for (v1::FunctionTime& time : *thread.mutable_functions()) Expand(functions, time);
+  }
+}
+
+bool IsWhole(const v1::Step& step) {
+  return step.status() != v1::STATUS_UNFINISHED && !step.began_before_attach();
+}
+
+}  // namespace stepscope

@@ -1,0 +1,15 @@
+#ifndef STEPSCOPE_PROTO_JSON_H_
+#define STEPSCOPE_PROTO_JSON_H_
+
+#include <google/protobuf/message.h>
+
+#include <string>
+
+namespace stepscope {
+
+// Proto3 JSON on one line, with default values written out.
+std::string ToJson(const google::protobuf::Message& message);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_PROTO_JSON_H_

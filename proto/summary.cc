@@ -1,0 +1,63 @@
+#include "proto/summary.h"
+
+#include <algorithm>
+
+namespace stepscope {
+namespace {
+
+int64_t SaturatingSum(int64_t a, int64_t b) { return a > INT64_MAX - b ? INT64_MAX : a + b; }
+
+v1::SeriesSummary& SeriesNamed(const std::string& name, v1::Summary& summary) {
+  for (v1::SeriesSummary& series : *summary.mutable_series()) {
+    if (series.name() == name) return series;
+  }
+  summary.add_series()->set_name(name);
+  return *summary.mutable_series()->rbegin();
+}
+
+template <typename Totals>
+void CountStep(const v1::Step& step, Totals& totals) {
+  totals.set_step_count(totals.step_count() + 1);
+  if (step.status() == v1::STATUS_FAILED) totals.set_failed_count(totals.failed_count() + 1);
+  if (step.status() == v1::STATUS_UNFINISHED) {
+    totals.set_unfinished_count(totals.unfinished_count() + 1);
+  }
+}
+
+}  // namespace
+
+void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
+  const uint64_t expected =
+      std::max(summary->batch_count() + summary->missing_batch_count(), batch.sequence() + 1);
+  summary->set_batch_count(summary->batch_count() + 1);
+  summary->set_missing_batch_count(expected - std::min(expected, summary->batch_count()));
+  summary->set_duration_ns(
+      std::max(summary->duration_ns(), batch.sealed_unix_ns() - batch.run().start_unix_ns()));
+
+  for (const v1::Series& series : batch.run().series()) SeriesNamed(series.name(), *summary);
+  for (const v1::Step& step : batch.steps()) {
+    v1::SeriesSummary& series = SeriesNamed(step.name(), *summary);
+    CountStep(step, *summary);
+    CountStep(step, series);
+    series.set_wall_ns(SaturatingSum(series.wall_ns(), step.wall_ns()));
+    series.set_cpu_ns(SaturatingSum(series.cpu_ns(), step.cpu_ns()));
+    series.set_run_queue_ns(SaturatingSum(series.run_queue_ns(), step.run_queue_ns()));
+    series.set_blocked_ns(SaturatingSum(series.blocked_ns(), step.blocked_ns()));
+  }
+  for (const v1::Sample& sample : batch.samples()) {
+    if (sample.state() == v1::THREAD_STATE_RUNNING) {
+      summary->set_sample_count(summary->sample_count() + 1);
+    } else {
+      summary->set_wait_sample_count(summary->wait_sample_count() + 1);
+    }
+    if (sample.stack_end() != v1::STACK_END_ROOT) {
+      summary->set_cut_stack_count(summary->cut_stack_count() + 1);
+    }
+  }
+  for (const v1::Gap& gap : batch.gaps()) {
+    summary->set_lost_sample_count(summary->lost_sample_count() + gap.lost_sample_count());
+    summary->set_lost_event_count(summary->lost_event_count() + gap.lost_event_count());
+  }
+}
+
+}  // namespace stepscope

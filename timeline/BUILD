@@ -1,0 +1,27 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+# Pure: no clock, thread, file or system call, so tests replay events into it.
+cc_library(
+    name = "timeline",
+    srcs = [
+        "step_account.cc",
+        "step_account.h",
+        "timeline.cc",
+        "window_cutter.cc",
+        "window_cutter.h",
+    ],
+    hdrs = ["timeline.h"],
+    visibility = ["//daemon:__pkg__"],
+    deps = [
+        "//model",
+        "@system//:absl",
+    ],
+)
+
+unit_test(
+    name = "timeline_test",
+    deps = [
+        ":timeline",
+        "//tests/support:stacks",
+    ],
+)

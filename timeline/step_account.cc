@@ -1,0 +1,185 @@
+#include "timeline/step_account.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxTrackedOthers = 1024;
+constexpr size_t kMaxTrackedLeaves = 256;
+constexpr size_t kShownOthers = 8;
+constexpr size_t kShownLeaves = 5;
+
+StackPtr MarkerStack(std::string name) {
+  auto frame = std::make_shared<const Frame>(Frame{MakeMarker(std::move(name))});
+  return std::make_shared<const Stack>(Stack{{std::move(frame)}});
+}
+
+const StackPtr& NotSampled() {
+  static const auto* const stack = new StackPtr(MarkerStack("[not sampled]"));
+  return *stack;
+}
+
+const StackPtr& OtherFunctions() {
+  static const auto* const stack = new StackPtr(MarkerStack("[other functions]"));
+  return *stack;
+}
+
+// Hands out `amount` in proportion to weights that sum to `total_weight`, with nothing left over.
+class Divider {
+ public:
+  Divider(int64_t amount, int64_t total_weight) : amount_(amount), weight_(total_weight) {}
+
+  int64_t Take(int64_t weight) {
+    const int64_t share = Share(amount_, weight, weight_);
+    amount_ -= share;
+    weight_ -= weight;
+    return share;
+  }
+  int64_t left() const { return amount_; }
+
+ private:
+  int64_t amount_;
+  int64_t weight_;
+};
+
+bool Costlier(const FunctionTime& a, const FunctionTime& b) {
+  return std::tie(b.wall_ns, a.function->name, a.function->module, a.function->file) <
+         std::tie(a.wall_ns, b.function->name, b.function->module, b.function->file);
+}
+
+class FunctionTotals {
+ public:
+  // Charges the leaf of `stack`, and each function in it or in `callers` once.
+  void Charge(const Stack* callers, const Stack& stack, const TimeSplit& time) {
+    if (time.wall_ns() == 0) return;
+    ++charge_;
+    if (callers != nullptr) {
+      for (const FramePtr& frame : callers->frames) AddTotal(frame->function, time);
+    }
+    FunctionTime* leaf = nullptr;
+    for (const FramePtr& frame : stack.frames) leaf = &AddTotal(frame->function, time);
+    if (leaf == nullptr) return;
+    leaf->self_wall_ns += time.wall_ns();
+    leaf->self_cpu_ns += time.cpu_ns;
+  }
+
+  std::vector<FunctionTime> Take(size_t limit) && {
+    std::ranges::sort(times_, Costlier);
+    if (times_.size() <= limit) return std::move(times_);
+    FunctionTime rest{OtherFunctions()->frames[0]->function};
+    std::vector<FunctionTime> kept;
+    for (FunctionTime& time : times_) {
+      if (kept.size() + 1 < limit && time.function != rest.function) {
+        kept.push_back(std::move(time));
+        continue;
+      }
+      rest.wall_ns = rest.self_wall_ns += time.self_wall_ns;
+      rest.cpu_ns = rest.self_cpu_ns += time.self_cpu_ns;
+    }
+    kept.insert(std::ranges::upper_bound(kept, rest, Costlier), rest);
+    return kept;
+  }
+
+ private:
+  struct Slot {
+    size_t index;
+    uint64_t last_charge;
+  };
+
+  FunctionTime& AddTotal(const FunctionPtr& function, const TimeSplit& time) {
+    const auto [entry, added] = slots_.try_emplace(function->key, Slot{times_.size(), 0});
+    if (added) times_.push_back({function});
+    FunctionTime& totals = times_[entry->second.index];
+    if (std::exchange(entry->second.last_charge, charge_) != charge_) {
+      totals.wall_ns += time.wall_ns();
+      totals.cpu_ns += time.cpu_ns;
+    }
+    return totals;
+  }
+
+  std::vector<FunctionTime> times_;
+  absl::flat_hash_map<uint64_t, Slot> slots_;
+  uint64_t charge_ = 0;
+};
+
+}  // namespace
+
+void StepAccount::AddOwn(const Sample& sample) {
+  ++sample_count_;
+  const bool fits = entries_.size() < kMaxStacks || entry_of_stack_.contains(sample.stack.get());
+  const StackPtr& stack = fits ? sample.stack : OtherFunctions();
+  const auto [slot, added] = entry_of_stack_.try_emplace(stack.get(), entries_.size());
+  if (added) entries_.push_back({stack});
+  Entry& entry = entries_[slot->second];
+  (sample.exact() ? entry.exact : entry.sampled) += sample.weight;
+}
+
+void StepAccount::AddOther(const Sample& sample, const std::string& thread_name) {
+  const int64_t cpu_ns = sample.weight.cpu_ns;
+  other_cpu_ns_ += cpu_ns;
+  if (others_.size() >= kMaxTrackedOthers && !others_.contains(sample.thread.tid)) return;
+  Other& other = others_[sample.thread.tid];
+  other.totals.thread = sample.thread;
+  other.totals.name = thread_name;
+  other.totals.cpu_ns += cpu_ns;
+  const FunctionPtr& function = sample.stack->UserLeaf();
+  if (other.leaves.size() >= kMaxTrackedLeaves && !other.leaves.contains(function->key)) return;
+  FunctionTime& leaf =
+      other.leaves.try_emplace(function->key, FunctionTime{function}).first->second;
+  leaf.wall_ns = leaf.self_wall_ns = leaf.cpu_ns = leaf.self_cpu_ns += cpu_ns;
+}
+
+void StepAccount::Settle(const Stack* scope, Step* step) const {
+  TimeSplit exact;
+  TimeSplit sampled;
+  for (const Entry& entry : entries_) {
+    exact += entry.exact;
+    sampled += entry.sampled;
+  }
+  const TimeSplit& total = step->time;
+  // Exact waits outgrow the total only where a sampled boundary cuts one.
+  Divider exact_blocked(std::min(total.blocked_ns, exact.blocked_ns), exact.blocked_ns);
+  Divider exact_queued(std::min(total.run_queue_ns, exact.run_queue_ns), exact.run_queue_ns);
+  Divider cpu(total.cpu_ns, sampled.cpu_ns);
+  Divider blocked(total.blocked_ns - exact_blocked.left(), sampled.blocked_ns);
+  const auto queue_weight =
+      sampled.run_queue_ns > 0 ? &TimeSplit::run_queue_ns : &TimeSplit::cpu_ns;
+  Divider queued(total.run_queue_ns - exact_queued.left(), sampled.*queue_weight);
+
+  FunctionTotals functions;
+  for (const Entry& entry : entries_) {
+    functions.Charge(scope, *entry.stack,
+                     {.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
+                      .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
+                                      queued.Take(entry.sampled.*queue_weight),
+                      .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
+                                    blocked.Take(entry.sampled.blocked_ns)});
+  }
+  functions.Charge(scope, *NotSampled(), {cpu.left(), queued.left(), blocked.left()});
+  step->functions = std::move(functions).Take(kMaxFunctions);
+  step->sample_count = sample_count_;
+  step->other_threads = BusiestOthers();
+  step->other_cpu_ns = other_cpu_ns_;
+}
+
+std::vector<OtherThread> StepAccount::BusiestOthers() const {
+  std::vector<const Other*> order;
+  order.reserve(others_.size());
+  for (const auto& [tid, other] : others_) order.push_back(&other);
+  std::ranges::sort(order, {}, [](const Other* other) {
+    return std::pair(-other->totals.cpu_ns, other->totals.thread.tid);
+  });
+  order.resize(std::min(order.size(), kShownOthers));
+  std::vector<OtherThread> busiest;
+  for (const Other* other : order) {
+    std::vector<FunctionTime>& functions = busiest.emplace_back(other->totals).functions;
+    for (const auto& [key, leaf] : other->leaves) functions.push_back(leaf);
+    std::ranges::sort(functions, Costlier);
+    functions.resize(std::min(functions.size(), kShownLeaves));
+  }
+  return busiest;
+}
+
+}  // namespace stepscope

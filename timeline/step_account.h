@@ -1,0 +1,56 @@
+#ifndef STEPSCOPE_TIMELINE_STEP_ACCOUNT_H_
+#define STEPSCOPE_TIMELINE_STEP_ACCOUNT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "model/step.h"
+
+namespace stepscope {
+
+// Gathers the samples of one open step, and at its end divides its counted totals among functions:
+//
+//   CPU        among the CPU samples, by weight.
+//   Blocked    each exact wait gets its own length; the sampled short waits share the rest.
+//   Run queue  likewise; with no short wait, the CPU samples share the rest (mostly stolen time).
+//
+// Time that no sample can stand for goes to "[not sampled]", so self times always add up.
+class StepAccount {
+ public:
+  // Further distinct stacks are counted as "[other functions]", as are the smallest functions.
+  static constexpr size_t kMaxStacks = 16384;
+  static constexpr size_t kMaxFunctions = 512;
+
+  void AddOwn(const Sample& sample);
+  void AddOther(const Sample& sample, const std::string& thread_name);
+
+  // Fills in the step's functions, other threads and sample count, from its times. `scope` is a
+  // stack that holds for the whole step; it may be null.
+  void Settle(const Stack* scope, Step* step) const;
+
+ private:
+  struct Entry {
+    StackPtr stack;
+    TimeSplit exact;
+    TimeSplit sampled;
+  };
+  struct Other {
+    OtherThread totals;
+    absl::flat_hash_map<uint64_t, FunctionTime> leaves;
+  };
+
+  std::vector<OtherThread> BusiestOthers() const;
+
+  std::vector<Entry> entries_;  // In order of arrival, which keeps the result reproducible.
+  absl::flat_hash_map<const Stack*, size_t> entry_of_stack_;
+  uint64_t sample_count_ = 0;
+  absl::flat_hash_map<int32_t, Other> others_;
+  int64_t other_cpu_ns_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TIMELINE_STEP_ACCOUNT_H_

@@ -1,0 +1,228 @@
+#include "timeline/timeline.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "timeline/step_account.h"
+#include "timeline/window_cutter.h"
+
+namespace stepscope {
+
+struct Timeline::OpenStep {
+  Step step;
+  Moment begin;
+  StackPtr scope;
+  StepAccount account;
+};
+
+struct Timeline::Thread {
+  ThreadRecord record;
+  std::vector<OpenStep> open;  // Outermost first.
+
+  uint32_t SeriesMask() const {
+    uint32_t mask = 0;
+    for (const OpenStep& step : open) mask |= 1U << step.step.id.series;
+    return mask;
+  }
+};
+
+namespace {
+
+// Longer than the threads of an exiting process outlive its main thread.
+constexpr int64_t kWindowHandoverNs = 50'000'000;
+
+// What a thread's end means for the steps that are open on it.
+StepMark CutBy(const ThreadEnd& end) {
+  StepMark mark{.thread = end.thread, .at = end.at, .status = StepStatus::kUnfinished};
+  if (end.cause != ThreadEndCause::kExit || end.wait_status == 0) return mark;
+  mark.status = StepStatus::kFailed;
+  mark.failure = end.signal() != 0 ? absl::StrCat("killed by signal ", end.signal())
+                                   : absl::StrCat("exit status ", end.exit_status());
+  return mark;
+}
+
+}  // namespace
+
+Timeline::Timeline(const std::optional<Windows>& windows, TimelineSink* sink)
+    : windows_(windows.value_or(Windows{})), sink_(sink), next_index_(kMaxSeries, 0) {}
+
+Timeline::~Timeline() = default;
+
+void Timeline::Add(const Event& event) {
+  std::visit([this](const auto& value) { On(value); }, event);
+}
+
+Timeline::Thread* Timeline::Find(const ThreadId& id) {
+  const auto found = threads_.find(id.tid);
+  return found == threads_.end() ? nullptr : found->second.get();
+}
+
+void Timeline::On(const ThreadStart& start) {
+  std::unique_ptr<Thread>& thread = threads_[start.thread.tid];
+  if (thread != nullptr) return;
+  thread = std::make_unique<Thread>(Thread{.record = {.start = start}});
+  sink_->OnThread(thread->record);
+  if (window_thread_ != nullptr || windows_.length_ns == 0 || start.thread.pid != windows_.pid)
+    return;
+  if (start.thread.tid == windows_.pid) {
+    StartWindows(*thread, start.at);
+  } else if (windows_resume_ns_ == 0) {
+    windows_resume_ns_ = start.at.time_ns;  // The main thread may have ended before the attach.
+  }
+}
+
+void Timeline::On(const ThreadRename& rename) {
+  Thread* thread = Find(rename.thread);
+  if (thread == nullptr || thread->record.start.name == rename.name) return;
+  thread->record.start.name = rename.name;
+  sink_->OnThread(thread->record);
+}
+
+void Timeline::On(const ThreadEnd& end) {
+  Thread* thread = Find(end.thread);
+  if (thread == nullptr) return;
+  CutWindowsUpTo(*thread, end.at);
+  StepMark mark = CutBy(end);
+  while (!thread->open.empty()) {
+    mark.series = thread->open.back().step.id.series;
+    End(*thread, mark);
+  }
+  thread->record.end = end;
+  sink_->OnThread(thread->record);
+  if (thread == window_thread_) {
+    window_thread_ = nullptr;
+    windows_resume_ns_ = end.at.time_ns;
+  }
+  threads_.erase(end.thread.tid);
+}
+
+void Timeline::On(const Sample& sample) {
+  Thread* thread = Find(sample.thread);
+  if (thread == nullptr) return;
+  // A sample on the CPU shows a thread that lives on, unlike the last waits of a dying process.
+  if (window_thread_ == nullptr && windows_resume_ns_ != 0 && sample.thread.pid == windows_.pid &&
+      sample.state == ThreadState::kRunning &&
+      sample.at.time_ns > windows_resume_ns_ + kWindowHandoverNs) {
+    StartWindows(*thread, sample.at);
+  }
+  if (thread != window_thread_) return Charge(*thread, sample);
+
+  CutWindowsUpTo(*thread, sample.at);
+  cutter_->Note(sample.at.After({.blocked_ns = sample.wait.blocked_ns}));
+  cutter_->Note(sample.end());
+  Sample rest = sample;
+  while (const std::optional<Moment> edge = cutter_->TakeEdge(sample.end().time_ns - 1)) {
+    auto [before, after] = SplitWait(rest, edge->time_ns);
+    Charge(*thread, before);
+    NextWindow(*thread, *edge);
+    rest = std::move(after);
+  }
+  Charge(*thread, rest);
+}
+
+void Timeline::On(const ClockReading& reading) {
+  Thread* thread = Find(reading.thread);
+  if (thread == nullptr || thread != window_thread_) return;
+  if (reading.on_cpu) {
+    CutWindowsUpTo(*thread, reading.at);
+  } else {
+    cutter_->Note(reading.at);
+  }
+}
+
+void Timeline::On(const StepMark& mark) {
+  Thread* thread = Find(mark.thread);
+  if (thread == nullptr || mark.series >= kMaxSeries) return;
+  CutWindowsUpTo(*thread, mark.at);
+  if (mark.kind != StepMark::Kind::kBegin) End(*thread, mark);
+  if (mark.kind != StepMark::Kind::kEnd) Begin(*thread, mark);
+}
+
+void Timeline::On(const Gap& gap) {
+  sink_->OnGap(gap);
+  if (gap.cause != Gap::Cause::kRingFull && gap.cause != Gap::Cause::kMappingsLost) return;
+  // Steps that are open now, and any that begin before the gap's end, may lack something.
+  lossy_until_ns_ = std::max(lossy_until_ns_, gap.end_ns);
+  for (Thread* thread : threads_in_steps_) {
+    for (OpenStep& open : thread->open) open.step.incomplete = true;
+  }
+}
+
+void Timeline::Charge(Thread& thread, const Sample& sample) {
+  const uint32_t own_series = thread.SeriesMask();
+  sink_->OnSample(sample, own_series);
+  for (OpenStep& open : thread.open) open.account.AddOwn(sample);
+  if (sample.state != ThreadState::kRunning) return;
+  for (Thread* other : threads_in_steps_) {
+    uint32_t served = own_series;
+    for (OpenStep& open : other->open) {
+      const uint32_t bit = 1U << open.step.id.series;
+      if ((served & bit) == 0) open.account.AddOther(sample, thread.record.start.name);
+      served |= bit;
+    }
+  }
+}
+
+void Timeline::Begin(Thread& thread, const StepMark& mark) {
+  Step step{.id = {.series = mark.series},
+            .depth = static_cast<uint32_t>(thread.open.size()),
+            .thread = thread.record.start.thread,
+            .start_ns = mark.at.time_ns,
+            .sampled_boundary = mark.sampled,
+            .boundary_error_ns = mark.error_ns,
+            .began_before_attach = mark.began_before_attach,
+            .incomplete = mark.at.time_ns <= lossy_until_ns_};
+  // A step that may yet be dropped takes its index at its end, so that indexes have no holes.
+  if (!mark.began_before_attach) step.id.index = next_index_[mark.series]++;
+  if (!thread.open.empty() && !thread.open.back().step.began_before_attach) {
+    step.parent = thread.open.back().step.id;
+  }
+  thread.open.push_back({.step = std::move(step), .begin = mark.at, .scope = mark.scope});
+  threads_in_steps_.insert(&thread);
+}
+
+void Timeline::End(Thread& thread, const StepMark& mark) {
+  const auto found = std::find_if(thread.open.rbegin(), thread.open.rend(), [&](const auto& open) {
+    return open.step.id.series == mark.series;
+  });
+  if (found == thread.open.rend()) return;
+  OpenStep open = std::move(*found);
+  thread.open.erase(std::next(found).base());
+  if (thread.open.empty()) threads_in_steps_.erase(&thread);
+
+  Step& step = open.step;
+  step.time = Between(open.begin, mark.at);
+  step.status = mark.status;
+  step.failure = mark.failure;
+  step.sampled_boundary |= mark.sampled;
+  step.boundary_error_ns += mark.error_ns;
+  if (step.began_before_attach) {
+    if (step.status == StepStatus::kOk && step.time.wall_ns() < kShortestFragmentNs) return;
+    step.id.index = next_index_[mark.series]++;
+  }
+  open.account.Settle(open.scope.get(), &step);
+  sink_->OnStep(step);
+}
+
+void Timeline::StartWindows(Thread& thread, const Moment& at) {
+  window_thread_ = &thread;
+  cutter_ = std::make_unique<WindowCutter>(at, windows_.length_ns);
+  Begin(thread, {.at = at, .series = windows_.series});
+}
+
+void Timeline::NextWindow(Thread& thread, const Moment& edge) {
+  const StepMark mark{.at = edge, .series = windows_.series};
+  End(thread, mark);
+  Begin(thread, mark);
+}
+
+void Timeline::CutWindowsUpTo(Thread& thread, const Moment& now) {
+  if (&thread != window_thread_) return;
+  cutter_->Note(now);
+  while (const std::optional<Moment> edge = cutter_->TakeEdge(now.time_ns)) {
+    NextWindow(thread, *edge);
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,72 @@
+#ifndef STEPSCOPE_TIMELINE_TIMELINE_H_
+#define STEPSCOPE_TIMELINE_TIMELINE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "model/event.h"
+#include "model/step.h"
+
+namespace stepscope {
+
+class WindowCutter;
+
+// Cuts a stream of events into steps. The same events always give the same steps.
+class Timeline {
+ public:
+  // Windows follow the main thread of `pid`, and after its end the next one to run.
+  struct Windows {
+    uint32_t series = 0;
+    int64_t length_ns = 0;
+    int32_t pid = 0;
+  };
+
+  // A call that was under way at attach is dropped if it ends sooner than this: its times would be
+  // those of a fragment. One that lasts is the stuck step that the user came for.
+  static constexpr int64_t kShortestFragmentNs = 1'000'000'000;
+
+  Timeline(const std::optional<Windows>& windows, TimelineSink* sink);
+  ~Timeline();
+
+  // Events of a thread that has not started, or has ended, are ignored.
+  void Add(const Event& event);
+
+ private:
+  struct OpenStep;
+  struct Thread;
+
+  void On(const ThreadStart& start);
+  void On(const ThreadRename& rename);
+  void On(const ThreadEnd& end);
+  void On(const Sample& sample);
+  void On(const ClockReading& reading);
+  void On(const StepMark& mark);
+  void On(const Gap& gap);
+  void On(const Notice& notice) { sink_->OnNotice(notice); }
+
+  Thread* Find(const ThreadId& id);
+  void Charge(Thread& thread, const Sample& sample);
+  void Begin(Thread& thread, const StepMark& mark);
+  void End(Thread& thread, const StepMark& mark);
+  void StartWindows(Thread& thread, const Moment& at);
+  void NextWindow(Thread& thread, const Moment& edge);
+  void CutWindowsUpTo(Thread& thread, const Moment& now);
+
+  Windows windows_;
+  TimelineSink* sink_;
+  absl::flat_hash_map<int32_t, std::unique_ptr<Thread>> threads_;
+  absl::flat_hash_set<Thread*> threads_in_steps_;
+  std::vector<uint64_t> next_index_;  // For each series.
+  Thread* window_thread_ = nullptr;
+  std::unique_ptr<WindowCutter> cutter_;
+  int64_t windows_resume_ns_ = 0;  // Once nonzero, any thread of the process may take them over.
+  int64_t lossy_until_ns_ = -1;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TIMELINE_TIMELINE_H_
