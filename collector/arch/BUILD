@@ -1,0 +1,23 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+# All that the collector knows of x86-64.
+package(default_visibility = ["//collector:__subpackages__"])
+
+exports_files(["kernel_x86_64.h"])
+
+cc_library(
+    name = "registers",
+    hdrs = ["registers.h"],
+)
+
+cc_library(
+    name = "instructions",
+    srcs = ["instructions.cc"],
+    hdrs = ["instructions.h"],
+    deps = ["@system//:capstone"],
+)
+
+unit_test(
+    name = "instructions_test",
+    deps = [":instructions"],
+)

@@ -1,0 +1,136 @@
+#include "collector/arch/instructions.h"
+
+#include <capstone.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace stepscope {
+namespace {
+
+// Bytes that a ModRM operand takes, with its SIB byte and displacement; 0 if `code` is too short.
+size_t OperandLength(std::span<const uint8_t> code) {
+  if (code.empty()) return 0;
+  const int mode = code[0] >> 6;
+  const int base = code[0] & 7;
+  if (mode == 3) return 1;
+  if (base == 4 && code.size() < 2) return 0;
+  const size_t head = base == 4 ? 2 : 1;
+  if (mode == 1) return head + 1;
+  return mode == 2 || (base == 4 ? code[1] & 7 : base) == 5 ? head + 4 : head;
+}
+
+// Length of the VEX or EVEX instruction that starts `code`; 0 if there is none. Capstone 4 lacks
+// many of them (AVX-512, AMX), but their encoding is regular and none changes the flow of control.
+size_t VectorInstructionLength(std::span<const uint8_t> code) {
+  if (code.size() < 3) return 0;
+  size_t prefix = 2;
+  int map = 1;
+  if (code[0] == 0xc4 || code[0] == 0x62) {
+    prefix = code[0] == 0xc4 ? 3 : 4;
+    map = code[1] & (code[0] == 0xc4 ? 0x1f : 0x07);
+  } else if (code[0] != 0xc5) {
+    return 0;
+  }
+  if (code.size() <= prefix || map == 0 || map == 4 || map > 6) return 0;
+  const uint8_t opcode = code[prefix];
+  if (map == 1 && opcode == 0x77) return prefix + 1;  // vzeroupper has no operand.
+  const size_t operand = OperandLength(code.subspan(prefix + 1));
+  const bool immediate =
+      map == 3 || (map == 1 && ((opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 ||
+                                (opcode >= 0xc4 && opcode <= 0xc6)));
+  const size_t length = prefix + 1 + operand + static_cast<size_t>(immediate);
+  return operand != 0 && length <= code.size() ? length : 0;
+}
+
+class Decoder {
+ public:
+  Decoder() {
+    if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle_) != CS_ERR_OK) return;
+    cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
+    decoded_ = cs_malloc(handle_);
+  }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() {
+    if (decoded_ != nullptr) cs_free(decoded_, 1);
+    cs_close(&handle_);
+  }
+
+  std::optional<Instruction> Decode(std::span<const uint8_t> code, uint64_t address) {
+    Instruction instruction{.address = address};
+    if (const size_t length = VectorInstructionLength(code); length != 0) {
+      instruction.size = length;
+      return instruction;
+    }
+    const uint8_t* bytes = code.data();
+    size_t size = code.size();
+    if (decoded_ == nullptr || !cs_disasm_iter(handle_, &bytes, &size, &address, decoded_)) {
+      return std::nullopt;
+    }
+    instruction.size = decoded_->size;
+    if (decoded_->id == X86_INS_RET) {
+      instruction.kind = Instruction::Kind::kReturn;
+    } else if (In(CS_GRP_CALL)) {
+      instruction.kind = Instruction::Kind::kCall;
+    } else if (In(CS_GRP_JUMP) || In(CS_GRP_BRANCH_RELATIVE)) {
+      instruction.kind = Instruction::Kind::kJump;
+    }
+    const cs_x86& detail = decoded_->detail->x86;
+    if (instruction.kind >= Instruction::Kind::kCall && detail.op_count == 1 &&
+        detail.operands[0].type == X86_OP_IMM) {
+      instruction.target = detail.operands[0].imm;
+    }
+    return instruction;
+  }
+
+ private:
+  bool In(unsigned group) const { return cs_insn_group(handle_, decoded_, group); }
+
+  csh handle_ = 0;
+  cs_insn* decoded_ = nullptr;
+};
+
+}  // namespace
+
+std::optional<std::vector<Instruction>> DecodeAll(std::span<const uint8_t> code, uint64_t address) {
+  Decoder decoder;
+  std::vector<Instruction> instructions;
+  for (size_t done = 0; done < code.size(); done += instructions.back().size) {
+    const std::optional<Instruction> next = decoder.Decode(code.subspan(done), address + done);
+    if (!next) return std::nullopt;
+    instructions.push_back(*next);
+  }
+  for (const Instruction& instruction : instructions) {
+    if (instruction.target && *instruction.target - address < code.size() &&
+        !std::ranges::binary_search(instructions, *instruction.target, {}, &Instruction::address)) {
+      return std::nullopt;
+    }
+  }
+  return instructions;
+}
+
+std::vector<uint64_t> FindPossibleCalls(std::span<const uint8_t> code, uint64_t address,
+                                        uint64_t target) {
+  std::vector<uint64_t> calls;
+  for (size_t i = 0; i + 5 <= code.size(); ++i) {
+    int32_t distance = 0;
+    std::memcpy(&distance, &code[i + 1], sizeof distance);
+    if (address + i + 5 + distance == target && code[i] == 0xe8) calls.push_back(address + i);
+  }
+  return calls;
+}
+
+bool EndsWithCall(std::span<const uint8_t> code) {
+  if (code.size() >= 5 && code[code.size() - 5] == 0xe8) return true;
+  for (size_t length = 2; length <= std::min<size_t>(code.size(), 7); ++length) {
+    const std::span<const uint8_t> tail = code.last(length);
+    if (tail[0] == 0xff && (tail[1] >> 3 & 7) == 2 &&
+        OperandLength(tail.subspan(1)) == length - 1) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace stepscope

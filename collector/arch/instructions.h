@@ -1,0 +1,40 @@
+#ifndef STEPSCOPE_COLLECTOR_ARCH_INSTRUCTIONS_H_
+#define STEPSCOPE_COLLECTOR_ARCH_INSTRUCTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace stepscope {
+
+struct Instruction {
+  enum class Kind : uint8_t {
+    kOther,
+    kReturn,
+    kCall,
+    kJump,  // Conditional or not.
+  };
+  uint64_t address = 0;
+  uint8_t size = 0;
+  Kind kind = Kind::kOther;
+  std::optional<uint64_t> target;  // Of a direct call or jump.
+};
+
+// Decodes code from its first byte to its last. Gives nothing unless every byte decodes and every
+// jump within it lands on an instruction: a probe in the middle of one would corrupt the target.
+std::optional<std::vector<Instruction>> DecodeAll(std::span<const uint8_t> code, uint64_t address);
+
+// The addresses in `code` whose bytes read as a direct call of `target`. They may be no
+// instructions at all; DecodeAll tells.
+std::vector<uint64_t> FindPossibleCalls(std::span<const uint8_t> code, uint64_t address,
+                                        uint64_t target);
+inline constexpr size_t kLongestCall = 8;
+
+// Whether `code` ends with bytes that read as a call, as the bytes before a return address do.
+bool EndsWithCall(std::span<const uint8_t> code);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_ARCH_INSTRUCTIONS_H_

@@ -1,0 +1,48 @@
+load("//bazel:codegen.bzl", "bpf_skeleton")
+load("//bazel:unit_test.bzl", "unit_test")
+
+package(default_visibility = ["//collector:__subpackages__"])
+
+bpf_skeleton(
+    name = "programs",
+    src = "programs.bpf.c",
+    hdrs = [
+        "kernel_types.h",
+        "output.bpf.h",
+        "records.h",
+        "tasks.bpf.h",
+        "threads.bpf.h",
+        "waits.bpf.h",
+        "//collector/arch:kernel_x86_64.h",
+    ],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "bpf",
+    srcs = [
+        "kernel_probes.cc",
+        "ring_reader.cc",
+        "subscription.cc",
+        "uprobes.cc",
+    ],
+    hdrs = [
+        "kernel_probes.h",
+        "records.h",
+        "ring_reader.h",
+        "subscription.h",
+        "uprobes.h",
+        "//collector/arch:kernel_x86_64.h",
+    ],
+    deps = [
+        ":programs",
+        "//base",
+        "//collector/perf",
+        "//model",
+    ],
+)
+
+unit_test(
+    name = "ring_reader_test",
+    deps = [":bpf"],
+)

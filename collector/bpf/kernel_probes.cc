@@ -1,0 +1,130 @@
+#include "collector/bpf/kernel_probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "collector/bpf/programs.skel.h"
+#include "collector/bpf/uprobes.h"
+#include "collector/perf/perf_open.h"
+
+namespace stepscope {
+namespace {
+
+constexpr char kNeedsKernel[] =
+    "stepscope needs Linux 5.15 or later with BTF (CONFIG_DEBUG_INFO_BTF); STEPSCOPE_BPF_LOG=1 "
+    "shows the kernel's reason";
+
+int PrintIfAsked(libbpf_print_level level, const char* format, va_list arguments) {
+  static const bool asked = std::getenv("STEPSCOPE_BPF_LOG") != nullptr;
+  return asked && level != LIBBPF_DEBUG ? std::vfprintf(stderr, format, arguments) : 0;
+}
+
+// Whether this process may load tracing programs, found by loading an empty one.
+bool MayTrace() {
+  const bpf_insn instructions[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                   {.code = BPF_JMP | BPF_EXIT}};
+  const UniqueFd program(
+      bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, nullptr, "GPL", instructions, 2, nullptr));
+  return program.valid() || (errno != EPERM && errno != EACCES);
+}
+
+}  // namespace
+
+absl::StatusOr<KernelFeatures> KernelFeatures::Without(absl::string_view names) {
+  KernelFeatures features;
+  for (const absl::string_view name : absl::StrSplit(names, ',', absl::SkipEmpty())) {
+    if (name != "sched_exit" && name != "uprobe_multi") {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "STEPSCOPE_WITHOUT names '", name, "'; it takes sched_exit, uprobe_multi or both"));
+    }
+    (name == "sched_exit" ? features.sched_exit : features.uprobe_multi) = false;
+  }
+  return features;
+}
+
+absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures allowed) {
+  libbpf_set_print(PrintIfAsked);
+  if (!MayTrace()) {
+    return absl::PermissionDeniedError(
+        "no permission to load BPF programs and open perf events; run stepscope as root (sudo)");
+  }
+  std::shared_ptr<KernelProbes> probes(new KernelProbes());
+  if (const absl::Status status = probes->Start(allowed); !status.ok()) {
+    return WithRemedy(status, kNeedsKernel);
+  }
+  return probes;
+}
+
+absl::Status KernelProbes::Start(KernelFeatures allowed) {
+  features_.sched_exit =
+      allowed.sched_exit && libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+  skeleton_ = programs::open();
+  if (skeleton_ == nullptr) return ErrnoError("cannot open the BPF programs");
+  skeleton_->rodata->has_sched_exit = static_cast<int>(features_.sched_exit);
+  bpf_program__set_autoload(skeleton_->progs.on_switched_in, features_.sched_exit);
+  bpf_program__set_expected_attach_type(skeleton_->progs.on_multi_probe,
+                                        static_cast<bpf_attach_type>(kUprobeMultiAttachType));
+  if (programs::load(skeleton_) != 0) return ErrnoError("cannot load the BPF programs");
+  if (programs::attach(skeleton_) != 0) return ErrnoError("cannot attach the BPF programs");
+  features_.uprobe_multi =
+      allowed.uprobe_multi && HasUprobeMulti(bpf_program__fd(skeleton_->progs.on_multi_probe));
+  ASSIGN_OR_RETURN(
+      slots_, SharedMapping::Create(bpf_map__fd(skeleton_->maps.slots),
+                                    MAX_THREADS * sizeof(thread_slot), PROT_READ | PROT_WRITE));
+  return absl::OkStatus();
+}
+
+KernelProbes::~KernelProbes() { programs::destroy(skeleton_); }
+
+absl::StatusOr<std::shared_ptr<KernelProbes::Sampler>> KernelProbes::SamplerFor(
+    const SamplingEvent& event) {
+  std::erase_if(samplers_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Sampler>& known = samplers_[{event.name(), event.hz()}];
+  if (std::shared_ptr<Sampler> sampler = known.lock()) return sampler;
+
+  auto sampler = std::make_shared<Sampler>();
+  sampler->id = next_sampler_id_++;
+  ASSIGN_OR_RETURN(const std::vector<int> cpus, OnlineCpus());
+  for (const int cpu : cpus) {
+    ASSIGN_OR_RETURN(UniqueFd perf, event.OpenOn(cpu));
+    ASSIGN_OR_RETURN(UniqueFd link, LinkToPerfEvent(bpf_program__fd(skeleton_->progs.on_sample),
+                                                    perf.get(), sampler->id));
+    sampler->descriptors.push_back(std::move(link));
+  }
+  known = sampler;
+  return sampler;
+}
+
+absl::StatusOr<std::string> KernelProbes::Iterate(const iterator_request& request) {
+  skeleton_->bss->request = request;
+  const UniqueFd iterator(bpf_iter_create(bpf_link__fd(skeleton_->links.iterate)));
+  if (!iterator.valid()) return ErrnoError("cannot list the host's threads");
+  return ReadAll(iterator.get());
+}
+
+uint32_t KernelProbes::last_enrolled() const { return skeleton_->bss->request.enrolled; }
+
+attachment_state& KernelProbes::attachment(uint32_t id) const {
+  return skeleton_->bss->attachments[id];
+}
+
+std::span<thread_slot> KernelProbes::used_slots() const {
+  const uint32_t used = __atomic_load_n(&skeleton_->bss->slots_used, __ATOMIC_RELAXED);
+  return {slots_.as<thread_slot>(), std::min<size_t>(used, MAX_THREADS)};
+}
+
+int KernelProbes::rings_fd() const { return bpf_map__fd(skeleton_->maps.rings); }
+
+int KernelProbes::probe_program_fd(bool multi) const {
+  return bpf_program__fd(multi ? skeleton_->progs.on_multi_probe : skeleton_->progs.on_probe);
+}
+
+}  // namespace stepscope

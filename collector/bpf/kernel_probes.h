@@ -1,0 +1,74 @@
+#ifndef STEPSCOPE_COLLECTOR_BPF_KERNEL_PROBES_H_
+#define STEPSCOPE_COLLECTOR_BPF_KERNEL_PROBES_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "collector/bpf/records.h"
+#include "collector/perf/sampling_event.h"
+
+struct programs;
+
+namespace stepscope {
+
+// Newer kernel features. Each is used if it is allowed here and the kernel has it.
+struct KernelFeatures {
+  bool sched_exit = true;
+  bool uprobe_multi = true;
+
+  // From a list of names to do without, such as "sched_exit,uprobe_multi".
+  static absl::StatusOr<KernelFeatures> Without(absl::string_view names);
+};
+
+// The loaded BPF programs, which all of a process's attachments share. They cost other processes
+// a little at each context switch, so this exists only while something is attached. Thread-safe.
+class KernelProbes {
+ public:
+  static absl::StatusOr<std::shared_ptr<KernelProbes>> Load(KernelFeatures allowed);
+  ~KernelProbes();
+
+  const KernelFeatures& features() const { return features_; }
+
+ private:
+  friend class Subscription;
+
+  // One perf event on each CPU. Attachments with the same event and rate share it.
+  struct Sampler {
+    uint32_t id = 0;
+    std::vector<UniqueFd> descriptors;
+  };
+
+  KernelProbes() = default;
+  absl::Status Start(KernelFeatures allowed);
+
+  // These three need `mutex_`.
+  absl::StatusOr<std::shared_ptr<Sampler>> SamplerFor(const SamplingEvent& event);
+  // Runs the iterator over all tasks, and returns what it wrote.
+  absl::StatusOr<std::string> Iterate(const iterator_request& request);
+  uint32_t last_enrolled() const;
+
+  attachment_state& attachment(uint32_t id) const;
+  std::span<thread_slot> used_slots() const;
+  int rings_fd() const;
+  int probe_program_fd(bool multi) const;
+
+  programs* skeleton_ = nullptr;
+  KernelFeatures features_;
+  SharedMapping slots_;
+
+  std::mutex mutex_;  // Guards all below, and the iterator.
+  uint32_t attachments_in_use_ = 0;
+  uint32_t next_sampler_id_ = 1;
+  std::map<std::pair<std::string, uint32_t>, std::weak_ptr<Sampler>> samplers_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_BPF_KERNEL_PROBES_H_

@@ -1,0 +1,76 @@
+#ifndef STEPSCOPE_COLLECTOR_BPF_KERNEL_TYPES_H_
+#define STEPSCOPE_COLLECTOR_BPF_KERNEL_TYPES_H_
+
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// The kernel fields that the programs read. libbpf finds their offsets in the running kernel.
+
+#include <linux/bpf.h>
+// These must follow linux/bpf.h.
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "collector/bpf/records.h"
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
+#define PF_EXITING 0x4
+#define PAGE_BYTES 4096
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct upid {
+  int nr;
+};
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+struct rq {
+  __u64 clock;
+  __u64 clock_task;
+};
+struct cfs_rq {
+  struct rq* rq;
+};
+struct sched_entity {
+  struct cfs_rq* cfs_rq;
+};
+struct mm_struct {
+  unsigned long start_stack;
+};
+struct uprobe_task {
+  unsigned long vaddr;
+  unsigned long xol_vaddr;
+  void* active_uprobe;
+};
+struct task_struct {
+  unsigned int __state;
+  void* stack;
+  unsigned int flags;
+  int on_cpu;
+  struct sched_entity se;
+  struct mm_struct* mm;
+  int exit_code;
+  unsigned in_execve : 1;
+  unsigned in_iowait : 1;
+  struct task_struct* real_parent;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  char comm[16];
+  struct uprobe_task* utask;
+  struct thread_struct thread;
+};
+struct seq_file;
+struct bpf_iter_meta {
+  struct seq_file* seq;
+};
+struct bpf_iter__task {
+  struct bpf_iter_meta* meta;
+  struct task_struct* task;
+};
+#pragma clang attribute pop
+
+#define COMPILER_BARRIER() asm volatile("" ::: "memory")
+
+#endif  // STEPSCOPE_COLLECTOR_BPF_KERNEL_TYPES_H_

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// The BPF object: CPU samples and step probes here, waits and thread changes in the headers.
+
+#include "collector/bpf/tasks.bpf.h"
+#include "collector/bpf/waits.bpf.h"
+
+// Return addresses that the collector has been woken for, mixed with their probe's tag.
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 4096);
+  __type(key, __u64);
+  __type(value, __u8);
+} seen_callers SEC(".maps");
+
+__attribute__((noinline)) int emit_sample(__u32 id, __u32 sampler) {
+  return attachment_at(id)->sampler == sampler ? emit_stack(id, SCRATCH_SAMPLE) : 0;
+}
+
+// Runs on every CPU's sampling event. Returning 0 keeps perf from writing a sample of its own.
+SEC("perf_event")
+int on_sample(void* ctx) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  __u32 index = index_of(task);
+  struct thread_slot* slot = slot_at(index);
+  struct stack_record* record = scratch_of(SCRATCH_SAMPLE);
+  // A hardware event can arrive in the middle of a switch, or before the wait has been sent.
+  if (!slot || !record || slot->state != STATE_RUNNING || (slot->sequence & 1)) return 0;
+  __u32 mask = slot->attachments;
+  if (!mask || (has_sched_exit && slot->wait_due)) return 0;
+  record->header.kind = RECORD_SAMPLE;
+  read_clock(&record->header, index, slot, task, 1);
+  slot->stolen_ns = stolen_since_switch(slot, task, record->header.time_ns);
+  describe_own_stacks(ctx, record, task);
+  __u32 sampler = bpf_get_attach_cookie(ctx);
+  FOR_EACH_ATTACHMENT(id, mask) emit_sample(id, sampler);
+  return 0;
+}
+
+static __always_inline int report_probe(__u64* registers) {
+  __u64 cookie = bpf_get_attach_cookie(registers);
+  __u32 id = cookie & COOKIE_ATTACHMENT;
+  struct task_struct* task = bpf_get_current_task_btf();
+  __u32 index = index_of(task);
+  struct thread_slot* slot = slot_at(index);
+  if (!slot || !((slot->attachments >> id) & 1)) return 0;
+  struct probe_record record = {
+      .header.kind = RECORD_PROBE,
+      .tag = cookie >> COOKIE_TAG_SHIFT,
+      .pc = registers[REGISTER_PC],
+      .sp = registers[REGISTER_SP],
+  };
+  read_clock(&record.header, index, slot, task, 1);
+  bpf_probe_read_user(&record.stack_word, sizeof record.stack_word, (void*)record.sp);
+  int urgent = 0;
+  if (cookie & COOKIE_WAKE_ON_NEW_CALLER) {
+    __u64 key = record.stack_word ^ (cookie * 0x9e3779b97f4a7c15ULL);
+    __u8 seen = 1;
+    urgent = !bpf_map_lookup_elem(&seen_callers, &key);
+    if (urgent) bpf_map_update_elem(&seen_callers, &key, &seen, BPF_ANY);
+  }
+  emit_small(id, &record.header, sizeof record, urgent);
+  return 0;
+}
+
+// The kernel wants one program for perf uprobes and another for uprobe_multi links.
+SEC("uprobe")
+int on_probe(__u64* registers) { return report_probe(registers); }
+
+SEC("uprobe")
+int on_multi_probe(__u64* registers) { return report_probe(registers); }
+
+// The helpers that read memory need a licence that the kernel counts as GPL-compatible.
+char LICENSE[] SEC("license") = "GPL";

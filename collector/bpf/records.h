@@ -1,0 +1,150 @@
+#ifndef STEPSCOPE_COLLECTOR_BPF_RECORDS_H_
+#define STEPSCOPE_COLLECTOR_BPF_RECORDS_H_
+
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// The memory that the BPF programs share with the collector. Read as C and as C++.
+
+#include <linux/types.h>
+
+#include "collector/arch/kernel_x86_64.h"
+
+// NOLINTBEGIN(performance-enum-size): C cannot choose an enum's size.
+enum {
+  MAX_ATTACHMENTS = 32,
+  MAX_THREADS = 32768,
+  MAX_KERNEL_FRAMES = 48,
+  MAX_STACK_BYTES = 128 * 1024,
+};
+
+// In the order of stepscope::ThreadState.
+enum thread_state {
+  STATE_RUNNING,
+  STATE_PREEMPTED,
+  STATE_SLEEPING,
+  STATE_UNINTERRUPTIBLE,
+  STATE_DISK,
+  STATE_STOPPED,
+  STATE_NEW,
+};
+
+enum record_kind {
+  RECORD_SAMPLE,      // stack_record
+  RECORD_WAIT,        // stack_record, as the wait ends
+  RECORD_WAIT_BEGIN,  // stack_record, only without sched_exit_tp
+  RECORD_SNAPSHOT,    // stack_record of a thread that is off the CPU
+  RECORD_PROBE,       // probe_record
+  RECORD_FOUND,       // task_record, for a thread that existed at attach
+  RECORD_FORK,        // task_record
+  RECORD_EXEC,        // task_record
+  RECORD_EXIT,        // task_record
+};
+
+enum stack_flags {
+  STACK_HAS_REGISTERS = 1,
+  STACK_WHOLE = 2,  // The copy reaches the top of the stack.
+  STACK_EXACT = 4,  // The wait stands for itself, not for a sampling interval.
+};
+
+enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
+
+// A probe's cookie holds its attachment in the low bits, then these, then the collector's own.
+enum cookie_bits {
+  COOKIE_ATTACHMENT = MAX_ATTACHMENTS - 1,
+  COOKIE_WAKE_ON_NEW_CALLER = 128,
+  COOKIE_TAG_SHIFT = 8,
+};
+// NOLINTEND(performance-enum-size)
+
+// One recorded thread. The scheduler's tracepoints keep it; the collector reads it in place.
+struct thread_slot {
+  __u32 sequence;     // Odd while the totals change.
+  __u32 attachments;  // One bit each.
+  __s32 pid;
+  __s32 tid;       // Zero while the slot is free.
+  __u64 since_ns;  // The last switch, up to which the totals count.
+  __u64 cpu_ns;
+  __u64 blocked_ns;
+  __u64 woken_ns;     // The latest wake-up, which may come before the switch away from the thread.
+  __u64 stolen_base;  // The CPU's stolen and interrupt time when the thread came on.
+  __u8 state;
+  __u8 wait_state;
+  __u8 wait_has_stack;  // Its stack was copied as it began.
+  __u8 wanted;          // Set by the collector, to ask for a snapshot.
+  __u32 waker;          // Slot number plus one.
+
+  __u64 stolen_ns;  // Since the thread came on, as of its latest sample.
+  __u64 credit_ns;  // A token bucket for stacks of short waits.
+  // The wait that just ended, until the thread is back in its own context.
+  __u64 wait_blocked_ns;
+  __u64 wait_queued_ns;
+  __u32 wait_due;
+  __u32 wait_exact;
+  __u64 unused[3];
+};
+
+struct attachment_state {
+  __u64 interval_ns;
+  __u64 ring_bytes;
+  __u32 sampler;
+  __u32 wake_on_tasks;
+  __u64 lost_samples;
+  __u64 lost_other;
+  __u64 first_loss_ns;
+  __u64 last_loss_ns;
+  __u64 refused_threads;
+};
+
+struct iterator_request {
+  __u32 mode;
+  __u32 attachment;
+  __s32 root_pid;
+  __s32 own_pid;
+  __u32 enrolled;
+};
+
+struct record_header {
+  __u32 kind;
+  __u32 slot;
+  __s32 pid;
+  __s32 tid;
+  __u64 time_ns;
+  __u64 cpu_ns;
+  __u64 blocked_ns;
+};
+
+// Followed in the ring by `stack_bytes` of the user stack, from `stack_address` up.
+struct stack_record {
+  struct record_header header;
+  __u64 wait_blocked_ns;
+  __u64 wait_queued_ns;
+  __s32 waker_pid;
+  __s32 waker_tid;
+  __u32 sequence;  // Of the slot, for a snapshot.
+  __u8 state;
+  __u8 flags;
+  __u16 kernel_frames;
+  __u64 stack_address;
+  __u64 stack_bytes;
+  __u64 registers[REGISTER_WORDS];
+  __u64 kernel_stack[MAX_KERNEL_FRAMES];
+};
+
+struct probe_record {
+  struct record_header header;
+  __u64 tag;
+  __u64 pc;
+  __u64 sp;
+  __u64 stack_word;  // At a function's entry, its return address.
+};
+
+struct task_record {
+  struct record_header header;
+  __s32 parent_pid;
+  __s32 related_tid;  // For a fork, the thread that forked. For an exec, the thread's former id.
+  __s32 inner_tid;
+  __s32 wait_status;
+  __u32 shares_memory;  // With the thread that forked.
+  char name[16];
+};
+
+#endif  // STEPSCOPE_COLLECTOR_BPF_RECORDS_H_

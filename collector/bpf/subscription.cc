@@ -1,0 +1,224 @@
+#include "collector/bpf/subscription.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "collector/bpf/uprobes.h"
+
+namespace stepscope {
+namespace {
+
+// Room for about a fifth of a second of 16 KiB samples from every CPU, within bounds.
+size_t RingBytes(uint32_t hz) {
+  const size_t wanted = size_t{hz} * std::thread::hardware_concurrency() * 16384 / 5;
+  return std::bit_ceil(std::clamp<size_t>(wanted, 8 << 20, 32 << 20));
+}
+
+// Memory shared with the BPF programs, which use atomic operations on the same words.
+template <typename T>
+std::atomic_ref<T> Shared(T& word) {
+  return std::atomic_ref<T>(word);
+}
+
+bool ReadUserStack(Subscription::Snapshot& snapshot) {
+  stack_record& record = snapshot.record;
+  snapshot.stack.resize(std::min<size_t>(record.stack_bytes, MAX_STACK_BYTES));
+  const iovec to{snapshot.stack.data(), snapshot.stack.size()};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the target.
+  const iovec from{reinterpret_cast<void*>(record.stack_address), snapshot.stack.size()};
+  const ssize_t count = process_vm_readv(record.header.tid, &to, 1, &from, 1, 0);
+  snapshot.stack.resize(std::max<ssize_t>(count, 0));
+  if (snapshot.stack.size() < record.stack_bytes) record.flags &= ~STACK_WHOLE;
+  return count >= 0 || errno != ESRCH;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(
+    std::shared_ptr<KernelProbes> kernel, const SamplingEvent& event, bool wake_on_tasks) {
+  std::unique_ptr<Subscription> self;
+  {
+    const std::lock_guard lock(kernel->mutex_);
+    const int id = std::countr_one(kernel->attachments_in_use_);
+    if (id >= MAX_ATTACHMENTS) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          MAX_ATTACHMENTS, " attachments are the most at once; end one with stepscope detach"));
+    }
+    ASSIGN_OR_RETURN(auto sampler, kernel->SamplerFor(event));
+    kernel->attachments_in_use_ |= 1U << id;
+    self.reset(new Subscription(kernel, id));
+    self->sampler_ = std::move(sampler);
+  }
+  // A fork that raced with the last user's Withdraw may still carry this attachment's bit.
+  self->Withdraw();
+  const size_t ring_bytes = RingBytes(event.hz());
+  kernel->attachment(self->id_) = {.interval_ns = static_cast<uint64_t>(event.interval_ns()),
+                                   .ring_bytes = ring_bytes,
+                                   .sampler = self->sampler_->id,
+                                   .wake_on_tasks = static_cast<uint32_t>(wake_on_tasks)};
+  RETURN_IF_ERROR(self->OpenRing(ring_bytes));
+  return self;
+}
+
+absl::Status Subscription::OpenRing(size_t bytes) {
+  ring_fd_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stepscope_ring", 0, 0, bytes, nullptr));
+  if (!ring_fd_.valid()) return ErrnoError("cannot create a ring of ", bytes >> 20, " MiB");
+  const int fd = ring_fd_.get();
+  const size_t page = getpagesize();
+  ASSIGN_OR_RETURN(consumer_page_, SharedMapping::Create(fd, page, PROT_READ | PROT_WRITE));
+  ASSIGN_OR_RETURN(producer_pages_,
+                   SharedMapping::Create(fd, page + 2 * bytes, PROT_READ, getpagesize()));
+  ring_ =
+      std::make_unique<RingReader>(consumer_page_.as<uint64_t>(), producer_pages_.as<uint64_t>(),
+                                   producer_pages_.as<uint8_t>() + page, bytes);
+  if (bpf_map_update_elem(kernel_->rings_fd(), &id_, &fd, BPF_ANY) != 0) {
+    return ErrnoError("cannot give the BPF programs a ring");
+  }
+  return absl::OkStatus();
+}
+
+Subscription::~Subscription() {
+  Withdraw();
+  bpf_map_delete_elem(kernel_->rings_fd(), &id_);
+  const std::lock_guard lock(kernel_->mutex_);
+  kernel_->attachments_in_use_ &= ~(1U << id_);
+}
+
+absl::Status Subscription::Enrol(int pid) {
+  const std::lock_guard lock(kernel_->mutex_);
+  // A thread that is not enrolled yet may start another behind the iterator.
+  for (int pass = 0; pass < 8; ++pass) {
+    RETURN_IF_ERROR(
+        kernel_
+            ->Iterate(
+                {.mode = ITERATE_ENROL, .attachment = id_, .root_pid = pid, .own_pid = getpid()})
+            .status());
+    if (kernel_->last_enrolled() == 0) break;
+  }
+  return absl::OkStatus();
+}
+
+void Subscription::Withdraw() {
+  for (thread_slot& slot : kernel_->used_slots()) Shared(slot.attachments) &= ~(1U << id_);
+}
+
+std::vector<Gap> Subscription::TakeGaps() {
+  attachment_state& state = kernel_->attachment(id_);
+  std::vector<Gap> gaps;
+  if (Shared(state.lost_samples) != 0 || Shared(state.lost_other) != 0) {
+    Gap gap{.cause = Gap::Cause::kRingFull,
+            .lost_samples = Shared(state.lost_samples).exchange(0),
+            .lost_other = Shared(state.lost_other).exchange(0)};
+    const auto first = static_cast<int64_t>(Shared(state.first_loss_ns).exchange(0));
+    gap.end_ns = std::max(first, static_cast<int64_t>(Shared(state.last_loss_ns)));
+    gap.start_ns = first != 0 ? first : gap.end_ns;
+    gaps.push_back(gap);
+  }
+  if (Shared(state.refused_threads) != 0) {
+    const int64_t now = MonotonicNow();
+    gaps.push_back({.cause = Gap::Cause::kTooManyThreads,
+                    .start_ns = now,
+                    .end_ns = now,
+                    .lost_other = Shared(state.refused_threads).exchange(0)});
+  }
+  return gaps;
+}
+
+std::optional<Subscription::ThreadView> Subscription::View(uint32_t slot) const {
+  const std::span<thread_slot> slots = kernel_->used_slots();
+  if (slot >= slots.size()) return std::nullopt;
+  thread_slot copy;
+  int64_t now = 0;
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    const uint32_t sequence = Shared(slots[slot].sequence);
+    copy = slots[slot];
+    now = MonotonicNow();
+    if (sequence % 2 == 0 && sequence == Shared(slots[slot].sequence)) break;
+  }
+  if (copy.tid == 0 || (copy.attachments >> id_ & 1) == 0) return std::nullopt;
+
+  // As read_clock does in threads.bpf.h.
+  ThreadView view{
+      .id = {copy.pid, copy.tid},
+      .slot = slot,
+      .now = {now, static_cast<int64_t>(copy.cpu_ns), static_cast<int64_t>(copy.blocked_ns)},
+      .since_ns = static_cast<int64_t>(copy.since_ns),
+      .on_cpu = copy.state == STATE_RUNNING,
+      .wait_has_stack = copy.wait_has_stack != 0};
+  if (view.on_cpu) {
+    view.now.cpu_ns += now - view.since_ns - static_cast<int64_t>(copy.stolen_ns);
+  } else if (copy.state != STATE_PREEMPTED && copy.state != STATE_NEW) {
+    const auto woken = static_cast<int64_t>(copy.woken_ns);
+    view.now.blocked_ns += (woken > view.since_ns ? std::min(woken, now) : now) - view.since_ns;
+  }
+  return view;
+}
+
+std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns) const {
+  std::vector<ThreadView> waiting;
+  const std::span<thread_slot> slots = kernel_->used_slots();
+  for (uint32_t slot = 0; slot < slots.size(); ++slot) {
+    if ((Shared(slots[slot].attachments) >> id_ & 1) == 0) continue;
+    const std::optional<ThreadView> view = View(slot);
+    if (view && !view->on_cpu && view->since_ns <= time_ns) waiting.push_back(*view);
+  }
+  return waiting;
+}
+
+std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted) {
+  if (wanted.empty()) return {};
+  const std::span<thread_slot> slots = kernel_->used_slots();
+  std::string output;
+  {
+    const std::lock_guard lock(kernel_->mutex_);
+    for (const uint32_t slot : wanted) Shared(slots[slot].wanted) = 1;
+    output = kernel_->Iterate({.mode = ITERATE_SNAPSHOT}).value_or("");
+    for (const uint32_t slot : wanted) Shared(slots[slot].wanted) = 0;
+  }
+  std::vector<Snapshot> snapshots;
+  for (size_t at = 0; at + sizeof(stack_record) <= output.size(); at += sizeof(stack_record)) {
+    Snapshot snapshot;
+    std::memcpy(&snapshot.record, &output[at], sizeof snapshot.record);
+    const uint32_t slot = snapshot.record.header.slot;
+    // An unchanged sequence shows that the thread, and so its stack, stood still throughout.
+    if (View(slot) && ReadUserStack(snapshot) &&
+        Shared(slots[slot].sequence) == snapshot.record.sequence) {
+      snapshots.push_back(std::move(snapshot));
+    }
+  }
+  return snapshots;
+}
+
+absl::StatusOr<std::vector<UniqueFd>> Subscription::Arm(int file_fd, int pid, int live_tid,
+                                                        std::span<const ProbeSite> sites) {
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+  for (const ProbeSite& site : sites) {
+    offsets.push_back(site.file_offset);
+    cookies.push_back(site.tag << COOKIE_TAG_SHIFT | id_ |
+                      (site.wake_on_new_caller ? uint32_t{COOKIE_WAKE_ON_NEW_CALLER} : 0));
+  }
+  std::vector<UniqueFd> links;
+  if (features().uprobe_multi && live_tid == pid) {
+    ASSIGN_OR_RETURN(links.emplace_back(), LinkUprobes(kernel_->probe_program_fd(/*multi=*/true),
+                                                       file_fd, pid, offsets, cookies));
+    return links;
+  }
+  for (size_t i = 0; i < sites.size(); ++i) {
+    ASSIGN_OR_RETURN(links.emplace_back(),
+                     LinkPerfUprobe(kernel_->probe_program_fd(/*multi=*/false), file_fd, live_tid,
+                                    offsets[i], cookies[i]));
+  }
+  return links;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,189 @@
+#ifndef STEPSCOPE_COLLECTOR_BPF_WAITS_BPF_H_
+#define STEPSCOPE_COLLECTOR_BPF_WAITS_BPF_H_
+
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// Counts each thread's time at every switch, and picks the waits that get a stack:
+//
+//   A wait of a sampling interval or more always does, and stands for itself.
+//   So does one of a millisecond or more, up to the sampling rate.
+//   Any other does if the thread's summed waiting crosses a multiple of the interval during it, and
+//   then it stands for a whole interval.
+
+#include "collector/bpf/output.bpf.h"
+#include "collector/bpf/threads.bpf.h"
+
+#define NOTABLE_WAIT_NS 1000000
+#define CREDIT_BURST 16
+
+// Without sched_exit_tp nothing runs in a woken thread, so stacks are copied as waits begin.
+const volatile int has_sched_exit;
+
+static __always_inline int take_credit(struct thread_slot* slot, __u64 now, __u64 interval) {
+  if (slot->credit_ns > now + CREDIT_BURST * interval) return 0;
+  slot->credit_ns = (slot->credit_ns > now ? slot->credit_ns : now) + interval;
+  return 1;
+}
+
+// Notes whether an attachment wants the wait that has just ended.
+__attribute__((noinline)) int judge_wait(__u32 id, __u32 index) {
+  struct thread_slot* slot = slot_at(index);
+  __u64 interval = attachment_at(id)->interval_ns;
+  if (!slot || interval == 0) return 0;
+  __u64 length = slot->wait_blocked_ns + slot->wait_queued_ns;
+  if (length >= interval || slot->wait_has_stack ||
+      (has_sched_exit && length >= NOTABLE_WAIT_NS &&
+       (slot->wait_exact || take_credit(slot, slot->since_ns, interval)))) {
+    slot->wait_exact |= 1U << id;
+    slot->wait_due |= 1U << id;
+  } else if ((slot->since_ns - slot->cpu_ns) % interval < length) {
+    slot->wait_due |= 1U << id;
+  }
+  return 0;
+}
+
+__attribute__((noinline)) int emit_wait(__u32 id, __u32 index) {
+  struct thread_slot* slot = slot_at(index);
+  struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
+  if (!slot || !record) return 0;
+  record->header = (struct record_header){RECORD_WAIT,    index,        slot->pid,       slot->tid,
+                                          slot->since_ns, slot->cpu_ns, slot->blocked_ns};
+  record->state = slot->wait_state;
+  record->wait_blocked_ns = slot->wait_blocked_ns;
+  record->wait_queued_ns = slot->wait_queued_ns;
+  record->flags = (record->flags & ~STACK_EXACT) | ((slot->wait_exact >> id) & 1) * STACK_EXACT;
+  record->waker_pid = record->waker_tid = 0;
+  struct thread_slot* waker = slot_at(slot->waker - 1);
+  if (waker && slot->wait_state != STATE_PREEMPTED && ((waker->attachments >> id) & 1)) {
+    record->waker_pid = waker->pid;
+    record->waker_tid = waker->tid;
+  }
+  return emit_stack(id, SCRATCH_SCHEDULER);
+}
+
+static __always_inline void describe_own_stacks(void* ctx, struct stack_record* record,
+                                                struct task_struct* task) {
+  describe_user_stack(record, task);
+  set_kernel_frames(record,
+                    bpf_get_stack(ctx, record->kernel_stack, sizeof record->kernel_stack, 0));
+}
+
+static __always_inline void copy_stack_as_wait_begins(void* ctx, __u32 index,
+                                                      struct thread_slot* slot,
+                                                      struct task_struct* task) {
+  __u32 mask = slot->attachments;
+  __u64 interval = 0;
+  FOR_EACH_ATTACHMENT(id, mask) {
+    interval = attachment_at(id)->interval_ns;
+    break;
+  }
+  struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
+  if (!record || interval == 0 || !take_credit(slot, slot->since_ns, interval)) return;
+  slot->wait_has_stack = 1;
+  record->header =
+      (struct record_header){RECORD_WAIT_BEGIN, index,        slot->pid,       slot->tid,
+                             slot->since_ns,    slot->cpu_ns, slot->blocked_ns};
+  describe_own_stacks(ctx, record, task);
+  FOR_EACH_ATTACHMENT(id, mask) emit_stack(id, SCRATCH_SCHEDULER);
+}
+
+static __always_inline void switch_out(struct thread_slot* slot, struct task_struct* task,
+                                       int preempted, __u64 now) {
+  slot->sequence++;
+  COMPILER_BARRIER();
+  slot->cpu_ns += now - slot->since_ns - stolen_since_switch(slot, task, now);
+  slot->since_ns = now;
+  slot->state = preempted ? STATE_PREEMPTED : state_off_cpu(task);
+  slot->wait_has_stack = 0;
+  slot->wait_due = 0;
+  COMPILER_BARRIER();
+  slot->sequence++;
+}
+
+static __always_inline void switch_in(struct thread_slot* slot, struct task_struct* task,
+                                      __u64 now) {
+  slot->sequence++;
+  COMPILER_BARRIER();
+  __u64 blocked = blocked_since_switch(slot, now);
+  slot->wait_state = slot->state == STATE_RUNNING ? STATE_SLEEPING : slot->state;
+  slot->wait_blocked_ns = blocked;
+  slot->wait_queued_ns = now - slot->since_ns - blocked;
+  slot->wait_exact = 0;
+  slot->blocked_ns += blocked;
+  slot->since_ns = now;
+  slot->stolen_base = stolen_total(task);
+  slot->stolen_ns = 0;
+  slot->state = STATE_RUNNING;
+  COMPILER_BARRIER();
+  slot->sequence++;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64* ctx) {
+  struct task_struct* previous = (void*)ctx[1];
+  struct task_struct* next = (void*)ctx[2];
+  __u32 out_index = index_of(previous);
+  __u32 in_index = index_of(next);
+  if (out_index >= MAX_THREADS && in_index >= MAX_THREADS) return 0;
+  __u64 now = bpf_ktime_get_ns();
+
+  struct thread_slot* slot = slot_at(out_index);
+  if (slot) {
+    switch_out(slot, previous, ctx[0] & 1, now);
+    if (!has_sched_exit) copy_stack_as_wait_begins(ctx, out_index, slot, previous);
+  }
+  slot = slot_at(in_index);
+  if (!slot) return 0;
+  switch_in(slot, next, now);
+  if (slot->wait_state == STATE_NEW) return 0;
+  __u32 mask = slot->attachments;
+  FOR_EACH_ATTACHMENT(id, mask) judge_wait(id, in_index);
+
+  struct stack_record* record = has_sched_exit ? 0 : scratch_of(SCRATCH_SCHEDULER);
+  if (!record) return 0;
+  record->flags = record->kernel_frames = record->stack_bytes = 0;
+  mask = slot->wait_due;
+  FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, in_index);
+  return 0;
+}
+
+// Runs in the woken thread, whose stacks are still those of its wait.
+SEC("tp_btf/sched_exit_tp")
+int on_switched_in(__u64* ctx) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  __u32 index = index_of(task);
+  struct thread_slot* slot = slot_at(index);
+  if (!slot || !slot->wait_due) return 0;
+  __u32 mask = slot->wait_due;
+  slot->wait_due = 0;
+  struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
+  if (!record) return 0;
+  describe_own_stacks(ctx, record, task);
+  FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, index);
+  return 0;
+}
+
+// Whether the current task itself is doing the waking, and not an interrupt that landed on it. An
+// interrupt either came from user mode or runs on a stack of its own.
+static __always_inline int in_system_call(void* ctx, struct task_struct* task) {
+  __s64 syscall = -1;
+  __u64 stack = (__u64)BPF_CORE_READ(task, stack);
+  __u64 here = 0;
+  bpf_probe_read_kernel(&here, sizeof here, &ctx);
+  bpf_probe_read_kernel(&syscall, sizeof syscall,
+                        (__u64*)bpf_task_pt_regs(task) + REGISTER_SYSCALL);
+  return syscall >= 0 && here - stack < KERNEL_STACK_BYTES;
+}
+
+// Runs in the waker. It leaves the totals alone: the woken thread may not have switched out yet.
+SEC("tp_btf/sched_waking")
+int on_waking(__u64* ctx) {
+  struct thread_slot* slot = slot_at(index_of((void*)ctx[0]));
+  if (!slot) return 0;
+  slot->woken_ns = bpf_ktime_get_ns();
+  struct task_struct* waker = bpf_get_current_task_btf();
+  __u32 index = index_of(waker);
+  slot->waker = index < MAX_THREADS && in_system_call(ctx, waker) ? index + 1 : 0;
+  return 0;
+}
+
+#endif  // STEPSCOPE_COLLECTOR_BPF_WAITS_BPF_H_

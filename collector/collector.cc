@@ -1,0 +1,224 @@
+#include "collector/collector.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <map>
+#include <variant>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "collector/bpf/subscription.h"
+#include "collector/perf/sideband.h"
+#include "collector/sample_builder.h"
+#include "collector/steps/native_steps.h"
+#include "collector/target_tree.h"
+#include "collector/wait_sweeper.h"
+
+namespace stepscope {
+namespace {
+
+// A library can be unloaded soon after it was sampled, and has to be opened before that.
+constexpr int64_t kPollNs = 20 * kMillisecond;
+
+// What does not come through the BPF ring, and waits for its place among what does.
+using SideRecord = std::variant<SidebandRecord, Subscription::Snapshot, ClockReading, Gap>;
+
+class RingCollector final : public Collector {
+ public:
+  RingCollector(const CollectorOptions& options, std::unique_ptr<Subscription> subscription,
+                Sideband sideband)
+      : pid_(options.pid),
+        window_ns_(options.window_ns),
+        subscription_(std::move(subscription)),
+        sideband_(std::move(sideband)),
+        boundaries_(MakeNativeSteps(options.steps, subscription_.get(), &output_)),
+        tree_(options.launch_files ? TargetTree::Launch{options.pid, *options.launch_files}
+                                   : TargetTree::Launch(),
+              boundaries_.get(), &output_),
+        samples_(options.event, boundaries_.get(), &output_),
+        sweeper_(subscription_.get(), options.window_ns != 0 ? options.pid : 0) {
+    // Edge-triggered, because a ring with records in it is always readable.
+    Watch(subscription_->ring_fd(), EPOLLIN | EPOLLET, /*external=*/false);
+    for (const int fd : sideband_.descriptors()) Watch(fd, EPOLLIN | EPOLLET, /*external=*/false);
+  }
+
+  absl::Status Enrol() {
+    RETURN_IF_ERROR(subscription_->Enrol(pid_));
+    Drain();
+    Queue(sweeper_.TakeAll());
+    return absl::OkStatus();
+  }
+
+  void WakeOn(int fd) override { Watch(fd, EPOLLIN, /*external=*/true); }
+
+  bool Poll(int64_t deadline_ns) override {
+    const int64_t now = MonotonicNow();
+    const int64_t wait_ns = std::min({kPollNs, deadline_ns - now, NextWindowEdge(now) - now});
+    epoll_event ready[16];
+    const int count = epoll_wait(
+        epoll_.get(), ready, std::size(ready),
+        static_cast<int>(std::max<int64_t>(wait_ns + kMillisecond - 1, 0) / kMillisecond));
+    Queue(sweeper_.TakeDue(tree_));
+    ReadMainThreadClock();
+    const std::vector<int32_t> vanished =
+        std::exchange(exits_may_be_lost_, false) ? VanishedThreads() : std::vector<int32_t>();
+    if (Drain()) {
+      for (const int32_t tid : vanished) EndAtLastKnown(tid, {});
+    } else {
+      exits_may_be_lost_ |= !vanished.empty();
+    }
+    return std::any_of(ready, ready + std::max(count, 0),
+                       [](const epoll_event& event) { return event.data.u32 != 0; });
+  }
+
+  int64_t Finish() override {
+    Drain();
+    std::vector<std::pair<int32_t, Moment>> ends;
+    for (const auto& [tid, thread] : tree_.threads()) {
+      const auto view = subscription_->View(thread.slot);
+      if (view && view->id.tid == tid) ends.emplace_back(tid, view->now);
+    }
+    Queue(sweeper_.TakeAll());
+    subscription_->Withdraw();
+    const int64_t end_ns = MonotonicNow();
+    for (int attempt = 0; attempt < 1000 && !Drain();) ++attempt;
+    boundaries_->Finish();
+    for (const auto& [tid, thread] : tree_.threads()) ends.emplace_back(tid, Moment());
+    for (const auto& [tid, at] : ends) EndAtLastKnown(tid, at);
+    return end_ns;
+  }
+
+  RawEvents& output() override { return output_; }
+  bool AnyStepMissing() const override { return boundaries_->AnyMissing(); }
+  std::string ExplainMissing() const override { return boundaries_->ExplainMissing(); }
+
+ private:
+  void Watch(int fd, uint32_t events, bool external) {
+    epoll_event event{.events = events, .data = {.u32 = static_cast<uint32_t>(external)}};
+    epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
+  }
+
+  void Queue(std::vector<Subscription::Snapshot> snapshots) {
+    for (Subscription::Snapshot& snapshot : snapshots) {
+      const int64_t time_ns = MomentOf(snapshot.record.header).time_ns;
+      side_.emplace(time_ns, std::move(snapshot));
+    }
+  }
+
+  int64_t NextWindowEdge(int64_t now) const {
+    const auto main = tree_.threads().find(pid_);
+    if (window_ns_ == 0 || main == tree_.threads().end()) return INT64_MAX;
+    return now + window_ns_ - (now - main->second.start_ns) % window_ns_;
+  }
+
+  void ReadMainThreadClock() {
+    const auto main = tree_.threads().find(pid_);
+    if (window_ns_ == 0 || main == tree_.threads().end()) return;
+    if (const auto view = subscription_->View(main->second.slot); view && view->id.tid == pid_) {
+      side_.emplace(view->now.time_ns, ClockReading{view->id, view->now, view->on_cpu});
+    }
+  }
+
+  std::vector<int32_t> VanishedThreads() const {
+    std::vector<int32_t> vanished;
+    for (const auto& [tid, thread] : tree_.threads()) {
+      const auto view = subscription_->View(thread.slot);
+      if (!view || view->id.tid != tid) vanished.push_back(tid);
+    }
+    return vanished;
+  }
+
+  void EndAtLastKnown(int32_t tid, const Moment& seen) {
+    const auto thread = tree_.threads().find(tid);
+    if (thread == tree_.threads().end()) return;
+    tree_.End(tid, std::ranges::max(seen, thread->second.last, {}, &Moment::time_ns),
+              ThreadEndCause::kDetach);
+  }
+
+  // One round of the merge. The BPF ring is in order already. Its end is fixed before the perf
+  // rings are read, so any mapping that one of its samples ran in is among their records. Returns
+  // whether everything up to the round's start has been taken in.
+  bool Drain() {
+    const int64_t start_ns = MonotonicNow();
+    RingReader& ring = subscription_->ring();
+    ring.BeginRound();
+    for (SidebandRecord& record : sideband_.Drain())
+      side_.emplace(record.time_ns, std::move(record));
+    for (const Gap& gap : subscription_->TakeGaps()) side_.emplace(gap.start_ns, gap);
+
+    const auto apply_up_to = [&](int64_t time_ns) {
+      for (; !side_.empty() && side_.begin()->first <= time_ns; side_.erase(side_.begin())) {
+        std::visit([this](const auto& content) { Apply(content); }, side_.begin()->second);
+      }
+    };
+    while (const std::optional<std::span<const uint8_t>> record = ring.Next()) {
+      apply_up_to(MomentOf(*reinterpret_cast<const record_header*>(record->data())).time_ns);
+      Apply(*record);
+    }
+    if (ring.round_complete()) apply_up_to(start_ns);
+    return ring.round_complete();
+  }
+
+  // Ring records are written by this program's own BPF side, aligned and of the size of their kind.
+  void Apply(std::span<const uint8_t> bytes) {
+    const auto& header = *reinterpret_cast<const record_header*>(bytes.data());
+    if (header.kind >= RECORD_FOUND)
+      return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
+    TargetThread* thread = tree_.ThreadOf(header);
+    if (thread == nullptr) return;
+    if (header.kind == RECORD_PROBE) {
+      thread->last = MomentOf(header);
+      return boundaries_->OnProbe(*thread->process,
+                                  *reinterpret_cast<const probe_record*>(bytes.data()));
+    }
+    const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
+    samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes));
+  }
+
+  void Apply(const SidebandRecord& record) { tree_.OnSideband(record); }
+  void Apply(const ClockReading& reading) { output_.Add(reading); }
+
+  void Apply(const Subscription::Snapshot& snapshot) {
+    if (!tree_.threads().contains(snapshot.record.header.tid)) return;
+    if (TargetThread* thread = tree_.ThreadOf(snapshot.record.header)) {
+      samples_.Add(*thread, snapshot.record, snapshot.stack);
+    }
+  }
+
+  void Apply(const Gap& gap) {
+    output_.Add(gap);
+    boundaries_->OnLoss(gap);
+    exits_may_be_lost_ |= gap.lost_other != 0;
+  }
+
+  const int32_t pid_;
+  const int64_t window_ns_;
+  const UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  RawEvents output_;
+  std::unique_ptr<Subscription> subscription_;
+  Sideband sideband_;
+  std::unique_ptr<BoundarySource> boundaries_;
+  TargetTree tree_;
+  SampleBuilder samples_;
+  WaitSweeper sweeper_;
+  std::multimap<int64_t, SideRecord> side_;  // By time.
+  bool exits_may_be_lost_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(std::shared_ptr<KernelProbes> kernel,
+                                                            const CollectorOptions& options) {
+  // New code needs its probes at once; otherwise changes can wait for the next poll.
+  const bool urgent = !options.steps.empty();
+  ASSIGN_OR_RETURN(auto subscription,
+                   Subscription::Create(std::move(kernel), options.event, urgent));
+  ASSIGN_OR_RETURN(Sideband sideband, Sideband::Open(urgent));
+  auto collector =
+      std::make_unique<RingCollector>(options, std::move(subscription), std::move(sideband));
+  RETURN_IF_ERROR(collector->Enrol());
+  return collector;
+}
+
+}  // namespace stepscope

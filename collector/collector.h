@@ -1,0 +1,58 @@
+#ifndef STEPSCOPE_COLLECTOR_COLLECTOR_H_
+#define STEPSCOPE_COLLECTOR_COLLECTOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "collector/bpf/kernel_probes.h"
+#include "collector/perf/sampling_event.h"
+#include "collector/steps/step_spec.h"
+#include "collector/symbols/raw_events.h"
+#include "collector/symbols/symbolizer.h"
+
+namespace stepscope {
+
+struct CollectorOptions {
+  int32_t pid = 0;
+  SamplingEvent event;
+  std::vector<StepSpec> steps;
+  // If not zero, the main thread's clock is read at these intervals, for exact windows.
+  int64_t window_ns = 0;
+  // Set if the process is held until Start returns: the files that it is then expected to load.
+  std::optional<std::vector<std::string>> launch_files;
+};
+
+// Records one process and its descendants. It merges the kernel's records into one stream in time
+// order, so that each sample meets the mappings of its own moment, and unwinds their stacks. The
+// result goes to a Symbolizer, on another thread. Used by one thread at a time.
+class Collector {
+ public:
+  // Returns once sampling has begun and the probes that can be set are set.
+  static absl::StatusOr<std::unique_ptr<Collector>> Start(std::shared_ptr<KernelProbes> kernel,
+                                                          const CollectorOptions& options);
+  virtual ~Collector() = default;
+
+  // Makes Poll return when `fd` becomes readable.
+  virtual void WakeOn(int fd) = 0;
+  // Waits up to 20 ms, and not past `deadline_ns`, and then takes in what has happened. Returns
+  // whether a descriptor given to WakeOn was readable.
+  virtual bool Poll(int64_t deadline_ns) = 0;
+  // Ends every thread's record and removes the probes. Returns the time at which recording stopped.
+  // Only output() and ExplainMissing() may follow.
+  virtual int64_t Finish() = 0;
+
+  // The events so far. The caller moves them out.
+  virtual RawEvents& output() = 0;
+  virtual bool AnyStepMissing() const = 0;
+  // Why some step name has no probe, and the remedy. Can take a second.
+  virtual std::string ExplainMissing() const = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_COLLECTOR_H_

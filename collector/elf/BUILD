@@ -1,0 +1,35 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "elf",
+    srcs = [
+        "debug_file.cc",
+        "debug_info.cc",
+        "demangle.cc",
+        "eh_frame.cc",
+        "elf_file.cc",
+        "module.cc",
+        "symbol_table.cc",
+    ],
+    hdrs = [
+        "debug_file.h",
+        "debug_info.h",
+        "demangle.h",
+        "eh_frame.h",
+        "elf_file.h",
+        "module.h",
+        "symbol_table.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        "//base",
+        "//collector/arch:registers",
+        "@system//:dw",
+        "@system//:zlib",
+    ],
+)
+
+unit_test(
+    name = "demangle_test",
+    deps = [":elf"],
+)

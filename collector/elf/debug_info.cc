@@ -1,0 +1,228 @@
+#include "collector/elf/debug_info.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int kMaxNesting = 128;
+
+// Calls `visit` on the entries below `parent`, and goes into those for which it returns true.
+void Walk(Dwarf_Die* parent, const std::function<bool(Dwarf_Die*)>& visit, int depth = 0) {
+  Dwarf_Die child;
+  if (depth > kMaxNesting || dwarf_child(parent, &child) != 0) return;
+  do {
+    if (visit(&child)) Walk(&child, visit, depth + 1);
+  } while (dwarf_siblingof(&child, &child) == 0);
+}
+
+template <typename Range>
+void AppendRanges(Dwarf_Die* entry, std::vector<Range>* ranges) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+    // The linker leaves code that it discarded at address 0.
+    if (start != 0 && start < end) ranges->push_back({start, end, dwarf_dieoffset(entry)});
+  }
+}
+
+template <typename Range>
+const Range* RangeAt(const std::vector<Range>& ranges, uint64_t address) {
+  const auto next = std::ranges::upper_bound(ranges, address, {}, &Range::start);
+  return next != ranges.begin() && address < next[-1].end ? &next[-1] : nullptr;
+}
+
+const char* StringOf(Dwarf_Die* entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+uint32_t NumberOf(Dwarf_Die* entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value);
+  return value;
+}
+
+// dwarf_decl_file misses file 0, which DWARF 5 allows and clang uses.
+std::string DeclaredFile(Dwarf_Die* entry) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr_integrate(entry, DW_AT_decl_file, &attribute), &index) != 0 ||
+      dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
+          nullptr ||
+      dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+    return "";
+  }
+  const char* file = dwarf_filesrc(files, index, nullptr, nullptr);
+  return file == nullptr ? "" : std::string(absl::StripPrefix(file, "./"));
+}
+
+DebugInfo::SourceFrame Describe(Dwarf_Die* function) {
+  const char* name = StringOf(function, DW_AT_linkage_name);
+  if (name == nullptr) name = StringOf(function, DW_AT_name);
+  return {.name = name == nullptr ? "" : name,
+          .file = DeclaredFile(function),
+          .declared_line = NumberOf(function, DW_AT_decl_line)};
+}
+
+}  // namespace
+
+bool PathEndsWith(absl::string_view path, absl::string_view end) {
+  end = absl::StripPrefix(end, "./");
+  return absl::ConsumeSuffix(&path, end) && (path.empty() || path.back() == '/');
+}
+
+uint64_t DebugInfo::BytesIn(const ElfFile& file) {
+  if (file.FindSection(".debug_info") == nullptr) return 0;
+  uint64_t total = 0;
+  for (const auto& [name, header] : file.sections()) {
+    if (!name.starts_with(".debug_")) continue;
+    Elf64_Chdr packed{};
+    const bool compressed = (header.sh_flags & SHF_COMPRESSED) != 0 &&
+                            ReadAt(file.fd(), header.sh_offset, &packed, sizeof packed);
+    total += std::min<uint64_t>(compressed ? packed.ch_size : header.sh_size, uint64_t{1} << 40);
+  }
+  return total;
+}
+
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file) {
+  if (const uint64_t bytes = BytesIn(file); bytes == 0 || bytes > kMaxBytes) return nullptr;
+  // dwarf_begin would map the file.
+  Elf* elf = elf_begin(file.fd(), ELF_C_READ, nullptr);
+  Dwarf* dwarf = elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
+  if (dwarf != nullptr) return std::unique_ptr<DebugInfo>(new DebugInfo(dwarf));
+  elf_end(elf);
+  return nullptr;
+}
+
+DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {
+  // libdw's own search needs .debug_aranges, which clang does not write.
+  Dwarf_Die unit;
+  uint8_t type = 0;
+  for (Dwarf_CU* at = nullptr;
+       dwarf_get_units(dwarf_, at, &at, nullptr, &type, &unit, nullptr) == 0;) {
+    if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
+    units_.push_back(dwarf_dieoffset(&unit));
+    AppendRanges(&unit, &unit_ranges_);
+  }
+  std::ranges::stable_sort(unit_ranges_, {}, &Range::start);
+}
+
+DebugInfo::~DebugInfo() {
+  Elf* elf = dwarf_getelf(dwarf_);
+  dwarf_end(dwarf_);
+  elf_end(elf);
+}
+
+const std::vector<DebugInfo::Range>& DebugInfo::FunctionsOf(uint64_t unit) {
+  const auto [entry, added] = functions_.try_emplace(unit);
+  std::vector<Range>& functions = entry->second;
+  if (Dwarf_Die root; added && dwarf_offdie(dwarf_, unit, &root) != nullptr) {
+    Walk(&root, [&](Dwarf_Die* child) {
+      const int tag = dwarf_tag(child);
+      if (tag == DW_TAG_subprogram) AppendRanges(child, &functions);
+      return tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
+    });
+    std::ranges::stable_sort(functions, {}, &Range::start);
+  }
+  return functions;
+}
+
+std::vector<DebugInfo::SourceFrame> DebugInfo::FramesAt(uint64_t address) {
+  const std::lock_guard lock(mutex_);
+  const Range* unit_range = RangeAt(unit_ranges_, address);
+  Dwarf_Die unit;
+  if (unit_range == nullptr || dwarf_offdie(dwarf_, unit_range->entry, &unit) == nullptr) return {};
+  Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
+  std::vector<SourceFrame> frames;
+  const Range* range = RangeAt(FunctionsOf(unit_range->entry), address);
+  if (Dwarf_Die function;
+      range != nullptr && dwarf_offdie(dwarf_, range->entry, &function) != nullptr) {
+    frames.push_back(Describe(&function));
+    Walk(&function, [&](Dwarf_Die* child) {
+      const int tag = dwarf_tag(child);
+      if ((tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) ||
+          dwarf_haspc(child, address) != 1) {
+        return false;
+      }
+      if (tag == DW_TAG_inlined_subroutine) {
+        frames.back().line = NumberOf(child, DW_AT_call_line);
+        frames.push_back(Describe(child));
+      }
+      return true;
+    });
+  } else if (const char* file = dwarf_linesrc(row, nullptr, nullptr)) {
+    frames.push_back({.file = file});  // Assembly, or line tables only.
+  }
+  if (int line = 0; !frames.empty() && dwarf_lineno(row, &line) == 0) frames.back().line = line;
+  return frames;
+}
+
+std::vector<uint64_t> DebugInfo::AddressesOfLine(absl::string_view file, int line) {
+  const std::lock_guard lock(mutex_);
+  std::vector<uint64_t> addresses;
+  for (const uint64_t offset : units_) {
+    Dwarf_Die unit;
+    Dwarf_Lines* rows = nullptr;
+    size_t count = 0;
+    if (dwarf_offdie(dwarf_, offset, &unit) == nullptr ||
+        dwarf_getsrclines(&unit, &rows, &count) != 0) {
+      continue;
+    }
+    const char* folder = StringOf(&unit, DW_AT_comp_dir);
+    for (size_t i = 0; i < count; ++i) {
+      Dwarf_Line* row = dwarf_onesrcline(rows, i);
+      int number = 0;
+      bool statement = false;
+      bool past_end = false;
+      Dwarf_Addr address = 0;
+      if (dwarf_lineno(row, &number) != 0 || number != line) continue;
+      dwarf_linebeginstatement(row, &statement);
+      dwarf_lineendsequence(row, &past_end);
+      dwarf_lineaddr(row, &address);
+      const char* path = dwarf_linesrc(row, nullptr, nullptr);
+      if (statement && !past_end && path != nullptr &&
+          (PathEndsWith(path, file) ||
+           (folder != nullptr && PathEndsWith(absl::StrCat(folder, "/", path), file)))) {
+        addresses.push_back(address);
+      }
+    }
+  }
+  std::ranges::sort(addresses);
+  addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+  return addresses;
+}
+
+std::string DebugInfo::FindInlinedCall(absl::string_view name) {
+  const std::lock_guard lock(mutex_);
+  for (const uint64_t unit : units_) {
+    for (const Range& range : FunctionsOf(unit)) {
+      Dwarf_Die function;
+      bool found = false;
+      if (dwarf_offdie(dwarf_, range.entry, &function) == nullptr) continue;
+      Walk(&function, [&](Dwarf_Die* child) {
+        if (dwarf_tag(child) != DW_TAG_inlined_subroutine)
+          return dwarf_tag(child) == DW_TAG_lexical_block;
+        const char* inlined = StringOf(child, DW_AT_name);
+        found |= inlined != nullptr && absl::string_view(inlined, strcspn(inlined, "<")) == name;
+        return true;
+      });
+      if (found) return Describe(&function).name;
+    }
+  }
+  return "";
+}
+
+}  // namespace stepscope

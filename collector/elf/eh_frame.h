@@ -1,0 +1,50 @@
+#ifndef STEPSCOPE_COLLECTOR_ELF_EH_FRAME_H_
+#define STEPSCOPE_COLLECTOR_ELF_EH_FRAME_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "collector/elf/elf_file.h"
+
+namespace stepscope {
+
+// Finds the .eh_frame entry (FDE) that covers an address. libunwind interprets the entry; the range
+// also gives the bounds of functions that have no symbol. Used by one thread.
+class EhFrame {
+ public:
+  struct Entry {
+    uint64_t address = 0;  // Of the entry itself.
+    uint64_t start = 0;
+    uint64_t end = 0;
+    bool signal_frame = false;
+  };
+
+  explicit EhFrame(const ElfFile* file) : file_(file), reader_(file) {}
+
+  std::optional<Entry> Find(uint64_t code_address);
+  CachedReader& reader() { return reader_; }
+
+ private:
+  struct Row {
+    uint64_t start;
+    uint64_t entry;
+  };
+
+  // Uses the search table of .eh_frame_hdr, or builds one where there is none (static glibc).
+  void Index();
+  std::optional<Row> RowAt(uint64_t index);
+  std::optional<Entry> Parse(uint64_t address);
+
+  const ElfFile* file_;
+  CachedReader reader_;
+  bool indexed_ = false;
+  uint64_t header_ = 0;
+  uint64_t table_ = 0;
+  uint64_t row_count_ = 0;
+  std::vector<Row> built_rows_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_ELF_EH_FRAME_H_

@@ -1,0 +1,90 @@
+#include "collector/elf/symbol_table.h"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+namespace stepscope {
+namespace {
+
+constexpr uint64_t kLongestName = 4096;
+constexpr int kMaxAliases = 32;
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile* file, const ElfFile* debug_file) {
+  stripped_ = !Load(file, ".symtab") && !Load(debug_file, ".symtab");
+  if (stripped_) Load(file, ".dynsym");
+  std::ranges::stable_sort(symbols_, {}, &Symbol::address);
+  symbols_.shrink_to_fit();
+}
+
+bool SymbolTable::Load(const ElfFile* file, absl::string_view section_name) {
+  const ElfFile::Section* section = file == nullptr ? nullptr : file->FindSection(section_name);
+  if (section == nullptr || section->header.sh_link >= file->sections().size()) return false;
+  const Elf64_Shdr& strings = file->sections()[section->header.sh_link].header;
+  const std::vector<uint8_t> bytes =
+      file->ReadOffset(section->header.sh_offset, section->header.sh_size);
+  for (size_t at = 0; at + sizeof(Elf64_Sym) <= bytes.size(); at += sizeof(Elf64_Sym)) {
+    Elf64_Sym symbol;
+    std::memcpy(&symbol, &bytes[at], sizeof symbol);
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+        symbol.st_name == 0 || symbol.st_name >= strings.sh_size) {
+      continue;
+    }
+    symbols_.push_back({.address = symbol.st_value,
+                        .size = static_cast<uint32_t>(symbol.st_size),
+                        .name_offset = symbol.st_name,
+                        .table = static_cast<uint8_t>(tables_.size()),
+                        .binding = static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info)),
+                        .indirect = type == STT_GNU_IFUNC});
+  }
+  tables_.push_back({file, strings.sh_offset, strings.sh_size});
+  return !symbols_.empty();
+}
+
+const SymbolTable::Symbol* SymbolTable::Before(uint64_t address) const {
+  auto next = std::ranges::upper_bound(symbols_, address, {}, &Symbol::address);
+  if (next == symbols_.begin()) return nullptr;
+  const auto rank = [this](const Symbol& symbol) {
+    const std::string name = NameOf(symbol);
+    return std::tuple(symbol.size == 0, name.find_first_not_of('_'), symbol.binding == STB_LOCAL,
+                      std::min(name.size(), name.find('@')));
+  };
+  const Symbol* best = &*--next;
+  for (int i = 0; i < kMaxAliases && next != symbols_.begin(); ++i) {
+    if ((--next)->address != best->address) break;
+    if (rank(*next) <= rank(*best)) best = &*next;
+  }
+  return best;
+}
+
+const SymbolTable::Symbol* SymbolTable::Covering(uint64_t address) const {
+  const Symbol* symbol = Before(address);
+  return symbol != nullptr && address - symbol->address < symbol->size ? symbol : nullptr;
+}
+
+std::string SymbolTable::NameOf(const Symbol& symbol) const {
+  const Strings& strings = tables_[symbol.table];
+  const std::vector<uint8_t> bytes =
+      strings.file->ReadOffset(strings.offset + symbol.name_offset,
+                               std::min(kLongestName, strings.size - symbol.name_offset));
+  return {bytes.begin(), std::ranges::find(bytes, 0)};
+}
+
+void SymbolTable::ForEach(
+    const std::function<void(const Symbol&, absl::string_view name)>& visit) const {
+  for (size_t table = 0; table < tables_.size(); ++table) {
+    const Strings& strings = tables_[table];
+    const std::vector<uint8_t> bytes = strings.file->ReadOffset(strings.offset, strings.size);
+    for (const Symbol& symbol : symbols_) {
+      if (symbol.table != table || symbol.name_offset >= bytes.size()) continue;
+      const auto* name = reinterpret_cast<const char*>(&bytes[symbol.name_offset]);
+      visit(symbol,
+            {name, strnlen(name, std::min(kLongestName, bytes.size() - symbol.name_offset))});
+    }
+  }
+}
+
+}  // namespace stepscope

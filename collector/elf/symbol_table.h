@@ -1,0 +1,55 @@
+#ifndef STEPSCOPE_COLLECTOR_ELF_SYMBOL_TABLE_H_
+#define STEPSCOPE_COLLECTOR_ELF_SYMBOL_TABLE_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "collector/elf/elf_file.h"
+
+namespace stepscope {
+
+// The function symbols of a file. Names stay in the file until they are asked for. Thread-safe.
+class SymbolTable {
+ public:
+  struct Symbol {
+    uint64_t address = 0;
+    uint32_t size = 0;  // Zero for some written in assembly.
+    uint32_t name_offset = 0;
+    uint8_t table = 0;
+    uint8_t binding = 0;
+    bool indirect = false;  // An IFUNC: code that picks the function, and not the function.
+  };
+
+  // `debug_file` may be null. Both files must outlive the table.
+  SymbolTable(const ElfFile* file, const ElfFile* debug_file);
+
+  // The last symbol at or before `address`, whether or not its size covers it. Of aliases, the
+  // one that callers would write.
+  const Symbol* Before(uint64_t address) const;
+  // Like Before, if the symbol's size covers `address`.
+  const Symbol* Covering(uint64_t address) const;
+  std::string NameOf(const Symbol& symbol) const;
+  void ForEach(const std::function<void(const Symbol&, absl::string_view name)>& visit) const;
+  // Whether there are only exported symbols.
+  bool stripped() const { return stripped_; }
+
+ private:
+  struct Strings {
+    const ElfFile* file;
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  bool Load(const ElfFile* file, absl::string_view section_name);
+
+  std::vector<Strings> tables_;
+  std::vector<Symbol> symbols_;  // By address.
+  bool stripped_ = false;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_ELF_SYMBOL_TABLE_H_

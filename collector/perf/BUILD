@@ -1,0 +1,28 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "perf",
+    srcs = [
+        "perf_open.cc",
+        "pfm.cc",
+        "pfm.h",
+        "sampling_event.cc",
+        "sideband.cc",
+    ],
+    hdrs = [
+        "perf_open.h",
+        "sampling_event.h",
+        "sideband.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        "//base",
+        "//collector/process:procfs",
+        "@system//:pfm",
+    ],
+)
+
+unit_test(
+    name = "perf_test",
+    deps = [":perf"],
+)

@@ -1,0 +1,158 @@
+#include "collector/perf/sideband.h"
+
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/status.h"
+#include "collector/perf/perf_open.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kRingBytes = 128 << 10;
+
+struct TaskIds {
+  int32_t pid;
+  int32_t tid;
+};
+
+struct Mmap2Body {
+  TaskIds ids;
+  uint64_t address;
+  uint64_t length;
+  uint64_t file_offset;
+  uint32_t major;
+  uint32_t minor;
+  uint64_t inode;
+  uint64_t generation;
+  uint32_t protection;
+  uint32_t flags;
+};
+
+struct LostBody {
+  uint64_t id;
+  uint64_t count;
+};
+
+template <typename T>
+bool Take(std::span<const uint8_t>& bytes, T* value) {
+  if (bytes.size() < sizeof(T)) return false;
+  std::memcpy(value, bytes.data(), sizeof(T));
+  bytes = bytes.subspan(sizeof(T));
+  return true;
+}
+
+std::string Text(std::span<const uint8_t> bytes) {
+  const auto* text = reinterpret_cast<const char*>(bytes.data());
+  return {text, strnlen(text, bytes.size())};
+}
+
+}  // namespace
+
+std::optional<SidebandRecord> ParseSidebandRecord(std::span<const uint8_t> bytes) {
+  perf_event_header header{};
+  SidebandRecord record;
+  if (!Take(bytes, &header) || bytes.size() < sizeof record.time_ns) return std::nullopt;
+  std::memcpy(&record.time_ns, bytes.last(sizeof record.time_ns).data(), sizeof record.time_ns);
+  bytes = bytes.first(bytes.size() - sizeof record.time_ns);
+
+  TaskIds ids{};
+  if (Mmap2Body body{}; header.type == PERF_RECORD_MMAP2 && Take(bytes, &body)) {
+    ids = body.ids;
+    record.mapping = {.start = body.address,
+                      .end = body.address + body.length,
+                      .file_offset = body.file_offset,
+                      .device = makedev(body.major, body.minor),
+                      .inode = body.inode,
+                      .path = Text(bytes)};
+  } else if (header.type == PERF_RECORD_COMM && Take(bytes, &ids)) {
+    const bool exec = (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0;
+    record.kind = exec ? SidebandRecord::Kind::kExec : SidebandRecord::Kind::kRename;
+    record.name = Text(bytes);
+  } else if (LostBody lost{}; header.type == PERF_RECORD_LOST && Take(bytes, &lost)) {
+    record.kind = SidebandRecord::Kind::kLost;
+    record.lost = lost.count;
+  } else {
+    return std::nullopt;
+  }
+  record.pid = ids.pid;
+  record.tid = ids.tid;
+  return record;
+}
+
+void ReadPerfRing(std::span<const uint8_t> ring, uint64_t tail, uint64_t head,
+                  std::vector<SidebandRecord>* out) {
+  std::vector<uint8_t> bytes;
+  // Records are aligned to 8 bytes, so a header never wraps; a body may.
+  while (head - tail >= sizeof(perf_event_header)) {
+    const size_t at = tail % ring.size();
+    perf_event_header header{};
+    std::memcpy(&header, &ring[at], sizeof header);
+    if (header.size < sizeof header || header.size % 8 != 0 ||
+        header.size > std::min<uint64_t>(head - tail, ring.size())) {
+      return;
+    }
+    const size_t before_wrap = std::min<size_t>(header.size, ring.size() - at);
+    bytes.assign(&ring[at], &ring[at] + before_wrap);
+    bytes.insert(bytes.end(), ring.data(), ring.data() + (header.size - before_wrap));
+    if (std::optional<SidebandRecord> record = ParseSidebandRecord(bytes)) {
+      out->push_back(*std::move(record));
+    }
+    tail += header.size;
+  }
+}
+
+absl::StatusOr<Sideband> Sideband::Open(bool wake_at_once) {
+  perf_event_attr attr{
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_DUMMY};
+  attr.sample_type = PERF_SAMPLE_TIME;
+  attr.sample_id_all = attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = 1;
+  attr.use_clockid = attr.watermark = 1;
+  attr.clockid = CLOCK_MONOTONIC;
+  attr.wakeup_watermark = wake_at_once ? 1 : kRingBytes / 4;
+
+  Sideband sideband;
+  ASSIGN_OR_RETURN(const std::vector<int> cpus, OnlineCpus());
+  for (const int cpu : cpus) {
+    UniqueFd event = OpenPerfEvent(attr, /*tid=*/-1, cpu);
+    if (!event.valid()) {
+      return WithRemedy(ErrnoError("cannot open a perf event on CPU ", cpu),
+                        "run stepscope as root, with a limit of descriptors (ulimit -n) above "
+                        "twice the number of CPUs");
+    }
+    absl::StatusOr<SharedMapping> memory =
+        SharedMapping::Create(event.get(), getpagesize() + kRingBytes, PROT_READ | PROT_WRITE);
+    if (!memory.ok()) {
+      return WithRemedy(memory.status(),
+                        absl::StrCat("raise the limit of locked memory (ulimit -l) by ",
+                                     cpus.size() * (kRingBytes / 1024 + 4), " KiB"));
+    }
+    sideband.rings_.push_back({std::move(event), *std::move(memory)});
+  }
+  return sideband;
+}
+
+std::vector<SidebandRecord> Sideband::Drain() {
+  std::vector<SidebandRecord> records;
+  for (const Ring& ring : rings_) {
+    auto* page = ring.memory.as<perf_event_mmap_page>();
+    // These atomics pair with the kernel's, as perf_event_open(2) describes.
+    const uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+    ReadPerfRing({ring.memory.as<uint8_t>() + page->data_offset, kRingBytes}, page->data_tail, head,
+                 &records);
+    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+  }
+  return records;
+}
+
+std::vector<int> Sideband::descriptors() const {
+  std::vector<int> descriptors;
+  descriptors.reserve(rings_.size());
+  for (const Ring& ring : rings_) descriptors.push_back(ring.event.get());
+  return descriptors;
+}
+
+}  // namespace stepscope

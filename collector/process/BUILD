@@ -1,0 +1,36 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "procfs",
+    srcs = ["procfs.cc"],
+    hdrs = ["procfs.h"],
+    visibility = [
+        "//collector:__subpackages__",
+        "//daemon:__pkg__",
+        "//tools/cli:__pkg__",
+    ],
+    deps = ["//base"],
+)
+
+cc_library(
+    name = "process",
+    srcs = [
+        "address_space.cc",
+        "module_cache.cc",
+    ],
+    hdrs = [
+        "address_space.h",
+        "module_cache.h",
+        "target_process.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        ":procfs",
+        "//collector/elf",
+    ],
+)
+
+unit_test(
+    name = "process_test",
+    deps = [":process"],
+)

@@ -1,0 +1,116 @@
+#include "collector/process/module_cache.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "collector/elf/debug_file.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kRecentModules = 64;
+
+// Every process has the same vDSO, so this one's own serves.
+ModulePtr OwnVdso() {
+  UniqueFd copy(memfd_create("vdso", MFD_CLOEXEC));
+  for (const MappedRange& range : ReadMaps(getpid())) {
+    if (range.start != getauxval(AT_SYSINFO_EHDR)) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number.
+    const auto* image = reinterpret_cast<const char*>(range.start);
+    WriteAll(copy.get(), {image, range.end - range.start}).IgnoreError();
+  }
+  return std::make_shared<Module>("[vdso]", ElfFile::Open(std::move(copy)), UniqueFd());
+}
+
+UniqueFd OpenRoot(int tid) {
+  return UniqueFd(open(absl::StrCat("/proc/", tid, "/root").c_str(), O_PATH | O_CLOEXEC));
+}
+
+// The mapped file itself, not whatever has its name now. Devices are not compared, because overlay
+// file systems and btrfs show other ones in /proc than to stat.
+UniqueFd OpenMapped(int tid, const MappedRange& range, const std::string& path, int root) {
+  const std::pair<int, std::string> places[] = {
+      {-1, absl::StrFormat("/proc/%d/map_files/%x-%x", tid, range.start, range.end)},
+      {root, path},
+      {-1, path}};
+  for (const auto& [folder, name] : places) {
+    UniqueFd file = OpenRegularFile(folder, name);
+    struct stat status{};
+    if (fstat(file.get(), &status) == 0 && status.st_ino == range.inode) return file;
+  }
+  return {};
+}
+
+}  // namespace
+
+CodeRegion ModuleCache::RegionFor(int tid, const MappedRange& range) {
+  CodeRegion region{.start = range.start, .end = range.end, .module = ModuleFor(tid, range)};
+  if (region.module == nullptr) return region;
+  const ElfFile* file = region.module->file();
+  const std::optional<uint64_t> address =
+      file == nullptr ? range.file_offset : file->CodeAddressOf(range.file_offset);
+  if (!address) region.module = nullptr;  // Data that the process has made executable.
+  region.bias = range.start - address.value_or(range.start);
+  return region;
+}
+
+ModulePtr ModuleCache::ModuleFor(int tid, const MappedRange& range) {
+  if (range.path == "[vdso]") {
+    if (vdso_ == nullptr) vdso_ = OwnVdso();
+    return vdso_;
+  }
+  if (range.inode == 0) return nullptr;
+  const FileId id{range.device, range.inode};
+  if (ModulePtr module = Cached(id)) return module;
+  const std::string path(absl::StripSuffix(range.path, " (deleted)"));
+  UniqueFd root = OpenRoot(tid);
+  UniqueFd file = OpenMapped(tid, range, path, root.get());
+  ModulePtr module = Adopt(std::move(file), path, std::move(root));
+  Remember(id, module);
+  return module;
+}
+
+ModulePtr ModuleCache::OpenPath(int tid, const std::string& path) {
+  UniqueFd root = OpenRoot(tid);
+  UniqueFd file = OpenRegularFile(root.get(), path);
+  const ModulePtr module = Adopt(std::move(file), path, std::move(root));
+  return module->file() == nullptr ? nullptr : module;
+}
+
+ModulePtr ModuleCache::Cached(const FileId& id) {
+  const auto found = modules_.find(id);
+  ModulePtr module = found == modules_.end() ? nullptr : found->second.lock();
+  return module != nullptr && module->file() != nullptr && !module->file()->Changed() ? module
+                                                                                      : nullptr;
+}
+
+ModulePtr ModuleCache::Adopt(UniqueFd file, const std::string& path, UniqueFd root) {
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0) return std::make_shared<Module>(path, nullptr, UniqueFd());
+  const FileId id{status.st_dev, status.st_ino};
+  if (ModulePtr module = Cached(id)) return module;
+  ModulePtr module =
+      std::make_shared<Module>(path, ElfFile::Open(std::move(file)), std::move(root));
+  Remember(id, module);
+  return module;
+}
+
+void ModuleCache::Remember(const FileId& id, const ModulePtr& module) {
+  if (module->file() == nullptr) return;
+  if (modules_.size() % 256 == 255) {
+    absl::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
+  }
+  modules_[id] = module;
+  if (std::ranges::count(recent_, module) == 0) recent_.push_back(module);
+  if (recent_.size() > kRecentModules) recent_.pop_front();
+}
+
+}  // namespace stepscope

@@ -1,0 +1,117 @@
+#include "collector/sample_builder.h"
+
+#include <algorithm>
+
+namespace stepscope {
+namespace {
+
+int32_t SyscallOf(const stack_record& record) {
+  const auto number = static_cast<int64_t>(record.registers[REGISTER_SYSCALL]);
+  return (record.flags & STACK_HAS_REGISTERS) != 0 && number >= 0 ? static_cast<int32_t>(number)
+                                                                  : -1;
+}
+
+int64_t WaitStartOf(const stack_record& record) {
+  const uint64_t length =
+      record.header.kind == RECORD_WAIT_BEGIN ? 0 : record.wait_blocked_ns + record.wait_queued_ns;
+  return static_cast<int64_t>(record.header.time_ns - length);
+}
+
+}  // namespace
+
+void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
+                        std::span<const uint8_t> user_stack) {
+  const uint32_t kind = record.header.kind;
+  const Moment end = MomentOf(record.header);
+  // A snapshot can be overtaken by the end of its wait.
+  if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
+  const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
+  Unwind(*thread.process, record, copy);
+
+  Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
+                  : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}
+                                              : WaitSample(thread, record);
+  boundaries_->OnStack(*thread.process, thread.id.tid, {sample.at, sample.end(), &native_, &copy});
+  thread.last = sample.end();
+  if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
+    thread.wait_stack = raw_;
+    thread.wait_stack_since_ns = WaitStartOf(record);
+    thread.wait_syscall = SyscallOf(record);
+    if (kind == RECORD_WAIT_BEGIN) return;
+  }
+  const RawStack* stack = &raw_;
+  if (kind == RECORD_WAIT && raw_.locations.empty() && thread.wait_stack_since_ns != 0) {
+    // A short wait is one of many, and an earlier one can stand in for it. A long one is unique.
+    const bool own = thread.wait_stack_since_ns == WaitStartOf(record);
+    sample.stack_borrowed = !own && !sample.exact();
+    if (own || sample.stack_borrowed) {
+      stack = &thread.wait_stack;
+      sample.syscall = thread.wait_syscall;
+    }
+  }
+  output_->Add(std::move(sample), *stack);
+}
+
+Sample SampleBuilder::CpuSample(TargetThread& thread, const stack_record& record) const {
+  Sample sample{.thread = thread.id, .at = MomentOf(record.header)};
+  // It may have interrupted a probe that had read the clock but not yet written its record.
+  if (sample.at.time_ns < thread.last.time_ns) sample.at = thread.last;
+  const int64_t used_ns =
+      sample.at.cpu_ns - std::exchange(thread.cpu_at_last_sample_ns, sample.at.cpu_ns);
+  sample.weight.cpu_ns = even_intervals_ ? interval_ns_ : std::max<int64_t>(used_ns, 1);
+  return sample;
+}
+
+Sample SampleBuilder::WaitSample(const TargetThread& thread, const stack_record& record) const {
+  const Moment end = MomentOf(record.header);
+  // Part of the wait may have been reported already, or lie before the attach.
+  const int64_t length = end.time_ns - std::max(WaitStartOf(record), thread.last.time_ns);
+  const int64_t queued = std::min(static_cast<int64_t>(record.wait_queued_ns), length);
+  Sample sample{.thread = thread.id,
+                .at = {end.time_ns - length, end.cpu_ns, end.blocked_ns - (length - queued)},
+                .state = static_cast<ThreadState>(record.state),
+                .wait = {.run_queue_ns = queued, .blocked_ns = length - queued},
+                .ongoing = record.header.kind == RECORD_SNAPSHOT,
+                .syscall = SyscallOf(record)};
+  if (!sample.ongoing) sample.waker = {record.waker_pid, record.waker_tid};
+  sample.weight = sample.wait;
+  if (!sample.ongoing && (record.flags & STACK_EXACT) == 0 &&
+      sample.at.time_ns == WaitStartOf(record)) {
+    sample.weight.run_queue_ns = Share(interval_ns_, queued, length);
+    sample.weight.blocked_ns = interval_ns_ - sample.weight.run_queue_ns;
+  }
+  return sample;
+}
+
+void SampleBuilder::Unwind(const TargetProcess& process, const stack_record& record,
+                           const StackCopy& copy) {
+  raw_.Clear();
+  native_.frames.clear();
+  const size_t kernel_frames = std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES);
+  for (size_t i = 0; i < kernel_frames; ++i) {
+    raw_.locations.push_back(
+        {Location::kKernel, record.kernel_stack[i] - static_cast<uint64_t>(i > 0)});
+  }
+  if ((record.flags & STACK_HAS_REGISTERS) == 0) return;
+
+  Registers registers = FromKernelRegisters(record.registers);
+  const bool in_syscall = SyscallOf(record) >= 0;
+  unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
+  // Early in a probe's trap the thread is past an instruction that has not run.
+  if (native_.end != StackEnd::kRoot && kernel_frames > 0 &&
+      boundaries_->HasTrapAt(process, registers[kProgramCounter] - kBreakpointSize)) {
+    registers[kProgramCounter] -= kBreakpointSize;
+    unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
+  }
+  for (const NativeFrame& frame : native_.frames) {
+    if (frame.region == nullptr) {
+      raw_.locations.push_back({Location::kUnknownCode, 0});
+    } else {
+      raw_.Add(frame.region->module, frame.address - frame.region->bias);
+    }
+  }
+  raw_.end = native_.end;
+  raw_.used_frame_pointers = native_.used_frame_pointers;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,44 @@
+#ifndef STEPSCOPE_COLLECTOR_SAMPLE_BUILDER_H_
+#define STEPSCOPE_COLLECTOR_SAMPLE_BUILDER_H_
+
+#include <cstdint>
+#include <span>
+
+#include "collector/bpf/records.h"
+#include "collector/perf/sampling_event.h"
+#include "collector/steps/boundary_source.h"
+#include "collector/symbols/raw_events.h"
+#include "collector/target_tree.h"
+#include "collector/unwind/unwinder.h"
+
+namespace stepscope {
+
+// Turns the kernel's stack records into weighted samples with unwound stacks.
+class SampleBuilder {
+ public:
+  SampleBuilder(const SamplingEvent& event, BoundarySource* boundaries, RawEvents* output)
+      : interval_ns_(event.interval_ns()),
+        even_intervals_(event.is_clock()),
+        boundaries_(boundaries),
+        output_(output) {}
+
+  void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack);
+
+ private:
+  // Fills `native_` and `raw_`.
+  void Unwind(const TargetProcess& process, const stack_record& record, const StackCopy& copy);
+  Sample CpuSample(TargetThread& thread, const stack_record& record) const;
+  Sample WaitSample(const TargetThread& thread, const stack_record& record) const;
+
+  const int64_t interval_ns_;
+  const bool even_intervals_;
+  BoundarySource* boundaries_;
+  RawEvents* output_;
+  Unwinder unwinder_;
+  NativeStack native_;
+  RawStack raw_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_SAMPLE_BUILDER_H_

@@ -1,0 +1,62 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "spec",
+    srcs = ["step_spec.cc"],
+    hdrs = ["step_spec.h"],
+    visibility = ["//collector:__subpackages__"],
+    deps = ["//collector/elf"],
+)
+
+cc_library(
+    name = "call_tracker",
+    srcs = ["call_tracker.cc"],
+    hdrs = [
+        "call_tracker.h",
+        "step_function.h",
+    ],
+    deps = [
+        "//collector/unwind",
+        "//model",
+    ],
+)
+
+cc_library(
+    name = "steps",
+    srcs = [
+        "link_closer.cc",
+        "native_steps.cc",
+        "probe_plan.cc",
+        "probe_set.cc",
+        "step_finder.cc",
+    ],
+    hdrs = [
+        "boundary_source.h",
+        "link_closer.h",
+        "native_steps.h",
+        "probe_plan.h",
+        "probe_set.h",
+        "step_finder.h",
+    ],
+    visibility = ["//collector:__pkg__"],
+    deps = [
+        ":call_tracker",
+        ":spec",
+        "//collector/arch:instructions",
+        "//collector/bpf",
+        "//collector/process",
+        "//collector/symbols",
+    ],
+)
+
+unit_test(
+    name = "steps_test",
+    srcs = [
+        "call_tracker_test.cc",
+        "step_spec_test.cc",
+    ],
+    deps = [
+        ":call_tracker",
+        ":spec",
+    ],
+)

@@ -1,0 +1,28 @@
+#ifndef STEPSCOPE_COLLECTOR_STEPS_LINK_CLOSER_H_
+#define STEPSCOPE_COLLECTOR_STEPS_LINK_CLOSER_H_
+
+#include <thread>
+#include <vector>
+
+#include "base/bounded_queue.h"
+#include "base/file.h"
+
+namespace stepscope {
+
+// Closes probes' descriptors on other threads. Removing a uprobe waits tens of milliseconds for the
+// kernel, and the rings must be drained meanwhile. The destructor waits until all are closed.
+class LinkCloser {
+ public:
+  LinkCloser() = default;
+  ~LinkCloser();
+
+  void Close(std::vector<UniqueFd> links);
+
+ private:
+  BoundedQueue<UniqueFd> queue_{512};
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_STEPS_LINK_CLOSER_H_

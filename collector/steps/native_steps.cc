@@ -1,0 +1,235 @@
+#include "collector/steps/native_steps.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "base/clock.h"
+#include "collector/arch/instructions.h"
+#include "collector/steps/probe_set.h"
+#include "collector/steps/step_finder.h"
+
+namespace stepscope {
+namespace {
+
+// Beyond this many probe groups in a process, tail calls from further callers get sampled ends.
+constexpr size_t kMaxGroups = 128;
+
+class NativeSteps final : public BoundarySource {
+ public:
+  NativeSteps(std::vector<StepSpec> specs, Subscription* subscription, RawEvents* output)
+      : finder_(std::move(specs)), subscription_(subscription), output_(output) {}
+
+  void OnThreadStart(const ThreadId& thread, const Moment& at, int32_t forked_from) override {
+    const auto parent = trackers_.find(forked_from);
+    CallTracker tracker = parent == trackers_.end() ? CallTracker(at) : parent->second.Forked(at);
+    trackers_.insert_or_assign(thread.tid, std::move(tracker));
+  }
+
+  void OnThreadEnd(const TargetProcess& process, int32_t tid) override {
+    trackers_.erase(tid);
+    const auto found = processes_.find(process.pid);
+    if (found == processes_.end()) return;
+    if (process.thread_slots.empty()) {
+      processes_.erase(found);
+    } else if (Probed& probed = found->second; probed.probes.bound_tid() == tid) {
+      const int64_t from_ns = MonotonicNow();
+      if (probed.probes.Rebind(process).ok())
+        NoteBlind(process, probed, from_ns, /*at_attach=*/false);
+    }
+  }
+
+  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
+      tracker->second.OnExec(at, ContextFor(process, tid));
+    }
+    for (const StepSpec& spec : finder_.specs()) {
+      if (!spec.is_loop) continue;
+      output_->Add(StepMark{.thread = {process.pid, tid},
+                            .at = at,
+                            .kind = StepMark::Kind::kEnd,
+                            .series = spec.series,
+                            .status = StepStatus::kUnfinished});
+    }
+  }
+
+  void OnCodeChange(const TargetProcess& process, CodeChange change, int64_t time_ns,
+                    std::span<const ModulePtr> expected) override {
+    if (process.borrows_memory) return;
+    std::vector<ModulePtr> modules(expected.begin(), expected.end());
+    for (const CodeRegion& region : process.space.regions()) {
+      if (region.module != nullptr) modules.push_back(region.module);
+    }
+    // A process without step functions does not need its exceptions watched either.
+    const auto has_steps = [&](const ModulePtr& module) {
+      return !finder_.PlanFor(module)->functions.empty();
+    };
+    const auto handlers = std::ranges::stable_partition(modules, has_steps);
+    if (handlers.size() == modules.size()) return;
+
+    Probed& probed = ProbedFor(process);
+    bool armed_steps = false;
+    for (const ModulePtr& module : modules) {
+      const std::shared_ptr<const ProbePlan> plan = finder_.PlanFor(module);
+      if (plan->sites.empty() || !probed.planned_modules.insert(module->id()).second) continue;
+      const absl::Status status = probed.probes.Add(process, module, plan);
+      if (absl::IsAborted(status)) {
+        finder_.NoteRefusal(*plan, status.message());
+        continue;
+      }
+      finder_.NoteArmed(*plan);
+      probed.functions.insert(probed.functions.end(), plan->functions.begin(),
+                              plan->functions.end());
+      armed_steps |= !plan->functions.empty();
+    }
+    if (armed_steps && change != CodeChange::kAboutToLaunch) {
+      NoteBlind(process, probed, time_ns, change == CodeChange::kFoundAtAttach);
+    }
+  }
+
+  void OnProbe(const TargetProcess& process, const probe_record& record) override {
+    const auto probed = processes_.find(process.pid);
+    const auto tracker = trackers_.find(record.header.tid);
+    if (probed == processes_.end() || tracker == trackers_.end()) return;
+    const Moment at = MomentOf(record.header);
+    const ProbePlan::Site* site = probed->second.probes.SiteOf(record.tag, at.time_ns);
+    if (site == nullptr) return;
+    tracker->second.OnHit({.at = at,
+                           .pc = record.pc,
+                           .sp = record.sp,
+                           .stack_word = record.stack_word,
+                           .enters = site->enters,
+                           .returns_from = site->returns_from,
+                           .catches = site->catches},
+                          ContextFor(process, record.header.tid));
+    if (std::ranges::any_of(site->enters, &StepFunction::may_jump_out)) {
+      ProbeCaller(process, probed->second, record.stack_word);
+    }
+  }
+
+  void OnStack(const TargetProcess& process, int32_t tid,
+               const CallTracker::Sighting& sighting) override {
+    const auto probed = processes_.find(process.pid);
+    const auto tracker = trackers_.find(tid);
+    if (tracker == trackers_.end()) return;
+    tracker->second.OnSighting(
+        sighting,
+        probed == processes_.end() ? std::span<const StepFunctionPtr>() : probed->second.functions,
+        ContextFor(process, tid));
+    for (const uint64_t return_address : tracker->second.TakeAdoptedCallers()) {
+      ProbeCaller(process, ProbedFor(process), return_address);
+    }
+  }
+
+  void OnLoss(const Gap& gap) override {
+    if (gap.lost_other == 0) return;
+    for (auto& [pid, probed] : processes_) probed.blind = {gap.start_ns, gap.end_ns};
+  }
+
+  bool HasTrapAt(const TargetProcess& process, uint64_t address) const override {
+    return ProbedSince(process, address) != INT64_MAX;
+  }
+  std::string ExplainMissing() const override { return finder_.ExplainMissing(); }
+  bool AnyMissing() const override { return !finder_.AllArmed(); }
+
+  void Finish() override {
+    for (std::string& text : finder_.PartialRefusals()) output_->Add(Notice{std::move(text)});
+    processes_.clear();
+    closer_.reset();
+  }
+
+ private:
+  struct Probed {
+    Probed(Subscription* subscription, LinkCloser* closer) : probes(subscription, closer) {}
+
+    ProbeSet probes;
+    absl::flat_hash_set<uint64_t> planned_modules;
+    absl::flat_hash_set<std::pair<uint64_t, uint64_t>> tried_callers;  // By module and address.
+    std::vector<StepFunctionPtr> functions;
+    BlindSpan blind;
+  };
+
+  Probed& ProbedFor(const TargetProcess& process) {
+    return processes_.try_emplace(process.pid, subscription_, closer_.get()).first->second;
+  }
+
+  void NoteBlind(const TargetProcess& process, Probed& probed, int64_t from_ns, bool at_attach) {
+    const int64_t now = MonotonicNow();
+    if (from_ns > probed.blind.until_ns)
+      probed.blind = {.from_ns = from_ns, .at_attach = at_attach};
+    probed.blind.until_ns = now;
+    if (at_attach) return;
+    output_->Add(Gap{.cause = Gap::Cause::kProbesNotArmed,
+                     .start_ns = from_ns,
+                     .end_ns = now,
+                     .pid = process.pid});
+  }
+
+  int64_t ProbedSince(const TargetProcess& process, uint64_t address) const {
+    const auto probed = processes_.find(process.pid);
+    const CodeRegion* region = process.space.Find(address);
+    if (probed == processes_.end() || region == nullptr || region->module == nullptr)
+      return INT64_MAX;
+    return probed->second.probes.ProbedSince(region->module->id(), address - region->bias);
+  }
+
+  // Sets a probe where a call will come back to.
+  void ProbeCaller(const TargetProcess& process, Probed& probed, uint64_t return_address) {
+    const CodeRegion* region = process.space.Find(return_address);
+    if (region == nullptr || region->module == nullptr || region->module->file() == nullptr) return;
+    const uint64_t address = return_address - region->bias;
+    if (probed.probes.size() >= kMaxGroups ||
+        !probed.tried_callers.emplace(region->module->id(), address).second ||
+        HasTrapAt(process, return_address) ||
+        !EndsWithCall(region->module->file()->ReadAddress(address - kLongestCall, kLongestCall))) {
+      return;
+    }
+    ProbePlan plan;
+    plan.sites.try_emplace(address);
+    // Without this probe the step's end is sampled, and is marked so.
+    probed.probes.Add(process, region->module, std::make_shared<ProbePlan>(std::move(plan)))
+        .IgnoreError();
+  }
+
+  // Valid until the next call.
+  const CallTracker::Context& ContextFor(const TargetProcess& process, int32_t tid) {
+    process_ = &process;
+    tid_ = tid;
+    const auto probed = processes_.find(process.pid);
+    context_.blind = probed == processes_.end() ? BlindSpan() : probed->second.blind;
+    return context_;
+  }
+
+  void Emit(StepMark mark, const StepFunction* function) {
+    mark.thread = {process_->pid, tid_};
+    if (function == nullptr) return output_->Add(std::move(mark));
+    scope_.Clear();
+    scope_.end = StackEnd::kRoot;
+    scope_.Add(ProbedFor(*process_).probes.ModuleOf(function->module_id), function->entry);
+    output_->Add(std::move(mark), scope_);
+  }
+
+  StepFinder finder_;
+  Subscription* subscription_;
+  RawEvents* output_;
+  std::unique_ptr<LinkCloser> closer_ = std::make_unique<LinkCloser>();
+  absl::node_hash_map<int32_t, Probed> processes_;
+  absl::flat_hash_map<int32_t, CallTracker> trackers_;
+
+  const TargetProcess* process_ = nullptr;
+  int32_t tid_ = 0;
+  RawStack scope_;
+  CallTracker::Context context_{
+      .probed_since = [this](uint64_t address) { return ProbedSince(*process_, address); },
+      .emit = [this](StepMark mark,
+                     const StepFunction* function) { Emit(std::move(mark), function); }};
+};
+
+}  // namespace
+
+std::unique_ptr<BoundarySource> MakeNativeSteps(std::vector<StepSpec> specs,
+                                                Subscription* subscription, RawEvents* output) {
+  return std::make_unique<NativeSteps>(std::move(specs), subscription, output);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,220 @@
+#include "collector/steps/probe_plan.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "collector/arch/instructions.h"
+#include "collector/elf/demangle.h"
+
+namespace stepscope {
+namespace {
+
+using Symbol = SymbolTable::Symbol;
+
+constexpr size_t kMaxFunctionsPerSeries = 256;
+constexpr size_t kMaxColdParts = 8;
+// Callers beyond these get their probe when they are first seen to call.
+constexpr size_t kMaxKnownCallers = 32;
+constexpr uint64_t kScanBytes = 1 << 20;
+
+// The first thing that a handler calls, in C++ and in Rust.
+bool BeginsCatch(absl::string_view name) {
+  return name == "__cxa_begin_catch" || absl::EndsWith(name, "__rust_panic_cleanup");
+}
+
+bool IsColdPart(absl::string_view name) { return absl::StrContains(CloneSuffix(name), ".cold"); }
+
+std::optional<std::vector<Instruction>> Decode(const Module& module, const Symbol& symbol) {
+  const std::vector<uint8_t> code = module.file()->ReadAddress(symbol.address, symbol.size);
+  return code.empty() ? std::nullopt : DecodeAll(code, symbol.address);
+}
+
+// Finds a function's cold parts and its ways out.
+void Survey(const Module& module, const Symbol& symbol, StepFunction* function) {
+  std::vector<const Symbol*> parts = {&symbol};
+  function->ranges = {{symbol.address, symbol.address + symbol.size}};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::optional<std::vector<Instruction>> code = Decode(module, *parts[i]);
+    function->may_jump_out |= !code;
+    for (const Instruction& instruction : code.value_or(std::vector<Instruction>())) {
+      if (instruction.kind == Instruction::Kind::kReturn)
+        function->returns.push_back(instruction.address);
+      if (instruction.kind != Instruction::Kind::kJump) continue;
+      function->jumps_to_entry |= instruction.target == symbol.address;
+      if (instruction.target && function->Contains(*instruction.target)) continue;
+      // An indirect jump is a switch or a tail call; the callers' probes serve for both.
+      const Symbol* target =
+          instruction.target ? module.symbols().Covering(*instruction.target) : nullptr;
+      if (target != nullptr && parts.size() <= kMaxColdParts &&
+          IsColdPart(module.symbols().NameOf(*target))) {
+        parts.push_back(target);
+        function->ranges.emplace_back(target->address, target->address + target->size);
+      } else {
+        function->may_jump_out = true;
+      }
+    }
+  }
+}
+
+// The return addresses of the direct calls of `entry` in this module.
+std::vector<uint64_t> FindCallers(const Module& module, uint64_t entry) {
+  std::vector<uint64_t> candidates;
+  for (const Elf64_Phdr& segment : module.file()->segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    const uint64_t size = std::min(segment.p_filesz, module.file()->size());
+    for (uint64_t at = 0; at < size && candidates.size() <= kMaxKnownCallers; at += kScanBytes) {
+      const uint64_t address = segment.p_vaddr + at;
+      const std::vector<uint64_t> found = FindPossibleCalls(
+          module.file()->ReadAddress(address, std::min(kScanBytes + kLongestCall, size - at)),
+          address, entry);
+      candidates.insert(candidates.end(), found.begin(), found.end());
+    }
+  }
+  candidates.resize(std::min(candidates.size(), kMaxKnownCallers));
+  std::vector<uint64_t> callers;
+  for (const uint64_t candidate : candidates) {
+    const Symbol* caller = module.symbols().Covering(candidate);
+    const auto code = caller == nullptr ? std::nullopt : Decode(module, *caller);
+    if (!code) continue;
+    const auto call = std::ranges::find(*code, candidate, &Instruction::address);
+    if (call != code->end() && call + 1 != code->end()) callers.push_back(call[1].address);
+  }
+  return callers;
+}
+
+// One address of a line in each function that has it: the first inside a loop, or else the first.
+// A loop's own line has code before the loop as well, which runs only once.
+std::vector<uint64_t> ChooseLineAddresses(const Module& module,
+                                          const std::vector<uint64_t>& addresses) {
+  std::map<const Symbol*, std::vector<uint64_t>> by_function;
+  for (const uint64_t address : addresses) {
+    const Symbol* symbol = module.symbols().Covering(address);
+    if (symbol != nullptr && !IsColdPart(module.symbols().NameOf(*symbol))) {
+      by_function[symbol].push_back(address);
+    }
+  }
+  std::vector<uint64_t> chosen;
+  for (auto& [symbol, candidates] : by_function) {
+    const std::vector<Instruction> code =
+        Decode(module, *symbol).value_or(std::vector<Instruction>());
+    std::erase_if(candidates, [&](uint64_t address) {
+      return !std::ranges::binary_search(code, address, {}, &Instruction::address);
+    });
+    const auto looped = std::ranges::find_if(candidates, [&](uint64_t address) {
+      return std::ranges::any_of(code, [&](const Instruction& jump) {
+        return jump.kind == Instruction::Kind::kJump && jump.address >= address &&
+               jump.target >= code[0].address && jump.target <= address;
+      });
+    });
+    if (!candidates.empty()) chosen.push_back(looped != candidates.end() ? *looped : candidates[0]);
+  }
+  return chosen;
+}
+
+class Planner {
+ public:
+  explicit Planner(const Module& module) : module_(module) {}
+
+  void AddLine(const StepSpec& spec) {
+    DebugInfo* info = module_.debug_info();
+    if (info == nullptr) return;
+    for (const uint64_t address :
+         ChooseLineAddresses(module_, info->AddressesOfLine(spec.file, spec.line))) {
+      if (!Admit(spec, address)) continue;
+      Add({.series = spec.series, .module_id = module_.id(), .entry = address, .is_loop = true});
+    }
+  }
+
+  void AddFunction(const StepSpec& spec, const Symbol& symbol, absl::string_view name) {
+    const bool is_part = absl::StrContains(CloneSuffix(name), ".part.");
+    // A loop's function is entered once a pass; its split-off part would count a second time.
+    if (IsColdPart(name) || (is_part && spec.is_loop) || !InFile(spec, symbol)) return;
+    if (symbol.indirect) {
+      plan_.refusals[spec.series] =
+          "it is an indirect function, whose code is chosen at load time; name the function that "
+          "calls it";
+      return;
+    }
+    if (!Admit(spec, symbol.address)) return;
+    StepFunction function{.series = spec.series,
+                          .module_id = module_.id(),
+                          .entry = symbol.address,
+                          .is_loop = spec.is_loop,
+                          .is_part = is_part};
+    Survey(module_, symbol, &function);
+    // A loop needs a function's end only to tell its calls from its jumps.
+    if (function.is_loop && !function.jumps_to_entry) {
+      function.returns.clear();
+      function.may_jump_out = false;
+    }
+    Add(std::move(function));
+  }
+
+  void AddCatch(uint64_t address) { plan_.sites[address].catches = true; }
+  ProbePlan Take() && { return std::move(plan_); }
+
+ private:
+  bool InFile(const StepSpec& spec, const Symbol& symbol) const {
+    if (spec.file.empty() || PathEndsWith(module_.path(), spec.file)) return true;
+    DebugInfo* info = module_.debug_info();
+    const auto frames =
+        info == nullptr ? std::vector<DebugInfo::SourceFrame>() : info->FramesAt(symbol.address);
+    return !frames.empty() && PathEndsWith(frames[0].file, spec.file);
+  }
+
+  bool Admit(const StepSpec& spec, uint64_t address) {
+    if (module_.file()->FindSection(".go.buildinfo") != nullptr) {
+      plan_.refusals[spec.series] =
+          "Go moves its stacks between threads, so its calls cannot be followed; use --window";
+      return false;
+    }
+    size_t count = 0;
+    for (const StepFunctionPtr& known : plan_.functions) {
+      if (known->series != spec.series) continue;
+      if (known->entry == address) return false;  // An alias.
+      ++count;
+    }
+    if (count < kMaxFunctionsPerSeries) return module_.file()->OffsetOf(address).has_value();
+    plan_.refusals[spec.series] =
+        absl::StrCat("only the first ", kMaxFunctionsPerSeries,
+                     " of its matches are probed; add its scope or parameters");
+    return false;
+  }
+
+  void Add(StepFunction made) {
+    const auto function = std::make_shared<const StepFunction>(std::move(made));
+    plan_.functions.push_back(function);
+    plan_.sites[function->entry].enters.push_back(function);
+    for (const uint64_t address : function->returns)
+      plan_.sites[address].returns_from.push_back(function);
+    if (!function->may_jump_out) return;
+    for (const uint64_t address : FindCallers(module_, function->entry))
+      plan_.sites.try_emplace(address);
+  }
+
+  const Module& module_;
+  ProbePlan plan_;
+};
+
+}  // namespace
+
+ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs) {
+  if (specs.empty() || module.file() == nullptr || !module.path().starts_with('/')) return {};
+  Planner planner(module);
+  const bool wants_catches = !std::ranges::all_of(specs, &StepSpec::is_loop);
+  module.symbols().ForEach([&](const Symbol& symbol, absl::string_view name) {
+    if (wants_catches && BeginsCatch(name.substr(0, name.find('@'))))
+      planner.AddCatch(symbol.address);
+    for (const StepSpec& spec : specs) {
+      if (spec.Matches(name)) planner.AddFunction(spec, symbol, name);
+    }
+  });
+  for (const StepSpec& spec : specs) {
+    if (spec.line != 0) planner.AddLine(spec);
+  }
+  return std::move(planner).Take();
+}
+
+}  // namespace stepscope

@@ -1,0 +1,35 @@
+#ifndef STEPSCOPE_COLLECTOR_STEPS_PROBE_PLAN_H_
+#define STEPSCOPE_COLLECTOR_STEPS_PROBE_PLAN_H_
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collector/elf/module.h"
+#include "collector/steps/step_function.h"
+#include "collector/steps/step_spec.h"
+
+namespace stepscope {
+
+// Where a module needs probes, and what a hit at each means.
+struct ProbePlan {
+  // With no part to play, a site is a return address of a function that may end in a tail call.
+  struct Site {
+    std::vector<StepFunctionPtr> enters;
+    std::vector<StepFunctionPtr> returns_from;
+    bool catches = false;
+  };
+
+  std::map<uint64_t, Site> sites;  // By address.
+  std::vector<StepFunctionPtr> functions;
+  std::map<uint32_t, std::string> refusals;  // By series: why a match cannot be probed.
+};
+
+// Every site is the start of an instruction: a symbol's, or one that decoding from it has reached.
+ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_STEPS_PROBE_PLAN_H_

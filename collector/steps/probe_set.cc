@@ -1,0 +1,105 @@
+#include "collector/steps/probe_set.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/clock.h"
+#include "base/status.h"
+
+namespace stepscope {
+namespace {
+
+// A tag is a group's id above the number of a site in it.
+constexpr int kSiteBits = 24;
+
+// Unique in this process, so that a hit of a probe that is still being closed matches nothing.
+uint32_t NextGroupId() {
+  static std::atomic<uint32_t> next = 1;  // Orders nothing else.
+  return next++;
+}
+
+}  // namespace
+
+ProbeSet::~ProbeSet() {
+  for (Group& group : groups_) closer_->Close(std::move(group.links));
+}
+
+absl::Status ProbeSet::Add(const TargetProcess& process, ModulePtr module,
+                           std::shared_ptr<const ProbePlan> plan) {
+  Group& group = groups_.emplace_back(Group{std::move(module), std::move(plan)});
+  if (bound_tid_ == 0) bound_tid_ = process.LiveThread();
+  return Arm(process, group);
+}
+
+absl::Status ProbeSet::Rebind(const TargetProcess& process) {
+  bound_tid_ = process.LiveThread();
+  absl::Status status;
+  for (Group& group : groups_) status.Update(Arm(process, group));
+  return status;
+}
+
+absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
+  // The collector may lag so far that the number now belongs to a stranger.
+  const auto is_alive = [&] {
+    const auto thread = process.thread_slots.find(bound_tid_);
+    const auto view =
+        thread == process.thread_slots.end() ? std::nullopt : subscription_->View(thread->second);
+    return view && view->id.tid == bound_tid_;
+  };
+  if (!is_alive()) return absl::NotFoundError("the thread has ended");
+
+  const uint32_t id = NextGroupId();
+  std::vector<Subscription::ProbeSite> sites;
+  group.sites.clear();
+  // Entries come last, so that no call is seen to begin whose end could be missed.
+  for (const bool entries : {false, true}) {
+    for (const auto& [address, site] : group.plan->sites) {
+      const std::optional<uint64_t> offset = group.module->file()->OffsetOf(address);
+      if (site.enters.empty() == entries || !offset) continue;
+      sites.push_back(
+          {.file_offset = *offset,
+           .tag = uint64_t{id} << kSiteBits | group.sites.size(),
+           .wake_on_new_caller = std::ranges::any_of(site.enters, &StepFunction::may_jump_out)});
+      group.sites.push_back(&site);
+    }
+  }
+  absl::StatusOr<std::vector<UniqueFd>> links =
+      subscription_->Arm(group.module->file()->fd(), process.pid, bound_tid_, sites);
+  if (!links.ok())
+    return is_alive() ? absl::AbortedError(links.status().message()) : absl::NotFoundError("");
+  closer_->Close(std::exchange(group.links, *std::move(links)));
+  group.replaced_id = std::exchange(group.id, id);
+  group.armed_ns = MonotonicNow();
+  return absl::OkStatus();
+}
+
+const ProbePlan::Site* ProbeSet::SiteOf(uint64_t tag, int64_t time_ns) const {
+  const uint64_t id = tag >> kSiteBits;
+  const size_t index = tag & ((1 << kSiteBits) - 1);
+  for (const Group& group : groups_) {
+    // Some kernels go on firing the old probes, so each time belongs to one generation.
+    const bool current = group.replaced_id == 0 || time_ns >= group.armed_ns;
+    if (id == (current ? group.id : group.replaced_id) && index < group.sites.size()) {
+      return group.sites[index];
+    }
+  }
+  return nullptr;
+}
+
+int64_t ProbeSet::ProbedSince(uint64_t module_id, uint64_t address) const {
+  for (const Group& group : groups_) {
+    if (group.module->id() == module_id && group.plan->sites.contains(address)) {
+      return group.armed_ns;
+    }
+  }
+  return INT64_MAX;
+}
+
+const ModulePtr& ProbeSet::ModuleOf(uint64_t module_id) const {
+  static const auto* const none = new ModulePtr();
+  const auto found =
+      std::ranges::find(groups_, module_id, [](const Group& group) { return group.module->id(); });
+  return found == groups_.end() ? *none : found->module;
+}
+
+}  // namespace stepscope

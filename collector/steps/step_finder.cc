@@ -1,0 +1,105 @@
+#include "collector/steps/step_finder.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "collector/elf/demangle.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxSearched = 128;
+
+bool IsSystemLibrary(const Module& module) {
+  return module.path().starts_with("/usr/lib") || module.path().starts_with("/lib") ||
+         !module.path().starts_with('/');
+}
+
+}  // namespace
+
+std::shared_ptr<const ProbePlan> StepFinder::PlanFor(const ModulePtr& module) {
+  if (const auto found = plans_.find(module->id()); found != plans_.end())
+    return found->second.plan;
+  if (plans_.size() % 256 == 255) {
+    absl::erase_if(plans_, [](const auto& entry) { return entry.second.module.expired(); });
+  }
+  auto plan = std::make_shared<const ProbePlan>(PlanProbes(*module, specs_));
+  refusals_.insert(plan->refusals.begin(), plan->refusals.end());
+  if (!AllArmed() && module->file() != nullptr && searched_.size() < kMaxSearched) {
+    searched_.push_back(module);
+  }
+  plans_[module->id()] = {module, plan};
+  return plan;
+}
+
+void StepFinder::NoteRefusal(const ProbePlan& plan, absl::string_view reason) {
+  for (const StepFunctionPtr& function : plan.functions) {
+    refusals_[function->series] = absl::StrCat(reason, "; name another function, or use --window");
+  }
+}
+
+void StepFinder::NoteArmed(const ProbePlan& plan) {
+  for (const StepFunctionPtr& function : plan.functions) armed_series_ |= 1U << function->series;
+  if (AllArmed()) searched_.clear();
+}
+
+bool StepFinder::AllArmed() const {
+  return std::ranges::all_of(specs_, [this](const StepSpec& spec) { return IsArmed(spec); });
+}
+
+std::string StepFinder::ExplainMissing() const {
+  std::vector<std::string> lines;
+  for (const StepSpec& spec : specs_) {
+    if (!IsArmed(spec)) lines.push_back(absl::StrCat(spec.AsFlag(), ": ", Explain(spec)));
+  }
+  return absl::StrJoin(lines, " Also ");
+}
+
+std::vector<std::string> StepFinder::PartialRefusals() const {
+  std::vector<std::string> lines;
+  for (const StepSpec& spec : specs_) {
+    if (IsArmed(spec) && refusals_.contains(spec.series)) {
+      lines.push_back(
+          absl::StrCat(spec.AsFlag(), " may lack steps: ", refusals_.at(spec.series), "."));
+    }
+  }
+  return lines;
+}
+
+std::string StepFinder::Explain(const StepSpec& spec) const {
+  if (refusals_.contains(spec.series)) return refusals_.at(spec.series);
+  if (spec.file.ends_with(".py"))
+    return "Python code cannot be a step yet; name a native function, or use --window";
+  if (spec.line != 0) {
+    return "no loaded code has a statement on that line; check the file and line, and that the "
+           "program was built with -g";
+  }
+  NearNames near(spec.identifier);
+  std::string stripped;
+  for (const ModulePtr& module : searched_) {
+    if (!IsSystemLibrary(*module)) {
+      DebugInfo* info = module->debug_info();
+      const std::string host = info == nullptr ? "" : info->FindInlinedCall(spec.identifier);
+      if (!host.empty()) {
+        return absl::StrCat("the compiler inlined it into ", PlainName(Demangle(host)),
+                            ", so it is never called; use that function, or --loop FILE:LINE");
+      }
+      if (stripped.empty() && module->symbols().stripped()) stripped = module->path();
+    }
+    module->symbols().ForEach([&](const SymbolTable::Symbol&, absl::string_view symbol) {
+      const std::string name = PlainName(Demangle(symbol));
+      near.Offer(absl::string_view(name).substr(name.rfind(':') + 1), name);
+    });
+  }
+  return absl::StrCat(
+      "no loaded code has a function of that name", spec.file.empty() ? "" : " from that file",
+      "; ",
+      near.Suggestion(stripped.empty()
+                          ? "run without --step to see the functions that it spends time in"
+                          : absl::StrCat(stripped, " is stripped, so install its debug symbols")));
+}
+
+}  // namespace stepscope

@@ -1,0 +1,50 @@
+#ifndef STEPSCOPE_COLLECTOR_STEPS_STEP_FINDER_H_
+#define STEPSCOPE_COLLECTOR_STEPS_STEP_FINDER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "collector/steps/probe_plan.h"
+
+namespace stepscope {
+
+// Looks for the step functions in each module, once, and explains those that it has not found.
+class StepFinder {
+ public:
+  explicit StepFinder(std::vector<StepSpec> specs) : specs_(std::move(specs)) {}
+
+  const std::vector<StepSpec>& specs() const { return specs_; }
+  std::shared_ptr<const ProbePlan> PlanFor(const ModulePtr& module);
+  // Notes that the kernel would not probe a plan's functions.
+  void NoteRefusal(const ProbePlan& plan, absl::string_view reason);
+  void NoteArmed(const ProbePlan& plan);
+
+  bool AllArmed() const;
+  // One line with the cause and the remedy, for the specs that have no probe. Can take a second.
+  std::string ExplainMissing() const;
+  // Refusals for specs that do have probes elsewhere.
+  std::vector<std::string> PartialRefusals() const;
+
+ private:
+  struct Known {
+    std::weak_ptr<const Module> module;
+    std::shared_ptr<const ProbePlan> plan;
+  };
+
+  bool IsArmed(const StepSpec& spec) const { return (armed_series_ >> spec.series & 1) != 0; }
+  std::string Explain(const StepSpec& spec) const;
+
+  const std::vector<StepSpec> specs_;
+  absl::flat_hash_map<uint64_t, Known> plans_;
+  std::vector<ModulePtr> searched_;  // Kept for suggestions, while any spec is missing.
+  std::map<uint32_t, std::string> refusals_;
+  uint32_t armed_series_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_STEPS_STEP_FINDER_H_

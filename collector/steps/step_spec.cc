@@ -1,0 +1,90 @@
+#include "collector/steps/step_spec.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "collector/elf/demangle.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kLongestSpec = 1024;
+
+// The first colon that is neither part of "::" nor inside a name's brackets.
+size_t FileSeparator(absl::string_view text) {
+  const size_t colon = text.find_first_of(":[(<");
+  if (colon == absl::string_view::npos || text[colon] != ':') return absl::string_view::npos;
+  return text.substr(colon, 2) == "::" ? absl::string_view::npos : colon;
+}
+
+// Whether `part` is in `name`, from the start of one of its scopes to its end or, if
+// `anything_may_follow`, to parameters or qualifiers.
+bool HasScopedPart(absl::string_view name, absl::string_view part, bool anything_may_follow) {
+  for (size_t at = name.find(part); at != absl::string_view::npos; at = name.find(part, at + 1)) {
+    const size_t end = at + part.size();
+    if ((at == 0 || name[at - 1] == ':' || name[at - 1] == ' ') &&
+        (end == name.size() || (anything_may_follow && absl::StrContains(" ([", name[end])))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string Tight(absl::string_view name) {
+  return absl::StrReplaceAll(name, {{", ", ","}, {" >", ">"}, {" *", "*"}, {" &", "&"}});
+}
+
+}  // namespace
+
+absl::StatusOr<StepSpec> StepSpec::Parse(const std::string& text, bool is_loop, uint32_t series) {
+  StepSpec spec{.text = text, .is_loop = is_loop, .series = series};
+  const auto bad = [&](absl::string_view remedy) {
+    return absl::InvalidArgumentError(absl::StrCat("bad value '", ValidUtf8(text, 80), "' for ",
+                                                   is_loop ? "--loop" : "--step", "; ", remedy));
+  };
+  if (text.size() > kLongestSpec || Printable(text) != text) {
+    return bad("give printable text of at most 1,024 bytes");
+  }
+  absl::string_view name = absl::StripAsciiWhitespace(text);
+  if (const size_t colon = FileSeparator(name); colon != absl::string_view::npos) {
+    spec.file = std::string(name.substr(0, colon));
+    name.remove_prefix(colon + 1);
+    if (spec.file.empty()) return bad("put a source file before the colon");
+  }
+  if (name.empty()) return bad("give a function's name, such as train_step or Trainer::Step");
+  if (std::ranges::all_of(name, absl::ascii_isdigit)) {
+    if (!is_loop) return bad("a step is a function; for a line use --loop FILE:LINE");
+    if (spec.file.empty() || !absl::SimpleAtoi(name, &spec.line) || spec.line == 0) {
+      return bad("give a line as FILE:LINE, such as train.cc:42");
+    }
+    return spec;
+  }
+  spec.function = Demangle(absl::StripPrefix(name, "::"));
+  const std::string plain = PlainName(spec.function);
+  spec.identifier = plain.substr(plain.rfind(':') + 1);
+  return spec;
+}
+
+bool StepSpec::Matches(absl::string_view symbol) const {
+  if (function.empty()) return false;
+  // Mangling keeps identifiers as they are, which spares demangling nearly every symbol.
+  if (!identifier.starts_with("operator") &&
+      !absl::StrContains(symbol, absl::StripPrefix(identifier, "~"))) {
+    return false;
+  }
+  const std::string demangled = Demangle(symbol);
+  const std::string plain = PlainName(function);
+  if (!HasScopedPart(PlainName(demangled), plain, /*anything_may_follow=*/false)) return false;
+  return plain == function ||
+         HasScopedPart(Tight(demangled), Tight(function), /*anything_may_follow=*/true);
+}
+
+std::string StepSpec::AsFlag() const { return absl::StrCat(is_loop ? "--loop " : "--step ", text); }
+
+}  // namespace stepscope

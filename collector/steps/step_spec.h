@@ -1,0 +1,33 @@
+#ifndef STEPSCOPE_COLLECTOR_STEPS_STEP_SPEC_H_
+#define STEPSCOPE_COLLECTOR_STEPS_STEP_SPEC_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace stepscope {
+
+// What the user gave to --step or --loop: FUNCTION, FILE:FUNCTION or, for a loop, FILE:LINE.
+struct StepSpec {
+  static absl::StatusOr<StepSpec> Parse(const std::string& text, bool is_loop, uint32_t series);
+
+  // Whether a symbol is the function. Outer scopes may be left out, and so may template arguments
+  // and parameters, which then match any: "Trainer::Step" is "ns::Trainer<float>::Step(int)".
+  bool Matches(absl::string_view symbol) const;
+  // "--step train_step".
+  std::string AsFlag() const;
+
+  std::string text;
+  bool is_loop = false;
+  uint32_t series = 0;
+  std::string file;
+  std::string function;  // Empty for a line.
+  int line = 0;
+  std::string identifier;  // The function's last, unqualified part.
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_STEPS_STEP_SPEC_H_

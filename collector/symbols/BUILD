@@ -1,0 +1,25 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "symbols",
+    srcs = [
+        "kernel_symbols.cc",
+        "raw_events.cc",
+        "symbolizer.cc",
+    ],
+    hdrs = [
+        "kernel_symbols.h",
+        "raw_events.h",
+        "symbolizer.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        "//collector/elf",
+        "//model",
+    ],
+)
+
+unit_test(
+    name = "kernel_symbols_test",
+    deps = [":symbols"],
+)

@@ -1,0 +1,67 @@
+#ifndef STEPSCOPE_COLLECTOR_SYMBOLS_RAW_EVENTS_H_
+#define STEPSCOPE_COLLECTOR_SYMBOLS_RAW_EVENTS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "collector/elf/module.h"
+#include "model/event.h"
+
+namespace stepscope {
+
+// A place in code that means the same in every process.
+struct Location {
+  static constexpr uint64_t kKernel = 0;
+  static constexpr uint64_t kGeneratedCode = 1;
+  static constexpr uint64_t kUnknownCode = 2;
+
+  uint64_t module = 0;  // A Module's id, or one of the above.
+  uint64_t address = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
+// A stack whose frames have no names yet.
+struct RawStack {
+  std::vector<Location> locations;  // Leaf first, kernel frames included.
+  std::vector<ModulePtr> modules;   // Those that the locations refer to.
+  StackEnd end = StackEnd::kNotTaken;
+  bool used_frame_pointers = false;
+
+  // `module` may be null, for generated code.
+  void Add(const ModulePtr& module, uint64_t address);
+  void Clear();
+};
+
+// Events on their way from the thread that drains the rings to the one that names frames, which can
+// take a second for a large library.
+class RawEvents {
+ public:
+  void Add(Event event) { events_.push_back(std::move(event)); }
+  // For a Sample, its stack. For a StepMark, its scope.
+  void Add(Event event, const RawStack& stack);
+
+  bool empty() const { return events_.empty(); }
+  size_t bytes() const {
+    return events_.size() * sizeof(Event) + locations_.size() * sizeof(Location);
+  }
+
+ private:
+  friend class Symbolizer;
+
+  struct StackOfEvent {
+    uint32_t event;
+    uint32_t first_location;
+    uint32_t location_count;  // The last one is not code: it holds how the stack ends.
+  };
+
+  std::vector<Event> events_;
+  std::vector<StackOfEvent> stacks_;
+  std::vector<Location> locations_;
+  absl::flat_hash_map<uint64_t, ModulePtr> modules_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_SYMBOLS_RAW_EVENTS_H_

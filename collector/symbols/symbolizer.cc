@@ -1,0 +1,207 @@
+#include "collector/symbols/symbolizer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "collector/elf/demangle.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxStackBytes = 16 << 20;
+constexpr size_t kMaxLocations = 100'000;
+constexpr size_t kMaxNotices = 32;
+
+const char* CutMarker(StackEnd end) {
+  switch (end) {
+    case StackEnd::kRoot:
+      return nullptr;
+    case StackEnd::kCopyTooShort:
+      return "[cut: stack larger than its copy]";
+    case StackEnd::kTooDeep:
+      return "[cut: too many frames]";
+    case StackEnd::kNoUnwindInfo:
+      return "[cut: no unwind data]";
+    case StackEnd::kBadFrame:
+      return "[cut: unreadable frame]";
+    case StackEnd::kNotTaken:
+      return "[no user stack]";
+  }
+  return nullptr;
+}
+
+FramePtr MakeFrame(Frame frame) { return std::make_shared<const Frame>(std::move(frame)); }
+
+bool InLinkageTable(const ElfFile& file, uint64_t address) {
+  return std::ranges::any_of(file.sections(), [&](const ElfFile::Section& section) {
+    return section.name.starts_with(".plt") &&
+           address - section.header.sh_addr < section.header.sh_size;
+  });
+}
+
+}  // namespace
+
+std::vector<Event> Symbolizer::Name(RawEvents raw) {
+  if (stack_bytes_ > kMaxStackBytes || frames_.size() > kMaxLocations) {
+    stacks_.clear();
+    stack_bytes_ = 0;
+  }
+  if (frames_.size() > kMaxLocations) {
+    frames_.clear();
+    functions_.clear();
+  }
+  for (const RawEvents::StackOfEvent& pending : raw.stacks_) {
+    const std::span<const Location> locations(&raw.locations_[pending.first_location],
+                                              pending.location_count);
+    const absl::string_view key(reinterpret_cast<const char*>(locations.data()),
+                                locations.size_bytes());
+    auto known = stacks_.find(key);
+    if (known == stacks_.end()) {
+      known = stacks_.emplace(key, BuildStack(locations, raw.modules_)).first;
+      stack_bytes_ += 2 * key.size() + sizeof(Stack);
+    }
+    Event& event = raw.events_[pending.event];
+    if (auto* sample = std::get_if<Sample>(&event)) {
+      sample->stack = known->second;
+    } else if (auto* mark = std::get_if<StepMark>(&event)) {
+      // Whatever is inlined at the function's first instruction is not part of its scope.
+      const Stack& stack = *known->second;
+      mark->scope = stack.frames.size() == 1 ? known->second
+                                             : std::make_shared<Stack>(Stack{{stack.frames[0]}});
+    }
+  }
+  bounds_.clear();
+  std::ranges::move(std::exchange(notices_, {}), std::back_inserter(raw.events_));
+  return std::move(raw.events_);
+}
+
+StackPtr Symbolizer::BuildStack(std::span<const Location> locations, const Modules& modules) {
+  Stack stack{.end = static_cast<StackEnd>(locations.back().module),
+              .used_frame_pointers = locations.back().address != 0};
+  for (size_t i = locations.size() - 1; i-- > 0;) {
+    const std::vector<FramePtr>& frames = FramesAt(locations[i], modules);
+    if (locations[i].module == Location::kKernel) {
+      const Function& function = *frames[0]->function;
+      if (IsTracingFunction(function.name)) break;
+      if (function.unnamed && !stack.frames.empty() &&
+          stack.frames.back()->function->key == function.key) {
+        continue;
+      }
+    }
+    stack.frames.insert(stack.frames.end(), frames.begin(), frames.end());
+  }
+  if (stack.frames.size() > kMaxStackDepth) {
+    stack.frames.erase(stack.frames.begin(), stack.frames.end() - kMaxStackDepth);
+    stack.end = StackEnd::kTooDeep;
+  }
+  if (const char* marker = CutMarker(stack.end)) {
+    stack.frames.insert(stack.frames.begin(),
+                        MakeFrame({Intern({.name = marker, .kind = FunctionKind::kMarker})}));
+  }
+  return std::make_shared<const Stack>(std::move(stack));
+}
+
+const std::vector<FramePtr>& Symbolizer::FramesAt(const Location& location,
+                                                  const Modules& modules) {
+  std::vector<FramePtr>& frames = frames_[{location.module, location.address}];
+  if (!frames.empty()) return frames;
+  if (location.module == Location::kKernel) {
+    frames = {KernelFrameAt(location.address)};
+  } else if (const auto module = modules.find(location.module); module != modules.end()) {
+    frames = NativeFramesAt(*module->second, location.address);
+  } else {
+    const bool generated = location.module == Location::kGeneratedCode;
+    frames = {MakeFrame(
+        {Intern({.name = generated ? "[generated code]" : "[unknown code]", .unnamed = true})})};
+  }
+  return frames;
+}
+
+std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t address) {
+  Function outer = FunctionAt(module, address);
+  std::vector<DebugInfo::SourceFrame> sources;
+  if (module.file() != nullptr && !module.file()->Changed()) {
+    if (DebugInfo* info = module.debug_info()) sources = info->FramesAt(address);
+    if (module.debug_info_too_large()) {
+      NoticeOnce(
+          absl::StrCat(module.path(), " has over ", DebugInfo::kMaxBytes >> 20,
+                       " MiB of debug information, so its frames have no lines or inlining."));
+    }
+  }
+  if (sources.empty()) sources.emplace_back();
+  std::vector<FramePtr> frames;
+  for (DebugInfo::SourceFrame& source : sources) {
+    Function function = outer;
+    // The symbol is the better name for the outer function: DWARF's may lack its scope.
+    if ((!frames.empty() || outer.unnamed) && !source.name.empty()) {
+      function.name = Demangle(source.name);
+      function.unnamed = false;
+    }
+    function.file = std::move(source.file);
+    function.line = source.declared_line;
+    frames.push_back(MakeFrame({.function = Intern(std::move(function)),
+                                .address = address,
+                                .line = source.line,
+                                .inlined = !frames.empty()}));
+  }
+  return frames;
+}
+
+Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
+  Function function{.module = module.path()};
+  const ElfFile* file = module.file();
+  if (file != nullptr && file->Changed()) {
+    NoticeOnce(absl::StrCat(module.path(),
+                            " was overwritten while in use, so some frames have no names."));
+  } else if (file != nullptr) {
+    const SymbolTable::Symbol* symbol = module.symbols().Before(address);
+    if (symbol == nullptr || address - symbol->address >= symbol->size) {
+      // Unwind data gives the bounds, so that hidden code is not charged to the symbol before it.
+      std::unique_ptr<EhFrame>& bounds = bounds_[module.id()];
+      if (bounds == nullptr) bounds = std::make_unique<EhFrame>(file);
+      if (const std::optional<EhFrame::Entry> entry = bounds->Find(address)) {
+        address = entry->start + static_cast<uint64_t>(entry->signal_frame);
+        symbol = module.symbols().Before(address);
+      }
+      const bool sizeless = symbol != nullptr && symbol->size == 0 && !module.symbols().stripped();
+      if (symbol != nullptr && symbol->address != address && !sizeless) symbol = nullptr;
+    }
+    if (InLinkageTable(*file, address)) {
+      function.name = absl::StrCat(BaseName(module.path()), "@plt");
+    } else if (symbol != nullptr) {
+      function.name = Demangle(module.symbols().NameOf(*symbol));
+    }
+  }
+  if (function.name.empty()) {
+    function.name = absl::StrFormat("%s+%#x", BaseName(module.path()), address);
+    function.unnamed = true;
+  }
+  return function;
+}
+
+FramePtr Symbolizer::KernelFrameAt(uint64_t address) {
+  if (kernel_ == nullptr) kernel_ = KernelSymbols::Running();
+  if (kernel_->hidden()) {
+    NoticeOnce(
+        "Kernel frames have no names: /proc/kallsyms hides its addresses (kernel.kptr_restrict).");
+  }
+  const absl::string_view name = kernel_->NameAt(address);
+  return MakeFrame({Intern({.name = name.empty() ? "[kernel]" : std::string(name),
+                            .module = "[kernel]",
+                            .kind = FunctionKind::kKernel,
+                            .unnamed = name.empty()})});
+}
+
+FunctionPtr Symbolizer::Intern(Function function) {
+  FunctionPtr made = MakeFunction(std::move(function));
+  return functions_.try_emplace(made->key, made).first->second;
+}
+
+void Symbolizer::NoticeOnce(const std::string& text) {
+  if (noticed_.size() < kMaxNotices && noticed_.insert(text).second) {
+    notices_.emplace_back(Notice{text});
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,48 @@
+#ifndef STEPSCOPE_COLLECTOR_SYMBOLS_SYMBOLIZER_H_
+#define STEPSCOPE_COLLECTOR_SYMBOLS_SYMBOLIZER_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "collector/symbols/kernel_symbols.h"
+#include "collector/symbols/raw_events.h"
+
+namespace stepscope {
+
+// Gives stacks their names, lines and inlined frames. Each distinct stack and each distinct
+// location is looked up once, until the caches fill and are emptied. Used by one thread.
+class Symbolizer {
+ public:
+  std::vector<Event> Name(RawEvents raw);
+
+ private:
+  using Modules = absl::flat_hash_map<uint64_t, ModulePtr>;
+
+  StackPtr BuildStack(std::span<const Location> locations, const Modules& modules);
+  // Outermost first.
+  const std::vector<FramePtr>& FramesAt(const Location& location, const Modules& modules);
+  std::vector<FramePtr> NativeFramesAt(const Module& module, uint64_t address);
+  Function FunctionAt(const Module& module, uint64_t address);
+  FramePtr KernelFrameAt(uint64_t address);
+  FunctionPtr Intern(Function function);
+  void NoticeOnce(const std::string& text);
+
+  absl::flat_hash_map<std::string, StackPtr> stacks_;  // By the bytes of their locations.
+  size_t stack_bytes_ = 0;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::vector<FramePtr>> frames_;
+  absl::flat_hash_map<uint64_t, FunctionPtr> functions_;
+  absl::flat_hash_map<uint64_t, std::unique_ptr<EhFrame>> bounds_;  // By module, during one call.
+  std::shared_ptr<const KernelSymbols> kernel_;
+  absl::flat_hash_set<std::string> noticed_;
+  std::vector<Event> notices_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_SYMBOLS_SYMBOLIZER_H_

@@ -1,0 +1,151 @@
+#include "collector/target_tree.h"
+
+#include <cstring>
+
+namespace stepscope {
+namespace {
+
+using CodeChange = BoundarySource::CodeChange;
+
+std::string NameIn(const task_record& record) {
+  return {record.name, strnlen(record.name, sizeof record.name)};
+}
+
+}  // namespace
+
+void TargetTree::OnTask(const task_record& record) {
+  const int32_t tid = record.header.tid;
+  if (record.header.kind == RECORD_EXEC) return Exec(record);
+  if (record.header.kind == RECORD_EXIT) {
+    return End(tid, MomentOf(record.header), ThreadEndCause::kExit, record.wait_status);
+  }
+  if (const auto known = threads_.find(tid); known != threads_.end()) {
+    // A fork that races with the attach is reported twice. Otherwise the last owner's exit was
+    // lost.
+    if (known->second.slot == record.header.slot) return;
+    End(tid, known->second.last, ThreadEndCause::kDetach);
+  }
+  Start(record);
+}
+
+TargetThread& TargetTree::Start(const task_record& record) {
+  const record_header& header = record.header;
+  const auto [entry, is_new_process] = processes_.try_emplace(header.pid);
+  TargetProcess& process = entry->second;
+  process.pid = header.pid;
+  process.thread_slots[header.tid] = header.slot;
+  TargetThread& thread = threads_[header.tid] = {.id = {header.pid, header.tid},
+                                                 .slot = header.slot,
+                                                 .process = &process,
+                                                 .last = MomentOf(header)};
+  const auto now = static_cast<int64_t>(header.time_ns);
+
+  if (header.kind == RECORD_FOUND && header.pid == launch_.pid) {
+    thread.held = true;
+    std::vector<ModulePtr> expected;
+    for (const std::string& path : launch_.expected_files) {
+      if (ModulePtr module = modules_.OpenPath(header.tid, path))
+        expected.push_back(std::move(module));
+    }
+    boundaries_->OnCodeChange(process, CodeChange::kAboutToLaunch, now, expected);
+    return thread;
+  }
+  const auto parent = threads_.find(record.related_tid);
+  const bool forked = is_new_process && header.kind == RECORD_FORK && parent != threads_.end();
+  Announce(thread, record, forked ? record.related_tid : 0);
+  if (!is_new_process) return thread;
+  if (forked) {
+    process.space = parent->second.process->space;
+    process.borrows_memory = record.shares_memory != 0;
+  } else {
+    ReadMappings(process);
+  }
+  boundaries_->OnCodeChange(
+      process, header.kind == RECORD_FOUND ? CodeChange::kFoundAtAttach : CodeChange::kLoaded, now,
+      {});
+  return thread;
+}
+
+void TargetTree::Announce(TargetThread& thread, const task_record& record, int32_t forked_from) {
+  thread.held = false;
+  thread.last = MomentOf(record.header);
+  thread.start_ns = thread.last.time_ns;
+  thread.cpu_at_last_sample_ns = thread.last.cpu_ns;
+  output_->Add(ThreadStart{.thread = thread.id,
+                           .at = thread.last,
+                           .name = NameIn(record),
+                           .parent_pid = record.parent_pid,
+                           .inner_tid = record.inner_tid});
+  boundaries_->OnThreadStart(thread.id, thread.last, forked_from);
+}
+
+void TargetTree::Exec(const task_record& record) {
+  const Moment at = MomentOf(record.header);
+  const auto former = threads_.find(record.related_tid);
+  if (former == threads_.end()) return;
+  TargetThread& thread = former->second;
+  if (thread.held) return Announce(thread, record, 0);
+  boundaries_->OnExec(*thread.process, record.related_tid, at);
+  thread.last = at;
+  if (record.related_tid == record.header.tid) return;
+  // It has taken the main thread's number.
+  Start(record);
+  End(record.related_tid, at, ThreadEndCause::kExit);
+}
+
+TargetThread* TargetTree::ThreadOf(const record_header& header) {
+  auto found = threads_.find(header.tid);
+  if (found == threads_.end()) {
+    task_record start{.header = header};
+    start.header.kind = RECORD_FORK;
+    return &Start(start);
+  }
+  return found->second.held ? nullptr : &found->second;
+}
+
+void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status) {
+  const auto found = threads_.find(tid);
+  if (found == threads_.end()) return;
+  TargetProcess& process = *found->second.process;
+  output_->Add(ThreadEnd{found->second.id, at, cause, wait_status});
+  threads_.erase(found);
+  process.thread_slots.erase(tid);
+  boundaries_->OnThreadEnd(process, tid);
+  if (process.thread_slots.empty()) processes_.erase(int32_t{process.pid});
+}
+
+void TargetTree::OnSideband(const SidebandRecord& record) {
+  if (record.kind == SidebandRecord::Kind::kLost) {
+    output_->Add(Gap{.cause = Gap::Cause::kMappingsLost,
+                     .start_ns = record.time_ns,
+                     .end_ns = record.time_ns,
+                     .lost_other = record.lost});
+    for (auto& [pid, process] : processes_) {
+      ReadMappings(process);
+      boundaries_->OnCodeChange(process, CodeChange::kLoaded, record.time_ns, {});
+    }
+    return;
+  }
+  const auto found = processes_.find(record.pid);
+  if (found == processes_.end()) return;
+  TargetProcess& process = found->second;
+  if (record.kind == SidebandRecord::Kind::kMapping) {
+    CodeRegion region = modules_.RegionFor(record.tid, record.mapping);
+    const bool from_file = region.module != nullptr;
+    process.space.Map(std::move(region));
+    if (from_file) boundaries_->OnCodeChange(process, CodeChange::kLoaded, record.time_ns, {});
+    return;
+  }
+  if (record.kind == SidebandRecord::Kind::kExec) {
+    process.space.Clear();
+    process.borrows_memory = false;
+  }
+  output_->Add(ThreadRename{{record.pid, record.tid}, record.name});
+}
+
+void TargetTree::ReadMappings(TargetProcess& process) {
+  const int32_t tid = process.LiveThread();
+  for (const MappedRange& range : ReadMaps(tid)) process.space.Map(modules_.RegionFor(tid, range));
+}
+
+}  // namespace stepscope

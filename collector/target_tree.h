@@ -1,0 +1,70 @@
+#ifndef STEPSCOPE_COLLECTOR_TARGET_TREE_H_
+#define STEPSCOPE_COLLECTOR_TARGET_TREE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "collector/bpf/subscription.h"
+#include "collector/perf/sideband.h"
+#include "collector/process/module_cache.h"
+#include "collector/process/target_process.h"
+#include "collector/steps/boundary_source.h"
+#include "collector/symbols/raw_events.h"
+
+namespace stepscope {
+
+struct TargetThread {
+  ThreadId id;
+  uint32_t slot = 0;
+  TargetProcess* process = nullptr;
+  int64_t start_ns = 0;
+  Moment last;        // The end of its latest record.
+  bool held = false;  // It has yet to exec the command that it was forked for, and is not reported.
+
+  int64_t cpu_at_last_sample_ns = 0;
+  // For kernels on which a wait's stack is taken before the wait ends.
+  RawStack wait_stack;
+  int64_t wait_stack_since_ns = 0;
+  int32_t wait_syscall = -1;
+};
+
+// The recorded processes and threads, kept up from fork, exec, exit and mapping records.
+class TargetTree {
+ public:
+  // A process that is held until it execs, and the files that it is then expected to load.
+  struct Launch {
+    int32_t pid = 0;
+    std::vector<std::string> expected_files;
+  };
+
+  TargetTree(Launch launch, BoundarySource* boundaries, RawEvents* output)
+      : launch_(std::move(launch)), boundaries_(boundaries), output_(output) {}
+
+  void OnTask(const task_record& record);
+  void OnSideband(const SidebandRecord& record);
+  // The thread that a record is from; it is started here if its own start was lost. Null while
+  // held.
+  TargetThread* ThreadOf(const record_header& header);
+  void End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status = 0);
+
+  const absl::node_hash_map<int32_t, TargetThread>& threads() const { return threads_; }
+
+ private:
+  TargetThread& Start(const task_record& record);
+  void Announce(TargetThread& thread, const task_record& record, int32_t forked_from);
+  void Exec(const task_record& record);
+  void ReadMappings(TargetProcess& process);
+
+  const Launch launch_;
+  BoundarySource* boundaries_;
+  RawEvents* output_;
+  ModuleCache modules_;
+  absl::node_hash_map<int32_t, TargetProcess> processes_;
+  absl::node_hash_map<int32_t, TargetThread> threads_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_TARGET_TREE_H_

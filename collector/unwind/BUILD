@@ -1,0 +1,37 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "unwind",
+    srcs = [
+        "libunwind_engine.cc",
+        "unwinder.cc",
+    ],
+    hdrs = [
+        "libunwind_engine.h",
+        "unwinder.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        "//collector/arch:instructions",
+        "//collector/arch:registers",
+        "//collector/process",
+        "//model",
+        "@system//:unwind",
+    ],
+)
+
+cc_library(
+    name = "odd_frames",
+    testonly = True,
+    srcs = ["odd_frames_for_test.cc"],
+    hdrs = ["odd_frames_for_test.h"],
+    copts = ["-fomit-frame-pointer"],
+)
+
+unit_test(
+    name = "unwinder_test",
+    deps = [
+        ":odd_frames",
+        ":unwind",
+    ],
+)

@@ -1,0 +1,55 @@
+#ifndef STEPSCOPE_COLLECTOR_UNWIND_UNWINDER_H_
+#define STEPSCOPE_COLLECTOR_UNWIND_UNWINDER_H_
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "collector/arch/registers.h"
+#include "collector/process/address_space.h"
+#include "collector/unwind/libunwind_engine.h"
+#include "model/stack.h"
+
+namespace stepscope {
+
+struct NativeFrame {
+  const CodeRegion* region = nullptr;  // Null outside all known code.
+  // In the process. For a caller it lies inside the call, one byte before the return address.
+  uint64_t address = 0;
+  uint64_t sp = 0;
+};
+
+struct NativeStack {
+  std::vector<NativeFrame> frames;  // Leaf first.
+  StackEnd end = StackEnd::kRoot;
+  bool used_frame_pointers = false;
+};
+
+// Walks a copied stack. Rules come from libunwind once for each address of a module, and after
+// that from a cache that all processes share. Used by one thread.
+class Unwinder {
+ public:
+  struct Counts {
+    uint64_t cached_steps = 0;
+    uint64_t general_steps = 0;
+    uint64_t rules_learned = 0;
+  };
+
+  // `in_syscall` says that the thread had entered the kernel by a system call.
+  void Unwind(const AddressSpace& space, Registers registers, const StackCopy& stack,
+              bool in_syscall, NativeStack* out);
+  const Counts& counts() const { return counts_; }
+
+ private:
+  UnwindRule RuleAt(const CodeRegion* region, uint64_t address);
+
+  LibunwindEngine engine_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, UnwindRule> rules_;  // By module and address.
+  Counts counts_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_UNWIND_UNWINDER_H_

@@ -1,0 +1,57 @@
+#include "collector/wait_sweeper.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int64_t kFirstReportNs = kSecond;
+constexpr int64_t kRarestReportNs = 60 * kSecond;
+// Without sched_exit_tp, a wait this long gets a stack here if it got none as it began.
+constexpr int64_t kStacklessWaitNs = 10 * kMillisecond;
+// A sweep walks every task on the host, so sweeps are spaced to take at most this share of a core.
+constexpr int64_t kDutyDivisor = 100;
+
+}  // namespace
+
+bool WaitSweeper::IsDue(const Subscription::ThreadView& view, const TargetThread& thread) const {
+  if (!subscription_->features().sched_exit && !view.wait_has_stack &&
+      thread.wait_stack_since_ns != view.since_ns) {
+    return true;
+  }
+  const int64_t reported_ns = std::max<int64_t>(thread.last.time_ns - view.since_ns, 0);
+  const int64_t patience_ns = view.id.tid == window_tid_
+                                  ? kFirstReportNs
+                                  : std::clamp(reported_ns, kFirstReportNs, kRarestReportNs);
+  return view.now.time_ns - view.since_ns - reported_ns >= patience_ns;
+}
+
+std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree) {
+  const int64_t now = MonotonicNow();
+  if (now < next_sweep_ns_) return {};
+  const bool urgent = !subscription_->features().sched_exit;
+  std::vector<uint32_t> slots;
+  for (const auto& view :
+       subscription_->WaitingSince(now - (urgent ? kStacklessWaitNs : kFirstReportNs))) {
+    const auto thread = tree.threads().find(view.id.tid);
+    if (thread != tree.threads().end() && !thread->second.held && IsDue(view, thread->second)) {
+      slots.push_back(view.slot);
+    }
+  }
+  const int64_t cpu_before = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  std::vector<Subscription::Snapshot> snapshots = subscription_->TakeSnapshots(slots);
+  const int64_t cost_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+  next_sweep_ns_ =
+      now + std::max(urgent ? kStacklessWaitNs : kFirstReportNs / 2, cost_ns * kDutyDivisor);
+  return snapshots;
+}
+
+std::vector<Subscription::Snapshot> WaitSweeper::TakeAll() {
+  std::vector<uint32_t> slots;
+  for (const auto& view : subscription_->WaitingSince(INT64_MAX)) slots.push_back(view.slot);
+  return subscription_->TakeSnapshots(slots);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,34 @@
+#ifndef STEPSCOPE_COLLECTOR_WAIT_SWEEPER_H_
+#define STEPSCOPE_COLLECTOR_WAIT_SWEEPER_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/bpf/subscription.h"
+#include "collector/target_tree.h"
+
+namespace stepscope {
+
+// Takes the stacks of threads that stay off the CPU, since they send no record until they wake.
+// A wait is reported after a second, and then each time that it has doubled, up to once a minute,
+// so sleeping threads cost next to nothing.
+class WaitSweeper {
+ public:
+  // The waits of `window_tid` are reported every second, because its windows wait for them.
+  WaitSweeper(Subscription* subscription, int32_t window_tid)
+      : subscription_(subscription), window_tid_(window_tid) {}
+
+  std::vector<Subscription::Snapshot> TakeDue(const TargetTree& tree);
+  std::vector<Subscription::Snapshot> TakeAll();
+
+ private:
+  bool IsDue(const Subscription::ThreadView& view, const TargetThread& thread) const;
+
+  Subscription* subscription_;
+  const int32_t window_tid_;
+  int64_t next_sweep_ns_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_WAIT_SWEEPER_H_
