@@ -1,0 +1,34 @@
+#ifndef STEPSCOPE_DAEMON_CONTROL_SOCKET_H_
+#define STEPSCOPE_DAEMON_CONTROL_SOCKET_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "proto/control.pb.h"
+
+namespace stepscope {
+
+// The transport that control.proto describes.
+
+inline constexpr uint32_t kControlVersion = 1;
+inline constexpr char kDefaultSocket[] = "/run/stepscope/stepscope.sock";
+
+// NotFound if no daemon listens there.
+absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path);
+// Only the owner can connect. Replaces a socket that a dead daemon left, and nothing else.
+absl::StatusOr<UniqueFd> ListenAt(const std::string& path);
+
+// With `may_wait` false, it fails where the peer has stopped reading.
+absl::Status SendMessage(int socket, const google::protobuf::Message& message,
+                         std::span<const int> descriptors = {}, bool may_wait = true);
+// Unavailable once the peer has closed.
+absl::Status ReceiveMessage(int socket, google::protobuf::Message* message,
+                            std::vector<UniqueFd>* descriptors = nullptr);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_DAEMON_CONTROL_SOCKET_H_

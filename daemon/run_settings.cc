@@ -1,0 +1,130 @@
+#include "daemon/run_settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "collector/process/procfs.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxCommandBytes = 2048;
+constexpr size_t kMaxJobBytes = 256;
+
+template <typename Words>
+void SetCommand(const Words& words, v1::Run* run) {
+  size_t room = kMaxCommandBytes;
+  for (const std::string& word : words) {
+    if (room < 8) return run->add_command("...");
+    run->add_command(ValidUtf8(word, room - 1));
+    room -= run->command().rbegin()->size() + 1;
+  }
+}
+
+absl::Status AddSeries(v1::Series series, RunSettings& settings) {
+  const auto index = static_cast<uint32_t>(settings.run.series_size());
+  if (series.kind() == v1::Series::KIND_WINDOW) {
+    if (series.window_ns() < kShortestWindowNs) {
+      return absl::InvalidArgumentError("the window is too short; give --window 1ms or more");
+    }
+    series.set_name("window");
+    settings.windows = {
+        .series = index, .length_ns = series.window_ns(), .pid = settings.run.pid()};
+    settings.collector.window_ns = series.window_ns();
+  } else {
+    ASSIGN_OR_RETURN(settings.collector.steps.emplace_back(),
+                     StepSpec::Parse(series.name(), series.kind() == v1::Series::KIND_LOOP, index));
+  }
+  if (std::ranges::count(settings.run.series(), series.name(), &v1::Series::name) > 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", series.name(), "' is given twice; name each step or loop once"));
+  }
+  *settings.run.add_series() = std::move(series);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, int32_t pid) {
+  RunSettings settings{.collector = {.pid = pid}, .duration_ns = request.duration_ns()};
+  v1::Run& run = settings.run;
+  run.set_pid(pid);
+  run.set_hz(request.hz() == 0 ? kDefaultHz : request.hz());
+  run.set_event(request.event().empty() ? "cpu-clock" : request.event());
+  if (run.hz() > kMaxHz || request.duration_ns() < 0 || request.duration_ns() > INT64_MAX / 2) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the rate or duration is out of range; give --hz up to ", kMaxHz,
+                     " and a positive --duration"));
+  }
+  ASSIGN_OR_RETURN(settings.collector.event, SamplingEvent::Named(run.event(), run.hz()));
+
+  if (request.series_size() > static_cast<int>(kMaxSeries)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("too many steps and loops; give at most ", kMaxSeries));
+  }
+  for (const v1::Series& series : request.series()) RETURN_IF_ERROR(AddSeries(series, settings));
+  if (request.series().empty()) {
+    v1::Series windows;
+    windows.set_kind(v1::Series::KIND_WINDOW);
+    windows.set_window_ns(kSecond);
+    RETURN_IF_ERROR(AddSeries(windows, settings));
+  }
+
+  run.set_job(ValidUtf8(request.job(), kMaxJobBytes));
+  if (request.has_rank()) run.set_rank(request.rank());
+  if (request.has_launch()) {
+    const auto& files = request.launch().expected_files();
+    settings.collector.launch_files.emplace(files.begin(), files.end());
+    SetCommand(request.launch().command(), &run);
+  }
+  return settings;
+}
+
+void Describe(v1::Run* run) {
+  std::random_device random;
+  run->set_id(absl::StrFormat("%08x%08x", random(), random()));
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  run->set_host(ValidUtf8(host, sizeof host));
+  run->set_boot_id(std::string(
+      absl::StripAsciiWhitespace(ReadFile("/proc/sys/kernel/random/boot_id").value_or(""))));
+  run->set_profiler_version(kVersion);
+  run->set_unix_offset_ns(UnixOffset());
+  run->set_start_unix_ns(MonotonicNow() + run->unix_offset_ns());
+  if (run->command().empty()) SetCommand(ReadProcStrings(run->pid(), "cmdline"), run);
+  TakeJobFromEnvironment(ReadProcStrings(run->pid(), "environ"), run);
+}
+
+void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run) {
+  const auto value_of = [&](absl::string_view name) {
+    for (absl::string_view entry : environment) {
+      if (absl::ConsumePrefix(&entry, name) && absl::ConsumePrefix(&entry, "=")) return entry;
+    }
+    return absl::string_view();
+  };
+  for (const char* name :
+       {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}) {
+    // torchrun's id is "none" unless the user gave one.
+    if (run->job().empty() && value_of(name) != "none")
+      run->set_job(ValidUtf8(value_of(name), kMaxJobBytes));
+  }
+  // The innermost launcher knows best: one Slurm task may start many of torchrun's ranks.
+  for (const char* name :
+       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    int32_t rank = 0;
+    if (!run->has_rank() && absl::SimpleAtoi(value_of(name), &rank) && rank >= 0)
+      run->set_rank(rank);
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,173 @@
+#include "exporter/batch_builder.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "proto/batch.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxThreadNameBytes = 64;
+constexpr size_t kMaxNoticeBytes = 4096;
+
+// These enums list the same things in the same order, after the schema's UNSPECIFIED.
+template <typename Proto, typename Model>
+constexpr Proto AfterUnspecified(Model value) {
+  return static_cast<Proto>(static_cast<int>(value) + 1);
+}
+static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Status_MAX);
+static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
+static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kTooManyThreads) == v1::Gap::Cause_MAX);
+static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
+
+template <typename Message>
+void SetTimes(const TimeSplit& time, Message* out) {
+  out->set_cpu_ns(time.cpu_ns);
+  out->set_run_queue_ns(time.run_queue_ns);
+  out->set_blocked_ns(time.blocked_ns);
+}
+
+template <typename Message>
+void SetThread(const ThreadId& thread, Message* out) {
+  out->set_pid(thread.pid);
+  out->set_tid(thread.tid);
+}
+
+}  // namespace
+
+BatchBuilder::BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver)
+    : run_(std::move(run)), deliver_(std::move(deliver)) {
+  Reset();
+}
+
+void BatchBuilder::Reset() {
+  arena_ = std::make_unique<google::protobuf::Arena>();
+  batch_ = google::protobuf::Arena::CreateMessage<v1::Batch>(arena_.get());
+  batch_->set_format_version(kBatchFormatVersion);
+  batch_->set_sequence(sequence_++);
+  *batch_->mutable_run() = run_;
+  tables_ = std::make_unique<BatchTables>(batch_);
+  item_bytes_ = 0;
+}
+
+void BatchBuilder::Seal(int64_t now_ns) {
+  latest_ns_ = std::max(latest_ns_, now_ns);
+  batch_->set_sealed_unix_ns(Unix(latest_ns_));
+  deliver_(*batch_);
+  Reset();
+}
+
+void BatchBuilder::SealLast(int64_t now_ns, const v1::RunEnd& end) {
+  *batch_->mutable_end() = end;
+  Seal(now_ns);
+}
+
+void BatchBuilder::Added(const google::protobuf::Message& item, int64_t time_ns) {
+  item_bytes_ += item.ByteSizeLong() + 4;
+  if (item_bytes_ + tables_->bytes() >= kSealBytes) Seal(time_ns);
+}
+
+void BatchBuilder::Fill(const FunctionTime& time, v1::FunctionTime* out) {
+  out->set_function(tables_->FunctionIndex(*time.function));
+  out->set_wall_ns(time.wall_ns);
+  out->set_cpu_ns(time.cpu_ns);
+  out->set_self_wall_ns(time.self_wall_ns);
+  out->set_self_cpu_ns(time.self_cpu_ns);
+}
+
+void BatchBuilder::OnStep(const Step& step) {
+  const auto name_of = [this](const StepRef& id) {
+    return run_.series(static_cast<int>(id.series)).name();
+  };
+  v1::Step* out = batch_->add_steps();
+  out->set_name(name_of(step.id));
+  out->set_index(step.id.index);
+  SetThread(step.thread, out);
+  out->set_start_unix_ns(Unix(step.start_ns));
+  out->set_wall_ns(step.time.wall_ns());
+  SetTimes(step.time, out);
+  out->set_status(AfterUnspecified<v1::Status>(step.status));
+  if (!step.failure.empty()) out->set_failure(step.failure);
+  out->set_boundary(step.sampled_boundary ? v1::BOUNDARY_SAMPLED : v1::BOUNDARY_EXACT);
+  out->set_boundary_error_ns(step.boundary_error_ns);
+  out->set_began_before_attach(step.began_before_attach);
+  out->set_incomplete(step.incomplete);
+  out->set_sample_count(step.sample_count);
+  out->set_depth(step.depth);
+  if (step.parent) {
+    out->mutable_parent()->set_name(name_of(*step.parent));
+    out->mutable_parent()->set_index(step.parent->index);
+  }
+  for (const FunctionTime& time : step.functions) Fill(time, out->add_functions());
+  out->set_other_cpu_ns(step.other_cpu_ns);
+  for (const OtherThread& other : step.other_threads) {
+    v1::OtherThread* thread = out->add_other_threads();
+    SetThread(other.thread, thread);
+    thread->set_name(ValidUtf8(other.name, kMaxThreadNameBytes));
+    thread->set_cpu_ns(other.cpu_ns);
+    for (const FunctionTime& time : other.functions) Fill(time, thread->add_functions());
+  }
+  Added(*out, step.start_ns + step.time.wall_ns());
+}
+
+void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
+  v1::Sample* out = batch_->add_samples();
+  SetThread(sample.thread, out);
+  out->set_offset_ns(Unix(sample.at.time_ns) - run_.start_unix_ns());
+  out->set_stack(tables_->StackNode(sample.stack));
+  out->set_stack_end(static_cast<v1::StackEnd>(sample.stack->end));
+  out->set_used_frame_pointers(sample.stack->used_frame_pointers);
+  out->set_state(AfterUnspecified<v1::ThreadState>(sample.state));
+  SetTimes(sample.weight, out);
+  out->set_series_mask(series_mask);
+  if (sample.state != ThreadState::kRunning) {
+    v1::Wait& wait = *out->mutable_wait();
+    wait.set_blocked_ns(sample.wait.blocked_ns);
+    wait.set_run_queue_ns(sample.wait.run_queue_ns);
+    if (sample.syscall >= 0) wait.set_syscall(sample.syscall);
+    wait.set_waker_pid(sample.waker.pid);
+    wait.set_waker_tid(sample.waker.tid);
+    wait.set_ongoing(sample.ongoing);
+    wait.set_stack_borrowed(sample.stack_borrowed);
+  }
+  Added(*out, sample.end().time_ns);
+}
+
+void BatchBuilder::OnThread(const ThreadRecord& thread) {
+  v1::Thread* out = batch_->add_threads();
+  SetThread(thread.start.thread, out);
+  out->set_parent_pid(thread.start.parent_pid);
+  out->set_inner_tid(thread.start.inner_tid);
+  out->set_name(ValidUtf8(thread.start.name, kMaxThreadNameBytes));
+  out->set_start_unix_ns(Unix(thread.start.at.time_ns));
+  if (const std::optional<ThreadEnd>& end = thread.end) {
+    const TimeSplit time = Between(thread.start.at, end->at);
+    out->set_end_unix_ns(out->start_unix_ns() + time.wall_ns());
+    SetTimes(time, out);
+    if (end->cause == ThreadEndCause::kExit && end->signal() != 0)
+      out->set_exit_signal(end->signal());
+    if (end->cause == ThreadEndCause::kExit && end->signal() == 0)
+      out->set_exit_status(end->exit_status());
+  }
+  Added(*out, thread.start.at.time_ns);
+}
+
+void BatchBuilder::OnGap(const Gap& gap) {
+  v1::Gap* out = batch_->add_gaps();
+  out->set_cause(AfterUnspecified<v1::Gap::Cause>(gap.cause));
+  out->set_start_unix_ns(Unix(gap.start_ns));
+  out->set_end_unix_ns(Unix(gap.end_ns));
+  out->set_pid(gap.pid);
+  out->set_lost_sample_count(gap.lost_samples);
+  out->set_lost_event_count(gap.lost_other);
+  Added(*out, gap.start_ns);
+}
+
+void BatchBuilder::OnNotice(const Notice& notice) {
+  batch_->add_notices(ValidUtf8(notice.text, kMaxNoticeBytes));
+  item_bytes_ += kMaxNoticeBytes;
+  if (item_bytes_ + tables_->bytes() >= kSealBytes) Seal(latest_ns_);
+}
+
+}  // namespace stepscope

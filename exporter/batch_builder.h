@@ -1,0 +1,55 @@
+#ifndef STEPSCOPE_EXPORTER_BATCH_BUILDER_H_
+#define STEPSCOPE_EXPORTER_BATCH_BUILDER_H_
+
+#include <google/protobuf/arena.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "exporter/batch_tables.h"
+#include "model/step.h"
+#include "proto/events.pb.h"
+
+namespace stepscope {
+
+// Packs a timeline's output into batches that each stand alone. Used by one thread.
+class BatchBuilder final : public TimelineSink {
+ public:
+  // A batch is sealed once it passes this. The largest step or stack is 2.2 MiB, and the run's
+  // description is under 0.2 MiB, so none reaches gRPC's limit.
+  static constexpr size_t kSealBytes = 1 << 20;
+
+  BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver);
+
+  void OnStep(const Step& step) override;
+  void OnSample(const Sample& sample, uint32_t series_mask) override;
+  void OnThread(const ThreadRecord& thread) override;
+  void OnGap(const Gap& gap) override;
+  void OnNotice(const Notice& notice) override;
+
+  // Delivers the current batch, even if it is empty: that shows a reader that the run goes on.
+  void Seal(int64_t now_ns);
+  void SealLast(int64_t now_ns, const v1::RunEnd& end);
+
+ private:
+  void Reset();
+  void Added(const google::protobuf::Message& item, int64_t time_ns);
+  void Fill(const FunctionTime& time, v1::FunctionTime* out);
+  int64_t Unix(int64_t monotonic_ns) const { return monotonic_ns + run_.unix_offset_ns(); }
+
+  const v1::Run run_;
+  const std::function<void(const v1::Batch&)> deliver_;
+  uint64_t sequence_ = 0;
+  int64_t latest_ns_ = 0;
+  std::unique_ptr<google::protobuf::Arena> arena_;
+  v1::Batch* batch_ = nullptr;  // On the arena.
+  std::unique_ptr<BatchTables> tables_;
+  size_t item_bytes_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_EXPORTER_BATCH_BUILDER_H_

@@ -1,0 +1,159 @@
+#include "exporter/recording.h"
+
+#include <zstd.h>
+
+#include <bit>
+#include <cstring>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/batch.h"
+
+namespace stepscope {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+// The line ending and end-of-file mark show up a transfer in text mode.
+constexpr absl::string_view kMagic = "STEPSCOPE\r\n\x1a";
+constexpr int kCompressionLevel = 1;
+
+void AppendNumber(uint32_t number, std::string* out) {
+  out->append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+class RecordingWriter final : public BatchSink {
+ public:
+  explicit RecordingWriter(UniqueFd file) : file_(std::move(file)) {
+    ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
+    ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
+  }
+
+  absl::Status Write(const v1::Batch& batch) override {
+    batch.SerializeToString(&plain_);
+    packed_.resize(ZSTD_compressBound(plain_.size()));
+    const size_t size = ZSTD_compress2(compressor_.get(), packed_.data(), packed_.size(),
+                                       plain_.data(), plain_.size());
+    if (ZSTD_isError(size) != 0) return absl::InternalError(ZSTD_getErrorName(size));
+    std::string bytes;
+    if (!std::exchange(started_, true)) {
+      bytes = std::string(kMagic);
+      AppendNumber(kRecordingVersion, &bytes);
+    }
+    AppendNumber(size, &bytes);
+    bytes.append(packed_, 0, size);
+    const absl::Status status = WriteAll(file_.get(), bytes);
+    if (status.ok()) return status;
+    return {status.code(), absl::StrCat("the recording stops early (", status.message(),
+                                        "); make room, or give -o a file elsewhere")};
+  }
+
+ private:
+  UniqueFd file_;
+  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor_{ZSTD_createCCtx(),
+                                                                   ZSTD_freeCCtx};
+  std::string plain_;
+  std::string packed_;
+  bool started_ = false;
+};
+
+absl::Status ReadHeader(int fd, absl::string_view name) {
+  char header[kMagic.size() + sizeof kRecordingVersion];
+  const absl::StatusOr<size_t> count = ReadUpTo(fd, header, sizeof header);
+  if (!count.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(name, ": ", count.status().message(),
+                                                   "; give a file that stepscope wrote with -o"));
+  }
+  const size_t compared = std::min(*count, kMagic.size());
+  if (absl::string_view(header, compared) != kMagic.substr(0, compared)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        name, " is not a stepscope recording; give a file that run or attach wrote with -o"));
+  }
+  if (*count < sizeof header) {
+    return absl::DataLossError(
+        absl::StrCat(name, *count == 0 ? " is empty" : " is cut before its first batch",
+                     "; copy it again, or record again"));
+  }
+  uint32_t version = 0;
+  std::memcpy(&version, header + kMagic.size(), sizeof version);
+  if (version == kRecordingVersion) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(name, " has format version ", version,
+                                               " and this stepscope reads version ",
+                                               kRecordingVersion, "; use a newer stepscope"));
+}
+
+class BatchReader {
+ public:
+  explicit BatchReader(int fd) : fd_(fd) {}
+
+  // False at the file's end. An error says in a few words what is wrong.
+  absl::StatusOr<bool> Next(v1::Batch* batch) {
+    uint32_t length = 0;
+    ASSIGN_OR_RETURN(size_t count, ReadUpTo(fd_, &length, sizeof length));
+    if (count == 0) return false;
+    if (count < sizeof length) return absl::DataLossError("is cut");
+    if (length > ZSTD_compressBound(kMaxBatchBytes)) return absl::DataLossError("is damaged");
+    packed_.resize(length);
+    ASSIGN_OR_RETURN(count, ReadUpTo(fd_, packed_.data(), length));
+    if (count < length) return absl::DataLossError("is cut");
+    const uint64_t size = ZSTD_getFrameContentSize(packed_.data(), length);
+    if (size > kMaxBatchBytes) return absl::DataLossError("is damaged");
+    plain_.resize(size);
+    if (ZSTD_decompressDCtx(decompressor_.get(), plain_.data(), size, packed_.data(), length) !=
+            size ||
+        !batch->ParseFromString(plain_) || !ValidateBatch(*batch).ok()) {
+      return absl::DataLossError("is damaged");
+    }
+    return true;
+  }
+
+ private:
+  int fd_;
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> decompressor_{ZSTD_createDCtx(),
+                                                                     ZSTD_freeDCtx};
+  std::string packed_;
+  std::string plain_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSink> MakeRecordingWriter(UniqueFd file) {
+  return std::make_unique<RecordingWriter>(std::move(file));
+}
+
+absl::StatusOr<RecordingState> ReadRecording(int fd, absl::string_view name,
+                                             const std::function<void(const v1::Batch&)>& visit) {
+  RETURN_IF_ERROR(ReadHeader(fd, name));
+  BatchReader reader(fd);
+  RecordingState state;
+  v1::Batch batch;
+  std::string run;
+  std::string fault = "has no end (its profiler was killed, or is still running)";
+  while (true) {
+    const absl::StatusOr<bool> more = reader.Next(&batch);
+    state.damaged = !more.ok();
+    if (state.damaged) fault = std::string(more.status().message());
+    if (!more.value_or(false)) break;
+    if (state.batch_count == 0) run = batch.run().SerializeAsString();
+    if (batch.sequence() != state.batch_count || batch.run().SerializeAsString() != run) {
+      state.damaged = true;
+      fault = "is damaged";
+      break;
+    }
+    ++state.batch_count;
+    if (batch.has_end()) fault.clear();
+    visit(batch);
+  }
+  if (state.batch_count == 0) {
+    return absl::DataLossError(
+        absl::StrCat(name, " ", fault, ", with no whole batch; copy it again, or record again"));
+  }
+  if (!fault.empty()) {
+    state.remark =
+        absl::StrCat(name, " ", fault, "; this is all up to its last whole batch (number ",
+                     state.batch_count, "); for the rest, copy it again or record again");
+  }
+  return state;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,28 @@
+cc_binary(
+    name = "stepscope",
+    srcs = [
+        "commands.h",
+        "daemon_commands.cc",
+        "daemon_link.cc",
+        "daemon_link.h",
+        "held_child.cc",
+        "held_child.h",
+        "main.cc",
+        "output_file.cc",
+        "output_file.h",
+        "progress_line.cc",
+        "progress_line.h",
+        "read_commands.cc",
+        "record_commands.cc",
+        "record_options.cc",
+        "record_options.h",
+    ],
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//collector/process:procfs",
+        "//daemon:control_socket",
+        "//daemon:service",
+        "//exporter:recording",
+        "//tools/report",
+    ],
+)

@@ -1,0 +1,29 @@
+#ifndef STEPSCOPE_TOOLS_CLI_COMMANDS_H_
+#define STEPSCOPE_TOOLS_CLI_COMMANDS_H_
+
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "collector/process/procfs.h"
+#include "exporter/recording.h"
+#include "tools/report/run_data.h"
+
+namespace stepscope {
+
+// Each takes the arguments after its name, and returns the exit code.
+int RunMain(std::span<const std::string> arguments);
+int AttachMain(std::span<const std::string> arguments);
+int ListMain(std::span<const std::string> arguments);
+int DetachMain(std::span<const std::string> arguments);
+int ReportMain(std::span<const std::string> arguments);
+int ExportMain(std::span<const std::string> arguments);
+
+// The process that a PID operand names.
+absl::StatusOr<ProcessHandle> OpenOperand(const std::string& pid);
+
+absl::StatusOr<RecordingState> LoadRun(int fd, absl::string_view name, RunData* run);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TOOLS_CLI_COMMANDS_H_

@@ -1,0 +1,48 @@
+#include "tools/cli/daemon_link.h"
+
+#include <sys/socket.h>
+
+#include "base/status.h"
+#include "daemon/service.h"
+
+namespace stepscope {
+
+absl::StatusOr<DaemonLink> DaemonLink::Open(const std::string& socket, bool may_serve_self) {
+  DaemonLink link;
+  absl::StatusOr<UniqueFd> connection = ConnectToDaemon(socket.empty() ? kDefaultSocket : socket);
+  if (!may_serve_self || !socket.empty() || !absl::IsNotFound(connection.status())) {
+    ASSIGN_OR_RETURN(link.connection_, std::move(connection));
+    return link;
+  }
+  ASSIGN_OR_RETURN(Service::Options options, Service::DefaultOptions());
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    return ErrnoError("cannot make a socket");
+  RaiseDescriptorLimit();
+  link.connection_ = UniqueFd(ends[0]);
+  link.own_service_ =
+      std::jthread([options = std::move(options), end = UniqueFd(ends[1])]() mutable {
+        Service(std::move(options)).Serve(std::move(end));
+      });
+  return link;
+}
+
+absl::StatusOr<v1::ControlReply> DaemonLink::Call(v1::ControlRequest request,
+                                                  std::span<const int> descriptors) {
+  request.set_version(kControlVersion);
+  const absl::Status sent = SendMessage(fd(), request, descriptors);
+  // A daemon that refuses a caller says why and closes, which can make the send fail.
+  if (!sent.ok() && !WaitReadable(fd(), 0)) return sent;
+  return Receive();
+}
+
+absl::StatusOr<v1::ControlReply> DaemonLink::Receive() {
+  v1::ControlReply reply;
+  RETURN_IF_ERROR(ReceiveMessage(fd(), &reply));
+  if (reply.has_error()) return absl::AbortedError(reply.error());
+  return reply;
+}
+
+void DaemonLink::HangUp() { shutdown(fd(), SHUT_WR); }
+
+}  // namespace stepscope

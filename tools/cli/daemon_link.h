@@ -1,0 +1,39 @@
+#ifndef STEPSCOPE_TOOLS_CLI_DAEMON_LINK_H_
+#define STEPSCOPE_TOOLS_CLI_DAEMON_LINK_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "daemon/control_socket.h"
+
+namespace stepscope {
+
+// A connection for one request: to a daemon, or to the daemon's own code on a thread here.
+class DaemonLink {
+ public:
+  // An empty `socket` means the default one. With `may_serve_self`, its absence is no error.
+  static absl::StatusOr<DaemonLink> Open(const std::string& socket, bool may_serve_self);
+
+  int fd() const { return connection_.get(); }
+  // Sends the request and waits for the first reply.
+  absl::StatusOr<v1::ControlReply> Call(v1::ControlRequest request,
+                                        std::span<const int> descriptors);
+  // An error reply comes as an error.
+  absl::StatusOr<v1::ControlReply> Receive();
+  // Asks for a foreground attachment's end. Replies go on until it has ended.
+  void HangUp();
+
+ private:
+  DaemonLink() = default;
+
+  std::jthread own_service_;  // Ends once the connection has closed, so it is declared first.
+  UniqueFd connection_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TOOLS_CLI_DAEMON_LINK_H_

@@ -1,0 +1,72 @@
+// stepscope: the command line.
+#include <cstdio>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/command.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "tools/cli/commands.h"
+
+namespace stepscope {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* operands;
+  const char* purpose;
+  int (*main)(std::span<const std::string>);
+};
+
+constexpr Command kCommands[] = {
+    {"run", "-- COMMAND...", "profile a command", RunMain},
+    {"attach", "PID", "profile a running process", AttachMain},
+    {"list", "", "show the daemon's attachments", ListMain},
+    {"detach", "PID", "end the daemon's attachments to a process", DetachMain},
+    {"report", "FILE", "print a recording's report", ReportMain},
+    {"export", "FILE", "convert a recording for other tools", ExportMain},
+};
+
+void PrintHelp(FILE* out) {
+  absl::FPrintF(out,
+                "stepscope shows where each step of a running job spends its time.\n\nCommands:\n");
+  for (const Command& command : kCommands) {
+    absl::FPrintF(out, "  %-18s  %s\n", absl::StrCat(command.name, " ", command.operands),
+                  command.purpose);
+  }
+  absl::FPrintF(out,
+                "\nExample:\n  sudo stepscope attach 4242 --step train_step --duration 10s\n\n"
+                "stepscope COMMAND --help lists a command's options.\n");
+}
+
+int Main(std::span<const std::string> arguments) {
+  if (arguments.empty()) {
+    PrintHelp(stderr);
+    return kExitUsage;
+  }
+  const std::string& name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help") {
+    PrintHelp(stdout);
+    return 0;
+  }
+  if (name == "--version") {
+    absl::PrintF("stepscope %s\n", kVersion);
+    return 0;
+  }
+  NearNames near(name);
+  for (const Command& command : kCommands) {
+    if (name == command.name) return command.main(arguments.subspan(1));
+    near.Offer(command.name);
+  }
+  Say(absl::StrCat("unknown command '", name, "'; ",
+                   near.Suggestion("stepscope --help lists the commands")));
+  return kExitUsage;
+}
+
+}  // namespace
+}  // namespace stepscope
+
+int main(int argc, char** argv) {
+  return stepscope::Main(std::vector<std::string>(argv + 1, argv + argc));
+}

@@ -1,0 +1,36 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+# Reads recordings. It needs no privileges and knows nothing of the collector.
+cc_library(
+    name = "report",
+    srcs = [
+        "call_tree.cc",
+        "folded.cc",
+        "json_report.cc",
+        "profile.cc",
+        "run_data.cc",
+        "step_detail.cc",
+        "table.cc",
+        "text_report.cc",
+    ],
+    hdrs = [
+        "call_tree.h",
+        "folded.h",
+        "json_report.h",
+        "profile.h",
+        "run_data.h",
+        "step_detail.h",
+        "table.h",
+        "text_report.h",
+    ],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = ["//proto:batch"],
+)
+
+unit_test(
+    name = "report_test",
+    deps = [
+        ":report",
+        "//tests/support:protos",
+    ],
+)

@@ -1,0 +1,48 @@
+#include "tools/report/profile.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace stepscope {
+
+void Cost::Add(const Cost& other) {
+  // Capped, so that no recording can overflow a sum.
+  constexpr int64_t kMost = INT64_MAX / 4;
+  cpu_ns = std::min(cpu_ns + other.cpu_ns, kMost);
+  waiting_ns = std::min(waiting_ns + other.waiting_ns, kMost);
+}
+
+void Profile::Add(const v1::Batch& batch) {
+  std::vector<uint32_t> function_ids;
+  for (const v1::Function& function : batch.functions()) {
+    const auto [entry, added] = function_ids_.try_emplace(
+        absl::StrCat(function.name(), "\n", function.module(), "\n", function.file()),
+        functions_.size());
+    if (added) functions_.push_back(function);
+    function_ids.push_back(entry->second);
+  }
+  const v1::StackTable& table = batch.stacks();
+  std::vector<uint32_t> paths = {0};
+  for (int i = 0; i < table.frame_size(); ++i) {
+    const Node node{paths[paths.size() - table.parent_distance(i)],
+                    function_ids[batch.frames(static_cast<int>(table.frame(i))).function()]};
+    const auto [child, added] = children_.try_emplace({node.parent, node.function}, nodes_.size());
+    if (added) nodes_.push_back(node);
+    paths.push_back(child->second);
+  }
+  for (const v1::Sample& sample : batch.samples()) {
+    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid()}].Add(
+        {sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
+  }
+}
+
+std::vector<const v1::Function*> Profile::Functions(uint32_t path) const {
+  std::vector<const v1::Function*> functions;
+  for (; path != 0; path = nodes_[path].parent)
+    functions.push_back(&functions_[nodes_[path].function]);
+  std::ranges::reverse(functions);
+  return functions;
+}
+
+}  // namespace stepscope

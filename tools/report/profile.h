@@ -1,0 +1,58 @@
+#ifndef STEPSCOPE_TOOLS_REPORT_PROFILE_H_
+#define STEPSCOPE_TOOLS_REPORT_PROFILE_H_
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "proto/events.pb.h"
+
+namespace stepscope {
+
+struct Cost {
+  int64_t cpu_ns = 0;
+  int64_t waiting_ns = 0;
+
+  int64_t wall_ns() const { return cpu_ns + waiting_ns; }
+  void Add(const Cost& other);
+};
+
+// A run's samples, summed by stack across its batches.
+class Profile {
+ public:
+  struct Key {
+    uint32_t path = 0;
+    uint32_t series_mask = 0;
+    int32_t tid = 0;
+
+    auto operator<=>(const Key&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Key& key) {  // NOLINT(readability-identifier-naming)
+      return Hash::combine(std::move(hash), key.path, key.series_mask, key.tid);
+    }
+  };
+
+  void Add(const v1::Batch& batch);
+
+  const absl::flat_hash_map<Key, Cost>& costs() const { return costs_; }
+  // Root first. Valid until the next Add.
+  std::vector<const v1::Function*> Functions(uint32_t path) const;
+
+ private:
+  struct Node {
+    uint32_t parent;
+    uint32_t function;
+  };
+
+  std::vector<v1::Function> functions_;
+  absl::flat_hash_map<std::string, uint32_t> function_ids_;
+  std::vector<Node> nodes_ = {{0, 0}};  // Node 0 is the empty path.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+  absl::flat_hash_map<Key, Cost> costs_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TOOLS_REPORT_PROFILE_H_

@@ -1,0 +1,54 @@
+#include "tools/report/run_data.h"
+
+#include <algorithm>
+
+#include "proto/summary.h"
+
+namespace stepscope {
+
+void RunData::Add(const v1::Batch& batch) {
+  if (!outline_.has_run()) *outline_.mutable_run() = batch.run();
+  if (batch.has_end()) *outline_.mutable_end() = batch.end();
+  AddToSummary(batch, outline_.mutable_summary());
+  outline_.mutable_gaps()->MergeFrom(batch.gaps());
+  outline_.mutable_notices()->MergeFrom(batch.notices());
+  for (const v1::Thread& thread : batch.threads())
+    threads_[{thread.start_unix_ns(), thread.tid()}] = thread;
+  profile_.Add(batch);
+
+  const auto& series = batch.run().series();
+  for (const v1::Step& step : batch.steps()) {
+    steps_.push_back(
+        {.start_unix_ns = step.start_unix_ns(),
+         .depth = step.depth(),
+         .series = static_cast<uint32_t>(std::ranges::find(series, step.name(), &v1::Series::name) -
+                                         series.begin()),
+         .index = step.index(),
+         .wall_ns = step.wall_ns(),
+         .cpu_ns = step.cpu_ns(),
+         .whole = IsWhole(step),
+         .recursive = step.parent().name() == step.name(),
+         .sampled = step.boundary() == v1::BOUNDARY_SAMPLED,
+         .incomplete = step.incomplete(),
+         .table = static_cast<uint32_t>(tables_.size()),
+         .packed = step.SerializeAsString()});
+  }
+  if (!batch.steps().empty()) tables_.push_back(batch.functions());
+}
+
+void RunData::Finish() {
+  // The orchestrator orders steps the same way.
+  std::ranges::stable_sort(
+      steps_, {}, [](const StepEntry& step) { return std::pair(step.start_unix_ns, step.depth); });
+  for (auto& [key, thread] : threads_) *outline_.add_threads() = std::move(thread);
+  threads_.clear();
+}
+
+v1::Step RunData::Unpack(const StepEntry& entry) const {
+  v1::Step step;
+  step.ParseFromString(entry.packed);
+  ExpandStep(tables_[entry.table], &step);
+  return step;
+}
+
+}  // namespace stepscope

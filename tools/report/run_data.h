@@ -1,0 +1,56 @@
+#ifndef STEPSCOPE_TOOLS_REPORT_RUN_DATA_H_
+#define STEPSCOPE_TOOLS_REPORT_RUN_DATA_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "proto/batch.h"
+#include "proto/report.pb.h"
+#include "tools/report/profile.h"
+
+namespace stepscope {
+
+// A whole run in memory. Steps stay packed, at a few hundred bytes each, until they are asked for.
+class RunData {
+ public:
+  struct StepEntry {
+    int64_t start_unix_ns = 0;
+    uint32_t depth = 0;
+    uint32_t series = 0;
+    uint64_t index = 0;
+    int64_t wall_ns = 0;
+    int64_t cpu_ns = 0;
+    bool whole = false;      // Its times cover all of it.
+    bool recursive = false;  // It lies directly inside a step of the same name.
+    bool sampled = false;
+    bool incomplete = false;
+    uint32_t table = 0;
+    std::string packed;
+  };
+
+  // Takes the valid batches of one run.
+  void Add(const v1::Batch& batch);
+  // Call after the last batch.
+  void Finish();
+
+  // Everything but the steps.
+  const v1::Report& outline() const { return outline_; }
+  // In start order.
+  const std::vector<StepEntry>& steps() const { return steps_; }
+  v1::Step Unpack(const StepEntry& entry) const;
+  const Profile& profile() const { return profile_; }
+
+ private:
+  v1::Report outline_;
+  std::vector<StepEntry> steps_;
+  std::vector<FunctionTable> tables_;
+  std::map<std::pair<int64_t, int32_t>, v1::Thread> threads_;  // By start and id.
+  Profile profile_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TOOLS_REPORT_RUN_DATA_H_

@@ -1,0 +1,108 @@
+#include "tools/report/step_detail.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "base/text.h"
+#include "tools/report/table.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int kShownFunctions = 40;
+
+std::string FunctionsTable(const v1::Step& step) {
+  Table table({">WALL", ">CPU", ">SELF WALL", ">SELF CPU", "FUNCTION", ""});
+  int shown = 0;
+  for (const v1::FunctionTime& function : step.functions()) {
+    // A wait has a dozen kernel frames with the same time; those with time of their own say enough.
+    if (function.kind() == v1::FUNCTION_KIND_KERNEL && function.self_wall_ns() == 0) continue;
+    if (++shown > kShownFunctions && function.self_wall_ns() < step.wall_ns() / 50) continue;
+    table.Add({FormatDuration(function.wall_ns()), FormatDuration(function.cpu_ns()),
+               FormatDuration(function.self_wall_ns()), FormatDuration(function.self_cpu_ns()),
+               Shorten(function.name(), 60),
+               Place(function.file(), function.line(), function.module())});
+  }
+  return table.Render();
+}
+
+std::string OtherThreadsTable(const v1::Step& step) {
+  Table table({">PID", ">TID", "NAME", ">CPU", "MOSTLY IN"});
+  for (const v1::OtherThread& thread : step.other_threads()) {
+    table.Add({absl::StrCat(thread.pid()), absl::StrCat(thread.tid()), thread.name(),
+               FormatDuration(thread.cpu_ns()),
+               thread.functions().empty() ? "" : Shorten(thread.functions(0).name(), 60)});
+  }
+  return table.empty() ? ""
+                       : absl::StrCat("\nOther threads meanwhile, from samples\n", table.Render());
+}
+
+}  // namespace
+
+std::string StatusText(const v1::Step& step) {
+  std::string text = step.status() == v1::STATUS_OK ? "ok" : "unfinished";
+  if (step.status() == v1::STATUS_FAILED)
+    text = absl::StrCat("failed: ", Shorten(step.failure(), 60));
+  if (step.began_before_attach()) {
+    text += ", began before the attach";
+  } else if (step.boundary() == v1::BOUNDARY_SAMPLED) {
+    absl::StrAppend(&text, ", sampled ±", FormatDuration(step.boundary_error_ns()));
+  }
+  if (step.incomplete()) text += ", data lost";
+  return text;
+}
+
+std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
+  const int64_t extra_ns = step.wall_ns() - typical.wall_ns();
+  if (extra_ns <= typical.wall_ns() / 10) return "";
+  if (const int64_t queued_ns = step.run_queue_ns() - typical.run_queue_ns();
+      queued_ns > extra_ns / 2) {
+    return absl::StrCat("+", FormatDuration(queued_ns), " waiting for a CPU");
+  }
+  // Callers and callees of the cause gain as much as it does, but also have their usual time. So
+  // among those that explain half of the difference, it is the one for which that is most unusual.
+  const v1::FunctionTime* best = nullptr;
+  std::tuple<double, bool, int64_t> best_rank;
+  for (const v1::FunctionTime& function : step.functions()) {
+    const auto usual =
+        std::ranges::find_if(typical.functions(), [&](const v1::FunctionTime& other) {
+          return other.name() == function.name() && other.module() == function.module();
+        });
+    const int64_t gain_ns =
+        function.wall_ns() - (usual == typical.functions().end() ? 0 : usual->wall_ns());
+    if (function.kind() != v1::FUNCTION_KIND_NATIVE || gain_ns <= extra_ns / 2) continue;
+    const std::tuple rank(static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns()),
+                          function.module() == step.functions(0).module(), gain_ns);
+    if (best == nullptr || rank > best_rank) {
+      best = &function;
+      best_rank = rank;
+    }
+  }
+  if (best == nullptr || typical.sample_count() == 0)
+    return absl::StrCat("+", FormatDuration(extra_ns));
+  return absl::StrCat("+", FormatDuration(std::get<2>(best_rank)), " in ",
+                      Shorten(best->name(), 44));
+}
+
+std::string StepDetail(const v1::Step& step, const v1::Run& run) {
+  std::string text =
+      absl::StrCat(Printable(step.name()), " step ", step.index(), ": ", StatusText(step), "\n");
+  absl::StrAppend(&text, "  Began ",
+                  absl::FormatTime("%Y-%m-%d %H:%M:%E6S UTC",
+                                   absl::FromUnixNanos(step.start_unix_ns()), absl::UTCTimeZone()),
+                  ", ", FormatDuration(step.start_unix_ns() - run.start_unix_ns()),
+                  " into the run, on thread ", step.tid(), " of process ", step.pid(), "\n");
+  if (step.has_parent()) {
+    absl::StrAppend(&text, "  Inside ", Printable(step.parent().name()), " step ",
+                    step.parent().index(), "\n");
+  }
+  absl::StrAppend(&text, "  ", FormatDuration(step.wall_ns()), " = ", FormatDuration(step.cpu_ns()),
+                  " CPU + ", FormatDuration(step.run_queue_ns()), " run queue + ",
+                  FormatDuration(step.blocked_ns()), " blocked\n");
+  absl::StrAppend(&text, "\nFunctions, from ", Plural(step.sample_count(), "sample"), "\n",
+                  FunctionsTable(step), OtherThreadsTable(step));
+  return text;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,78 @@
+#include "tools/report/table.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace stepscope {
+
+Table::Table(std::vector<std::string> headings) {
+  for (std::string& heading : headings) {
+    right_.push_back(heading.starts_with('>'));
+    if (right_.back()) heading.erase(0, 1);
+  }
+  rows_.push_back(std::move(headings));
+}
+
+void Table::Add(std::vector<std::string> cells) {
+  cells.resize(right_.size());
+  for (std::string& cell : cells) cell = Printable(cell);
+  rows_.push_back(std::move(cells));
+}
+
+std::string Table::Render(absl::string_view indent) const {
+  std::vector<size_t> widths(right_.size(), 0);
+  for (const auto& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], CharacterCount(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows_) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - CharacterCount(row[i]), ' ');
+      absl::StrAppend(&line, right_[i] ? padding : row[i], right_[i] ? row[i] : padding, "  ");
+    }
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+std::string Percent(int64_t part, int64_t whole) {
+  if (whole <= 0) return "-";
+  const double percent = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+  return part > 0 && percent < 0.5 ? "<1%" : absl::StrFormat("%.0f%%", percent);
+}
+
+std::string Shorten(absl::string_view name, size_t width) {
+  std::string text = Printable(name);
+  if (const size_t open = text.rfind('(');
+      text.size() > width && open != std::string::npos && open > 0) {
+    text.replace(open, text.size(), "(...)");
+  }
+  return ValidUtf8(text, width);
+}
+
+std::string Place(absl::string_view file, uint32_t line, absl::string_view module) {
+  if (file.empty()) return Shorten(BaseName(module), 32);
+  return absl::StrCat(Shorten(BaseName(file), 26), line == 0 ? "" : absl::StrCat(":", line));
+}
+
+std::string Sparkline(std::span<const int64_t> values, size_t width) {
+  constexpr const char* kBars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  if (values.empty()) return "";
+  // Bars rise from zero, so that a steady run looks steady.
+  const auto largest = static_cast<double>(std::max<int64_t>(std::ranges::max(values), 1));
+  const size_t group = (values.size() + width - 1) / width;
+  std::string line;
+  for (size_t at = 0; at < values.size(); at += group) {
+    const int64_t value = std::ranges::max(values.subspan(at, std::min(group, values.size() - at)));
+    line += kBars[static_cast<size_t>(static_cast<double>(value) / largest * 7.999)];
+  }
+  return line;
+}
+
+}  // namespace stepscope
