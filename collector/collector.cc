@@ -168,7 +168,7 @@ class RingCollector final : public Collector {
     TargetThread* thread = tree_.ThreadOf(header);
     if (thread == nullptr) return;
     if (header.kind == RECORD_PROBE) {
-      thread->last = MomentOf(header);
+      thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
       return boundaries_->OnProbe(*thread->process,
                                   *reinterpret_cast<const probe_record*>(bytes.data()));
     }

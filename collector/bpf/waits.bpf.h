@@ -154,11 +154,12 @@ int on_switched_in(__u64* ctx) {
   struct thread_slot* slot = slot_at(index);
   if (!slot || !slot->wait_due) return 0;
   __u32 mask = slot->wait_due;
-  slot->wait_due = 0;
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
   describe_own_stacks(ctx, record, task);
   FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, index);
+  // Only now, so that no sample gets into the ring ahead of the wait that it follows.
+  slot->wait_due = 0;
   return 0;
 }
 
