@@ -19,34 +19,35 @@ class BoundedQueue {
 
   void Push(T value, size_t weight = 1) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return items_.empty() || load_ + weight <= capacity_; });
+    drained_.wait(lock, [&] { return items_.empty() || load_ + weight <= capacity_; });
     load_ += weight;
     items_.emplace_back(std::move(value), weight);
-    changed_.notify_all();
+    filled_.notify_one();
   }
 
   // Waits for a value. Returns nothing once the queue is closed and empty.
   std::optional<T> Pop() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closed_ || !items_.empty(); });
+    filled_.wait(lock, [&] { return closed_ || !items_.empty(); });
     if (items_.empty()) return std::nullopt;
     std::optional<T> value(std::move(items_.front().first));
     load_ -= items_.front().second;
     items_.pop_front();
-    changed_.notify_all();
+    drained_.notify_all();
     return value;
   }
 
   void Close() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
-    changed_.notify_all();
+    filled_.notify_all();
   }
 
  private:
   const size_t capacity_;
   std::mutex mutex_;  // Guards all below.
-  std::condition_variable changed_;
+  std::condition_variable filled_;
+  std::condition_variable drained_;
   std::deque<std::pair<T, size_t>> items_;
   size_t load_ = 0;
   bool closed_ = false;

@@ -55,15 +55,21 @@ std::string Escape(absl::string_view text, bool controls_too) {
   return out;
 }
 
+// A swap of two neighbours counts as one edit.
 size_t EditDistance(absl::string_view a, absl::string_view b) {
+  std::vector<size_t> older(b.size() + 1);
+  std::vector<size_t> old(b.size() + 1);
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replace = diagonal + static_cast<size_t>(letter != b[j - 1]);
-      diagonal = row[j];
-      row[j] = std::min({replace, row[j] + 1, row[j - 1] + 1});
+      row[j] = std::min(
+          {old[j - 1] + static_cast<size_t>(a[i - 1] != b[j - 1]), old[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], older[j - 2] + 1);
     }
   }
   return row.back();
@@ -142,7 +148,7 @@ void NearNames::Offer(absl::string_view key, absl::string_view shown) {
 std::vector<std::string> NearNames::Best() const {
   std::vector<std::string> names;
   for (const auto& [distance, name] : best_) {
-    if (distance <= best_.front().first + 1) names.push_back(name);
+    if (distance == best_.front().first) names.push_back(name);
   }
   return names;
 }

@@ -30,4 +30,4 @@ def live_test(name, deps, **kwargs):
 
     # The sandbox's user namespace drops CAP_PERFMON and CAP_BPF, even for root. Results depend on
     # the kernel and on privileges, which Bazel does not track, so they are never cached.
-    unit_test(name, deps, size = "medium", tags = ["exclusive", "external", "no-sandbox"], **kwargs)
+    unit_test(name, deps, size = "large", tags = ["exclusive", "external", "no-sandbox"], **kwargs)

@@ -107,10 +107,11 @@ void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_
   const auto found = threads_.find(tid);
   if (found == threads_.end()) return;
   TargetProcess& process = *found->second.process;
-  output_->Add(ThreadEnd{found->second.id, at, cause, wait_status});
+  const ThreadEnd end{found->second.id, at, cause, wait_status};
   threads_.erase(found);
   process.thread_slots.erase(tid);
-  boundaries_->OnThreadEnd(process, tid);
+  boundaries_->OnThreadEnd(process, end);
+  output_->Add(end);
   if (process.thread_slots.empty()) processes_.erase(int32_t{process.pid});
 }
 

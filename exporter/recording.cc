@@ -1,8 +1,11 @@
 #include "exporter/recording.h"
 
+#include <poll.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include <bit>
+#include <climits>
 #include <cstring>
 
 #include "base/status.h"
@@ -20,6 +23,19 @@ constexpr int kCompressionLevel = 1;
 
 void AppendNumber(uint32_t number, std::string* out) {
   out->append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+// A pipe whose reader has stopped must not hold up a detach for ever.
+absl::Status WriteUnlessStalled(int fd, absl::string_view bytes) {
+  constexpr int kStallMs = 10'000;
+  if (lseek(fd, 0, SEEK_CUR) >= 0) return WriteAll(fd, bytes);
+  for (size_t at = 0; at < bytes.size(); at += PIPE_BUF) {
+    pollfd request{.fd = fd, .events = POLLOUT};
+    if (poll(&request, 1, kStallMs) == 0)
+      return absl::DeadlineExceededError("its reader has stalled");
+    RETURN_IF_ERROR(WriteAll(fd, bytes.substr(at, PIPE_BUF)));
+  }
+  return absl::OkStatus();
 }
 
 class RecordingWriter final : public BatchSink {
@@ -42,7 +58,7 @@ class RecordingWriter final : public BatchSink {
     }
     AppendNumber(size, &bytes);
     bytes.append(packed_, 0, size);
-    const absl::Status status = WriteAll(file_.get(), bytes);
+    const absl::Status status = WriteUnlessStalled(file_.get(), bytes);
     if (status.ok()) return status;
     return {status.code(), absl::StrCat("the recording stops early (", status.message(),
                                         "); make room, or give -o a file elsewhere")};

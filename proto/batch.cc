@@ -125,7 +125,8 @@ void ExpandStep(const FunctionTable& functions, v1::Step* step) {
 }
 
 bool IsWhole(const v1::Step& step) {
-  return step.status() != v1::STATUS_UNFINISHED && !step.began_before_attach();
+  return step.status() != v1::STATUS_UNFINISHED && !step.began_before_attach() &&
+         !(step.incomplete() && step.boundary() == v1::BOUNDARY_SAMPLED);
 }
 
 }  // namespace stepscope

@@ -100,10 +100,10 @@ void Timeline::On(const ThreadEnd& end) {
 void Timeline::On(const Sample& sample) {
   Thread* thread = Find(sample.thread);
   if (thread == nullptr) return;
-  // A sample on the CPU shows a thread that lives on, unlike the last waits of a dying process.
+  // These samples show a thread that lives on, unlike the last waits of a dying process.
   if (window_thread_ == nullptr && windows_resume_ns_ != 0 && sample.thread.pid == windows_.pid &&
-      sample.state == ThreadState::kRunning &&
-      sample.at.time_ns > windows_resume_ns_ + kWindowHandoverNs) {
+      (sample.state == ThreadState::kRunning || sample.ongoing) &&
+      sample.end().time_ns > windows_resume_ns_ + kWindowHandoverNs) {
     StartWindows(*thread, sample.at);
   }
   if (thread != window_thread_) return Charge(*thread, sample);
@@ -145,7 +145,14 @@ void Timeline::On(const Gap& gap) {
   // Steps that are open now, and any that begin before the gap's end, may lack something.
   lossy_until_ns_ = std::max(lossy_until_ns_, gap.end_ns);
   for (Thread* thread : threads_in_steps_) {
-    for (OpenStep& open : thread->open) open.step.incomplete = true;
+    for (OpenStep& open : thread->open) {
+      open.step.incomplete = true;
+      if (gap.cause != Gap::Cause::kRingFull || gap.lost_other == 0) continue;
+      // Its end may be among the losses, and the end that it gets may be a later call's.
+      if (windows_.length_ns != 0 && open.step.id.series == windows_.series) continue;
+      open.step.sampled_boundary = true;
+      open.step.boundary_error_ns += gap.end_ns - gap.start_ns;
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 
 namespace stepscope {
 namespace {
@@ -119,6 +120,36 @@ std::vector<uint64_t> FindPossibleCalls(std::span<const uint8_t> code, uint64_t 
     if (address + i + 5 + distance == target && code[i] == 0xe8) calls.push_back(address + i);
   }
   return calls;
+}
+
+std::optional<size_t> FirstProbeable(std::span<const uint8_t> code) {
+  const auto among = [](std::string_view bytes, uint8_t byte) {
+    return bytes.find(static_cast<char>(byte)) != std::string_view::npos;
+  };
+  constexpr std::string_view kPrefixes = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
+  constexpr std::string_view kRefusedPrefixes = "\x26\x2e\x36\x3e\xf0";
+  // Traps, port access, interrupt flags and segment loads.
+  constexpr std::string_view kRefusedOpcodes =
+      "\x6c\x6d\x6e\x6f\x8e\xcc\xcd\xcf\xe4\xe5\xe6\xe7\xec\xed\xee\xef\xf1\xf4\xfa\xfb";
+  Decoder decoder;
+  for (size_t at = 0; at < std::min(code.size(), kFurthestProbe);) {
+    const std::span<const uint8_t> rest = code.subspan(at);
+    const auto opcode =
+        std::ranges::find_if_not(rest, [&](uint8_t byte) { return among(kPrefixes, byte); });
+    if (opcode == rest.end() || among(kRefusedOpcodes, *opcode)) return std::nullopt;
+    const bool refused = VectorInstructionLength(rest) != 0 ||
+                         std::any_of(rest.begin(), opcode,
+                                     [&](uint8_t byte) { return among(kRefusedPrefixes, byte); });
+    if (!refused) return at;
+    const std::optional<Instruction> instruction = decoder.Decode(rest, 0);
+    // Assemblers pad with segment prefixes, and then the instruction can be any.
+    const bool leaves_stack =
+        *opcode == 0x0f || opcode == rest.begin() || std::count(rest.begin(), opcode, 0xf0) > 0;
+    if (!instruction || instruction->kind != Instruction::Kind::kOther || !leaves_stack)
+      return std::nullopt;
+    at += instruction->size;
+  }
+  return std::nullopt;
 }
 
 bool EndsWithCall(std::span<const uint8_t> code) {

@@ -32,6 +32,12 @@ std::vector<uint64_t> FindPossibleCalls(std::span<const uint8_t> code, uint64_t 
                                         uint64_t target);
 inline constexpr size_t kLongestCall = 8;
 
+// How far into `code` a uprobe can go that stands for its first byte. The kernel refuses atomic
+// and vector instructions, and some prefixes; these leave the stack pointer alone, so the probe can
+// follow them. Nothing if there is no such place within kFurthestProbe.
+std::optional<size_t> FirstProbeable(std::span<const uint8_t> code);
+inline constexpr size_t kFurthestProbe = 48;
+
 // Whether `code` ends with bytes that read as a call, as the bytes before a return address do.
 bool EndsWithCall(std::span<const uint8_t> code);
 

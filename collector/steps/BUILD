@@ -16,6 +16,7 @@ cc_library(
         "step_function.h",
     ],
     deps = [
+        "//collector/arch:instructions",
         "//collector/unwind",
         "//model",
     ],

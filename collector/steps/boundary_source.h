@@ -26,8 +26,8 @@ class BoundarySource {
 
   // `forked_from` is the thread that forked, if this is a new process, and else 0.
   virtual void OnThreadStart(const ThreadId& thread, const Moment& at, int32_t forked_from) = 0;
-  // The thread has left `process.thread_slots` already.
-  virtual void OnThreadEnd(const TargetProcess& process, int32_t tid) = 0;
+  // The thread has left `process.thread_slots` already, but its end is not in the output yet.
+  virtual void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) = 0;
   virtual void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) = 0;
   virtual void OnCodeChange(const TargetProcess& process, CodeChange change, int64_t time_ns,
                             std::span<const ModulePtr> expected) = 0;

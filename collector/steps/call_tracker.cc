@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "collector/arch/instructions.h"
+
 namespace stepscope {
 namespace {
 
@@ -14,6 +16,11 @@ bool IsAbove(uint64_t sp, uint64_t slot) { return sp > slot && sp - slot < kSame
 
 // Whether a thread at `pc` is on the instruction at `site`, or in the trap of a probe there.
 bool IsAt(uint64_t pc, uint64_t site) { return pc - site <= kBreakpointSize; }
+
+// Whether a thread is back from a call, and no further than the probe that stands for its caller.
+bool JustReturned(uint64_t pc, uint64_t sp, uint64_t slot, uint64_t return_address) {
+  return sp == slot + kReturnAddressSize && pc - return_address <= kFurthestProbe;
+}
 
 }  // namespace
 
@@ -29,7 +36,7 @@ void CallTracker::OnHit(const Hit& hit, const Context& context) {
   const uint64_t sp = hit.sp + static_cast<uint64_t>(hit.catches);
   while (!calls_.empty() && IsAbove(sp, calls_.back().slot)) {
     const Call& call = calls_.back();
-    if (hit.sp == call.slot + kReturnAddressSize && hit.pc == call.return_address) {
+    if (JustReturned(hit.pc, hit.sp, call.slot, call.return_address)) {
       Close({.at = hit.at}, context);
     } else if (hit.catches) {
       Close({.at = hit.at, .status = StepStatus::kFailed, .failure = "exception"}, context);
@@ -43,6 +50,10 @@ void CallTracker::OnHit(const Hit& hit, const Context& context) {
 }
 
 void CallTracker::Enter(const StepFunctionPtr& function, const Hit& hit, const Context& context) {
+  if (function->is_loop && !function->jumps_to_entry) {
+    return context.emit(
+        {.at = hit.at, .kind = StepMark::Kind::kArrival, .series = function->series}, nullptr);
+  }
   // Calls that have this slot either led here by a jump, or ended unseen.
   size_t first = calls_.size();
   while (first > 0 && calls_[first - 1].slot == hit.sp) --first;
@@ -51,7 +62,11 @@ void CallTracker::Enter(const StepFunctionPtr& function, const Hit& hit, const C
     const bool same_caller = calls_[i].return_address == hit.stack_word;
     const bool same_series = open.series == function->series;
     const bool same_code = open.entry == function->entry && open.module_id == function->module_id;
-    if (same_caller && same_series && same_code && function->jumps_to_entry) return;
+    // Recursion by tail calls is a loop within one call. It has not returned if that would have
+    // shown.
+    const bool looped = function->jumps_to_entry ||
+                        (open.may_jump_out && WatchedSince(calls_[i], context) <= last_.time_ns);
+    if (same_caller && same_series && same_code && looped) return;
     if (same_caller && !(same_series && same_code) && (open.may_jump_out || same_code)) continue;
     while (calls_.size() > i) CloseUnseen(hit.at, context);
   }
@@ -66,9 +81,7 @@ void CallTracker::Enter(const StepFunctionPtr& function, const Hit& hit, const C
                   .series = function->series},
                  is_step ? function.get() : nullptr);
   }
-  if (!function->is_loop || function->jumps_to_entry) {
-    calls_.push_back({function, hit.sp, hit.stack_word, is_step});
-  }
+  calls_.push_back({function, hit.sp, hit.stack_word, is_step});
 }
 
 void CallTracker::Return(const Hit& hit, const Context& context) {
@@ -84,10 +97,10 @@ void CallTracker::Return(const Hit& hit, const Context& context) {
 void CallTracker::OnSighting(const Sighting& sighting, std::span<const StepFunctionPtr> functions,
                              const Context& context) {
   const std::vector<NativeFrame>& frames = sighting.stack->frames;
-  if (frames.empty()) return;
+  // A handler may be on a stack of its own, which says nothing of the calls that it interrupted.
+  if (frames.empty() || sighting.stack->in_signal_handler) return;
   const auto has_ended = [&](const Call& call) {
-    if (frames[0].sp == call.slot + kReturnAddressSize &&
-        IsAt(frames[0].address, call.return_address)) {
+    if (JustReturned(frames[0].address, frames[0].sp, call.slot, call.return_address)) {
       return false;  // The probe there is about to say so, exactly.
     }
     uint64_t word = 0;
@@ -103,7 +116,9 @@ void CallTracker::OnSighting(const Sighting& sighting, std::span<const StepFunct
     for (const StepFunctionPtr& function : functions) {
       if (function->module_id != region->module->id() || !function->Contains(address)) continue;
       const auto at_leaf = [&](uint64_t site) { return i == 0 && IsAt(address, site); };
-      if (at_leaf(function->entry) || std::ranges::any_of(function->returns, at_leaf)) continue;
+      const bool entering = i == 0 && address >= function->entry &&
+                            address <= function->entry_probe + kBreakpointSize;
+      if (entering || std::ranges::any_of(function->returns, at_leaf)) continue;
       Adopt({function, frames[i + 1].sp - kReturnAddressSize, frames[i + 1].address + 1},
             sighting.from, context);
     }
@@ -117,6 +132,10 @@ void CallTracker::OnExec(const Moment& at, const Context& context) {
   last_ = at;
 }
 
+void CallTracker::OnCleanExit(const Moment& at, const Context& context) {
+  while (!calls_.empty() && last_.time_ns < context.blind.until_ns) CloseUnseen(at, context);
+}
+
 void CallTracker::Close(StepMark mark, const Context& context) {
   const Call call = std::move(calls_.back());
   calls_.pop_back();
@@ -126,12 +145,13 @@ void CallTracker::Close(StepMark mark, const Context& context) {
   context.emit(std::move(mark), nullptr);
 }
 
+int64_t CallTracker::WatchedSince(const Call& call, const Context& context) {
+  return std::max(context.blind.until_ns,
+                  call.function->may_jump_out ? context.probed_since(call.return_address) : 0);
+}
+
 void CallTracker::CloseUnseen(const Moment& noticed, const Context& context) {
-  const Call& call = calls_.back();
-  int64_t watched_since = context.blind.until_ns;
-  if (call.function->may_jump_out) {
-    watched_since = std::max(watched_since, context.probed_since(call.return_address));
-  }
+  const int64_t watched_since = WatchedSince(calls_.back(), context);
   // If no probe could have seen it return, it is taken to have returned.
   const bool may_have_returned = last_.time_ns < watched_since;
   const int64_t latest =
@@ -139,7 +159,7 @@ void CallTracker::CloseUnseen(const Moment& noticed, const Context& context) {
   const int64_t error = std::max<int64_t>(latest - last_.time_ns + 1, 0) / 2;
   Close({.at = Interpolate(last_, noticed, last_.time_ns + error),
          .status = may_have_returned ? StepStatus::kOk : StepStatus::kFailed,
-         .failure = may_have_returned ? "" : "left without returning",
+         .failure = may_have_returned ? "" : "long jump or stack switch",
          .sampled = true,
          .error_ns = error},
         context);

@@ -70,6 +70,8 @@ class CallTracker {
   void OnSighting(const Sighting& sighting, std::span<const StepFunctionPtr> functions,
                   const Context& context);
   void OnExec(const Moment& at, const Context& context);
+  // The thread has exited normally. Calls that it is still in are left for the timeline to end.
+  void OnCleanExit(const Moment& at, const Context& context);
   // The return addresses that need probes, of calls that were found under way since the last call.
   std::vector<uint64_t> TakeAdoptedCallers() { return std::exchange(adopted_callers_, {}); }
 
@@ -83,6 +85,8 @@ class CallTracker {
 
   void Enter(const StepFunctionPtr& function, const Hit& hit, const Context& context);
   void Return(const Hit& hit, const Context& context);
+  // From when a probe would have shown the call's return.
+  static int64_t WatchedSince(const Call& call, const Context& context);
   // These end the innermost call.
   void Close(StepMark mark, const Context& context);
   void CloseUnseen(const Moment& noticed, const Context& context);

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_COLLECTOR_STEPS_LINK_CLOSER_H_
 #define STEPSCOPE_COLLECTOR_STEPS_LINK_CLOSER_H_
 
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -19,7 +20,8 @@ class LinkCloser {
   void Close(std::vector<UniqueFd> links);
 
  private:
-  BoundedQueue<UniqueFd> queue_{512};
+  BoundedQueue<UniqueFd> queue_{2048};
+  std::atomic<size_t> open_ = 0;  // Queued or being closed. It only decides when to add a thread.
   std::vector<std::thread> threads_;
 };
 

@@ -26,8 +26,12 @@ class NativeSteps final : public BoundarySource {
     trackers_.insert_or_assign(thread.tid, std::move(tracker));
   }
 
-  void OnThreadEnd(const TargetProcess& process, int32_t tid) override {
-    trackers_.erase(tid);
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override {
+    const int32_t tid = end.thread.tid;
+    if (auto tracker = trackers_.extract(tid);
+        tracker && end.cause == ThreadEndCause::kExit && end.wait_status == 0) {
+      tracker.mapped().OnCleanExit(end.at, ContextFor(process, tid));
+    }
     const auto found = processes_.find(process.pid);
     if (found == processes_.end()) return;
     if (process.thread_slots.empty()) {
@@ -185,7 +189,8 @@ class NativeSteps final : public BoundarySource {
       return;
     }
     ProbePlan plan;
-    plan.sites.try_emplace(address);
+    plan.AddCaller(*region->module, address);
+    if (plan.sites.empty()) return;
     // Without this probe the step's end is sampled, and is marked so.
     probed.probes.Add(process, region->module, std::make_shared<ProbePlan>(std::move(plan)))
         .IgnoreError();

@@ -1,6 +1,7 @@
 #include "collector/steps/probe_plan.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "absl/strings/match.h"
@@ -31,6 +32,12 @@ std::optional<std::vector<Instruction>> Decode(const Module& module, const Symbo
   return code.empty() ? std::nullopt : DecodeAll(code, symbol.address);
 }
 
+std::optional<uint64_t> ProbeAddressFor(const Module& module, uint64_t address) {
+  const std::optional<size_t> distance =
+      FirstProbeable(module.file()->ReadAddress(address, kFurthestProbe + 16));
+  return distance ? std::optional(address + *distance) : std::nullopt;
+}
+
 // Finds a function's cold parts and its ways out.
 void Survey(const Module& module, const Symbol& symbol, StepFunction* function) {
   std::vector<const Symbol*> parts = {&symbol};
@@ -42,7 +49,8 @@ void Survey(const Module& module, const Symbol& symbol, StepFunction* function) 
       if (instruction.kind == Instruction::Kind::kReturn)
         function->returns.push_back(instruction.address);
       if (instruction.kind != Instruction::Kind::kJump) continue;
-      function->jumps_to_entry |= instruction.target == symbol.address;
+      function->jumps_to_entry |=
+          instruction.target >= symbol.address && instruction.target <= function->entry_probe;
       if (instruction.target && function->Contains(*instruction.target)) continue;
       // An indirect jump is a switch or a tail call; the callers' probes serve for both.
       const Symbol* target =
@@ -84,31 +92,48 @@ std::vector<uint64_t> FindCallers(const Module& module, uint64_t entry) {
   return callers;
 }
 
-// One address of a line in each function that has it: the first inside a loop, or else the first.
-// A loop's own line has code before the loop as well, which runs only once.
-std::vector<uint64_t> ChooseLineAddresses(const Module& module,
-                                          const std::vector<uint64_t>& addresses) {
+// Where a pass through a line is best counted, given the line's addresses in one function: in the
+// smallest loop that holds any of them. The line of a `for` has its set-up before that loop and its
+// test at the loop's end, and then the loop's first instruction is the one that each pass meets.
+uint64_t ChooseAddress(const std::vector<Instruction>& code, const std::vector<uint64_t>& addresses,
+                       const std::function<bool(uint64_t)>& is_on_line) {
+  uint64_t chosen = addresses[0];
+  uint64_t smallest = UINT64_MAX;
+  for (const Instruction& jump : code) {
+    const uint64_t head = jump.target.value_or(0);
+    if (jump.kind != Instruction::Kind::kJump || head < code[0].address || head > jump.address)
+      continue;
+    const auto inside = std::ranges::lower_bound(addresses, head);
+    if (inside == addresses.end() || *inside > jump.address || jump.address - head >= smallest)
+      continue;
+    smallest = jump.address - head;
+    chosen = inside != addresses.begin() && is_on_line(jump.address) ? head : *inside;
+  }
+  return chosen;
+}
+
+// One address in each function that has code of the line.
+std::vector<uint64_t> AddressesForLine(const Module& module, DebugInfo& info,
+                                       const StepSpec& spec) {
   std::map<const Symbol*, std::vector<uint64_t>> by_function;
-  for (const uint64_t address : addresses) {
+  for (const uint64_t address : info.AddressesOfLine(spec.file, spec.line)) {
     const Symbol* symbol = module.symbols().Covering(address);
     if (symbol != nullptr && !IsColdPart(module.symbols().NameOf(*symbol))) {
       by_function[symbol].push_back(address);
     }
   }
+  const auto is_on_line = [&](uint64_t address) {
+    return std::ranges::count(info.FramesAt(address), static_cast<uint32_t>(spec.line),
+                              &DebugInfo::SourceFrame::line) > 0;
+  };
   std::vector<uint64_t> chosen;
-  for (auto& [symbol, candidates] : by_function) {
+  for (auto& [symbol, addresses] : by_function) {
     const std::vector<Instruction> code =
         Decode(module, *symbol).value_or(std::vector<Instruction>());
-    std::erase_if(candidates, [&](uint64_t address) {
+    std::erase_if(addresses, [&](uint64_t address) {
       return !std::ranges::binary_search(code, address, {}, &Instruction::address);
     });
-    const auto looped = std::ranges::find_if(candidates, [&](uint64_t address) {
-      return std::ranges::any_of(code, [&](const Instruction& jump) {
-        return jump.kind == Instruction::Kind::kJump && jump.address >= address &&
-               jump.target >= code[0].address && jump.target <= address;
-      });
-    });
-    if (!candidates.empty()) chosen.push_back(looped != candidates.end() ? *looped : candidates[0]);
+    if (!addresses.empty()) chosen.push_back(ChooseAddress(code, addresses, is_on_line));
   }
   return chosen;
 }
@@ -120,10 +145,8 @@ class Planner {
   void AddLine(const StepSpec& spec) {
     DebugInfo* info = module_.debug_info();
     if (info == nullptr) return;
-    for (const uint64_t address :
-         ChooseLineAddresses(module_, info->AddressesOfLine(spec.file, spec.line))) {
-      if (!Admit(spec, address)) continue;
-      Add({.series = spec.series, .module_id = module_.id(), .entry = address, .is_loop = true});
+    for (const uint64_t address : AddressesForLine(module_, *info, spec)) {
+      if (std::optional<StepFunction> place = Admit(spec, address)) Add(*std::move(place));
     }
   }
 
@@ -137,12 +160,10 @@ class Planner {
           "calls it";
       return;
     }
-    if (!Admit(spec, symbol.address)) return;
-    StepFunction function{.series = spec.series,
-                          .module_id = module_.id(),
-                          .entry = symbol.address,
-                          .is_loop = spec.is_loop,
-                          .is_part = is_part};
+    std::optional<StepFunction> admitted = Admit(spec, symbol.address);
+    if (!admitted) return;
+    StepFunction& function = *admitted;
+    function.is_part = is_part;
     Survey(module_, symbol, &function);
     // A loop needs a function's end only to tell its calls from its jumps.
     if (function.is_loop && !function.jumps_to_entry) {
@@ -164,34 +185,43 @@ class Planner {
     return !frames.empty() && PathEndsWith(frames[0].file, spec.file);
   }
 
-  bool Admit(const StepSpec& spec, uint64_t address) {
-    if (module_.file()->FindSection(".go.buildinfo") != nullptr) {
-      plan_.refusals[spec.series] =
-          "Go moves its stacks between threads, so its calls cannot be followed; use --window";
-      return false;
-    }
+  std::optional<StepFunction> Admit(const StepSpec& spec, uint64_t address) {
     size_t count = 0;
     for (const StepFunctionPtr& known : plan_.functions) {
       if (known->series != spec.series) continue;
-      if (known->entry == address) return false;  // An alias.
+      if (known->entry == address) return std::nullopt;  // An alias.
       ++count;
     }
-    if (count < kMaxFunctionsPerSeries) return module_.file()->OffsetOf(address).has_value();
-    plan_.refusals[spec.series] =
-        absl::StrCat("only the first ", kMaxFunctionsPerSeries,
-                     " of its matches are probed; add its scope or parameters");
-    return false;
+    const std::optional<uint64_t> probe = ProbeAddressFor(module_, address);
+    if (module_.file()->FindSection(".go.buildinfo") != nullptr) {
+      plan_.refusals[spec.series] =
+          "Go moves its stacks between threads, so its calls cannot be followed; use --window";
+    } else if (count >= kMaxFunctionsPerSeries) {
+      plan_.refusals[spec.series] =
+          absl::StrCat("only the first ", kMaxFunctionsPerSeries,
+                       " of its matches are probed; add its scope or parameters");
+    } else if (!probe) {
+      plan_.refusals[spec.series] =
+          "it begins with an instruction that the kernel cannot probe; name another place";
+    } else {
+      return StepFunction{.series = spec.series,
+                          .module_id = module_.id(),
+                          .entry = address,
+                          .entry_probe = *probe,
+                          .is_loop = spec.is_loop};
+    }
+    return std::nullopt;
   }
 
   void Add(StepFunction made) {
     const auto function = std::make_shared<const StepFunction>(std::move(made));
     plan_.functions.push_back(function);
-    plan_.sites[function->entry].enters.push_back(function);
+    plan_.sites[function->entry_probe].enters.push_back(function);
     for (const uint64_t address : function->returns)
       plan_.sites[address].returns_from.push_back(function);
     if (!function->may_jump_out) return;
     for (const uint64_t address : FindCallers(module_, function->entry))
-      plan_.sites.try_emplace(address);
+      plan_.AddCaller(module_, address);
   }
 
   const Module& module_;
@@ -199,6 +229,13 @@ class Planner {
 };
 
 }  // namespace
+
+void ProbePlan::AddCaller(const Module& module, uint64_t return_address) {
+  if (const std::optional<uint64_t> probe = ProbeAddressFor(module, return_address)) {
+    sites.try_emplace(*probe);
+    callers.insert(return_address);
+  }
+}
 
 ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs) {
   if (specs.empty() || module.file() == nullptr || !module.path().starts_with('/')) return {};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,8 +24,12 @@ struct ProbePlan {
   };
 
   std::map<uint64_t, Site> sites;  // By address.
+  std::set<uint64_t> callers;      // The return addresses that sites stand for.
   std::vector<StepFunctionPtr> functions;
   std::map<uint32_t, std::string> refusals;  // By series: why a match cannot be probed.
+
+  // Adds a site for a return address, if the instructions there allow one.
+  void AddCaller(const Module& module, uint64_t return_address);
 };
 
 // Every site is the start of an instruction: a symbol's, or one that decoding from it has reached.

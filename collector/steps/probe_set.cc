@@ -88,7 +88,8 @@ const ProbePlan::Site* ProbeSet::SiteOf(uint64_t tag, int64_t time_ns) const {
 
 int64_t ProbeSet::ProbedSince(uint64_t module_id, uint64_t address) const {
   for (const Group& group : groups_) {
-    if (group.module->id() == module_id && group.plan->sites.contains(address)) {
+    if (group.module->id() == module_id &&
+        (group.plan->sites.contains(address) || group.plan->callers.contains(address))) {
       return group.armed_ns;
     }
   }

@@ -14,6 +14,7 @@ struct StepFunction {
   uint32_t series = 0;
   uint64_t module_id = 0;
   uint64_t entry = 0;
+  uint64_t entry_probe = 0;  // At the entry, or just past instructions there that take no probe.
   std::vector<std::pair<uint64_t, uint64_t>> ranges;  // Its code, with any cold parts.
   std::vector<uint64_t> returns;                      // Its return instructions.
   bool is_loop = false;         // A call is an arrival of a loop, and its end is of no interest.

@@ -71,7 +71,7 @@ UnwindRule Unwinder::RuleAt(const CodeRegion* region, uint64_t address) {
 void Unwinder::Unwind(const AddressSpace& space, Registers registers, const StackCopy& stack,
                       bool in_syscall, NativeStack* out) {
   out->frames.clear();
-  out->used_frame_pointers = false;
+  out->used_frame_pointers = out->in_signal_handler = false;
   const auto stop = [out](StackEnd end) { out->end = end; };
   const StackEnd unreadable = stack.whole ? StackEnd::kBadFrame : StackEnd::kCopyTooShort;
   const CodeRegion* region = nullptr;
@@ -86,6 +86,7 @@ void Unwinder::Unwind(const AddressSpace& space, Registers registers, const Stac
     out->frames.push_back({region, address, sp});
 
     const UnwindRule rule = RuleAt(region, address);
+    out->in_signal_handler |= rule.signal_frame;
     switch (rule.kind) {
       case UnwindRule::Kind::kRoot:
         return stop(StackEnd::kRoot);

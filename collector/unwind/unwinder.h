@@ -25,6 +25,7 @@ struct NativeStack {
   std::vector<NativeFrame> frames;  // Leaf first.
   StackEnd end = StackEnd::kRoot;
   bool used_frame_pointers = false;
+  bool in_signal_handler = false;
 };
 
 // Walks a copied stack. Rules come from libunwind once for each address of a module, and after

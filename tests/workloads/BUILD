@@ -1,17 +1,66 @@
+# Programs that print their own true timings. None has frame pointers.
 package(default_visibility = ["//tests:__subpackages__"])
+
+COPTS = [
+    "-g2",
+    "-std=gnu++17",
+    "-fomit-frame-pointer",
+]
 
 exports_files(["compare.py"])
 
 [cc_binary(
     name = name,
     srcs = [name + ".cc"],
-    copts = [
-        "-g2",
-        "-std=gnu++17",
-        "-fomit-frame-pointer",
-    ],
+    copts = COPTS,
     linkopts = ["-pthread"],
 ) for name in [
     "load",
     "native_steps",
 ]]
+
+[cc_binary(
+    name = "lib%s.so" % name,
+    srcs = [
+        "plugin.cc",
+        "work.h",
+    ],
+    copts = COPTS + ["-fno-gnu-unique"],
+    linkshared = True,
+    local_defines = ["PLUGIN_STEP=%s_step" % name],
+) for name in [
+    "linked",
+    "first",
+    "other",
+]]
+
+cc_binary(
+    name = "shapes",
+    srcs = [
+        "shapes.cc",
+        "work.h",
+        ":liblinked.so",
+    ],
+    copts = COPTS,
+    linkopts = ["-pthread"],
+)
+
+genrule(
+    name = "static_steps",
+    srcs = ["native_steps.cc"],
+    outs = ["native_steps_static"],
+    cmd = "g++ -O2 -static $< -o $@",
+)
+
+filegroup(
+    name = "workloads",
+    srcs = [
+        "compare.py",
+        ":libfirst.so",
+        ":libother.so",
+        ":load",
+        ":native_steps",
+        ":native_steps_static",
+        ":shapes",
+    ],
+)

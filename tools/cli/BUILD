@@ -16,6 +16,8 @@ cc_binary(
         "record_commands.cc",
         "record_options.cc",
         "record_options.h",
+        "signal_relay.cc",
+        "signal_relay.h",
     ],
     visibility = ["//:__pkg__"],
     deps = [

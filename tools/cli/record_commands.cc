@@ -14,6 +14,7 @@
 #include "tools/cli/output_file.h"
 #include "tools/cli/progress_line.h"
 #include "tools/cli/record_options.h"
+#include "tools/cli/signal_relay.h"
 #include "tools/report/text_report.h"
 
 namespace stepscope {
@@ -109,14 +110,9 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
   absl::StatusOr<HeldChild> child = HeldChild::Fork(*program, command);
   if (!child.ok()) return ExitCodeOf(child.status());
 
-  const SignalReader signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM});
-  // A terminal has signalled the whole foreground group already. The child is not reaped until
-  // Wait, so its number is still its own.
-  const auto pass_on = [&](const signalfd_siginfo& signal) {
-    const pid_t pid = child->process().pid();
-    if (signal.ssi_code != SI_KERNEL && static_cast<pid_t>(signal.ssi_pid) != pid)
-      kill(pid, static_cast<int>(signal.ssi_signo));
-  };
+  const SignalRelay relay(child->process().pid());
+  const SignalReader& signals = relay.signals();
+  const auto pass_on = [&](const signalfd_siginfo& signal) { relay.PassOn(signal); };
   absl::StatusOr<Recording> recording = StartRecording(options, child->process());
   const absl::Status released = recording.ok() ? child->Release() : recording.status();
   if (!released.ok()) {

@@ -268,7 +268,18 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     notes.push_back(absl::StrCat(
         "The profiler lost ", Plural(summary.lost_sample_count(), "sample"), " and ",
         Plural(summary.lost_event_count(), "other event"), ", which touches ",
-        Plural(std::ranges::count_if(run.steps(), &Entry::incomplete), "step"), ". Lower --hz."));
+        Plural(std::ranges::count_if(run.steps(), &Entry::incomplete), "step"),
+        summary.lost_event_count() > 0 ? ". Name a step that is called less often, or lower --hz."
+                                       : ". Lower --hz."));
+  }
+  const auto lives_on = [](const v1::Thread& thread) {
+    return !thread.has_exit_status() && !thread.has_exit_signal();
+  };
+  if (report.end().reason() == v1::RunEnd::REASON_TARGET_EXITED &&
+      std::ranges::any_of(report.threads(), lives_on)) {
+    notes.emplace_back(
+        "The recording ended with the process, while children of it ran on. Attach to them to see "
+        "more.");
   }
   if (summary.cut_stack_count() > 0) {
     const auto stacks = static_cast<int64_t>(summary.sample_count() + summary.wait_sample_count());

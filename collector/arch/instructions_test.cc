@@ -1,0 +1,53 @@
+#include "collector/arch/instructions.h"
+
+#include <gtest/gtest.h>
+
+namespace stepscope {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+std::vector<Instruction> Decoded(const Bytes& code) {
+  return DecodeAll(code, 0x1000).value_or(std::vector<Instruction>());
+}
+
+TEST(Instructions, AReturnByteInsideAnotherInstructionIsNoReturn) {
+  // endbr64; mov $0xc3c3c3c3,%eax; jmp back to it; ret
+  const auto code =
+      Decoded({0xf3, 0x0f, 0x1e, 0xfa, 0xb8, 0xc3, 0xc3, 0xc3, 0xc3, 0xeb, 0xf9, 0xc3});
+  ASSERT_EQ(code.size(), 4);
+  EXPECT_EQ(code[2].target, 0x1004);
+  EXPECT_EQ(code[3].kind, Instruction::Kind::kReturn);
+}
+
+TEST(Instructions, VectorInstructionsThatCapstoneLacksAreStepped) {
+  // vdpbf16ps 0x40(%rax),%zmm1,%zmm0; vpternlogd $0xc3,%zmm2,%zmm1,%zmm0; vzeroupper; ret
+  const auto code = Decoded({0x62, 0xf2, 0x76, 0x48, 0x52, 0x40, 0x01, 0x62, 0xf3, 0x75, 0x48, 0x25,
+                             0xc2, 0xc3, 0xc5, 0xf8, 0x77, 0xc3});
+  ASSERT_EQ(code.size(), 4);
+  EXPECT_EQ(code[3].address, 0x1011);
+}
+
+TEST(Instructions, CodeWithDataInItIsNotTrusted) {
+  EXPECT_FALSE(DecodeAll(Bytes{0xeb, 0x01, 0xb8, 0x90, 0x90, 0x90, 0xc3}, 0))
+      << "a jump into a mov";
+  EXPECT_FALSE(DecodeAll(Bytes{0xc3, 0xb8, 0x01}, 0)) << "a cut mov";
+}
+
+TEST(Instructions, AProbeMovesPastWhatTheKernelRefuses) {
+  EXPECT_EQ(FirstProbeable(Bytes{0x55, 0xc3}), 0);
+  EXPECT_EQ(FirstProbeable(Bytes{0xf0, 0xff, 0x07, 0xc5, 0xf8, 0x77, 0xc3}), 6)
+      << "lock incl; vzeroupper";
+  EXPECT_FALSE(FirstProbeable(Bytes{0x2e, 0x55, 0xc3})) << "a padded push moves the stack";
+  EXPECT_FALSE(FirstProbeable(Bytes{0xcc, 0xc3}));
+}
+
+TEST(Instructions, RecognisesCalls) {
+  EXPECT_TRUE(EndsWithCall(Bytes{0x90, 0xff, 0x50, 0x10}));
+  EXPECT_FALSE(EndsWithCall(Bytes{0x90, 0x90, 0x90, 0xff, 0xe0}));
+  EXPECT_EQ(FindPossibleCalls(Bytes{0x90, 0xe8, 0xfa, 0xff, 0xff, 0xff}, 0x10, 0x10),
+            std::vector<uint64_t>{0x11});
+}
+
+}  // namespace
+}  // namespace stepscope

@@ -1,0 +1,209 @@
+#include "timeline/timeline.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "tests/support/stacks.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int64_t kMs = 1'000'000;
+using Kind = StepMark::Kind;
+
+struct Collected : TimelineSink {
+  void OnStep(const Step& step) override { steps.push_back(step); }
+  void OnSample(const Sample&, uint32_t series_mask) override { masks.push_back(series_mask); }
+  void OnThread(const ThreadRecord&) override {}
+  void OnGap(const Gap&) override {}
+  void OnNotice(const Notice&) override {}
+
+  std::vector<Step> steps;
+  std::vector<uint32_t> masks;
+};
+
+// Plays one thread's part.
+struct Actor {
+  Actor(Timeline& to, int32_t tid) : timeline(to), id{1, tid} {
+    timeline.Add(ThreadStart{id, now, "worker"});
+  }
+
+  void Pass(const TimeSplit& time) { now = now.After(time); }
+  void Run(int64_t ns, const StackPtr& stack) {
+    Pass({.cpu_ns = ns});
+    timeline.Add(Sample{.thread = id, .at = now, .weight = {.cpu_ns = kMs}, .stack = stack});
+  }
+  void Wait(const TimeSplit& wait, const TimeSplit& weight, const StackPtr& stack) {
+    timeline.Add(
+        Sample{id, now, ThreadState::kSleeping, wait, weight, false, false, -1, {}, stack});
+    Pass(wait);
+  }
+  void Mark(Kind kind, uint32_t series = 0) { timeline.Add(StepMark{id, now, kind, series}); }
+  void Exit(int32_t wait_status) {
+    timeline.Add(ThreadEnd{id, now, ThreadEndCause::kExit, wait_status});
+  }
+
+  Timeline& timeline;
+  ThreadId id;
+  Moment now{1000 * kMs};
+};
+
+FunctionTime Find(const Step& step, const std::string& name) {
+  for (const FunctionTime& time : step.functions) {
+    if (time.function->name == name) return time;
+  }
+  return {};
+}
+
+class TimelineTest : public testing::Test {
+ protected:
+  Collected out_;
+  Timeline timeline_{std::nullopt, &out_};
+  Actor main_{timeline_, 1};
+};
+
+TEST_F(TimelineTest, SamplesDivideTheCountedTotals) {
+  main_.Mark(Kind::kBegin);
+  main_.Run(5 * kMs, MakeStack({"step", "a"}));
+  main_.Run(2 * kMs, MakeStack({"step", "b"}));
+  main_.Run(2 * kMs, MakeStack({"step", "b", "b"}));
+  main_.Wait({0, kMs, 20 * kMs}, {0, kMs, 20 * kMs}, MakeStack({"step", "long"}));
+  main_.Pass({.blocked_ns = 3 * kMs});
+  main_.Wait({.blocked_ns = 1000}, {.blocked_ns = kMs}, MakeStack({"step", "short"}));
+  main_.Mark(Kind::kEnd);
+
+  ASSERT_EQ(out_.steps.size(), 1);
+  const Step& step = out_.steps[0];
+  EXPECT_EQ(step.time, (TimeSplit{9 * kMs, kMs, 23 * kMs + 1000}));
+  EXPECT_EQ(Find(step, "step").wall_ns, step.time.wall_ns());
+  EXPECT_EQ(Find(step, "a").cpu_ns, 3 * kMs);
+  EXPECT_EQ(Find(step, "b").cpu_ns, 6 * kMs) << "recursion counts once";
+  EXPECT_EQ(Find(step, "long").self_wall_ns, 21 * kMs);
+  EXPECT_EQ(Find(step, "short").self_wall_ns, 3 * kMs + 1000);
+}
+
+TEST_F(TimelineTest, TimeWithoutASampleSaysSo) {
+  timeline_.Add(StepMark{.thread = main_.id, .at = main_.now, .scope = MakeStack({"step"})});
+  main_.Pass({.cpu_ns = 500});
+  main_.Mark(Kind::kEnd);
+  EXPECT_EQ(Find(out_.steps.at(0), "[not sampled]").self_cpu_ns, 500);
+  EXPECT_EQ(Find(out_.steps.at(0), "step").cpu_ns, 500);
+}
+
+TEST_F(TimelineTest, StepsNestAndAreNumberedInStartOrder) {
+  main_.Mark(Kind::kBegin, 0);
+  main_.Mark(Kind::kBegin, 0);
+  main_.Mark(Kind::kBegin, 1);
+  main_.Run(kMs, MakeStack({"f"}));
+  for (const uint32_t series : {1, 0, 0}) main_.Mark(Kind::kEnd, series);
+  ASSERT_EQ(out_.steps.size(), 3);
+  EXPECT_EQ(out_.steps[0].depth, 2);
+  EXPECT_EQ(out_.steps[0].parent.value_or(StepRef()).index, 1);
+  EXPECT_EQ(out_.steps[2].id.index, 0);
+  EXPECT_EQ(Find(out_.steps[2], "f").cpu_ns, kMs);
+  EXPECT_EQ(out_.masks, std::vector<uint32_t>{3});
+}
+
+TEST_F(TimelineTest, TheEndOfAThreadDecidesItsOpenSteps) {
+  int32_t tid = 10;
+  for (const auto& [wait_status, failure] : std::map<int, std::string>{
+           {0, ""}, {11, "killed by signal 11"}, {3 << 8, "exit status 3"}}) {
+    Actor thread(timeline_, ++tid);
+    thread.Mark(Kind::kArrival);
+    thread.Exit(wait_status);
+    EXPECT_EQ(out_.steps.back().status,
+              failure.empty() ? StepStatus::kUnfinished : StepStatus::kFailed);
+    EXPECT_EQ(out_.steps.back().failure, failure);
+  }
+}
+
+TEST_F(TimelineTest, HelpersAreKeptApartFromTheStepsOwnTime) {
+  Actor helper(timeline_, 2);
+  main_.Mark(Kind::kBegin);
+  helper.Run(kMs, MakeStack({"decode"}));
+  main_.Pass({.blocked_ns = kMs});
+  main_.Mark(Kind::kEnd);
+  const Step& step = out_.steps.at(0);
+  EXPECT_EQ(step.time.cpu_ns, 0);
+  EXPECT_EQ(step.other_threads.at(0).functions.at(0).function->name, "decode");
+}
+
+TEST_F(TimelineTest, OnlyALongFragmentFromBeforeTheAttachIsKept) {
+  for (const int64_t length : {kMs, 2000 * kMs}) {
+    timeline_.Add(StepMark{.thread = main_.id, .at = main_.now, .began_before_attach = true});
+    main_.Pass({.blocked_ns = length});
+    main_.Mark(Kind::kEnd);
+  }
+  ASSERT_EQ(out_.steps.size(), 1);
+  EXPECT_EQ(out_.steps[0].id.index, 0);
+  EXPECT_EQ(out_.steps[0].time.blocked_ns, 2000 * kMs);
+}
+
+TEST_F(TimelineTest, LossMarksOnlyTheStepsThatItTouches) {
+  main_.Mark(Kind::kArrival);
+  timeline_.Add(Gap{.start_ns = main_.now.time_ns, .end_ns = main_.now.time_ns + 15 * kMs});
+  for (int i = 0; i < 3; ++i) {
+    main_.Pass({.cpu_ns = 10 * kMs});
+    main_.Mark(Kind::kArrival);
+  }
+  EXPECT_TRUE(out_.steps.at(0).incomplete && out_.steps.at(1).incomplete);
+  EXPECT_FALSE(out_.steps.at(2).incomplete);
+}
+
+//   |--cpu--|------------wait------------|-cpu-|
+//   0       4     10         20         26    29
+TEST(Windows, AWaitAcrossEdgesIsSplit) {
+  Collected out;
+  Timeline timeline(Timeline::Windows{.length_ns = 10 * kMs, .pid = 1}, &out);
+  Actor main(timeline, 1);
+  main.Run(4 * kMs, MakeStack({"compute"}));
+  timeline.Add(ClockReading{main.id, main.now.After({.blocked_ns = 7 * kMs}), false});
+  EXPECT_TRUE(out.steps.empty()) << "the wait's stack is not known yet";
+  main.Wait({.blocked_ns = 22 * kMs}, {.blocked_ns = 22 * kMs}, MakeStack({"sleep"}));
+  main.Run(3 * kMs, MakeStack({"compute"}));
+  main.Exit(0);
+  ASSERT_EQ(out.steps.size(), 3);
+  EXPECT_EQ(out.steps[0].time, (TimeSplit{4 * kMs, 0, 6 * kMs}));
+  EXPECT_EQ(Find(out.steps[1], "sleep").wall_ns, 10 * kMs);
+  EXPECT_EQ(out.steps[2].time, (TimeSplit{3 * kMs, 0, 6 * kMs}));
+  EXPECT_EQ(out.steps[2].status, StepStatus::kUnfinished);
+}
+
+TEST(Property, SelfTimesAddUpForAnyEvents) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    const auto upto = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+    Collected out;
+    Timeline timeline(
+        Timeline::Windows{.series = 2, .length_ns = seed == 0 ? 9000 * kMs : 7 * kMs, .pid = 1},
+        &out);
+    Actor main(timeline, 1);
+    for (int i = 0; i < 2000; ++i) {
+      const StackPtr stack = MakeStack({"main", std::to_string(upto(2000))});
+      const TimeSplit wait{0, upto(kMs), 1 + upto(9 * kMs)};
+      main.Pass({upto(9999), upto(999), upto(999)});
+      if (upto(2) == 0) main.Run(upto(kMs), stack);
+      if (upto(3) == 0) main.Wait(wait, upto(2) == 0 ? wait : TimeSplit{0, 333, kMs}, stack);
+      if (upto(4) == 0) main.Mark(static_cast<Kind>(upto(3) % 2 + (i % 7 == 0 ? 0 : 1)), upto(2));
+    }
+    main.Exit(0);
+    ASSERT_GT(out.steps.size(), 100);
+    for (const Step& step : out.steps) {
+      int64_t wall = 0;
+      int64_t cpu = 0;
+      for (const FunctionTime& time : step.functions) {
+        wall += time.self_wall_ns;
+        cpu += time.self_cpu_ns;
+        ASSERT_LE(time.wall_ns, step.time.wall_ns());
+      }
+      ASSERT_LE(step.functions.size(), 512);
+      ASSERT_EQ(wall, step.time.wall_ns()) << "seed " << seed;
+      ASSERT_EQ(cpu, step.time.cpu_ns) << "seed " << seed;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stepscope

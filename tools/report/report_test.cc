@@ -1,0 +1,79 @@
+#include <gmock/gmock.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <sstream>
+
+#include "tests/support/protos.h"
+#include "tools/report/folded.h"
+#include "tools/report/json_report.h"
+#include "tools/report/step_detail.h"
+#include "tools/report/table.h"
+#include "tools/report/text_report.h"
+
+namespace stepscope {
+namespace {
+
+using testing::HasSubstr;
+
+RunData RunOf(const std::vector<v1::Batch>& batches) {
+  RunData run;
+  for (const v1::Batch& batch : batches) run.Add(batch);
+  run.Finish();
+  return run;
+}
+
+TEST(TextReport, UnfinishedStepsCountButAreNotInPercentiles) {
+  v1::Batch last = OneStepBatch(2);
+  last.mutable_steps(0)->set_status(v1::STATUS_UNFINISHED);
+  last.mutable_steps(0)->set_wall_ns(5'000'000'000);
+  const std::string text = TextReport(RunOf({OneStepBatch(0), OneStepBatch(1), last}));
+  EXPECT_THAT(text, testing::ContainsRegex("work +3 +0 +10.0 ms +10.0 ms +10.0 ms +10.0 ms"));
+  EXPECT_THAT(text, testing::ContainsRegex("5.00 s .* unfinished"));
+  EXPECT_THAT(text, testing::ContainsRegex("work\\(\\) +job.cc:3"));
+}
+
+TEST(Reports, NamesStayText) {
+  v1::Batch batch = OneStepBatch(0);
+  const std::string name = "work(\x1b[2J;\n\"steps\":[";
+  batch.mutable_functions(1)->set_name(name);
+  batch.mutable_run()->add_command(name);
+  const RunData run = RunOf({batch});
+  EXPECT_EQ(TextReport(run).find('\x1b'), std::string::npos);
+  EXPECT_EQ(StepDetail(run.Unpack(run.steps()[0]), batch.run()).find('\x1b'), std::string::npos);
+
+  std::ostringstream folded;
+  WriteFolded(run.profile(), true, folded);
+  EXPECT_EQ(folded.str(), "main;work(\\x1b[2J:\\x0a\"steps\":[ 6000000\n");
+
+  std::ostringstream json;
+  WriteJsonReport(run, std::nullopt, json);
+  v1::Report report;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json.str(), &report).ok());
+  EXPECT_EQ(report.steps(0).functions(0).name(), name);
+}
+
+TEST(ExtraTime, NamesTheFunctionThatIsUnusual) {
+  const auto typical = FromText<v1::Step>(R"pb(
+    wall_ns: 26000
+    sample_count: 9
+    functions { name: "step" wall_ns: 26000 kind: FUNCTION_KIND_NATIVE }
+    functions { name: "nap" wall_ns: 8000 kind: FUNCTION_KIND_NATIVE })pb");
+  auto slow = FromText<v1::Step>(R"pb(
+    wall_ns: 86000
+    functions { name: "step" wall_ns: 86000 kind: FUNCTION_KIND_NATIVE }
+    functions { name: "nap" wall_ns: 68000 kind: FUNCTION_KIND_NATIVE }
+    functions { name: "save" wall_ns: 60000 kind: FUNCTION_KIND_NATIVE })pb");
+  EXPECT_EQ(ExtraTime(slow, typical), "+60.0 us in save");
+  EXPECT_EQ(ExtraTime(typical, typical), "");
+  slow.set_run_queue_ns(50000);
+  EXPECT_THAT(ExtraTime(slow, typical), HasSubstr("waiting for a CPU"));
+}
+
+TEST(Sparkline, KeepsSpikesWhenItGroups) {
+  std::vector<int64_t> values(1000, 1);
+  values[501] = 100;
+  EXPECT_EQ(Sparkline(values, 4), "▁▁█▁");
+}
+
+}  // namespace
+}  // namespace stepscope
