@@ -8,7 +8,7 @@
 #include <string>
 #include <variant>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 
 struct sqlite3;
@@ -52,7 +52,8 @@ class Sqlite {
   absl::Status Error() const;
 
   sqlite3* connection_ = nullptr;
-  absl::flat_hash_map<std::string, sqlite3_stmt*> statements_;
+  // A row's callback may add a statement while another is in use, so entries must not move.
+  absl::node_hash_map<std::string, sqlite3_stmt*> statements_;
 };
 
 }  // namespace stepscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/status.h"
 #include "orchestrator/sqlite.h"
 #include "orchestrator/store.h"

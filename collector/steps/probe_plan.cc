@@ -92,27 +92,42 @@ std::vector<uint64_t> FindCallers(const Module& module, uint64_t entry) {
   return callers;
 }
 
-// Where a pass through a line is best counted, given the line's addresses in one function: in the
-// smallest loop that holds any of them. The line of a `for` has its set-up before that loop and its
-// test at the loop's end, and then the loop's first instruction is the one that each pass meets.
-uint64_t ChooseAddress(const std::vector<Instruction>& code, const std::vector<uint64_t>& addresses,
-                       const std::function<bool(uint64_t)>& is_on_line) {
-  uint64_t chosen = addresses[0];
-  uint64_t smallest = UINT64_MAX;
+// Where passes through a line are best counted, given its addresses in one function: in each
+// innermost loop that holds any of them, since the compiler may have made several versions. The
+// line of a `for` has its set-up before the loop and its test at the end, and then the loop's first
+// instruction is the one that each pass meets.
+std::vector<uint64_t> ChooseAddresses(const std::vector<Instruction>& code,
+                                      const std::vector<uint64_t>& addresses,
+                                      const std::function<bool(uint64_t)>& is_on_line) {
+  struct Loop {
+    uint64_t head;
+    uint64_t back_jump;
+  };
+  std::vector<Loop> loops;
   for (const Instruction& jump : code) {
     const uint64_t head = jump.target.value_or(0);
-    if (jump.kind != Instruction::Kind::kJump || head < code[0].address || head > jump.address)
-      continue;
-    const auto inside = std::ranges::lower_bound(addresses, head);
-    if (inside == addresses.end() || *inside > jump.address || jump.address - head >= smallest)
-      continue;
-    smallest = jump.address - head;
-    chosen = inside != addresses.begin() && is_on_line(jump.address) ? head : *inside;
+    if (jump.kind == Instruction::Kind::kJump && head >= code[0].address && head <= jump.address) {
+      loops.push_back({head, jump.address});
+    }
   }
-  return chosen;
+  std::ranges::stable_sort(loops, {}, [](const Loop& loop) { return loop.back_jump - loop.head; });
+  std::vector<Loop> taken;
+  std::vector<uint64_t> chosen;
+  for (const Loop& loop : loops) {
+    const auto inside = std::ranges::lower_bound(addresses, loop.head);
+    const auto overlaps = [&](const Loop& other) {
+      return other.head <= loop.back_jump && loop.head <= other.back_jump;
+    };
+    if (inside == addresses.end() || *inside > loop.back_jump ||
+        std::ranges::any_of(taken, overlaps))
+      continue;
+    taken.push_back(loop);
+    chosen.push_back(inside != addresses.begin() && is_on_line(loop.back_jump) ? loop.head
+                                                                               : *inside);
+  }
+  return chosen.empty() ? std::vector{addresses[0]} : chosen;
 }
 
-// One address in each function that has code of the line.
 std::vector<uint64_t> AddressesForLine(const Module& module, DebugInfo& info,
                                        const StepSpec& spec) {
   std::map<const Symbol*, std::vector<uint64_t>> by_function;
@@ -133,7 +148,8 @@ std::vector<uint64_t> AddressesForLine(const Module& module, DebugInfo& info,
     std::erase_if(addresses, [&](uint64_t address) {
       return !std::ranges::binary_search(code, address, {}, &Instruction::address);
     });
-    if (!addresses.empty()) chosen.push_back(ChooseAddress(code, addresses, is_on_line));
+    if (addresses.empty()) continue;
+    std::ranges::copy(ChooseAddresses(code, addresses, is_on_line), std::back_inserter(chosen));
   }
   return chosen;
 }
