@@ -114,7 +114,8 @@ absl::StatusOr<FlagSet::Operands> FlagSet::Parse(std::span<const std::string> ar
         }
         value = word.substr(equals + 1);
       } else if (flag->takes_value) {
-        if (++i == arguments.size() || arguments[i].starts_with("--")) {
+        ++i;
+        if (i == arguments.size() || arguments[i].starts_with("--")) {
           return absl::InvalidArgumentError(
               absl::StrCat(name, " needs a value; write ", flag->spelling));
         }

@@ -208,12 +208,11 @@ class RingCollector final : public Collector {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(std::shared_ptr<KernelProbes> kernel,
-                                                            const CollectorOptions& options) {
+absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(
+    const std::shared_ptr<KernelProbes>& kernel, const CollectorOptions& options) {
   // New code needs its probes at once; otherwise changes can wait for the next poll.
   const bool urgent = !options.steps.empty();
-  ASSIGN_OR_RETURN(auto subscription,
-                   Subscription::Create(std::move(kernel), options.event, urgent));
+  ASSIGN_OR_RETURN(auto subscription, Subscription::Create(kernel, options.event, urgent));
   ASSIGN_OR_RETURN(Sideband sideband, Sideband::Open(urgent));
   auto collector =
       std::make_unique<RingCollector>(options, std::move(subscription), std::move(sideband));

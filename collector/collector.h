@@ -33,8 +33,8 @@ struct CollectorOptions {
 class Collector {
  public:
   // Returns once sampling has begun and the probes that can be set are set.
-  static absl::StatusOr<std::unique_ptr<Collector>> Start(std::shared_ptr<KernelProbes> kernel,
-                                                          const CollectorOptions& options);
+  static absl::StatusOr<std::unique_ptr<Collector>> Start(
+      const std::shared_ptr<KernelProbes>& kernel, const CollectorOptions& options);
   virtual ~Collector() = default;
 
   // Makes Poll return when `fd` becomes readable.

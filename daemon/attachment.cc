@@ -23,11 +23,11 @@ constexpr size_t kMaxErrorBytes = 4096;
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Attachment>> Attachment::Start(
-    std::shared_ptr<KernelProbes> kernel, ProcessHandle target, RunSettings settings,
+    const std::shared_ptr<KernelProbes>& kernel, ProcessHandle target, RunSettings settings,
     std::vector<std::shared_ptr<BatchSink>> sinks) {
   Describe(&settings.run);
   ASSIGN_OR_RETURN(std::unique_ptr<Collector> collector,
-                   Collector::Start(std::move(kernel), settings.collector));
+                   Collector::Start(kernel, settings.collector));
   // Had it ended first, its number might have been another process's by the time of the attach.
   if (target.exited()) {
     return absl::NotFoundError(

@@ -27,7 +27,7 @@ namespace stepscope {
 class Attachment {
  public:
   static absl::StatusOr<std::shared_ptr<Attachment>> Start(
-      std::shared_ptr<KernelProbes> kernel, ProcessHandle target, RunSettings settings,
+      const std::shared_ptr<KernelProbes>& kernel, ProcessHandle target, RunSettings settings,
       std::vector<std::shared_ptr<BatchSink>> sinks);
   ~Attachment();
 

@@ -91,9 +91,10 @@ absl::Status Service::Attach(const v1::AttachRequest& request, ProcessHandle tar
         "nothing would keep the steps; add -o FILE, or start the daemon with --orchestrator");
   }
   ASSIGN_OR_RETURN(std::shared_ptr<KernelProbes> kernel, Kernel());
-  ASSIGN_OR_RETURN(const std::shared_ptr<Attachment> attachment,
-                   Attachment::Start(std::move(kernel), std::move(target), std::move(settings),
-                                     std::move(sinks)));
+  ASSIGN_OR_RETURN(
+      const std::shared_ptr<Attachment> attachment,
+      Attachment::Start(kernel, std::move(target), std::move(settings), std::move(sinks)));
+  kernel.reset();  // The programs are unloaded as soon as the last collector has finished.
   {
     const std::lock_guard lock(mutex_);
     attachments_.push_back(attachment);

@@ -58,7 +58,7 @@ class RecordingWriter final : public BatchSink {
     }
     AppendNumber(size, &bytes);
     bytes.append(packed_, 0, size);
-    const absl::Status status = WriteUnlessStalled(file_.get(), bytes);
+    absl::Status status = WriteUnlessStalled(file_.get(), bytes);
     if (status.ok()) return status;
     return {status.code(), absl::StrCat("the recording stops early (", status.message(),
                                         "); make room, or give -o a file elsewhere")};

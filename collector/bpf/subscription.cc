@@ -44,7 +44,7 @@ bool ReadUserStack(Subscription::Snapshot& snapshot) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(
-    std::shared_ptr<KernelProbes> kernel, const SamplingEvent& event, bool wake_on_tasks) {
+    const std::shared_ptr<KernelProbes>& kernel, const SamplingEvent& event, bool wake_on_tasks) {
   std::unique_ptr<Subscription> self;
   {
     const std::lock_guard lock(kernel->mutex_);

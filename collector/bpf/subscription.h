@@ -47,9 +47,8 @@ class Subscription {
   };
 
   // With `wake_on_tasks`, ring_fd() signals each fork, exec and exit at once.
-  static absl::StatusOr<std::unique_ptr<Subscription>> Create(std::shared_ptr<KernelProbes> kernel,
-                                                              const SamplingEvent& event,
-                                                              bool wake_on_tasks);
+  static absl::StatusOr<std::unique_ptr<Subscription>> Create(
+      const std::shared_ptr<KernelProbes>& kernel, const SamplingEvent& event, bool wake_on_tasks);
   ~Subscription();
 
   // Starts recording a process, its descendants, and all that they start from now on.

@@ -48,6 +48,7 @@ FRAME void Plain() {
 
 FRAME void Outer() {
   for (int i = 0; i < 2; ++i) Timed("Plain", Plain);
+  sink = 1;
 }
 
 FRAME void Recurse(int depth) {
@@ -144,7 +145,7 @@ FRAME void Deep(int depth) {
 }
 
 FRAME void Wide() {
-  volatile char locals[200 << 10];
+  volatile uint8_t locals[200 << 10];
   locals[0] = 1;
   Burn(200);
   sink = locals[0];

@@ -18,8 +18,7 @@ rm -rf "$root"
 mkdir -p "$root"/{bin,dev,proc,sys,tmp,usr/lib}
 cp -L /bin/busybox "$root/bin/"
 cp -rL bazel-bin/tests/live/live_test{,.runfiles} "$root/"
-# Libraries of the workloads go where the loader looks by default.
-find "$root/live_test.runfiles" -name 'liblinked.so' -exec cp -f {} "$root/usr/lib/" \;
+cp -L bazel-bin/tests/workloads/liblinked.so "$root/usr/lib/"
 find "$root" -type f -executable -exec ldd {} \; 2>/dev/null | grep -oE '(^\s|=> )/(usr/)?lib\S+' |
   grep -o '/.*' | sort -u | xargs cp -L --parents -t "$root"
 cat >"$root/init" <<EOF

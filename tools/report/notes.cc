@@ -1,0 +1,76 @@
+#include "tools/report/notes.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "tools/report/table.h"
+
+namespace stepscope {
+namespace {
+
+using Entry = SeriesSteps::Entry;
+
+// A step's two probe hits are several percent of one that is shorter than this.
+constexpr int64_t kShortStepNs = 200 * kMicrosecond;
+
+}  // namespace
+
+std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
+  const v1::Report& report = run.outline();
+  const v1::Summary& summary = report.summary();
+  std::vector<std::string> notes(report.notices().begin(), report.notices().end());
+  for (const SeriesSteps& steps : all) {
+    const std::string name = Shorten(steps.series.name(), 40);
+    if (steps.series.kind() == v1::Series::KIND_WINDOW) continue;
+    if (steps.all.empty() && report.has_end() && report.end().error().empty()) {
+      notes.push_back(name +
+                      " was probed but never reached. Record for longer, or check that its callers "
+                      "have not inlined it.");
+    } else if (steps.by_wall.size() >= 1000 && steps.Percentile(50).wall_ns < kShortStepNs) {
+      notes.push_back(
+          name +
+          " is short enough for its probes to slow it. A function further out would cost less.");
+    }
+  }
+  if (const auto sampled = std::ranges::count_if(run.steps(), &Entry::sampled); sampled > 0) {
+    notes.push_back(absl::StrCat("The start or end of ", Plural(sampled, "step"),
+                                 " was inferred from samples."));
+  }
+  if (const auto late =
+          std::ranges::count(report.gaps(), v1::Gap::CAUSE_PROBES_NOT_ARMED, &v1::Gap::cause);
+      late > 0) {
+    notes.push_back(absl::StrCat("Probes had to catch up with a fork, exec or dlopen ",
+                                 Plural(late, "time"),
+                                 "; a call that began and ended before they did is missing."));
+  }
+  if (summary.lost_sample_count() + summary.lost_event_count() > 0) {
+    notes.push_back(absl::StrCat(
+        "The profiler lost ", Plural(summary.lost_sample_count(), "sample"), " and ",
+        Plural(summary.lost_event_count(), "other event"), ", which touches ",
+        Plural(std::ranges::count_if(run.steps(), &Entry::incomplete), "step"),
+        summary.lost_event_count() > 0 ? ". Name a step that is called less often, or lower --hz."
+                                       : ". Lower --hz."));
+  }
+  const auto lives_on = [](const v1::Thread& thread) {
+    return !thread.has_exit_status() && !thread.has_exit_signal();
+  };
+  if (report.end().reason() == v1::RunEnd::REASON_TARGET_EXITED &&
+      std::ranges::any_of(report.threads(), lives_on)) {
+    notes.emplace_back(
+        "The recording ended with the process, while children of it ran on. Attach to them to see "
+        "more.");
+  }
+  if (summary.cut_stack_count() > 0) {
+    const auto stacks = static_cast<int64_t>(summary.sample_count() + summary.wait_sample_count());
+    notes.push_back(absl::StrCat(Plural(summary.cut_stack_count(), "stack"), " (",
+                                 Percent(static_cast<int64_t>(summary.cut_stack_count()), stacks),
+                                 ") stopped short of the root; a frame in brackets says why."));
+  }
+  std::string text;
+  for (const std::string& note : notes) absl::StrAppend(&text, "  ", Printable(note), "\n");
+  return text.empty() ? "" : "\nNotes\n" + text;
+}
+
+}  // namespace stepscope
