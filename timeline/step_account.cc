@@ -1,6 +1,7 @@
 #include "timeline/step_account.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 namespace stepscope {
@@ -66,7 +67,8 @@ class FunctionTotals {
   }
 
   std::vector<FunctionTime> Take(size_t limit) && {
-    std::ranges::sort(times_, Costlier);
+    // Functions were added from the root, so a caller stays ahead of a callee with the same time.
+    std::ranges::stable_sort(times_, std::greater(), &FunctionTime::wall_ns);
     if (times_.size() <= limit) return std::move(times_);
     FunctionTime rest{OtherFunctions()->frames[0]->function};
     std::vector<FunctionTime> kept;
@@ -78,7 +80,8 @@ class FunctionTotals {
       rest.wall_ns = rest.self_wall_ns += time.self_wall_ns;
       rest.cpu_ns = rest.self_cpu_ns += time.self_cpu_ns;
     }
-    kept.insert(std::ranges::upper_bound(kept, rest, Costlier), rest);
+    kept.insert(
+        std::ranges::upper_bound(kept, rest.wall_ns, std::greater(), &FunctionTime::wall_ns), rest);
     return kept;
   }
 

@@ -30,7 +30,7 @@ absl::StatusOr<DaemonLink> DaemonLink::Open(const std::string& socket, bool may_
 absl::StatusOr<v1::ControlReply> DaemonLink::Call(v1::ControlRequest request,
                                                   std::span<const int> descriptors) {
   request.set_version(kControlVersion);
-  const absl::Status sent = SendMessage(fd(), request, descriptors);
+  absl::Status sent = SendMessage(fd(), request, descriptors);
   // A daemon that refuses a caller says why and closes, which can make the send fail.
   if (!sent.ok() && !WaitReadable(fd(), 0)) return sent;
   return Receive();

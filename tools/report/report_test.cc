@@ -60,6 +60,7 @@ TEST(ExtraTime, NamesTheFunctionThatIsUnusual) {
     functions { name: "nap" wall_ns: 8000 kind: FUNCTION_KIND_NATIVE })pb");
   auto slow = FromText<v1::Step>(R"pb(
     wall_ns: 86000
+    sample_count: 9
     functions { name: "step" wall_ns: 86000 kind: FUNCTION_KIND_NATIVE }
     functions { name: "nap" wall_ns: 68000 kind: FUNCTION_KIND_NATIVE }
     functions { name: "save" wall_ns: 60000 kind: FUNCTION_KIND_NATIVE })pb");
@@ -67,6 +68,15 @@ TEST(ExtraTime, NamesTheFunctionThatIsUnusual) {
   EXPECT_EQ(ExtraTime(typical, typical), "");
   slow.set_run_queue_ns(50000);
   EXPECT_THAT(ExtraTime(slow, typical), HasSubstr("waiting for a CPU"));
+}
+
+TEST(Shorten, TemplateArgumentsAndParametersGoFirst) {
+  const std::string name =
+      "void std::sort<std::vector<int, std::allocator<int> > >(iterator, iterator)";
+  EXPECT_EQ(Shorten(name, 99), name);
+  EXPECT_EQ(Shorten(name, 40), "void std::sort<...>(iterator, iterator)");
+  EXPECT_EQ(Shorten(name, 30), "void std::sort<...>(...)");
+  EXPECT_EQ(Shorten("operator<<(std::ostream&, Thing const&)", 20), "operator<<(...)");
 }
 
 TEST(Sparkline, KeepsSpikesWhenItGroups) {

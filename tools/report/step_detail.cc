@@ -61,9 +61,11 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
     return absl::StrCat("+", FormatDuration(queued_ns), " waiting for a CPU");
   }
   // Callers and callees of the cause gain as much as it does, but also have their usual time. So
-  // among those that explain half of the difference, it is the one for which that is most unusual.
+  // among those that explain half of the difference, it is the outermost for which that is most
+  // unusual. A typical step with no samples has no usual times, and then it is the innermost.
   const v1::FunctionTime* best = nullptr;
-  std::tuple<double, bool, int64_t> best_rank;
+  int64_t best_gain_ns = 0;
+  double best_share = 0;
   for (const v1::FunctionTime& function : step.functions()) {
     const auto usual =
         std::ranges::find_if(typical.functions(), [&](const v1::FunctionTime& other) {
@@ -72,16 +74,16 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
     const int64_t gain_ns =
         function.wall_ns() - (usual == typical.functions().end() ? 0 : usual->wall_ns());
     if (function.kind() != v1::FUNCTION_KIND_NATIVE || gain_ns <= extra_ns / 2) continue;
-    const std::tuple rank(static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns()),
-                          function.module() == step.functions(0).module(), gain_ns);
-    if (best == nullptr || rank > best_rank) {
+    const double share = static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns());
+    if (share > best_share || typical.sample_count() == 0) {
       best = &function;
-      best_rank = rank;
+      best_gain_ns = gain_ns;
+      best_share = share;
     }
   }
-  if (best == nullptr || typical.sample_count() == 0)
+  if (best == nullptr || step.sample_count() == 0)
     return absl::StrCat("+", FormatDuration(extra_ns));
-  return absl::StrCat("+", FormatDuration(std::get<2>(best_rank)), " in ",
+  return absl::StrCat("+", FormatDuration(std::min(best_gain_ns, extra_ns)), " in ",
                       Shorten(best->name(), 44));
 }
 

@@ -10,6 +10,22 @@
 
 namespace stepscope {
 
+namespace {
+
+// Leaves a name as it is if its brackets do not pair up, as in operator<.
+std::string WithoutTemplateArguments(const std::string& name) {
+  std::string rest;
+  int depth = 0;
+  for (const char letter : name) {
+    if (letter == '>' && --depth < 0) return name;
+    if (depth == 0) rest += letter;
+    if (letter == '<' && depth++ == 0) rest += "...";
+  }
+  return depth == 0 ? rest : name;
+}
+
+}  // namespace
+
 Table::Table(std::vector<std::string> headings) {
   for (std::string& heading : headings) {
     right_.push_back(heading.starts_with('>'));
@@ -49,6 +65,7 @@ std::string Percent(int64_t part, int64_t whole) {
 
 std::string Shorten(absl::string_view name, size_t width) {
   std::string text = Printable(name);
+  if (text.size() > width) text = WithoutTemplateArguments(text);
   if (const size_t open = text.rfind('(');
       text.size() > width && open != std::string::npos && open > 0) {
     text.replace(open, text.size(), "(...)");

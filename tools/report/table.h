@@ -26,7 +26,8 @@ class Table {
 };
 
 std::string Percent(int64_t part, int64_t whole);
-// Printable, and at most `width` characters. A function's name loses its parameters first.
+// Printable, and at most `width` characters. A function's name first loses its template
+// arguments, and then its parameters.
 std::string Shorten(absl::string_view name, size_t width);
 // "file.cc:42", or else the module's name.
 std::string Place(absl::string_view file, uint32_t line, absl::string_view module);
