@@ -54,7 +54,8 @@ absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures 
   libbpf_set_print(PrintIfAsked);
   if (!MayTrace()) {
     return absl::PermissionDeniedError(
-        "no permission to load BPF programs and open perf events; run stepscope as root (sudo)");
+        "no permission to load BPF programs and open perf events; run stepscope as root (sudo) "
+        "and, in a container, privileged");
   }
   std::shared_ptr<KernelProbes> probes(new KernelProbes());
   if (const absl::Status status = probes->Start(allowed); !status.ok()) {
