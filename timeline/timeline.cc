@@ -147,9 +147,9 @@ void Timeline::On(const Gap& gap) {
   for (Thread* thread : threads_in_steps_) {
     for (OpenStep& open : thread->open) {
       open.step.incomplete = true;
-      if (gap.cause != Gap::Cause::kRingFull || gap.lost_other == 0) continue;
+      if (gap.cause != Gap::Cause::kRingFull || gap.lost_other == 0 || IsWindow(open.step))
+        continue;
       // Its end may be among the losses, and the end that it gets may be a later call's.
-      if (windows_.length_ns != 0 && open.step.id.series == windows_.series) continue;
       open.step.sampled_boundary = true;
       open.step.boundary_error_ns += gap.end_ns - gap.start_ns;
     }
@@ -173,7 +173,7 @@ void Timeline::Charge(Thread& thread, const Sample& sample) {
 
 void Timeline::Begin(Thread& thread, const StepMark& mark) {
   Step step{.id = {.series = mark.series},
-            .depth = static_cast<uint32_t>(thread.open.size()),
+
             .thread = thread.record.start.thread,
             .start_ns = mark.at.time_ns,
             .sampled_boundary = mark.sampled,
@@ -182,8 +182,11 @@ void Timeline::Begin(Thread& thread, const StepMark& mark) {
             .incomplete = mark.at.time_ns <= lossy_until_ns_};
   // A step that may yet be dropped takes its index at its end, so that indexes have no holes.
   if (!mark.began_before_attach) step.id.index = next_index_[mark.series]++;
-  if (!thread.open.empty() && !thread.open.back().step.began_before_attach) {
-    step.parent = thread.open.back().step.id;
+  // Windows cut across other steps, so they neither hold any nor lie in any.
+  for (const OpenStep& outer : thread.open) {
+    if (IsWindow(outer.step) || IsWindow(step)) continue;
+    ++step.depth;
+    step.parent = outer.step.began_before_attach ? std::nullopt : std::optional(outer.step.id);
   }
   thread.open.push_back({.step = std::move(step), .begin = mark.at, .scope = mark.scope});
   threads_in_steps_.insert(&thread);

@@ -49,6 +49,9 @@ class Timeline {
   void On(const Notice& notice) { sink_->OnNotice(notice); }
 
   Thread* Find(const ThreadId& id);
+  bool IsWindow(const Step& step) const {
+    return windows_.length_ns != 0 && step.id.series == windows_.series;
+  }
   void Charge(Thread& thread, const Sample& sample);
   void Begin(Thread& thread, const StepMark& mark);
   void End(Thread& thread, const StepMark& mark);

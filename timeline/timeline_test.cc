@@ -171,6 +171,27 @@ TEST(Windows, AWaitAcrossEdgesIsSplit) {
   EXPECT_EQ(out.steps[2].status, StepStatus::kUnfinished);
 }
 
+TEST(Windows, AreNoPartOfTheNestingOfSteps) {
+  Collected out;
+  Timeline timeline(Timeline::Windows{.series = 1, .length_ns = 10 * kMs, .pid = 1}, &out);
+  Actor main(timeline, 1);
+  main.Mark(Kind::kBegin);
+  main.Run(15 * kMs, MakeStack({"compute"}));
+  main.Exit(0);
+  ASSERT_EQ(out.steps.size(), 3);
+  for (const Step& step : out.steps) EXPECT_TRUE(step.depth == 0 && !step.parent);
+}
+
+TEST_F(TimelineTest, AStepThatWasOpenWhileBoundariesWereLostIsNotExact) {
+  main_.Mark(Kind::kBegin);
+  timeline_.Add(
+      Gap{.start_ns = main_.now.time_ns, .end_ns = main_.now.time_ns + kMs, .lost_other = 2});
+  main_.Pass({.cpu_ns = 2 * kMs});
+  main_.Mark(Kind::kEnd);
+  EXPECT_TRUE(out_.steps.at(0).sampled_boundary);
+  EXPECT_EQ(out_.steps.at(0).boundary_error_ns, kMs);
+}
+
 TEST(Property, SelfTimesAddUpForAnyEvents) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
