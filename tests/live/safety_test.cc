@@ -79,7 +79,7 @@ TEST_F(LiveTest, AnotherProcessOfTheSameProgramIsNeitherProbedNorRecorded) {
   ASSERT_TRUE(bystander.Says("ready"));
   const v1::Report report = RunShapes({"--step", "Branches", "--hz", "999"}, {"functions"});
   EXPECT_EQ(report.steps_size(), 21);
-  EXPECT_EQ(report.threads_size(), 1);
+  EXPECT_EQ(std::ranges::count(report.threads(), bystander.pid(), &v1::Thread::pid), 0);
   EXPECT_EQ(Folded("wall", "Endure"), 0);
   EXPECT_EQ(bystander.Wait(), 0);
   EXPECT_EQ(Count(bystander.out(), "probed"), 0);
