@@ -102,7 +102,12 @@ absl::Status ReceiveMessage(int socket, google::protobuf::Message* message,
   alignas(cmsghdr) char control[CMSG_SPACE(kMaxDescriptors * sizeof(int))] = {};
   msghdr packet{
       .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
+  const auto receive = [&] {
+    return TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
+  };
+  ssize_t size = receive();
+  // A peer that closes without reading causes this error once, ahead of its last message.
+  if (size < 0 && errno == ECONNRESET) size = receive();
   if (const cmsghdr* header = size < 0 ? nullptr : CMSG_FIRSTHDR(&packet);
       header != nullptr && header->cmsg_type == SCM_RIGHTS) {
     for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
