@@ -76,8 +76,8 @@ class RingCollector final : public Collector {
     Drain();
     std::vector<std::pair<int32_t, Moment>> ends;
     for (const auto& [tid, thread] : tree_.threads()) {
-      const auto view = subscription_->View(thread.slot);
-      if (view && view->id.tid == tid) ends.emplace_back(tid, view->now);
+      if (const auto view = subscription_->View(thread.slot, tid))
+        ends.emplace_back(tid, view->now);
     }
     Queue(sweeper_.TakeAll());
     subscription_->Withdraw();
@@ -115,7 +115,7 @@ class RingCollector final : public Collector {
   void ReadMainThreadClock() {
     const auto main = tree_.threads().find(pid_);
     if (window_ns_ == 0 || main == tree_.threads().end()) return;
-    if (const auto view = subscription_->View(main->second.slot); view && view->id.tid == pid_) {
+    if (const auto view = subscription_->View(main->second.slot, pid_)) {
       side_.emplace(view->now.time_ns, ClockReading{view->id, view->now, view->on_cpu});
     }
   }
@@ -123,8 +123,7 @@ class RingCollector final : public Collector {
   std::vector<int32_t> VanishedThreads() const {
     std::vector<int32_t> vanished;
     for (const auto& [tid, thread] : tree_.threads()) {
-      const auto view = subscription_->View(thread.slot);
-      if (!view || view->id.tid != tid) vanished.push_back(tid);
+      if (!subscription_->View(thread.slot, tid)) vanished.push_back(tid);
     }
     return vanished;
   }

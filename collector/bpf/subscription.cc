@@ -133,7 +133,12 @@ std::vector<Gap> Subscription::TakeGaps() {
   return gaps;
 }
 
-std::optional<Subscription::ThreadView> Subscription::View(uint32_t slot) const {
+std::optional<Subscription::ThreadView> Subscription::View(uint32_t slot, int32_t tid) const {
+  const std::optional<ThreadView> view = ViewSlot(slot);
+  return view && view->id.tid == tid ? view : std::nullopt;
+}
+
+std::optional<Subscription::ThreadView> Subscription::ViewSlot(uint32_t slot) const {
   const std::span<thread_slot> slots = kernel_->used_slots();
   if (slot >= slots.size()) return std::nullopt;
   thread_slot copy;
@@ -168,7 +173,7 @@ std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns
   const std::span<thread_slot> slots = kernel_->used_slots();
   for (uint32_t slot = 0; slot < slots.size(); ++slot) {
     if ((Shared(slots[slot].attachments) >> id_ & 1) == 0) continue;
-    const std::optional<ThreadView> view = View(slot);
+    const std::optional<ThreadView> view = ViewSlot(slot);
     if (view && !view->on_cpu && view->since_ns <= time_ns) waiting.push_back(*view);
   }
   return waiting;
@@ -190,7 +195,7 @@ std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const 
     std::memcpy(&snapshot.record, &output[at], sizeof snapshot.record);
     const uint32_t slot = snapshot.record.header.slot;
     // An unchanged sequence shows that the thread, and so its stack, stood still throughout.
-    if (View(slot) && ReadUserStack(snapshot) &&
+    if (ViewSlot(slot) && ReadUserStack(snapshot) &&
         Shared(slots[slot].sequence) == snapshot.record.sequence) {
       snapshots.push_back(std::move(snapshot));
     }

@@ -63,8 +63,8 @@ class Subscription {
   // The losses since the last call.
   std::vector<Gap> TakeGaps();
 
-  // Nothing if the slot no longer holds one of this attachment's threads.
-  std::optional<ThreadView> View(uint32_t slot) const;
+  // Nothing if the slot no longer holds that thread, or the thread is no longer this attachment's.
+  std::optional<ThreadView> View(uint32_t slot, int32_t tid) const;
   // The threads that left the CPU before `time_ns` and have not come back.
   std::vector<ThreadView> WaitingSince(int64_t time_ns) const;
   // Leaves out threads that run before their stack has been read.
@@ -79,6 +79,8 @@ class Subscription {
   Subscription(std::shared_ptr<KernelProbes> kernel, uint32_t id)
       : kernel_(std::move(kernel)), id_(id) {}
   absl::Status OpenRing(size_t bytes);
+  // Whichever of this attachment's threads has the slot now.
+  std::optional<ThreadView> ViewSlot(uint32_t slot) const;
 
   std::shared_ptr<KernelProbes> kernel_;
   const uint32_t id_;

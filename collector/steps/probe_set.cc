@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "base/clock.h"
-#include "base/status.h"
 
 namespace stepscope {
 namespace {
@@ -42,9 +42,8 @@ absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
   // The collector may lag so far that the number now belongs to a stranger.
   const auto is_alive = [&] {
     const auto thread = process.thread_slots.find(bound_tid_);
-    const auto view =
-        thread == process.thread_slots.end() ? std::nullopt : subscription_->View(thread->second);
-    return view && view->id.tid == bound_tid_;
+    return thread != process.thread_slots.end() &&
+           subscription_->View(thread->second, bound_tid_).has_value();
   };
   if (!is_alive()) return absl::NotFoundError("the thread has ended");
 

@@ -3,10 +3,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "collector/bpf/subscription.h"
 #include "collector/process/target_process.h"
