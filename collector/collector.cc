@@ -11,7 +11,7 @@
 #include "collector/bpf/subscription.h"
 #include "collector/perf/sideband.h"
 #include "collector/sample_builder.h"
-#include "collector/steps/native_steps.h"
+#include "collector/steps/step_sources.h"
 #include "collector/target_tree.h"
 #include "collector/wait_sweeper.h"
 
@@ -32,12 +32,14 @@ class RingCollector final : public Collector {
         window_ns_(options.window_ns),
         subscription_(std::move(subscription)),
         sideband_(std::move(sideband)),
-        boundaries_(MakeNativeSteps(options.steps, subscription_.get(), &output_)),
+        pythons_(subscription_.get(), &output_),
+        python_stacks_(&pythons_, subscription_.get()),
+        boundaries_(options.steps, subscription_.get(), &python_stacks_, &output_),
         tree_(options.launch_files ? TargetTree::Launch{options.pid, *options.launch_files}
                                    : TargetTree::Launch(),
-              boundaries_.get(), &output_),
-        samples_(options.event, boundaries_.get(), &output_),
-        sweeper_(subscription_.get(), options.window_ns != 0 ? options.pid : 0) {
+              {&pythons_, &boundaries_}, &output_),
+        samples_(options.event, options.interpreter_frames, &python_stacks_, &boundaries_, &output_),
+        sweeper_(subscription_.get(), &python_stacks_, options.window_ns != 0 ? options.pid : 0) {
     // Edge-triggered, because a ring with records in it is always readable.
     Watch(subscription_->ring_fd(), EPOLLIN | EPOLLET, /*external=*/false);
     for (const int fd : sideband_.descriptors()) Watch(fd, EPOLLIN | EPOLLET, /*external=*/false);
@@ -47,6 +49,7 @@ class RingCollector final : public Collector {
     RETURN_IF_ERROR(subscription_->Enrol(pid_));
     Drain();
     Queue(sweeper_.TakeAll());
+    boundaries_due_ns_ = boundaries_.OnIdle(MonotonicNow());
     return absl::OkStatus();
   }
 
@@ -54,7 +57,7 @@ class RingCollector final : public Collector {
 
   bool Poll(int64_t deadline_ns) override {
     const int64_t now = MonotonicNow();
-    const int64_t wait_ns = std::min({kPollNs, deadline_ns - now, NextWindowEdge(now) - now});
+    const int64_t wait_ns = std::min({now + kPollNs, deadline_ns, NextWindowEdge(now), boundaries_due_ns_}) - now;
     epoll_event ready[16];
     const int count = epoll_wait(
         epoll_.get(), ready, std::size(ready),
@@ -68,6 +71,7 @@ class RingCollector final : public Collector {
     } else {
       exits_may_be_lost_ |= !vanished.empty();
     }
+    boundaries_due_ns_ = boundaries_.OnIdle(MonotonicNow());
     return std::any_of(ready, ready + std::max(count, 0),
                        [](const epoll_event& event) { return event.data.u32 != 0; });
   }
@@ -83,15 +87,15 @@ class RingCollector final : public Collector {
     subscription_->Withdraw();
     const int64_t end_ns = MonotonicNow();
     for (int attempt = 0; attempt < 1000 && !Drain();) ++attempt;
-    boundaries_->Finish();
+    boundaries_.Finish();
     for (const auto& [tid, thread] : tree_.threads()) ends.emplace_back(tid, Moment());
     for (const auto& [tid, at] : ends) EndAtLastKnown(tid, at);
     return end_ns;
   }
 
   RawEvents& output() override { return output_; }
-  bool AnyStepMissing() const override { return boundaries_->AnyMissing(); }
-  std::string ExplainMissing() const override { return boundaries_->ExplainMissing(); }
+  bool AnyStepMissing() const override { return boundaries_.AnyMissing(); }
+  std::string ExplainMissing() const override { return boundaries_.ExplainMissing(); }
 
  private:
   void Watch(int fd, uint32_t events, bool external) {
@@ -166,13 +170,16 @@ class RingCollector final : public Collector {
       return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
     TargetThread* thread = tree_.ThreadOf(header);
     if (thread == nullptr) return;
-    if (header.kind == RECORD_PROBE) {
+    if (header.kind == RECORD_PYTHON) return thread->python_record.assign(bytes.begin(), bytes.end());
+    if (header.kind == RECORD_PROBE || header.kind == RECORD_WATCH) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
-      return boundaries_->OnProbe(*thread->process,
+      if (header.kind == RECORD_WATCH) return boundaries_.OnWatch(*thread->process, bytes);
+      return boundaries_.OnProbe(*thread->process,
                                   *reinterpret_cast<const probe_record*>(bytes.data()));
     }
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
-    samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes));
+    samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes),
+                 thread->PythonRecordFor(header));
   }
 
   void Apply(const SidebandRecord& record) { tree_.OnSideband(record); }
@@ -181,13 +188,13 @@ class RingCollector final : public Collector {
   void Apply(const Subscription::Snapshot& snapshot) {
     if (!tree_.threads().contains(snapshot.record.header.tid)) return;
     if (TargetThread* thread = tree_.ThreadOf(snapshot.record.header)) {
-      samples_.Add(*thread, snapshot.record, snapshot.stack);
+      samples_.Add(*thread, snapshot.record, snapshot.stack, snapshot.python);
     }
   }
 
   void Apply(const Gap& gap) {
     output_.Add(gap);
-    boundaries_->OnLoss(gap);
+    boundaries_.OnLoss(gap);
     exits_may_be_lost_ |= gap.lost_other != 0;
   }
 
@@ -197,7 +204,10 @@ class RingCollector final : public Collector {
   RawEvents output_;
   std::unique_ptr<Subscription> subscription_;
   Sideband sideband_;
-  std::unique_ptr<BoundarySource> boundaries_;
+  PythonProcesses pythons_;
+  PythonStackReader python_stacks_;
+  StepSources boundaries_;
+  int64_t boundaries_due_ns_ = INT64_MAX;
   TargetTree tree_;
   SampleBuilder samples_;
   WaitSweeper sweeper_;

@@ -20,23 +20,39 @@ int64_t WaitStartOf(const stack_record& record) {
 }  // namespace
 
 void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
-                        std::span<const uint8_t> user_stack) {
+                        std::span<const uint8_t> user_stack, std::span<const uint8_t> python_record) {
   const uint32_t kind = record.header.kind;
   const Moment end = MomentOf(record.header);
   // A snapshot can be overtaken by the end of its wait.
   if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
-  Unwind(*thread.process, record, copy);
+  StackComposer::Parts parts{
+      .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
+  native_.frames.clear();
+  if ((record.flags & STACK_HAS_REGISTERS) != 0) {
+    Unwind(*thread.process, record, copy);
+    parts.native = &native_;
+    parts.python_process = python_->processes().Find(thread.id.pid);
+  }
+  if (parts.python_process != nullptr) {
+    parts.python = &python_->Decode(*parts.python_process, python_record);
+  }
+  composer_.Compose(thread, parts, end.time_ns, &raw_);
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
                   : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}
                                               : WaitSample(thread, record);
-  boundaries_->OnStack(*thread.process, thread.id.tid, {sample.at, sample.end(), &native_, &copy});
+  if (parts.python != nullptr) sample.activity = parts.python->activity;
+  // A thread that has just been given the GIL, or is handing it over, is its last holder itself.
+  if (sample.activity.gil_holder == thread.id) sample.activity.gil_holder = sample.waker;
+  boundaries_->OnStack(*thread.process, thread.id.tid, {sample.at, sample.end(), &native_, &copy},
+                       parts.python);
   thread.last = sample.end();
   if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
     thread.wait_stack = raw_;
     thread.wait_stack_since_ns = WaitStartOf(record);
     thread.wait_syscall = SyscallOf(record);
+    thread.wait_activity = sample.activity;
     if (kind == RECORD_WAIT_BEGIN) return;
   }
   const RawStack* stack = &raw_;
@@ -47,6 +63,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
     if (own || sample.stack_borrowed) {
       stack = &thread.wait_stack;
       sample.syscall = thread.wait_syscall;
+      sample.activity = thread.wait_activity;
     }
   }
   output_->Add(std::move(sample), *stack);
@@ -85,33 +102,15 @@ Sample SampleBuilder::WaitSample(const TargetThread& thread, const stack_record&
 
 void SampleBuilder::Unwind(const TargetProcess& process, const stack_record& record,
                            const StackCopy& copy) {
-  raw_.Clear();
-  native_.frames.clear();
-  const size_t kernel_frames = std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES);
-  for (size_t i = 0; i < kernel_frames; ++i) {
-    raw_.locations.push_back(
-        {Location::kKernel, record.kernel_stack[i] - static_cast<uint64_t>(i > 0)});
-  }
-  if ((record.flags & STACK_HAS_REGISTERS) == 0) return;
-
   Registers registers = FromKernelRegisters(record.registers);
   const bool in_syscall = SyscallOf(record) >= 0;
   unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
   // Early in a probe's trap the thread is past an instruction that has not run.
-  if (native_.end != StackEnd::kRoot && kernel_frames > 0 &&
+  if (native_.end != StackEnd::kRoot && record.kernel_frames > 0 &&
       boundaries_->HasTrapAt(process, registers[kProgramCounter] - kBreakpointSize)) {
     registers[kProgramCounter] -= kBreakpointSize;
     unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
   }
-  for (const NativeFrame& frame : native_.frames) {
-    if (frame.region == nullptr) {
-      raw_.locations.push_back({Location::kUnknownCode, 0});
-    } else {
-      raw_.Add(frame.region->module, frame.address - frame.region->bias);
-    }
-  }
-  raw_.end = native_.end;
-  raw_.used_frame_pointers = native_.used_frame_pointers;
 }
 
 }  // namespace stepscope

@@ -6,6 +6,8 @@
 
 #include "collector/bpf/records.h"
 #include "collector/perf/sampling_event.h"
+#include "collector/python/stack_reader.h"
+#include "collector/stack_composer.h"
 #include "collector/steps/boundary_source.h"
 #include "collector/symbols/raw_events.h"
 #include "collector/target_tree.h"
@@ -16,24 +18,31 @@ namespace stepscope {
 // Turns the kernel's stack records into weighted samples with unwound stacks.
 class SampleBuilder {
  public:
-  SampleBuilder(const SamplingEvent& event, BoundarySource* boundaries, RawEvents* output)
+  SampleBuilder(const SamplingEvent& event, bool show_interpreter, PythonStackReader* python,
+                BoundarySource* boundaries, RawEvents* output)
       : interval_ns_(event.interval_ns()),
         even_intervals_(event.is_clock()),
+        python_(python),
         boundaries_(boundaries),
-        output_(output) {}
+        output_(output),
+        composer_(show_interpreter) {}
 
-  void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack);
+  // `python_record` may be empty.
+  void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack,
+           std::span<const uint8_t> python_record);
 
  private:
-  // Fills `native_` and `raw_`.
+  // Fills `native_`.
   void Unwind(const TargetProcess& process, const stack_record& record, const StackCopy& copy);
   Sample CpuSample(TargetThread& thread, const stack_record& record) const;
   Sample WaitSample(const TargetThread& thread, const stack_record& record) const;
 
   const int64_t interval_ns_;
   const bool even_intervals_;
+  PythonStackReader* python_;
   BoundarySource* boundaries_;
   RawEvents* output_;
+  StackComposer composer_;
   Unwinder unwinder_;
   NativeStack native_;
   RawStack raw_;

@@ -5,7 +5,7 @@
 namespace stepscope {
 namespace {
 
-using CodeChange = BoundarySource::CodeChange;
+using CodeChange = TreeObserver::CodeChange;
 
 std::string NameIn(const task_record& record) {
   return {record.name, strnlen(record.name, sizeof record.name)};
@@ -33,10 +33,12 @@ TargetThread& TargetTree::Start(const task_record& record) {
   const auto [entry, is_new_process] = processes_.try_emplace(header.pid);
   TargetProcess& process = entry->second;
   process.pid = header.pid;
+  if (header.pid == header.tid) process.inner_pid = record.inner_tid;
   process.thread_slots[header.tid] = header.slot;
   TargetThread& thread = threads_[header.tid] = {.id = {header.pid, header.tid},
                                                  .slot = header.slot,
                                                  .process = &process,
+.perf_map = &perf_maps_[header.pid],
                                                  .last = MomentOf(header)};
   const auto now = static_cast<int64_t>(header.time_ns);
 
@@ -47,26 +49,30 @@ TargetThread& TargetTree::Start(const task_record& record) {
       if (ModulePtr module = modules_.OpenPath(header.tid, path))
         expected.push_back(std::move(module));
     }
-    boundaries_->OnCodeChange(process, CodeChange::kAboutToLaunch, now, expected);
+    CodeChanged(process, CodeChange::kAboutToLaunch, now, expected);
     return thread;
   }
   const auto parent = threads_.find(record.related_tid);
-  const bool forked = is_new_process && header.kind == RECORD_FORK && parent != threads_.end();
-  Announce(thread, record, forked ? record.related_tid : 0);
+  const bool has_creator = header.kind == RECORD_FORK && parent != threads_.end();
+  Announce(thread, record, has_creator ? parent->second.id : ThreadId());
   if (!is_new_process) return thread;
-  if (forked) {
+  if (has_creator) {
     process.space = parent->second.process->space;
     process.borrows_memory = record.shares_memory != 0;
   } else {
     ReadMappings(process);
   }
-  boundaries_->OnCodeChange(
-      process, header.kind == RECORD_FOUND ? CodeChange::kFoundAtAttach : CodeChange::kLoaded, now,
-      {});
+  CodeChanged(process,
+              header.kind == RECORD_FOUND ? CodeChange::kFoundAtAttach : CodeChange::kLoaded, now);
   return thread;
 }
 
-void TargetTree::Announce(TargetThread& thread, const task_record& record, int32_t forked_from) {
+void TargetTree::CodeChanged(const TargetProcess& process, CodeChange change, int64_t time_ns,
+                             std::span<const ModulePtr> expected) {
+  for (TreeObserver* observer : observers_) observer->OnCodeChange(process, change, time_ns, expected);
+}
+
+void TargetTree::Announce(TargetThread& thread, const task_record& record, const ThreadId& creator) {
   thread.held = false;
   thread.last = MomentOf(record.header);
   thread.start_ns = thread.last.time_ns;
@@ -76,7 +82,10 @@ void TargetTree::Announce(TargetThread& thread, const task_record& record, int32
                            .name = NameIn(record),
                            .parent_pid = record.parent_pid,
                            .inner_tid = record.inner_tid});
-  boundaries_->OnThreadStart(thread.id, thread.last, forked_from);
+  for (TreeObserver* observer : observers_) {
+    observer->OnThreadStart(*thread.process, {thread.id.tid, thread.last, creator,
+                                              record.header.kind == RECORD_FOUND});
+  }
 }
 
 void TargetTree::Exec(const task_record& record) {
@@ -84,8 +93,9 @@ void TargetTree::Exec(const task_record& record) {
   const auto former = threads_.find(record.related_tid);
   if (former == threads_.end()) return;
   TargetThread& thread = former->second;
-  if (thread.held) return Announce(thread, record, 0);
-  boundaries_->OnExec(*thread.process, record.related_tid, at);
+  if (thread.held) return Announce(thread, record, {});
+  for (TreeObserver* observer : observers_) observer->OnExec(*thread.process, record.related_tid, at);
+  *thread.perf_map = {};
   thread.last = at;
   if (record.related_tid == record.header.tid) return;
   // It has taken the main thread's number.
@@ -110,9 +120,11 @@ void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_
   const ThreadEnd end{found->second.id, at, cause, wait_status};
   threads_.erase(found);
   process.thread_slots.erase(tid);
-  boundaries_->OnThreadEnd(process, end);
+  for (TreeObserver* observer : observers_) observer->OnThreadEnd(process, end);
   output_->Add(end);
-  if (process.thread_slots.empty()) processes_.erase(int32_t{process.pid});
+  if (!process.thread_slots.empty()) return;
+  perf_maps_.erase(end.thread.pid);
+  processes_.erase(end.thread.pid);
 }
 
 void TargetTree::OnSideband(const SidebandRecord& record) {
@@ -123,7 +135,7 @@ void TargetTree::OnSideband(const SidebandRecord& record) {
                      .lost_other = record.lost});
     for (auto& [pid, process] : processes_) {
       ReadMappings(process);
-      boundaries_->OnCodeChange(process, CodeChange::kLoaded, record.time_ns, {});
+      CodeChanged(process, CodeChange::kLoaded, record.time_ns);
     }
     return;
   }
@@ -134,7 +146,7 @@ void TargetTree::OnSideband(const SidebandRecord& record) {
     CodeRegion region = modules_.RegionFor(record.tid, record.mapping);
     const bool from_file = region.module != nullptr;
     process.space.Map(std::move(region));
-    if (from_file) boundaries_->OnCodeChange(process, CodeChange::kLoaded, record.time_ns, {});
+    if (from_file) CodeChanged(process, CodeChange::kLoaded, record.time_ns);
     return;
   }
   if (record.kind == SidebandRecord::Kind::kExec) {

@@ -9,8 +9,8 @@
 #include "collector/bpf/subscription.h"
 #include "collector/perf/sideband.h"
 #include "collector/process/module_cache.h"
-#include "collector/process/target_process.h"
-#include "collector/steps/boundary_source.h"
+#include "collector/process/perf_map.h"
+#include "collector/process/tree_observer.h"
 #include "collector/symbols/raw_events.h"
 
 namespace stepscope {
@@ -19,6 +19,7 @@ struct TargetThread {
   ThreadId id;
   uint32_t slot = 0;
   TargetProcess* process = nullptr;
+  PerfMap* perf_map = nullptr;  // The process's.
   int64_t start_ns = 0;
   Moment last;        // The end of its latest record.
   bool held = false;  // It has yet to exec the command that it was forked for, and is not reported.
@@ -28,6 +29,16 @@ struct TargetThread {
   RawStack wait_stack;
   int64_t wait_stack_since_ns = 0;
   int32_t wait_syscall = -1;
+  Activity wait_activity;
+
+  std::vector<uint8_t> python_record;  // The latest. Its stack record follows it in the ring.
+
+  // Empty if that stack record came without one.
+  std::span<const uint8_t> PythonRecordFor(const record_header& stack) const {
+    const auto* header = reinterpret_cast<const record_header*>(python_record.data());
+    if (python_record.empty() || header->time_ns != stack.time_ns) return {};
+    return python_record;
+  }
 };
 
 // The recorded processes and threads, kept up from fork, exec, exit and mapping records.
@@ -39,8 +50,9 @@ class TargetTree {
     std::vector<std::string> expected_files;
   };
 
-  TargetTree(Launch launch, BoundarySource* boundaries, RawEvents* output)
-      : launch_(std::move(launch)), boundaries_(boundaries), output_(output) {}
+  // The observers are told in their order.
+  TargetTree(Launch launch, std::vector<TreeObserver*> observers, RawEvents* output)
+      : launch_(std::move(launch)), observers_(std::move(observers)), output_(output) {}
 
   void OnTask(const task_record& record);
   void OnSideband(const SidebandRecord& record);
@@ -53,15 +65,18 @@ class TargetTree {
 
  private:
   TargetThread& Start(const task_record& record);
-  void Announce(TargetThread& thread, const task_record& record, int32_t forked_from);
+  void Announce(TargetThread& thread, const task_record& record, const ThreadId& creator);
+  void CodeChanged(const TargetProcess& process, TreeObserver::CodeChange change, int64_t time_ns,
+                   std::span<const ModulePtr> expected = {});
   void Exec(const task_record& record);
   void ReadMappings(TargetProcess& process);
 
   const Launch launch_;
-  BoundarySource* boundaries_;
+  const std::vector<TreeObserver*> observers_;
   RawEvents* output_;
   ModuleCache modules_;
   absl::node_hash_map<int32_t, TargetProcess> processes_;
+  absl::node_hash_map<int32_t, PerfMap> perf_maps_;  // By process.
   absl::node_hash_map<int32_t, TargetThread> threads_;
 };
 

@@ -41,7 +41,7 @@ std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree)
     }
   }
   const int64_t cpu_before = ReadClock(CLOCK_THREAD_CPUTIME_ID);
-  std::vector<Subscription::Snapshot> snapshots = subscription_->TakeSnapshots(slots);
+  std::vector<Subscription::Snapshot> snapshots = subscription_->TakeSnapshots(slots, python_->WaitingThreadReader());
   const int64_t cost_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
   next_sweep_ns_ =
       now + std::max(urgent ? kStacklessWaitNs : kFirstReportNs / 2, cost_ns * kDutyDivisor);
@@ -51,7 +51,7 @@ std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree)
 std::vector<Subscription::Snapshot> WaitSweeper::TakeAll() {
   std::vector<uint32_t> slots;
   for (const auto& view : subscription_->WaitingSince(INT64_MAX)) slots.push_back(view.slot);
-  return subscription_->TakeSnapshots(slots);
+  return subscription_->TakeSnapshots(slots, python_->WaitingThreadReader());
 }
 
 }  // namespace stepscope

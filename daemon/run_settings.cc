@@ -80,6 +80,7 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
     RETURN_IF_ERROR(AddSeries(windows, settings));
   }
 
+  settings.collector.interpreter_frames = request.interpreter_frames();
   run.set_job(ValidUtf8(request.job(), kMaxJobBytes));
   if (request.has_rank()) run.set_rank(request.rank());
   if (request.has_launch()) {

@@ -106,7 +106,16 @@ void BatchBuilder::OnStep(const Step& step) {
     SetThread(other.thread, thread);
     thread->set_name(ValidUtf8(other.name, kMaxThreadNameBytes));
     thread->set_cpu_ns(other.cpu_ns);
+    thread->set_blocked_ns(other.blocked_ns);
     for (const FunctionTime& time : other.functions) Fill(time, thread->add_functions());
+  }
+  out->set_gil_wait_ns(step.gil_wait_ns);
+  out->set_gc_ns(step.gc_ns);
+  for (const GilHolder& holder : step.gil_holders) {
+    v1::GilHolder* thread = out->add_gil_holders();
+    thread->set_tid(holder.thread.tid);
+    thread->set_name(ValidUtf8(holder.name, kMaxThreadNameBytes));
+    thread->set_wait_ns(holder.wait_ns);
   }
   Added(*out, step.start_ns + step.time.wall_ns());
 }
@@ -117,7 +126,10 @@ void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
   out->set_offset_ns(Unix(sample.at.time_ns) - run_.start_unix_ns());
   out->set_stack(tables_->StackNode(sample.stack));
   out->set_stack_end(static_cast<v1::StackEnd>(sample.stack->end));
-  out->set_used_frame_pointers(sample.stack->used_frame_pointers);
+  out->set_used_frame_pointers(sample.stack->doubts.used_frame_pointers);
+  out->set_searched_for_caller(sample.stack->doubts.searched_for_caller);
+  out->set_python_incomplete(sample.stack->doubts.python_incomplete);
+  out->set_collecting_garbage(sample.activity.collecting_garbage);
   out->set_state(AfterUnspecified<v1::ThreadState>(sample.state));
   SetTimes(sample.weight, out);
   out->set_series_mask(series_mask);
@@ -130,6 +142,8 @@ void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
     wait.set_waker_tid(sample.waker.tid);
     wait.set_ongoing(sample.ongoing);
     wait.set_stack_borrowed(sample.stack_borrowed);
+    wait.set_for_gil(sample.activity.waiting_for_gil);
+    wait.set_gil_holder_tid(sample.activity.gil_holder.tid);
   }
   Added(*out, sample.end().time_ns);
 }

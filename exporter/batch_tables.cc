@@ -16,6 +16,8 @@ v1::FunctionKind ToProto(FunctionKind kind) {
       return v1::FUNCTION_KIND_KERNEL;
     case FunctionKind::kMarker:
       return v1::FUNCTION_KIND_MARKER;
+    case FunctionKind::kPython:
+      return v1::FUNCTION_KIND_PYTHON;
   }
   return v1::FUNCTION_KIND_UNSPECIFIED;
 }

@@ -54,6 +54,15 @@ enum class ThreadState : uint8_t {
   kStopped,
 };
 
+// What a language's runtime was doing on a thread.
+struct Activity {
+  bool collecting_garbage = false;
+  bool waiting_for_gil = false;
+  ThreadId gil_holder;  // Zero if it is not known.
+
+  bool operator==(const Activity&) const = default;
+};
+
 // A stack on the CPU at one instant, or during one wait off it.
 struct Sample {
   ThreadId thread;
@@ -66,6 +75,7 @@ struct Sample {
   int32_t syscall = -1;
   ThreadId waker;  // Zero unless a recorded thread ended the wait.
   StackPtr stack;  // Never empty.
+  Activity activity;
 
   // An exact sample stands for its own wait. The others share what remains.
   bool exact() const { return state != ThreadState::kRunning && wait == weight; }

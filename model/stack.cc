@@ -16,8 +16,10 @@ FunctionPtr MakeMarker(std::string name) {
 }
 
 const FunctionPtr& Stack::UserLeaf() const {
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    if ((*frame)->function->kind == FunctionKind::kNative) return (*frame)->function;
+  for (const FunctionKind kind : {FunctionKind::kPython, FunctionKind::kNative}) {
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      if ((*frame)->function->kind == kind) return (*frame)->function;
+    }
   }
   return frames.back()->function;
 }

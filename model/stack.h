@@ -15,7 +15,8 @@ inline constexpr size_t kMaxStackDepth = 1024;
 enum class FunctionKind : uint8_t {
   kNative,
   kKernel,
-  kMarker,  // Stands for something that is not known, such as "[not sampled]".
+  kMarker,  // Stands for something that is no function, such as "[not sampled]".
+  kPython,
 };
 
 struct Function {
@@ -40,7 +41,7 @@ struct Frame {
 };
 using FramePtr = std::shared_ptr<const Frame>;
 
-// Why a stack ends where it does. Any but kRoot is also shown as a marker frame.
+// Why a native stack ends where it does. Any but kRoot is also shown as a marker frame.
 enum class StackEnd : uint8_t {
   kRoot,
   kCopyTooShort,
@@ -50,13 +51,21 @@ enum class StackEnd : uint8_t {
   kNotTaken,
 };
 
+// Ways in which a stack may lack a frame although it reaches its root.
+struct StackDoubts {
+  // Code without unwind data was crossed by its frame pointer, or by a search for its caller.
+  bool used_frame_pointers = false;
+  bool searched_for_caller = false;
+  bool python_incomplete = false;
+};
+
 // Shared ownership lets the caches that made a stack be emptied while steps still refer to it.
 struct Stack {
   std::vector<FramePtr> frames;  // Root first.
   StackEnd end = StackEnd::kRoot;
-  bool used_frame_pointers = false;  // A caller may be missing above code without unwind data.
+  StackDoubts doubts;
 
-  // The innermost function outside the kernel, or else the leaf.
+  // The innermost Python function, or else the innermost outside the kernel, or else the leaf.
   const FunctionPtr& UserLeaf() const;
 };
 using StackPtr = std::shared_ptr<const Stack>;

@@ -23,12 +23,19 @@ struct FunctionTime {
   int64_t self_cpu_ns = 0;
 };
 
-// CPU that another thread used during a step, from its samples.
+// What another thread did during a step, from its samples.
 struct OtherThread {
   ThreadId thread;
   std::string name;
   int64_t cpu_ns = 0;
+  int64_t blocked_ns = 0;
   std::vector<FunctionTime> functions;
+};
+
+struct GilHolder {
+  ThreadId thread;
+  std::string name;
+  int64_t wait_ns = 0;
 };
 
 struct StepRef {
@@ -53,6 +60,9 @@ struct Step {
   std::vector<FunctionTime> functions;  // Most wall time first.
   std::vector<OtherThread> other_threads;
   int64_t other_cpu_ns = 0;
+  int64_t gil_wait_ns = 0;  // Part of the blocked time.
+  int64_t gc_ns = 0;        // Part of the CPU time.
+  std::vector<GilHolder> gil_holders;  // The longest waited for first.
 };
 
 // A thread as it was when it started, was renamed or ended.

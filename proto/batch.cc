@@ -62,6 +62,11 @@ absl::Status ValidateStep(const v1::Step& step, uint32_t function_count) {
       step.wall_ns() != step.cpu_ns() + step.run_queue_ns() + step.blocked_ns()) {
     return Malformed("a step's times do not add up");
   }
+  const auto is_span = [](const v1::GilHolder& holder) { return AreSpans({holder.wait_ns()}); };
+  if (!AreSpans({step.gil_wait_ns(), step.gc_ns()}) || step.gil_wait_ns() > step.blocked_ns() ||
+      step.gc_ns() > step.cpu_ns() || !std::ranges::all_of(step.gil_holders(), is_span)) {
+    return Malformed("a step's GIL or garbage collection time is not a part of its times");
+  }
   const auto known = [&](const v1::FunctionTime& time) {
     return !time.has_function() || time.function() < function_count;
   };

@@ -43,12 +43,17 @@ void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
     series.set_cpu_ns(SaturatingSum(series.cpu_ns(), step.cpu_ns()));
     series.set_run_queue_ns(SaturatingSum(series.run_queue_ns(), step.run_queue_ns()));
     series.set_blocked_ns(SaturatingSum(series.blocked_ns(), step.blocked_ns()));
+    series.set_gil_wait_ns(SaturatingSum(series.gil_wait_ns(), step.gil_wait_ns()));
+    series.set_gc_ns(SaturatingSum(series.gc_ns(), step.gc_ns()));
   }
   for (const v1::Sample& sample : batch.samples()) {
     if (sample.state() == v1::THREAD_STATE_RUNNING) {
       summary->set_sample_count(summary->sample_count() + 1);
     } else {
       summary->set_wait_sample_count(summary->wait_sample_count() + 1);
+    }
+    if (sample.python_incomplete()) {
+      summary->set_incomplete_python_stack_count(summary->incomplete_python_stack_count() + 1);
     }
     if (sample.stack_end() != v1::STACK_END_ROOT) {
       summary->set_cut_stack_count(summary->cut_stack_count() + 1);

@@ -107,31 +107,51 @@ class FunctionTotals {
   uint64_t charge_ = 0;
 };
 
+void ChargeActivity(const Activity& activity, const TimeSplit& time, Step* step) {
+  if (activity.collecting_garbage) step->gc_ns += time.cpu_ns;
+  if (!activity.waiting_for_gil) return;
+  step->gil_wait_ns += time.blocked_ns;
+  if (activity.gil_holder.tid == 0 || time.blocked_ns == 0) return;
+  const auto known = std::ranges::find(step->gil_holders, activity.gil_holder, &GilHolder::thread);
+  (known == step->gil_holders.end() ? step->gil_holders.emplace_back(activity.gil_holder) : *known)
+      .wait_ns += time.blocked_ns;
+}
+
 }  // namespace
 
 void StepAccount::AddOwn(const Sample& sample) {
   ++sample_count_;
-  const bool fits = entries_.size() < kMaxStacks || entry_of_stack_.contains(sample.stack.get());
+  const Activity& activity = sample.activity;
+  std::tuple key(sample.stack.get(), activity.collecting_garbage, activity.waiting_for_gil,
+                 activity.gil_holder.tid);
+  const bool fits = entries_.size() < kMaxStacks || entry_of_stack_.contains(key);
   const StackPtr& stack = fits ? sample.stack : OtherFunctions();
-  const auto [slot, added] = entry_of_stack_.try_emplace(stack.get(), entries_.size());
-  if (added) entries_.push_back({stack});
+  std::get<const Stack*>(key) = stack.get();
+  const auto [slot, added] = entry_of_stack_.try_emplace(key, entries_.size());
+  if (added) entries_.push_back({stack, activity});
   Entry& entry = entries_[slot->second];
   (sample.exact() ? entry.exact : entry.sampled) += sample.weight;
 }
 
-void StepAccount::AddOther(const Sample& sample, const std::string& thread_name) {
+void StepAccount::AddOther(const Sample& sample, const std::string& thread_name,
+                           int64_t step_start_ns) {
   const int64_t cpu_ns = sample.weight.cpu_ns;
+  const int64_t blocked_ns = std::clamp<int64_t>(
+      sample.at.time_ns + sample.wait.blocked_ns - step_start_ns, 0, sample.weight.blocked_ns);
+  if (cpu_ns + blocked_ns == 0) return;
   other_cpu_ns_ += cpu_ns;
   if (others_.size() >= kMaxTrackedOthers && !others_.contains(sample.thread.tid)) return;
   Other& other = others_[sample.thread.tid];
   other.totals.thread = sample.thread;
   other.totals.name = thread_name;
   other.totals.cpu_ns += cpu_ns;
+  other.totals.blocked_ns += blocked_ns;
   const FunctionPtr& function = sample.stack->UserLeaf();
   if (other.leaves.size() >= kMaxTrackedLeaves && !other.leaves.contains(function->key)) return;
   FunctionTime& leaf =
       other.leaves.try_emplace(function->key, FunctionTime{function}).first->second;
-  leaf.wall_ns = leaf.self_wall_ns = leaf.cpu_ns = leaf.self_cpu_ns += cpu_ns;
+  leaf.cpu_ns = leaf.self_cpu_ns += cpu_ns;
+  leaf.wall_ns = leaf.self_wall_ns += cpu_ns + blocked_ns;
 }
 
 void StepAccount::Settle(const Stack* scope, Step* step) const {
@@ -153,13 +173,16 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
 
   FunctionTotals functions;
   for (const Entry& entry : entries_) {
-    functions.Charge(scope, *entry.stack,
-                     {.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
-                      .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
-                                      queued.Take(entry.sampled.*queue_weight),
-                      .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
-                                    blocked.Take(entry.sampled.blocked_ns)});
+    const TimeSplit time{.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
+                         .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
+                                         queued.Take(entry.sampled.*queue_weight),
+                         .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
+                                       blocked.Take(entry.sampled.blocked_ns)};
+    functions.Charge(scope, *entry.stack, time);
+    ChargeActivity(entry.activity, time, step);
   }
+  std::ranges::stable_sort(step->gil_holders, std::greater(), &GilHolder::wait_ns);
+  step->gil_holders.resize(std::min(step->gil_holders.size(), kShownOthers));
   functions.Charge(scope, *NotSampled(), {cpu.left(), queued.left(), blocked.left()});
   step->functions = std::move(functions).Take(kMaxFunctions);
   step->sample_count = sample_count_;
@@ -172,7 +195,7 @@ std::vector<OtherThread> StepAccount::BusiestOthers() const {
   order.reserve(others_.size());
   for (const auto& [tid, other] : others_) order.push_back(&other);
   std::ranges::sort(order, {}, [](const Other* other) {
-    return std::pair(-other->totals.cpu_ns, other->totals.thread.tid);
+    return std::tuple(-other->totals.cpu_ns, -other->totals.blocked_ns, other->totals.thread.tid);
   });
   order.resize(std::min(order.size(), kShownOthers));
   std::vector<OtherThread> busiest;

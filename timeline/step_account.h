@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -25,15 +26,17 @@ class StepAccount {
   static constexpr size_t kMaxFunctions = 512;
 
   void AddOwn(const Sample& sample);
-  void AddOther(const Sample& sample, const std::string& thread_name);
+  // The part of a wait that lies before `step_start_ns` is left out.
+  void AddOther(const Sample& sample, const std::string& thread_name, int64_t step_start_ns);
 
-  // Fills in the step's functions, other threads and sample count, from its times. `scope` is a
-  // stack that holds for the whole step; it may be null.
+  // Fills in all of the step that comes from samples, given its times, but for the names of the
+  // GIL's holders. `scope` is a stack that holds for the whole step; it may be null.
   void Settle(const Stack* scope, Step* step) const;
 
  private:
   struct Entry {
     StackPtr stack;
+    Activity activity;
     TimeSplit exact;
     TimeSplit sampled;
   };
@@ -45,7 +48,8 @@ class StepAccount {
   std::vector<OtherThread> BusiestOthers() const;
 
   std::vector<Entry> entries_;  // In order of arrival, which keeps the result reproducible.
-  absl::flat_hash_map<const Stack*, size_t> entry_of_stack_;
+  // By stack, the two flags of an activity, and the GIL's holder.
+  absl::flat_hash_map<std::tuple<const Stack*, bool, bool, int32_t>, size_t> entry_of_stack_;
   uint64_t sample_count_ = 0;
   absl::flat_hash_map<int32_t, Other> others_;
   int64_t other_cpu_ns_ = 0;

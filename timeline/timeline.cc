@@ -160,12 +160,11 @@ void Timeline::Charge(Thread& thread, const Sample& sample) {
   const uint32_t own_series = thread.SeriesMask();
   sink_->OnSample(sample, own_series);
   for (OpenStep& open : thread.open) open.account.AddOwn(sample);
-  if (sample.state != ThreadState::kRunning) return;
   for (Thread* other : threads_in_steps_) {
     uint32_t served = own_series;
     for (OpenStep& open : other->open) {
       const uint32_t bit = 1U << open.step.id.series;
-      if ((served & bit) == 0) open.account.AddOther(sample, thread.record.start.name);
+      if ((served & bit) == 0) { open.account.AddOther(sample, thread.record.start.name, open.step.start_ns); }
       served |= bit;
     }
   }
@@ -212,6 +211,9 @@ void Timeline::End(Thread& thread, const StepMark& mark) {
     step.id.index = next_index_[mark.series]++;
   }
   open.account.Settle(open.scope.get(), &step);
+  for (GilHolder& holder : step.gil_holders) {
+    if (const Thread* known = Find(holder.thread)) holder.name = known->record.start.name;
+  }
   sink_->OnStep(step);
 }
 

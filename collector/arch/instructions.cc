@@ -153,7 +153,21 @@ std::optional<size_t> FirstProbeable(std::span<const uint8_t> code) {
 }
 
 bool EndsWithCall(std::span<const uint8_t> code) {
-  if (code.size() >= 5 && code[code.size() - 5] == 0xe8) return true;
+  return (code.size() >= 5 && code[code.size() - 5] == 0xe8) || EndsWithIndirectCall(code);
+}
+
+bool MayBranchInto(std::span<const uint8_t> code, uint64_t address, uint64_t start, uint64_t end) {
+  constexpr size_t kLength = 6;
+  for (size_t at = 0; at + kLength <= code.size(); ++at) {
+    if (code[at] != 0x0f || (code[at + 1] & 0xf0) != 0x80) continue;
+    int32_t distance = 0;
+    std::memcpy(&distance, &code[at + 2], sizeof distance);
+    if (address + at + kLength + distance - start < end - start) return true;
+  }
+  return false;
+}
+
+bool EndsWithIndirectCall(std::span<const uint8_t> code) {
   for (size_t length = 2; length <= std::min<size_t>(code.size(), 7); ++length) {
     const std::span<const uint8_t> tail = code.last(length);
     if (tail[0] == 0xff && (tail[1] >> 3 & 7) == 2 &&

@@ -40,6 +40,11 @@ inline constexpr size_t kFurthestProbe = 48;
 
 // Whether `code` ends with bytes that read as a call, as the bytes before a return address do.
 bool EndsWithCall(std::span<const uint8_t> code);
+// Likewise for a call through a register or memory.
+bool EndsWithIndirectCall(std::span<const uint8_t> code);
+
+// Whether some bytes of `code` read as a conditional jump to an address from `start` up to `end`.
+bool MayBranchInto(std::span<const uint8_t> code, uint64_t address, uint64_t start, uint64_t end);
 
 }  // namespace stepscope
 

@@ -6,10 +6,12 @@
 
 // Words of struct pt_regs.
 #define REGISTER_WORDS 21
+#define REGISTER_ARGUMENT 14
 #define REGISTER_SYSCALL 15
 #define REGISTER_PC 16
 #define REGISTER_SP 19
 
+#define SYSCALL_FUTEX 202
 #define LONGEST_INSTRUCTION 16
 // A function may keep data this far below its stack pointer.
 #define RED_ZONE_BYTES 128

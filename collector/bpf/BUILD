@@ -9,6 +9,9 @@ bpf_skeleton(
     hdrs = [
         "kernel_types.h",
         "output.bpf.h",
+        "python.bpf.h",
+        "python_records.h",
+        "python_walk.h",
         "records.h",
         "tasks.bpf.h",
         "threads.bpf.h",
@@ -19,23 +22,34 @@ bpf_skeleton(
 )
 
 cc_library(
+    name = "records",
+    hdrs = [
+        "python_records.h",
+        "records.h",
+        "//collector/arch:kernel_x86_64.h",
+    ],
+    textual_hdrs = ["python_walk.h"],
+)
+
+cc_library(
     name = "bpf",
     srcs = [
         "kernel_probes.cc",
         "ring_reader.cc",
         "subscription.cc",
         "uprobes.cc",
+        "watchpoints.cc",
     ],
     hdrs = [
         "kernel_probes.h",
-        "records.h",
         "ring_reader.h",
         "subscription.h",
         "uprobes.h",
-        "//collector/arch:kernel_x86_64.h",
+        "watchpoints.h",
     ],
     deps = [
         ":programs",
+        ":records",
         "//base",
         "//collector/perf",
         "//model",

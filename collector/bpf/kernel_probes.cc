@@ -8,6 +8,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -41,11 +42,17 @@ bool MayTrace() {
 absl::StatusOr<KernelFeatures> KernelFeatures::Without(absl::string_view names) {
   KernelFeatures features;
   for (const absl::string_view name : absl::StrSplit(names, ',', absl::SkipEmpty())) {
-    if (name != "sched_exit" && name != "uprobe_multi") {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "STEPSCOPE_WITHOUT names '", name, "'; it takes sched_exit, uprobe_multi or both"));
+    if (name == "sched_exit") {
+      features.sched_exit = false;
+    } else if (name == "uprobe_multi") {
+      features.uprobe_multi = false;
+    } else if (name == "watchpoints") {
+      features.watchpoints = false;
+    } else {
+      return absl::InvalidArgumentError(
+          absl::StrCat("STEPSCOPE_WITHOUT names '", name,
+                       "'; it takes any of sched_exit, uprobe_multi and watchpoints"));
     }
-    (name == "sched_exit" ? features.sched_exit : features.uprobe_multi) = false;
   }
   return features;
 }
@@ -67,6 +74,7 @@ absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures 
 absl::Status KernelProbes::Start(KernelFeatures allowed) {
   features_.sched_exit =
       allowed.sched_exit && libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+  features_.watchpoints = allowed.watchpoints;
   skeleton_ = programs::open();
   if (skeleton_ == nullptr) return ErrnoError("cannot open the BPF programs");
   skeleton_->rodata->has_sched_exit = static_cast<int>(features_.sched_exit);
@@ -84,6 +92,16 @@ absl::Status KernelProbes::Start(KernelFeatures allowed) {
 }
 
 KernelProbes::~KernelProbes() { programs::destroy(skeleton_); }
+
+std::optional<uint32_t> KernelProbes::IndexOf(const python_layout& layout) {
+  python_layout* layouts = skeleton_->bss->python_layouts;
+  for (uint32_t i = 0; i < layout_count_; ++i) {
+    if (std::memcmp(&layouts[i], &layout, sizeof layout) == 0) return i;
+  }
+  if (layout_count_ == MAX_PYTHON_LAYOUTS) return std::nullopt;
+  layouts[layout_count_] = layout;
+  return layout_count_++;
+}
 
 absl::StatusOr<std::shared_ptr<KernelProbes::Sampler>> KernelProbes::SamplerFor(
     const SamplingEvent& event) {
@@ -121,6 +139,8 @@ std::span<thread_slot> KernelProbes::used_slots() const {
   const uint32_t used = __atomic_load_n(&skeleton_->bss->slots_used, __ATOMIC_RELAXED);
   return {slots_.as<thread_slot>(), std::min<size_t>(used, MAX_THREADS)};
 }
+
+int KernelProbes::watch_program_fd() const { return bpf_program__fd(skeleton_->progs.on_watch); }
 
 int KernelProbes::rings_fd() const { return bpf_map__fd(skeleton_->maps.rings); }
 

@@ -5,23 +5,25 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/file.h"
-#include "collector/bpf/records.h"
+#include "collector/bpf/python_records.h"
 #include "collector/perf/sampling_event.h"
 
 struct programs;
 
 namespace stepscope {
 
-// Newer kernel features. Each is used if it is allowed here and the kernel has it.
+// Features that some hosts lack. Each is used if it is allowed here and the host has it.
 struct KernelFeatures {
   bool sched_exit = true;
   bool uprobe_multi = true;
+  bool watchpoints = true;
 
   // From a list of names to do without, such as "sched_exit,uprobe_multi".
   static absl::StatusOr<KernelFeatures> Without(absl::string_view names);
@@ -48,7 +50,8 @@ class KernelProbes {
   KernelProbes() = default;
   absl::Status Start(KernelFeatures allowed);
 
-  // These three need `mutex_`.
+  // These four need `mutex_`. The first gives nothing once the programs' table is full.
+  std::optional<uint32_t> IndexOf(const python_layout& layout);
   absl::StatusOr<std::shared_ptr<Sampler>> SamplerFor(const SamplingEvent& event);
   // Runs the iterator over all tasks, and returns what it wrote.
   absl::StatusOr<std::string> Iterate(const iterator_request& request);
@@ -58,6 +61,7 @@ class KernelProbes {
   std::span<thread_slot> used_slots() const;
   int rings_fd() const;
   int probe_program_fd(bool multi) const;
+  int watch_program_fd() const;
 
   programs* skeleton_ = nullptr;
   KernelFeatures features_;
@@ -66,6 +70,7 @@ class KernelProbes {
   std::mutex mutex_;  // Guards all below, and the iterator.
   uint32_t attachments_in_use_ = 0;
   uint32_t next_sampler_id_ = 1;
+  uint32_t layout_count_ = 0;
   std::map<std::pair<std::string, uint32_t>, std::weak_ptr<Sampler>> samplers_;
 };
 

@@ -61,6 +61,21 @@ struct task_struct {
   struct uprobe_task* utask;
   struct thread_struct thread;
 };
+struct perf_event_attr {
+  __u64 config;
+};
+struct perf_event {
+  struct perf_event_attr attr;
+};
+struct perf_sample_data {
+  __u64 addr;
+};
+// What a perf event's program really has as its context.
+struct bpf_perf_event_data_kern {
+  __u64* regs;
+  struct perf_sample_data* data;
+  struct perf_event* event;
+};
 struct seq_file;
 struct bpf_iter_meta {
   struct seq_file* seq;

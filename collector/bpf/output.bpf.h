@@ -6,6 +6,7 @@
 // samples are dropped, and the last eighth is kept for step boundaries and thread changes.
 
 #include "collector/bpf/kernel_types.h"
+#include "collector/bpf/python.bpf.h"
 
 #define SHORT_STACK_BYTES 2048
 // Further above the stack pointer than this, an address is taken to be on another stack.
@@ -39,8 +40,7 @@ struct attachment_state attachments[MAX_ATTACHMENTS];
     if (((mask) >> id) & 1)
 
 static __always_inline struct attachment_state* attachment_at(__u32 id) {
-  // Hidden from the compiler, which would drop a mask that the verifier needs.
-  asm volatile("" : "+r"(id));
+  COMPILER_OPAQUE(id);
   return &attachments[id & (MAX_ATTACHMENTS - 1)];
 }
 
@@ -119,7 +119,7 @@ static __always_inline int emit_sized(void* ring, struct stack_record* from, __u
   struct stack_record* record = bpf_ringbuf_reserve(ring, sizeof *record + room + slack, 0);
   if (!record) return 0;
   bpf_probe_read_kernel(record, sizeof *record, from);
-  asm volatile("" : "+r"(bytes));
+  COMPILER_OPAQUE(bytes);
   if (bytes > room) bytes = room;
   if (bytes < from->stack_bytes) record->flags &= ~STACK_WHOLE;
   record->stack_bytes = bytes;
@@ -128,7 +128,7 @@ static __always_inline int emit_sized(void* ring, struct stack_record* from, __u
   if (bpf_probe_read_user(copy, bytes, source) != 0) {
     // Some page is absent: never touched, swapped out, or past the end. It reads as zeros.
     __u64 first = PAGE_BYTES - (from->stack_address & (PAGE_BYTES - 1));
-    asm volatile("" : "+r"(first));
+    COMPILER_OPAQUE(first);
     if (first > PAGE_BYTES) first = PAGE_BYTES;
     bpf_probe_read_user(copy, first, source);
     for (__u64 done = 0; done + PAGE_BYTES < room + slack && done + first < bytes;
@@ -138,6 +138,19 @@ static __always_inline int emit_sized(void* ring, struct stack_record* from, __u
   }
   bpf_ringbuf_submit(record, wakeup);
   return 1;
+}
+
+// Sends the Python frames that go with a scratch record. Returns whether their code may be new.
+__attribute__((noinline)) int emit_python(__u32 id, __u32 user) {
+  __u32 key = id;
+  void* ring = bpf_map_lookup_elem(&rings, &key);
+  struct stack_record* record = scratch_of(user);
+  struct python_walk* walk = python_scratch_of(user);
+  if (!ring || !record || !walk) return 0;
+  walk->record.header = record->header;
+  walk->record.header.kind = RECORD_PYTHON;
+  bpf_ringbuf_output(ring, &walk->record, python_record_bytes(walk), BPF_RB_NO_WAKEUP);
+  return has_new_shape(walk, id);
 }
 
 // Sends a scratch record, with the current thread's stack. Not static, so it is verified once.
@@ -150,9 +163,11 @@ __attribute__((noinline)) int emit_stack(__u32 id, __u32 user) {
   __u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
   __u64 bytes = record->stack_bytes;
   if (used > attachment->ring_bytes / 2 && bytes > SHORT_STACK_BYTES) bytes = SHORT_STACK_BYTES;
-  __u64 wakeup = wakeup_flag(attachment, used, 4 * bytes + 4 * PAGE_BYTES, 0);
   int sent = 0;
   if (used < attachment->ring_bytes / 8 * 7) {
+    int urgent = (record->flags & STACK_HAS_PYTHON) && emit_python(id, user);
+    __u64 most_bytes = 4 * bytes + 4 * PAGE_BYTES + sizeof(struct python_record);
+    __u64 wakeup = wakeup_flag(attachment, used, most_bytes, urgent);
     if (bytes <= PAGE_BYTES) {
       sent = emit_sized(ring, record, bytes, PAGE_BYTES, wakeup);
     } else if (bytes <= 3 * PAGE_BYTES) {

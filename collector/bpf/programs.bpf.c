@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
-// The BPF object: CPU samples and step probes here, waits and thread changes in the headers.
+// The BPF object: CPU samples and step boundaries here, waits and thread changes in the headers.
 
 #include "collector/bpf/tasks.bpf.h"
 #include "collector/bpf/waits.bpf.h"
@@ -30,9 +30,31 @@ int on_sample(void* ctx) {
   record->header.kind = RECORD_SAMPLE;
   read_clock(&record->header, index, slot, task, 1);
   slot->stolen_ns = stolen_since_switch(slot, task, record->header.time_ns);
-  describe_own_stacks(ctx, record, task);
+  describe_own_stacks(ctx, record, SCRATCH_SAMPLE, slot, task);
   __u32 sampler = bpf_get_attach_cookie(ctx);
   FOR_EACH_ATTACHMENT(id, mask) emit_sample(id, sampler);
+  return 0;
+}
+
+// Runs on a watchpoint's hit. The kernel never runs one perf event's program within another's, so
+// the samples' scratch is free. Inherited events lose their cookie, but not their `config`.
+SEC("perf_event")
+int on_watch(struct bpf_perf_event_data_kern* ctx) {
+  __u32 id = BPF_CORE_READ(ctx, event, attr.config) & COOKIE_ATTACHMENT;
+  struct task_struct* task = bpf_get_current_task_btf();
+  __u32 index = index_of(task);
+  struct thread_slot* slot = slot_at(index);
+  struct python_walk* walk = python_scratch_of(SCRATCH_SAMPLE);
+  if (!slot || !walk || !((slot->attachments >> id) & 1)) return 0;
+  struct python_record* record = &walk->record;
+  record->header.kind = RECORD_WATCH;
+  read_clock(&record->header, index, slot, task, 1);
+  record->watched_address = BPF_CORE_READ(ctx, data, addr);
+  bpf_probe_read_kernel(&record->pc, sizeof record->pc, BPF_CORE_READ(ctx, regs) + REGISTER_PC);
+  slot->thread_pointer = THREAD_POINTER(task);
+  read_python(slot, SCRATCH_SAMPLE, 0);
+  read_exception(slot, walk);
+  emit_small(id, &record->header, python_record_bytes(walk), 0);
   return 0;
 }
 

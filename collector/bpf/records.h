@@ -8,6 +8,9 @@
 
 #include "collector/arch/kernel_x86_64.h"
 
+// Hides a value from the compiler, which would drop a check or a mask that the verifier needs.
+#define COMPILER_OPAQUE(value) asm volatile("" : "+r"(value))
+
 // NOLINTBEGIN(performance-enum-size): C cannot choose an enum's size.
 enum {
   MAX_ATTACHMENTS = 32,
@@ -33,6 +36,8 @@ enum record_kind {
   RECORD_WAIT_BEGIN,  // stack_record, only without sched_exit_tp
   RECORD_SNAPSHOT,    // stack_record of a thread that is off the CPU
   RECORD_PROBE,       // probe_record
+  RECORD_PYTHON,      // python_record, for the stack_record that follows
+  RECORD_WATCH,       // python_record
   RECORD_FOUND,       // task_record, for a thread that existed at attach
   RECORD_FORK,        // task_record
   RECORD_EXEC,        // task_record
@@ -43,6 +48,7 @@ enum stack_flags {
   STACK_HAS_REGISTERS = 1,
   STACK_WHOLE = 2,  // The copy reaches the top of the stack.
   STACK_EXACT = 4,  // The wait stands for itself, not for a sampling interval.
+  STACK_HAS_PYTHON = 8,
 };
 
 enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
@@ -79,7 +85,9 @@ struct thread_slot {
   __u64 wait_queued_ns;
   __u32 wait_due;
   __u32 wait_exact;
-  __u64 unused[3];
+  __u64 thread_pointer;  // As of its latest stack.
+  __u64 python_runtime;  // Set by the collector: the address of _PyRuntime, and a layout's index.
+  __u64 python_state;    // Where its PyThreadState was last found.
 };
 
 struct attachment_state {

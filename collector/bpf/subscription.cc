@@ -179,7 +179,7 @@ std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns
   return waiting;
 }
 
-std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted) {
+std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted, const SnapshotReader& read_more) {
   if (wanted.empty()) return {};
   const std::span<thread_slot> slots = kernel_->used_slots();
   std::string output;
@@ -194,13 +194,37 @@ std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const 
     Snapshot snapshot;
     std::memcpy(&snapshot.record, &output[at], sizeof snapshot.record);
     const uint32_t slot = snapshot.record.header.slot;
+    if (!ViewSlot(slot) || !ReadUserStack(snapshot)) continue;
+    read_more(snapshot);
     // An unchanged sequence shows that the thread, and so its stack, stood still throughout.
-    if (ViewSlot(slot) && ReadUserStack(snapshot) &&
-        Shared(slots[slot].sequence) == snapshot.record.sequence) {
+    if (Shared(slots[slot].sequence) == snapshot.record.sequence) {
       snapshots.push_back(std::move(snapshot));
     }
   }
   return snapshots;
+}
+
+std::optional<uint64_t> Subscription::DescribePython(uint64_t runtime,
+                                                     const python_layout& layout) {
+  const std::lock_guard lock(kernel_->mutex_);
+  const std::optional<uint64_t> index = kernel_->IndexOf(layout);
+  if (!index || runtime >> PYTHON_LAYOUT_SHIFT != 0) return std::nullopt;
+  return *index << PYTHON_LAYOUT_SHIFT | runtime;
+}
+
+void Subscription::ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) {
+  if (View(slot, tid)) Shared(kernel_->used_slots()[slot].python_runtime) = description;
+}
+
+uint64_t Subscription::ThreadPointerOf(uint32_t slot, int32_t tid) const {
+  const std::span<thread_slot> slots = kernel_->used_slots();
+  if (slot >= slots.size() || Shared(slots[slot].tid) != tid) return 0;
+  return Shared(slots[slot].thread_pointer);
+}
+
+absl::StatusOr<UniqueFd> Subscription::Watch(int32_t tid, const Watchpoint& watchpoint) {
+  if (!features().watchpoints) return absl::UnavailableError("STEPSCOPE_WITHOUT turns them off");
+  return OpenWatchpoint(kernel_->watch_program_fd(), tid, watchpoint, id_);
 }
 
 absl::StatusOr<std::vector<UniqueFd>> Subscription::Arm(int file_fd, int pid, int live_tid,

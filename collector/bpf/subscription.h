@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_BPF_SUBSCRIPTION_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,6 +12,7 @@
 #include "base/file.h"
 #include "collector/bpf/kernel_probes.h"
 #include "collector/bpf/ring_reader.h"
+#include "collector/bpf/watchpoints.h"
 #include "model/event.h"
 
 namespace stepscope {
@@ -38,7 +40,10 @@ class Subscription {
   struct Snapshot {
     stack_record record;
     std::vector<uint8_t> stack;
+    std::vector<uint8_t> python;  // A python_record, or empty.
   };
+  // Adds to a snapshot while its thread stands still.
+  using SnapshotReader = std::function<void(Snapshot&)>;
 
   struct ProbeSite {
     uint64_t file_offset = 0;
@@ -68,7 +73,17 @@ class Subscription {
   // The threads that left the CPU before `time_ns` and have not come back.
   std::vector<ThreadView> WaitingSince(int64_t time_ns) const;
   // Leaves out threads that run before their stack has been read.
-  std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots);
+  std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots, const SnapshotReader& read_more);
+
+  // A word that tells the BPF programs of an interpreter. Nothing if they know too many already.
+  std::optional<uint64_t> DescribePython(uint64_t runtime, const python_layout& layout);
+  // Has a thread's Python frames read, and those of threads that it starts. Zero stops that.
+  void ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description);
+  // Zero if the slot no longer holds that thread.
+  uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) const;
+
+  // Each hit is a RECORD_WATCH, until the descriptor is closed. See OpenWatchpoint.
+  absl::StatusOr<UniqueFd> Watch(int32_t tid, const Watchpoint& watchpoint);
 
   // Sets uprobes in a process, until the descriptors are closed. `live_tid` is the main thread if
   // that is alive; the probes may stop firing when it exits.

@@ -45,6 +45,7 @@ int on_fork(__u64* ctx) {
     FOR_EACH_ATTACHMENT(id, mask) __sync_fetch_and_add(&attachment_at(id)->refused_threads, 1);
     return 0;
   }
+  slot->python_runtime = parent_slot->python_runtime;
   read_clock(&record.header, index, slot, child, 0);
   describe_task(&record, child);
   __sync_fetch_and_or(&slot->attachments, mask);
@@ -61,6 +62,7 @@ int on_exec(__u64* ctx) {
   struct task_record record = {.header.kind = RECORD_EXEC, .related_tid = slot->tid};
   // Whichever thread execs becomes the main thread.
   slot->tid = slot->pid;
+  slot->python_runtime = slot->python_state = 0;
   read_clock(&record.header, index, slot, task, 1);
   describe_task(&record, task);
   __u32 mask = slot->attachments;
@@ -131,6 +133,7 @@ static __always_inline void snapshot(struct seq_file* output, struct task_struct
   read_clock(&record->header, index, slot, task, 0);
   record->wait_blocked_ns = record->header.blocked_ns - slot->blocked_ns;
   record->wait_queued_ns = record->header.time_ns - slot->since_ns - record->wait_blocked_ns;
+  slot->thread_pointer = THREAD_POINTER(task);
   describe_user_stack(record, task);
   set_kernel_frames(record,
                     bpf_get_task_stack(task, record->kernel_stack, sizeof record->kernel_stack, 0));

@@ -147,6 +147,7 @@ static __always_inline __u32 claim_slot(struct task_struct* task, __u8 state) {
       .since_ns = bpf_ktime_get_ns(),
       .stolen_base = stolen_total(task),
       .state = state,
+      .thread_pointer = THREAD_POINTER(task),
   };
   // A fork and the iterator can meet on one task.
   if (__sync_val_compare_and_swap(stored, 0, index + 1) != 0) free_slot(index, slot);

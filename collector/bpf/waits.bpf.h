@@ -60,11 +60,18 @@ __attribute__((noinline)) int emit_wait(__u32 id, __u32 index) {
   return emit_stack(id, SCRATCH_SCHEDULER);
 }
 
-static __always_inline void describe_own_stacks(void* ctx, struct stack_record* record,
+// `record` is the user's scratch.
+static __always_inline void describe_own_stacks(void* ctx, struct stack_record* record, __u32 user,
+                                                struct thread_slot* slot,
                                                 struct task_struct* task) {
   describe_user_stack(record, task);
   set_kernel_frames(record,
                     bpf_get_stack(ctx, record->kernel_stack, sizeof record->kernel_stack, 0));
+  slot->thread_pointer = THREAD_POINTER(task);
+  if (slot->python_runtime && record->flags &&
+      read_python(slot, user, python_futex_of(record->registers))) {
+    record->flags |= STACK_HAS_PYTHON;
+  }
 }
 
 static __always_inline void copy_stack_as_wait_begins(void* ctx, __u32 index,
@@ -82,7 +89,7 @@ static __always_inline void copy_stack_as_wait_begins(void* ctx, __u32 index,
   record->header =
       (struct record_header){RECORD_WAIT_BEGIN, index,        slot->pid,       slot->tid,
                              slot->since_ns,    slot->cpu_ns, slot->blocked_ns};
-  describe_own_stacks(ctx, record, task);
+  describe_own_stacks(ctx, record, SCRATCH_SCHEDULER, slot, task);
   FOR_EACH_ATTACHMENT(id, mask) emit_stack(id, SCRATCH_SCHEDULER);
 }
 
@@ -156,7 +163,7 @@ int on_switched_in(__u64* ctx) {
   __u32 mask = slot->wait_due;
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
-  describe_own_stacks(ctx, record, task);
+  describe_own_stacks(ctx, record, SCRATCH_SCHEDULER, slot, task);
   FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, index);
   // Only now, so that no sample gets into the ring ahead of the wait that it follows.
   slot->wait_due = 0;

@@ -9,6 +9,7 @@ cc_library(
         "eh_frame.cc",
         "elf_file.cc",
         "module.cc",
+        "symbol_lookup.cc",
         "symbol_table.cc",
     ],
     hdrs = [
@@ -18,6 +19,7 @@ cc_library(
         "eh_frame.h",
         "elf_file.h",
         "module.h",
+        "symbol_lookup.h",
         "symbol_table.h",
     ],
     visibility = ["//collector:__subpackages__"],

@@ -98,6 +98,12 @@ std::optional<EhFrame::Entry> EhFrame::Parse(uint64_t address) {
   return cursor.ok() ? std::optional(entry) : std::nullopt;
 }
 
+std::optional<EhFrame::Entry> EhFrame::After(const Entry& entry) {
+  uint32_t length = 0;
+  if (!reader_.Read(entry.address, &length, sizeof length)) return std::nullopt;
+  return Parse(entry.address + sizeof length + length);
+}
+
 void EhFrame::Index() {
   indexed_ = true;
   if (const Elf64_Phdr* segment = file_->FindSegment(PT_GNU_EH_FRAME)) {

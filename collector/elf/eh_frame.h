@@ -23,6 +23,8 @@ class EhFrame {
   explicit EhFrame(const ElfFile* file) : file_(file), reader_(file) {}
 
   std::optional<Entry> Find(uint64_t code_address);
+  // The entry that follows another in the section, wherever its code is.
+  std::optional<Entry> After(const Entry& entry);
   CachedReader& reader() { return reader_; }
 
  private:

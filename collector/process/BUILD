@@ -17,16 +17,22 @@ cc_library(
     srcs = [
         "address_space.cc",
         "module_cache.cc",
+        "perf_map.cc",
+        "remote_memory.cc",
     ],
     hdrs = [
         "address_space.h",
         "module_cache.h",
+        "perf_map.h",
+        "remote_memory.h",
         "target_process.h",
+        "tree_observer.h",
     ],
     visibility = ["//collector:__subpackages__"],
     deps = [
         ":procfs",
         "//collector/elf",
+        "//model",
     ],
 )
 

@@ -16,6 +16,8 @@ struct CodeRegion {
   ModulePtr module;   // Null for generated code.
 
   bool Contains(uint64_t address) const { return address - start < end - start; }
+  // Some JIT compilers keep their code in a file, which is then not ELF.
+  bool IsGenerated() const { return module == nullptr || module->file() == nullptr; }
 };
 
 // A process's executable memory at one point of its timeline. The kernel reports no unmapping, so a

@@ -11,6 +11,7 @@ namespace stepscope {
 // A recorded process, as of the record that the collector has reached.
 struct TargetProcess {
   int32_t pid = 0;
+  int32_t inner_pid = 0;  // In its own PID namespace.
   AddressSpace space;
   std::map<int32_t, uint32_t> thread_slots;  // By thread id. Empty once the process has ended.
   bool borrows_memory = false;               // A vfork child, until it execs.

@@ -23,13 +23,37 @@ cc_library(
 )
 
 cc_library(
+    name = "python_tracker",
+    srcs = [
+        "python_calls.cc",
+        "python_tracker.cc",
+        "step_code.cc",
+    ],
+    hdrs = [
+        "python_calls.h",
+        "python_look.h",
+        "python_tracker.h",
+        "step_code.h",
+    ],
+    deps = [
+        "//collector/bpf",
+        "//collector/python:objects",
+    ],
+)
+
+cc_library(
     name = "steps",
     srcs = [
         "link_closer.cc",
         "native_steps.cc",
         "probe_plan.cc",
         "probe_set.cc",
+        "process_step_codes.cc",
+        "python_finder.cc",
+        "python_steps.cc",
         "step_finder.cc",
+        "step_sources.cc",
+        "watch_set.cc",
     ],
     hdrs = [
         "boundary_source.h",
@@ -37,15 +61,22 @@ cc_library(
         "native_steps.h",
         "probe_plan.h",
         "probe_set.h",
+        "process_step_codes.h",
+        "python_finder.h",
+        "python_steps.h",
         "step_finder.h",
+        "step_sources.h",
+        "watch_set.h",
     ],
     visibility = ["//collector:__pkg__"],
     deps = [
         ":call_tracker",
+        ":python_tracker",
         ":spec",
         "//collector/arch:instructions",
         "//collector/bpf",
         "//collector/process",
+        "//collector/python",
         "//collector/symbols",
     ],
 )

@@ -20,9 +20,10 @@ class NativeSteps final : public BoundarySource {
   NativeSteps(std::vector<StepSpec> specs, Subscription* subscription, RawEvents* output)
       : finder_(std::move(specs)), subscription_(subscription), output_(output) {}
 
-  void OnThreadStart(const ThreadId& thread, const Moment& at, int32_t forked_from) override {
-    const auto parent = trackers_.find(forked_from);
-    CallTracker tracker = parent == trackers_.end() ? CallTracker(at) : parent->second.Forked(at);
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
+    const auto parent = trackers_.find(thread.creator.pid == process.pid ? 0 : thread.creator.tid);
+    CallTracker tracker =
+        parent == trackers_.end() ? CallTracker(thread.at) : parent->second.Forked(thread.at);
     trackers_.insert_or_assign(thread.tid, std::move(tracker));
   }
 
@@ -46,14 +47,6 @@ class NativeSteps final : public BoundarySource {
   void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
     if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
       tracker->second.OnExec(at, ContextFor(process, tid));
-    }
-    for (const StepSpec& spec : finder_.specs()) {
-      if (!spec.is_loop) continue;
-      output_->Add(StepMark{.thread = {process.pid, tid},
-                            .at = at,
-                            .kind = StepMark::Kind::kEnd,
-                            .series = spec.series,
-                            .status = StepStatus::kUnfinished});
     }
   }
 
@@ -112,7 +105,7 @@ class NativeSteps final : public BoundarySource {
   }
 
   void OnStack(const TargetProcess& process, int32_t tid,
-               const CallTracker::Sighting& sighting) override {
+               const CallTracker::Sighting& sighting, const PythonStack* /*python*/) override {
     const auto probed = processes_.find(process.pid);
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;
@@ -133,8 +126,8 @@ class NativeSteps final : public BoundarySource {
   bool HasTrapAt(const TargetProcess& process, uint64_t address) const override {
     return ProbedSince(process, address) != INT64_MAX;
   }
-  std::string ExplainMissing() const override { return finder_.ExplainMissing(); }
-  bool AnyMissing() const override { return !finder_.AllArmed(); }
+  uint32_t FoundSeries() const override { return finder_.armed_series(); }
+  std::string Explain(const StepSpec& spec) const override { return finder_.Explain(spec); }
 
   void Finish() override {
     for (std::string& text : finder_.PartialRefusals()) output_->Add(Notice{std::move(text)});

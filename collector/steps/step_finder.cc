@@ -4,7 +4,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "collector/elf/demangle.h"
 
@@ -50,14 +49,6 @@ bool StepFinder::AllArmed() const {
   return std::ranges::all_of(specs_, [this](const StepSpec& spec) { return IsArmed(spec); });
 }
 
-std::string StepFinder::ExplainMissing() const {
-  std::vector<std::string> lines;
-  for (const StepSpec& spec : specs_) {
-    if (!IsArmed(spec)) lines.push_back(absl::StrCat(spec.AsFlag(), ": ", Explain(spec)));
-  }
-  return absl::StrJoin(lines, " Also ");
-}
-
 std::vector<std::string> StepFinder::PartialRefusals() const {
   std::vector<std::string> lines;
   for (const StepSpec& spec : specs_) {
@@ -71,8 +62,6 @@ std::vector<std::string> StepFinder::PartialRefusals() const {
 
 std::string StepFinder::Explain(const StepSpec& spec) const {
   if (refusals_.contains(spec.series)) return refusals_.at(spec.series);
-  if (spec.file.ends_with(".py"))
-    return "Python code cannot be a step yet; name a native function, or use --window";
   if (spec.line != 0) {
     return "no loaded code has a statement on that line; check the file and line, and that the "
            "program was built with -g";

@@ -17,15 +17,14 @@ class StepFinder {
  public:
   explicit StepFinder(std::vector<StepSpec> specs) : specs_(std::move(specs)) {}
 
-  const std::vector<StepSpec>& specs() const { return specs_; }
   std::shared_ptr<const ProbePlan> PlanFor(const ModulePtr& module);
   // Notes that the kernel would not probe a plan's functions.
   void NoteRefusal(const ProbePlan& plan, absl::string_view reason);
   void NoteArmed(const ProbePlan& plan);
 
-  bool AllArmed() const;
-  // One line with the cause and the remedy, for the specs that have no probe. Can take a second.
-  std::string ExplainMissing() const;
+  uint32_t armed_series() const { return armed_series_; }
+  // The cause and the remedy, for a spec that has no probe. Can take a second.
+  std::string Explain(const StepSpec& spec) const;
   // Refusals for specs that do have probes elsewhere.
   std::vector<std::string> PartialRefusals() const;
 
@@ -36,7 +35,7 @@ class StepFinder {
   };
 
   bool IsArmed(const StepSpec& spec) const { return (armed_series_ >> spec.series & 1) != 0; }
-  std::string Explain(const StepSpec& spec) const;
+  bool AllArmed() const;
 
   const std::vector<StepSpec> specs_;
   absl::flat_hash_map<uint64_t, Known> plans_;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "collector/elf/demangle.h"
 
@@ -34,6 +35,15 @@ bool HasScopedPart(absl::string_view name, absl::string_view part, bool anything
     }
   }
   return false;
+}
+
+// Whether `part` is all of `whole`, or its end from just after a separator.
+bool EndsWithParts(absl::string_view whole, absl::string_view part, char separator) {
+  return absl::ConsumeSuffix(&whole, part) && (whole.empty() || whole.back() == separator);
+}
+
+std::string WithoutLocals(absl::string_view name) {
+  return absl::StrReplaceAll(name, {{".<locals>", ""}});
 }
 
 std::string Tight(absl::string_view name) {
@@ -83,6 +93,33 @@ bool StepSpec::Matches(absl::string_view symbol) const {
   if (!HasScopedPart(PlainName(demangled), plain, /*anything_may_follow=*/false)) return false;
   return plain == function ||
          HasScopedPart(Tight(demangled), Tight(function), /*anything_may_follow=*/true);
+}
+
+bool StepSpec::MatchesPython(absl::string_view qualified_name, absl::string_view path) const {
+  const absl::string_view last_part = absl::string_view(function).substr(function.rfind('.') + 1);
+  if (function.empty() || !EndsWithParts(qualified_name, last_part, '.')) return false;
+  path = absl::StripSuffix(absl::StripSuffix(path, ".py"), "/__init__");
+  const std::string dotted = absl::StrReplaceAll(path, {{"/", "."}});
+  return EndsWithParts(absl::StrCat(dotted, ".", WithoutLocals(qualified_name)),
+                       WithoutLocals(function), '.');
+}
+
+bool StepSpec::MatchesPythonFile(absl::string_view path) const {
+  if (file.empty()) return true;
+  const auto plain = [](absl::string_view text) {
+    return absl::StrReplaceAll(absl::StripPrefix(text, "./"), {{"/./", "/"}});
+  };
+  if (BaseName(path) != BaseName(file)) return false;
+  return EndsWithParts(plain(path), plain(file), '/') || EndsWithParts(plain(file), plain(path), '/');
+}
+
+bool StepSpec::MayBePython() const {
+  const bool other_extension = absl::StrContains(BaseName(file), '.') && !file.ends_with(".py");
+  return !other_extension && function.find_first_of(":( ~") == std::string::npos;
+}
+
+bool StepSpec::MayBeNative() const {
+  return !MayBePython() || !(file.ends_with(".py") || absl::StrContains(function, '.'));
 }
 
 std::string StepSpec::AsFlag() const { return absl::StrCat(is_loop ? "--loop " : "--step ", text); }

@@ -16,6 +16,14 @@ struct StepSpec {
   // Whether a symbol is the function. Outer scopes may be left out, and so may template arguments
   // and parameters, which then match any: "Trainer::Step" is "ns::Trainer<float>::Step(int)".
   bool Matches(absl::string_view symbol) const;
+  // Whether a Python function is the one. Outer scopes may be left out, and its module's may be
+  // given: "step", "Adam.step" and "optim.adam.Adam.step" are all Adam.step in torch/optim/adam.py.
+  bool MatchesPython(absl::string_view qualified_name, absl::string_view path) const;
+  // True if no file was given.
+  bool MatchesPythonFile(absl::string_view path) const;
+  // By its spelling. At least one holds.
+  bool MayBePython() const;
+  bool MayBeNative() const;
   // "--step train_step".
   std::string AsFlag() const;
 

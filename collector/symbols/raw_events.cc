@@ -1,6 +1,7 @@
 #include "collector/symbols/raw_events.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace stepscope {
 
@@ -13,11 +14,17 @@ void RawStack::Add(const ModulePtr& module, uint64_t address) {
   locations.push_back({module->id(), address});
 }
 
+void RawStack::Add(const FramePtr& frame) {
+  locations.push_back({Location::kNamed, reinterpret_cast<uint64_t>(frame.get())});
+  if (named.empty() || named.back() != frame) named.push_back(frame);
+}
+
 void RawStack::Clear() {
+  named.clear();
   locations.clear();
   modules.clear();
   end = StackEnd::kNotTaken;
-  used_frame_pointers = false;
+  doubts = {};
 }
 
 void RawEvents::Add(Event event, const RawStack& stack) {
@@ -25,8 +32,12 @@ void RawEvents::Add(Event event, const RawStack& stack) {
                      static_cast<uint32_t>(locations_.size()),
                      static_cast<uint32_t>(stack.locations.size() + 1)});
   locations_.insert(locations_.end(), stack.locations.begin(), stack.locations.end());
-  locations_.push_back(
-      {static_cast<uint64_t>(stack.end), static_cast<uint64_t>(stack.used_frame_pointers)});
+  Location& last = locations_.emplace_back(Location{static_cast<uint64_t>(stack.end)});
+  static_assert(sizeof stack.doubts <= sizeof last.address);
+  std::memcpy(&last.address, &stack.doubts, sizeof stack.doubts);
+  for (const FramePtr& frame : stack.named) {
+    named_.try_emplace(reinterpret_cast<uint64_t>(frame.get()), frame);
+  }
   for (const ModulePtr& module : stack.modules) modules_.try_emplace(module->id(), module);
   events_.push_back(std::move(event));
 }

@@ -15,6 +15,8 @@ struct Location {
   static constexpr uint64_t kKernel = 0;
   static constexpr uint64_t kGeneratedCode = 1;
   static constexpr uint64_t kUnknownCode = 2;
+  static constexpr uint64_t kNamed = 3;  // The address is that of a Frame.
+  static constexpr uint64_t kCut = 4;    // Where a native stack ends, if frames follow it.
 
   uint64_t module = 0;  // A Module's id, or one of the above.
   uint64_t address = 0;
@@ -22,15 +24,17 @@ struct Location {
   bool operator==(const Location&) const = default;
 };
 
-// A stack whose frames have no names yet.
+// A stack whose native and kernel frames have no names yet.
 struct RawStack {
   std::vector<Location> locations;  // Leaf first, kernel frames included.
   std::vector<ModulePtr> modules;   // Those that the locations refer to.
+  std::vector<FramePtr> named;      // Likewise.
   StackEnd end = StackEnd::kNotTaken;
-  bool used_frame_pointers = false;
+  StackDoubts doubts;
 
   // `module` may be null, for generated code.
   void Add(const ModulePtr& module, uint64_t address);
+  void Add(const FramePtr& frame);
   void Clear();
 };
 
@@ -60,6 +64,7 @@ class RawEvents {
   std::vector<StackOfEvent> stacks_;
   std::vector<Location> locations_;
   absl::flat_hash_map<uint64_t, ModulePtr> modules_;
+  absl::flat_hash_map<uint64_t, FramePtr> named_;
 };
 
 }  // namespace stepscope

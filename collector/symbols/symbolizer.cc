@@ -1,6 +1,7 @@
 #include "collector/symbols/symbolizer.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -58,7 +59,7 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
                                 locations.size_bytes());
     auto known = stacks_.find(key);
     if (known == stacks_.end()) {
-      known = stacks_.emplace(key, BuildStack(locations, raw.modules_)).first;
+      known = stacks_.emplace(key, BuildStack(locations, raw)).first;
       stack_bytes_ += 2 * key.size() + sizeof(Stack);
     }
     Event& event = raw.events_[pending.event];
@@ -76,11 +77,16 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
   return std::move(raw.events_);
 }
 
-StackPtr Symbolizer::BuildStack(std::span<const Location> locations, const Modules& modules) {
-  Stack stack{.end = static_cast<StackEnd>(locations.back().module),
-              .used_frame_pointers = locations.back().address != 0};
+StackPtr Symbolizer::BuildStack(std::span<const Location> locations, const RawEvents& raw) {
+  Stack stack{.end = static_cast<StackEnd>(locations.back().module)};
+  std::memcpy(static_cast<void*>(&stack.doubts), &locations.back().address, sizeof stack.doubts);
+  size_t cut_at = 0;
   for (size_t i = locations.size() - 1; i-- > 0;) {
-    const std::vector<FramePtr>& frames = FramesAt(locations[i], modules);
+    if (locations[i].module == Location::kCut) {
+      cut_at = stack.frames.size();
+      continue;
+    }
+    const std::vector<FramePtr>& frames = FramesAt(locations[i], raw);
     if (locations[i].module == Location::kKernel) {
       const Function& function = *frames[0]->function;
       if (IsTracingFunction(function.name)) break;
@@ -94,21 +100,24 @@ StackPtr Symbolizer::BuildStack(std::span<const Location> locations, const Modul
   if (stack.frames.size() > kMaxStackDepth) {
     stack.frames.erase(stack.frames.begin(), stack.frames.end() - kMaxStackDepth);
     stack.end = StackEnd::kTooDeep;
+    cut_at = 0;
   }
   if (const char* marker = CutMarker(stack.end)) {
-    stack.frames.insert(stack.frames.begin(),
+    stack.frames.insert(stack.frames.begin() + static_cast<ptrdiff_t>(cut_at),
                         MakeFrame({Intern({.name = marker, .kind = FunctionKind::kMarker})}));
   }
   return std::make_shared<const Stack>(std::move(stack));
 }
 
 const std::vector<FramePtr>& Symbolizer::FramesAt(const Location& location,
-                                                  const Modules& modules) {
+                                                  const RawEvents& raw) {
   std::vector<FramePtr>& frames = frames_[{location.module, location.address}];
   if (!frames.empty()) return frames;
   if (location.module == Location::kKernel) {
     frames = {KernelFrameAt(location.address)};
-  } else if (const auto module = modules.find(location.module); module != modules.end()) {
+  } else if (location.module == Location::kNamed) {
+    frames = {raw.named_.at(location.address)};
+  } else if (const auto module = raw.modules_.find(location.module); module != raw.modules_.end()) {
     frames = NativeFramesAt(*module->second, location.address);
   } else {
     const bool generated = location.module == Location::kGeneratedCode;

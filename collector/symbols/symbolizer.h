@@ -22,11 +22,9 @@ class Symbolizer {
   std::vector<Event> Name(RawEvents raw);
 
  private:
-  using Modules = absl::flat_hash_map<uint64_t, ModulePtr>;
-
-  StackPtr BuildStack(std::span<const Location> locations, const Modules& modules);
-  // Outermost first.
-  const std::vector<FramePtr>& FramesAt(const Location& location, const Modules& modules);
+  StackPtr BuildStack(std::span<const Location> locations, const RawEvents& raw);
+  // Outermost first. A named frame is kept, so that its address cannot come to mean another.
+  const std::vector<FramePtr>& FramesAt(const Location& location, const RawEvents& raw);
   std::vector<FramePtr> NativeFramesAt(const Module& module, uint64_t address);
   Function FunctionAt(const Module& module, uint64_t address);
   FramePtr KernelFrameAt(uint64_t address);

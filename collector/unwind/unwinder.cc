@@ -1,5 +1,7 @@
 #include "collector/unwind/unwinder.h"
 
+#include <algorithm>
+
 #include "collector/arch/instructions.h"
 
 namespace stepscope {
@@ -9,6 +11,10 @@ namespace {
 constexpr size_t kMaxRules = 200'000;
 // The dynamic loader's first instructions have no unwind data, and no caller.
 constexpr uint64_t kEntryCodeBytes = 80;
+
+// How much of a generated function's frame is searched, and how many guesses one stack may take.
+constexpr uint64_t kSearchedBytes = 32 << 10;
+constexpr int kMaxTries = 128;
 
 constexpr UnwindRule kJustCalled{
     .kind = UnwindRule::Kind::kSimple, .base = kStackPointer, .offset = kReturnAddressSize};
@@ -27,14 +33,33 @@ bool Apply(const UnwindRule& rule, const StackCopy& stack, Registers& registers)
   return true;
 }
 
+bool Follows(bool (*is_call)(std::span<const uint8_t>), const CodeRegion& region,
+             uint64_t return_address) {
+  uint8_t before[kLongestCall];
+  return !region.IsGenerated() &&
+         region.module->eh_frame().reader().Read(return_address - region.bias - sizeof before,
+                                                 before, sizeof before) &&
+         is_call(std::span(before));
+}
+
 bool FollowsCall(const AddressSpace& space, uint64_t return_address) {
   const CodeRegion* region = space.Find(return_address);
-  if (region == nullptr) return false;
-  if (region->module == nullptr || region->module->file() == nullptr) return true;
-  uint8_t before[kLongestCall];
-  return region->module->eh_frame().reader().Read(return_address - region->bias - sizeof before,
-                                                  before, sizeof before) &&
-         EndsWithCall(before);
+  return region != nullptr &&
+         (region->IsGenerated() || Follows(EndsWithCall, *region, return_address));
+}
+
+// What the frame pointer may have been in the caller that returns through `slot`: as it is now, or
+// among the registers that a prologue pushes.
+std::vector<uint64_t> PossibleFramePointers(const Registers& registers, const StackCopy& stack,
+                                            uint64_t slot) {
+  std::vector<uint64_t> values = {registers[kFramePointer]};
+  for (uint64_t i = 1; i <= kCalleeSaved.size() && slot - 8 * i >= registers[kStackPointer]; ++i) {
+    uint64_t word = 0;
+    if (stack.Read(slot - 8 * i, &word) && word - slot < stack.bytes.size()) values.push_back(word);
+  }
+  // A value that is further up the stack can be an outer frame's, and would skip those between.
+  std::ranges::sort(values, {}, [slot](uint64_t value) { return value - slot; });
+  return values;
 }
 
 // Applies a rule that no table vouches for, if it leads up the stack to a real return address.
@@ -52,8 +77,7 @@ bool Try(const UnwindRule& guess, const AddressSpace& space, const StackCopy& st
 }  // namespace
 
 UnwindRule Unwinder::RuleAt(const CodeRegion* region, uint64_t address) {
-  if (region == nullptr || region->module == nullptr || region->module->file() == nullptr)
-    return {};
+  if (region == nullptr || region->IsGenerated()) return {};
   const Module& module = *region->module;
   const std::pair key(module.id(), address - region->bias);
   if (const auto found = rules_.find(key); found != rules_.end()) return found->second;
@@ -71,17 +95,48 @@ UnwindRule Unwinder::RuleAt(const CodeRegion* region, uint64_t address) {
 void Unwinder::Unwind(const AddressSpace& space, Registers registers, const StackCopy& stack,
                       bool in_syscall, NativeStack* out) {
   out->frames.clear();
-  out->used_frame_pointers = out->in_signal_handler = false;
-  const auto stop = [out](StackEnd end) { out->end = end; };
+  out->doubts = {};
+  out->in_signal_handler = false;
+  tries_left_ = kMaxTries;
+  out->end = Walk(space, registers, stack, in_syscall, out);
+}
+
+bool Unwinder::SearchForCaller(const AddressSpace& space, const Registers& registers,
+                               const StackCopy& stack, uint64_t limit, NativeStack* out) {
+  const size_t known_frames = out->frames.size();
+  const StackDoubts doubts = out->doubts;
+  Registers caller = registers;
+  for (uint64_t slot = registers[kStackPointer];
+       slot < limit && stack.Read(slot, &caller[kProgramCounter]);
+       slot += kReturnAddressSize) {
+    const CodeRegion* region = space.Find(caller[kProgramCounter]);
+    if (region == nullptr || !Follows(EndsWithIndirectCall, *region, caller[kProgramCounter]))
+      continue;
+    caller[kStackPointer] = slot + kReturnAddressSize;
+    for (const uint64_t frame_pointer : PossibleFramePointers(registers, stack, slot)) {
+      if (--tries_left_ < 0) return false;
+      caller[kFramePointer] = frame_pointer;
+      if (Walk(space, caller, stack, /*in_syscall=*/false, out) == StackEnd::kRoot) {
+        return out->doubts.searched_for_caller = true;
+      }
+      out->frames.resize(known_frames);
+      out->doubts = doubts;
+    }
+  }
+  return false;
+}
+
+StackEnd Unwinder::Walk(const AddressSpace& space, Registers registers, const StackCopy& stack,
+                        bool in_syscall, NativeStack* out) {
   const StackEnd unreadable = stack.whole ? StackEnd::kBadFrame : StackEnd::kCopyTooShort;
   const CodeRegion* region = nullptr;
-  bool is_return_address = false;
+  bool is_return_address = !out->frames.empty();
   while (out->frames.size() < kMaxStackDepth) {
     const uint64_t address = registers[kProgramCounter] - static_cast<uint64_t>(is_return_address);
     const uint64_t sp = registers[kStackPointer];
     if (region == nullptr || !region->Contains(address)) region = space.Find(address);
     if (region == nullptr && is_return_address) {
-      return stop(registers[kProgramCounter] == 0 ? unreadable : StackEnd::kBadFrame);
+      return registers[kProgramCounter] == 0 ? unreadable : StackEnd::kBadFrame;
     }
     out->frames.push_back({region, address, sp});
 
@@ -89,33 +144,44 @@ void Unwinder::Unwind(const AddressSpace& space, Registers registers, const Stac
     out->in_signal_handler |= rule.signal_frame;
     switch (rule.kind) {
       case UnwindRule::Kind::kRoot:
-        return stop(StackEnd::kRoot);
+        return StackEnd::kRoot;
       case UnwindRule::Kind::kSimple:
         ++counts_.cached_steps;
-        if (!Apply(rule, stack, registers)) return stop(unreadable);
+        if (!Apply(rule, stack, registers)) return unreadable;
         break;
       case UnwindRule::Kind::kGeneral:
         ++counts_.general_steps;
         if (engine_.Step(*region->module, region->bias, address - region->bias, stack,
                          &registers) != LibunwindEngine::Result::kStepped) {
-          return stop(unreadable);
+          return unreadable;
         }
         break;
       case UnwindRule::Kind::kNone:
         // glibc leaves the system call in clone without unwind data.
         if (in_syscall && out->frames.size() == 1 && Try(kJustCalled, space, stack, registers))
           break;
-        if (!Try(kByFramePointer, space, stack, registers)) return stop(StackEnd::kNoUnwindInfo);
-        out->used_frame_pointers = true;
+        Registers caller = registers;
+        const bool has_frame_pointer = Try(kByFramePointer, space, stack, caller);
+        // The frame pointer may be a caller's. One that leads to more generated code is its own.
+        const uint64_t limit =
+            has_frame_pointer ? caller[kStackPointer] - kReturnAddressSize : sp + kSearchedBytes;
+        if (region != nullptr && region->IsGenerated() &&
+            !(has_frame_pointer && space.Find(caller[kProgramCounter])->IsGenerated()) &&
+            SearchForCaller(space, registers, stack, limit, out)) {
+          return StackEnd::kRoot;
+        }
+        if (!has_frame_pointer) return StackEnd::kNoUnwindInfo;
+        registers = caller;
+        out->doubts.used_frame_pointers = true;
         break;
     }
     // vfork keeps its return address in a register, so a leaf may leave the stack pointer as it is.
     if (!rule.signal_frame && registers[kStackPointer] < sp + (is_return_address ? 1 : 0)) {
-      return stop(StackEnd::kBadFrame);
+      return StackEnd::kBadFrame;
     }
     is_return_address = !rule.signal_frame;
   }
-  stop(StackEnd::kTooDeep);
+  return StackEnd::kTooDeep;
 }
 
 }  // namespace stepscope

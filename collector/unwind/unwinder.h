@@ -24,7 +24,7 @@ struct NativeFrame {
 struct NativeStack {
   std::vector<NativeFrame> frames;  // Leaf first.
   StackEnd end = StackEnd::kRoot;
-  bool used_frame_pointers = false;
+  StackDoubts doubts;
   bool in_signal_handler = false;
 };
 
@@ -44,11 +44,20 @@ class Unwinder {
   const Counts& counts() const { return counts_; }
 
  private:
+  // Adds the frames from `registers` on.
+  StackEnd Walk(const AddressSpace& space, Registers registers, const StackCopy& stack,
+                bool in_syscall, NativeStack* out);
+  // Generated code has no unwind data and often no frame pointer. This looks up its stack for the
+  // return address of an indirect call, and accepts one from which the tables lead to the root.
+  // Then it has added all the callers.
+  bool SearchForCaller(const AddressSpace& space, const Registers& registers, const StackCopy& stack,
+                       uint64_t limit, NativeStack* out);
   UnwindRule RuleAt(const CodeRegion* region, uint64_t address);
 
   LibunwindEngine engine_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, UnwindRule> rules_;  // By module and address.
   Counts counts_;
+  int tries_left_ = 0;  // For the current stack.
 };
 
 }  // namespace stepscope

@@ -45,6 +45,11 @@ void RecordOptions::AddTo(FlagSet& flags) {
                    [this](int64_t hz) { request.set_hz(hz); });
   flags.Add("--event NAME", "the libpfm4 event that triggers samples (cpu-clock)",
             TextSetter([this](const std::string& name) { request.set_event(name); }));
+  flags.Add("--interpreter-frames", "keep CPython's own native frames in stacks",
+            [this](const std::string&) {
+              request.set_interpreter_frames(true);
+              return "";
+            });
   flags.AddDuration("--duration TIME", "stop after this long: 500ms, 10s, 5m", kMillisecond,
                     [this](int64_t ns) { request.set_duration_ns(ns); });
   flags.AddString("-o, --output FILE", "keep the recording, replacing any file there", &output);

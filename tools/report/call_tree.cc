@@ -11,6 +11,9 @@ constexpr size_t kLongestCorridor = 4;
 }  // namespace
 
 void CallTree::Add(std::span<const v1::Function* const> stack, const Cost& cost) {
+  // The native frames that start an interpreter are the same in every stack.
+  const auto python = std::ranges::find(stack, v1::FUNCTION_KIND_PYTHON, &v1::Function::kind);
+  if (python != stack.end()) stack = stack.subspan(python - stack.begin());
   std::vector<const v1::Function*> path;
   for (const v1::Function* function : stack) {
     if (function->kind() == v1::FUNCTION_KIND_KERNEL && !path.empty()) break;

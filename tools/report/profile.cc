@@ -17,22 +17,26 @@ void Profile::Add(const v1::Batch& batch) {
   std::vector<uint32_t> function_ids;
   for (const v1::Function& function : batch.functions()) {
     const auto [entry, added] = function_ids_.try_emplace(
-        absl::StrCat(function.name(), "\n", function.module(), "\n", function.file()),
+        absl::StrCat(function.name(), "\n", function.module(), "\n", function.file(), "\n", function.kind()),
         functions_.size());
     if (added) functions_.push_back(function);
     function_ids.push_back(entry->second);
   }
   const v1::StackTable& table = batch.stacks();
   std::vector<uint32_t> paths = {0};
+  std::vector<uint32_t> python_lines = {0};
   for (int i = 0; i < table.frame_size(); ++i) {
-    const Node node{paths[paths.size() - table.parent_distance(i)],
-                    function_ids[batch.frames(static_cast<int>(table.frame(i))).function()]};
+    const size_t parent = paths.size() - table.parent_distance(i);
+    const v1::Frame& frame = batch.frames(static_cast<int>(table.frame(i)));
+    const Node node{paths[parent], function_ids[frame.function()]};
+    const bool is_python = functions_[node.function].kind() == v1::FUNCTION_KIND_PYTHON;
+    python_lines.push_back(is_python ? frame.line() : python_lines[parent]);
     const auto [child, added] = children_.try_emplace({node.parent, node.function}, nodes_.size());
     if (added) nodes_.push_back(node);
     paths.push_back(child->second);
   }
   for (const v1::Sample& sample : batch.samples()) {
-    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid()}].Add(
+    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid(), python_lines[sample.stack()]}].Add(
         {sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
   }
 }

@@ -26,17 +26,19 @@ class Profile {
     uint32_t path = 0;
     uint32_t series_mask = 0;
     int32_t tid = 0;
+    uint32_t python_line = 0;  // Of the innermost Python frame.
 
     auto operator<=>(const Key&) const = default;
     template <typename Hash>
     friend Hash AbslHashValue(Hash hash, const Key& key) {  // NOLINT(readability-identifier-naming)
-      return Hash::combine(std::move(hash), key.path, key.series_mask, key.tid);
+      return Hash::combine(std::move(hash), key.path, key.series_mask, key.tid, key.python_line);
     }
   };
 
   void Add(const v1::Batch& batch);
 
   const absl::flat_hash_map<Key, Cost>& costs() const { return costs_; }
+  const std::vector<v1::Function>& functions() const { return functions_; }
   // Root first. Valid until the next Add.
   std::vector<const v1::Function*> Functions(uint32_t path) const;
 

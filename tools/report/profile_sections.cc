@@ -5,8 +5,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "tools/report/call_tree.h"
+#include "tools/report/python_sections.h"
 #include "tools/report/table.h"
 
 namespace stepscope {
@@ -47,6 +49,12 @@ std::string WhereTimeWent(const RunData& run, const SeriesSteps& steps) {
   const std::string stem = name.substr(0, name.find_first_of("(<"));
   const std::string word = stem.substr(stem.rfind(':') + 1);
   const auto is_step_function = [&](const v1::Function* function) {
+    if (function->kind() == v1::FUNCTION_KIND_PYTHON) {
+      // Either may have scopes that the other lacks.
+      const std::string given = "." + name.substr(name.rfind(':') + 1);
+      const std::string own = "." + absl::StrReplaceAll(function->name(), {{".<locals>", ""}});
+      return is_call && (own.ends_with(given) || given.ends_with(own));
+    }
     const size_t at = function->name().find(word);
     return is_call && at != std::string::npos &&
            (at == 0 || absl::StrContains(": ", function->name()[at - 1])) &&
@@ -112,7 +120,9 @@ std::string Threads(const RunData& run) {
   for (const v1::Thread* thread : threads) {
     CallTree tree;
     for (const auto& [key, cost] : run.profile().costs()) {
-      if (key.tid == thread->tid()) tree.Add(run.profile().Functions(key.path), cost);
+      if (key.tid != thread->tid()) continue;
+      const std::vector<const v1::Function*> stack = run.profile().Functions(key.path);
+      tree.Add(key.python_line != 0 ? PythonPart(stack) : stack, cost);
     }
     const std::vector<CallTree::Line> leaves = tree.Leaves(1);
     table.Add({absl::StrCat(thread->pid()), absl::StrCat(thread->tid()), thread->name(),

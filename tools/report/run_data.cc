@@ -32,6 +32,11 @@ void RunData::Add(const v1::Batch& batch) {
          .incomplete = step.incomplete(),
          .table = static_cast<uint32_t>(tables_.size()),
          .packed = step.SerializeAsString()});
+    for (const v1::GilHolder& holder : step.gil_holders()) {
+      v1::GilHolder& sum = gil_holders_[{step.name(), holder.tid()}];
+      sum.set_tid(holder.tid());
+      sum.set_wait_ns(std::min(sum.wait_ns() + holder.wait_ns(), INT64_MAX / 2));
+    }
   }
   if (!batch.steps().empty()) tables_.push_back(batch.functions());
 }
@@ -42,6 +47,16 @@ void RunData::Finish() {
       steps_, {}, [](const StepEntry& step) { return std::pair(step.start_unix_ns, step.depth); });
   for (auto& [key, thread] : threads_) *outline_.add_threads() = std::move(thread);
   threads_.clear();
+}
+
+const v1::GilHolder* RunData::MainGilHolder(const std::string& series) const {
+  const v1::GilHolder* longest = nullptr;
+  for (const auto& [key, holder] : gil_holders_) {
+    if (key.first == series && (longest == nullptr || holder.wait_ns() > longest->wait_ns())) {
+      longest = &holder;
+    }
+  }
+  return longest;
 }
 
 v1::Step RunData::Unpack(const StepEntry& entry) const {

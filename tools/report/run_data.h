@@ -42,6 +42,8 @@ class RunData {
   const std::vector<StepEntry>& steps() const { return steps_; }
   v1::Step Unpack(const StepEntry& entry) const;
   const Profile& profile() const { return profile_; }
+  // The thread that a series' steps waited for longest, with the sum. Null if there is none.
+  const v1::GilHolder* MainGilHolder(const std::string& series) const;
 
  private:
   v1::Report outline_;
@@ -49,6 +51,7 @@ class RunData {
   std::vector<FunctionTable> tables_;
   std::map<std::pair<int64_t, int32_t>, v1::Thread> threads_;  // By start and id.
   Profile profile_;
+  std::map<std::pair<std::string, int32_t>, v1::GilHolder> gil_holders_;  // By series and thread.
 };
 
 }  // namespace stepscope

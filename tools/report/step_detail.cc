@@ -28,14 +28,32 @@ std::string FunctionsTable(const v1::Step& step) {
 }
 
 std::string OtherThreadsTable(const v1::Step& step) {
-  Table table({">PID", ">TID", "NAME", ">CPU", "MOSTLY IN"});
+  Table table({">PID", ">TID", "NAME", ">CPU", ">BLOCKED", "MOSTLY IN"});
   for (const v1::OtherThread& thread : step.other_threads()) {
     table.Add({absl::StrCat(thread.pid()), absl::StrCat(thread.tid()), thread.name(),
-               FormatDuration(thread.cpu_ns()),
+               FormatDuration(thread.cpu_ns()), FormatDuration(thread.blocked_ns()),
                thread.functions().empty() ? "" : Shorten(thread.functions(0).name(), 60)});
   }
   return table.empty() ? ""
                        : absl::StrCat("\nOther threads meanwhile, from samples\n", table.Render());
+}
+
+std::string PartsOfTotals(const v1::Step& step) {
+  std::string text;
+  if (step.gc_ns() > 0) {
+    absl::StrAppend(&text, "  Of the CPU time, ", FormatDuration(step.gc_ns()),
+                    " is garbage collection\n");
+  }
+  if (step.gil_wait_ns() > 0) {
+    absl::StrAppend(&text, "  Of the blocked time, ", FormatDuration(step.gil_wait_ns()),
+                    " is waiting for the GIL\n");
+  }
+  for (const v1::GilHolder& holder : step.gil_holders()) {
+    absl::StrAppend(&text, "    ", FormatDuration(holder.wait_ns()), " while thread ", holder.tid(),
+                    holder.name().empty() ? "" : absl::StrCat(" (", Printable(holder.name()), ")"),
+                    " had it\n");
+  }
+  return text;
 }
 
 }  // namespace
@@ -60,6 +78,12 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
       queued_ns > extra_ns / 2) {
     return absl::StrCat("+", FormatDuration(queued_ns), " waiting for a CPU");
   }
+  if (const int64_t gil_ns = step.gil_wait_ns() - typical.gil_wait_ns(); gil_ns > extra_ns / 2) {
+    return absl::StrCat("+", FormatDuration(gil_ns), " waiting for the GIL");
+  }
+  if (const int64_t gc_ns = step.gc_ns() - typical.gc_ns(); gc_ns > extra_ns / 2) {
+    return absl::StrCat("+", FormatDuration(gc_ns), " in garbage collection");
+  }
   // Callers and callees of the cause gain as much as it does, but also have their usual time. So
   // among those that explain half of the difference, it is the outermost for which that is most
   // unusual. A typical step with no samples has no usual times, and then it is the innermost.
@@ -69,11 +93,14 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
   for (const v1::FunctionTime& function : step.functions()) {
     const auto usual =
         std::ranges::find_if(typical.functions(), [&](const v1::FunctionTime& other) {
-          return other.name() == function.name() && other.module() == function.module();
+          return other.name() == function.name() && other.module() == function.module() && other.file() == function.file();
         });
     const int64_t gain_ns =
         function.wall_ns() - (usual == typical.functions().end() ? 0 : usual->wall_ns());
-    if (function.kind() != v1::FUNCTION_KIND_NATIVE || gain_ns <= extra_ns / 2) continue;
+    const bool is_python = function.kind() == v1::FUNCTION_KIND_PYTHON;
+    if ((!is_python && function.kind() != v1::FUNCTION_KIND_NATIVE) || gain_ns <= extra_ns / 2) continue;
+    // A Python function says more than the system call under it.
+    if (!is_python && best != nullptr && best->kind() == v1::FUNCTION_KIND_PYTHON) continue;
     const double share = static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns());
     if (share > best_share || typical.sample_count() == 0) {
       best = &function;
@@ -101,7 +128,7 @@ std::string StepDetail(const v1::Step& step, const v1::Run& run) {
   }
   absl::StrAppend(&text, "  ", FormatDuration(step.wall_ns()), " = ", FormatDuration(step.cpu_ns()),
                   " CPU + ", FormatDuration(step.run_queue_ns()), " run queue + ",
-                  FormatDuration(step.blocked_ns()), " blocked\n");
+                  FormatDuration(step.blocked_ns()), " blocked\n", PartsOfTotals(step));
   absl::StrAppend(&text, "\nFunctions, from ", Plural(step.sample_count(), "sample"), "\n",
                   FunctionsTable(step), OtherThreadsTable(step));
   return text;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "tools/report/notes.h"
 #include "tools/report/profile_sections.h"
+#include "tools/report/python_sections.h"
 #include "tools/report/step_detail.h"
 #include "tools/report/table.h"
 
@@ -92,7 +93,7 @@ std::string TextReport(const RunData& run) {
   const std::vector<SeriesSteps> all = SplitBySeries(run);
   std::string text = Heading(run.outline()) + StepTable(all);
   for (const SeriesSteps& steps : all) {
-    absl::StrAppend(&text, StepTimes(steps), WhereTimeWent(run, steps), SlowestSteps(run, steps));
+    absl::StrAppend(&text, StepTimes(steps), WhereTimeWent(run, steps), PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));
   }
   const bool only_windows = all.size() == 1 && all[0].series.kind() == v1::Series::KIND_WINDOW;
   absl::StrAppend(&text, CpuOutsideSteps(run, only_windows), Threads(run), Notes(run, all));

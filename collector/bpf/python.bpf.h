@@ -1,0 +1,157 @@
+#ifndef STEPSCOPE_COLLECTOR_BPF_PYTHON_BPF_H_
+#define STEPSCOPE_COLLECTOR_BPF_PYTHON_BPF_H_
+
+// SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
+// Reads the current thread's Python frames. They cannot change meanwhile: only it changes them.
+
+#include "collector/bpf/kernel_types.h"
+
+#define PYTHON_READ(walk, to, size, address) bpf_probe_read_user(to, size, (void*)(address))
+#define PYTHON_FUNCTION static __always_inline
+#include "collector/bpf/python_walk.h"
+
+// The verifier follows every turn of a loop but checks a global function once, so long loops are
+// made of two short ones.
+#define LOOP_TURNS 32
+#define NO_THREAD_STATE 1
+#define KNOWN_SHAPES 16384
+
+struct python_layout python_layouts[MAX_PYTHON_LAYOUTS];
+// Stacks whose code the collector has been woken for. It must read their names before they are
+// freed.
+__u32 known_shapes[KNOWN_SHAPES];
+
+// For SCRATCH_SAMPLE and SCRATCH_SCHEDULER.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 2);
+  __type(key, __u32);
+  __type(value, struct python_walk);
+} python_scratch SEC(".maps");
+
+static __always_inline struct python_walk* python_scratch_of(__u32 user) {
+  return bpf_map_lookup_elem(&python_scratch, &user);
+}
+
+static __always_inline struct python_layout* python_layout_of(__u64 runtime) {
+  __u64 index = runtime >> PYTHON_LAYOUT_SHIFT;
+  COMPILER_OPAQUE(index);
+  return &python_layouts[index & (MAX_PYTHON_LAYOUTS - 1)];
+}
+
+struct state_search {
+  __u64 thread_pointer;
+  __u64 interpreter;  // The next one.
+  __u64 state;        // The next one.
+  __u64 found;
+};
+
+// These four return whether to go on.
+__attribute__((noinline)) int try_state(struct state_search* search, struct python_walk* walk,
+                                        struct python_layout* layout) {
+  if (!search || !walk || !layout) return 0;
+  __u64 state = search->state;
+  if (!state) {
+    if (!search->interpreter) return 0;
+    search->state = python_word(walk, search->interpreter, layout->interpreter_threads);
+    search->interpreter = python_word(walk, search->interpreter, layout->interpreter_next);
+    return 1;
+  }
+  search->state = python_word(walk, state, layout->thread_next);
+  if (python_word(walk, state, layout->thread_id) != search->thread_pointer) return 1;
+  // Up to 3.11 a new thread's state has its creator's id at first, but no frames.
+  search->found = state;
+  return !python_begin(walk, layout, state);
+}
+
+__attribute__((noinline)) int try_states(struct state_search* search, struct python_walk* walk,
+                                         struct python_layout* layout) {
+  for (int i = 0; i < LOOP_TURNS; ++i) {
+    if (!try_state(search, walk, layout)) return 0;
+  }
+  return 1;
+}
+
+__attribute__((noinline)) int take_frame(struct python_walk* walk, struct python_layout* layout) {
+  return walk && layout && python_step(walk, layout);
+}
+
+__attribute__((noinline)) int take_frames(struct python_walk* walk, struct python_layout* layout) {
+  for (int i = 0; i < LOOP_TURNS; ++i) {
+    if (!take_frame(walk, layout)) return 0;
+  }
+  return 1;
+}
+
+// Finds the thread's state and begins the walk there. The state is known by its thread id, which is
+// the thread pointer; the interpreter's own thread-local one is null while the GIL is released.
+static __always_inline __u64 find_state(struct thread_slot* slot, struct python_walk* walk,
+                                        struct python_layout* layout, __u64 runtime) {
+  __u64 known = slot->python_state;
+  if (known > NO_THREAD_STATE &&
+      python_word(walk, known, layout->thread_id) == slot->thread_pointer &&
+      python_begin(walk, layout, known)) {
+    return known;
+  }
+  struct state_search search = {slot->thread_pointer,
+                                python_word(walk, runtime, layout->runtime_interpreters)};
+  // New states come first. A thread that had no frames before looks further only now and then.
+  int whole_list = !known || bpf_get_prandom_u32() % 16 == 0;
+  for (int i = 0; i < LOOP_TURNS; ++i) {
+    if (!try_states(&search, walk, layout) || !whole_list) break;
+  }
+  if (search.found || whole_list) slot->python_state = search.found ?: NO_THREAD_STATE;
+  return search.found;
+}
+
+// Fills the user's scratch. Returns whether it holds anything.
+__attribute__((noinline)) int read_python(struct thread_slot* slot, __u32 user, __u64 futex) {
+  struct python_walk* walk = python_scratch_of(user);
+  if (!slot || !walk) return 0;
+  __u64 runtime = slot->python_runtime;
+  struct python_layout* layout = python_layout_of(runtime);
+  runtime &= (1ULL << PYTHON_LAYOUT_SHIFT) - 1;
+  python_clear(walk);
+  if (!runtime) return 0;
+  __u64 state = find_state(slot, walk, layout, runtime);
+  // Shims take a turn each.
+  for (int i = 0; i < 2 * LOOP_TURNS && walk->frame; ++i) {
+    if (!take_frames(walk, layout)) break;
+  }
+  python_finish(walk);
+  python_note_activity(walk, layout, runtime, state, futex);
+  return walk->record.frame_count || walk->record.flags;
+}
+
+// After read_python.
+static __always_inline void read_exception(struct thread_slot* slot, struct python_walk* walk) {
+  struct python_layout* layout = python_layout_of(slot->python_runtime);
+  __u64 state = slot->python_state;
+  __u64 type = layout->thread_exception == PYTHON_ABSENT
+                   ? python_word(walk, state, layout->thread_exception_type)
+                   : python_word(walk, state, layout->thread_exception);
+  walk->record.exception[0] = 0;
+  if (!type) return;
+  if (layout->thread_exception != PYTHON_ABSENT) type = python_word(walk, type, layout->object_type);
+  bpf_probe_read_user_str(walk->record.exception, sizeof walk->record.exception,
+                          (void*)python_word(walk, type, layout->type_name));
+}
+
+static __always_inline __u64 python_record_bytes(struct python_walk* walk) {
+  __u64 count = walk->record.frame_count;
+  COMPILER_OPAQUE(count);
+  if (count > MAX_PYTHON_FRAMES) count = MAX_PYTHON_FRAMES;
+  return __builtin_offsetof(struct python_record, frames) + count * sizeof(struct python_frame);
+}
+
+static __always_inline int has_new_shape(struct python_walk* walk, __u32 id) {
+  __u64 shape = python_mix(walk->shape, id);
+  __u64 index = shape;
+  COMPILER_OPAQUE(index);
+  __u32* known = &known_shapes[index & (KNOWN_SHAPES - 1)];
+  if (*known == shape) return 0;
+  *known = shape;
+  return 1;
+}
+
+#endif  // STEPSCOPE_COLLECTOR_BPF_PYTHON_BPF_H_

@@ -1,0 +1,44 @@
+#ifndef STEPSCOPE_COLLECTOR_PROCESS_PERF_MAP_H_
+#define STEPSCOPE_COLLECTOR_PROCESS_PERF_MAP_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "base/file.h"
+#include "collector/process/target_process.h"
+#include "model/stack.h"
+
+namespace stepscope {
+
+// The names that a JIT compiler gives its code in /tmp/perf-PID.map, as lines of "START SIZE NAME".
+// The file is read as it grows, and again if it is rewritten. Used by one thread.
+class PerfMap {
+ public:
+  // Null if the map has no entry for the address.
+  FramePtr FrameAt(const TargetProcess& process, uint64_t address, int64_t now_ns);
+
+  // Takes whole lines. A later entry replaces those that it overlaps.
+  void AddLines(absl::string_view text);
+  FramePtr Find(uint64_t address);
+
+ private:
+  struct Entry {
+    uint64_t end = 0;
+    std::string name;
+    FramePtr frame;
+  };
+
+  void Refresh(const TargetProcess& process);
+
+  std::map<uint64_t, Entry> entries_;  // By start.
+  UniqueFd file_;
+  uint64_t read_bytes_ = 0;
+  std::string last_bytes_;  // Those before `read_bytes_`, by which a rewrite shows.
+  int64_t refreshed_ns_ = INT64_MIN / 2;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PROCESS_PERF_MAP_H_

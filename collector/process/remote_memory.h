@@ -1,0 +1,54 @@
+#ifndef STEPSCOPE_COLLECTOR_PROCESS_REMOTE_MEMORY_H_
+#define STEPSCOPE_COLLECTOR_PROCESS_REMOTE_MEMORY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace stepscope {
+
+// Another process's memory, read without stopping it.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+  // False unless all of it could be read.
+  virtual bool Read(uint64_t address, void* out, size_t size) = 0;
+
+  // Zero if it cannot be read.
+  uint64_t Word(uint64_t address) {
+    uint64_t word = 0;
+    return Read(address, &word, sizeof word) ? word : 0;
+  }
+};
+
+// Each read is a system call, and gives the present contents.
+class RemoteMemory final : public Memory {
+ public:
+  explicit RemoteMemory(int32_t tid) : tid_(tid) {}
+  bool Read(uint64_t address, void* out, size_t size) override;
+
+ private:
+  int32_t tid_;
+};
+
+// Keeps recent blocks, for a burst of small reads that need not be up to date.
+class CachedMemory final : public Memory {
+ public:
+  explicit CachedMemory(Memory* source) : source_(source) {}
+  bool Read(uint64_t address, void* out, size_t size) override;
+
+ private:
+  static constexpr size_t kBlockBytes = 2048;
+  static constexpr size_t kBlocks = 127;
+  struct Block {
+    uint64_t number = UINT64_MAX;
+    std::vector<uint8_t> bytes;
+  };
+
+  Memory* source_;
+  std::vector<Block> blocks_{kBlocks};
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PROCESS_REMOTE_MEMORY_H_

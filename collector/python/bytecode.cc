@@ -1,0 +1,135 @@
+#include "collector/python/bytecode.h"
+
+#include <algorithm>
+
+namespace stepscope {
+namespace {
+
+// Six bits a byte, the highest first.
+int32_t TakeVarint(std::span<const uint8_t>& bytes) {
+  uint32_t value = 0;
+  for (bool more = true; more && !bytes.empty(); bytes = bytes.subspan(1)) {
+    value = value << 6 | (bytes[0] & 0x3f);
+    more = (bytes[0] & 0x40) != 0;
+  }
+  return static_cast<int32_t>(value & INT32_MAX / 2);
+}
+
+}  // namespace
+
+Bytecode::Bytecode(int minor, std::span<const uint8_t> code, std::span<const uint8_t> handlers)
+    : minor_(minor) {
+  const Opcodes& opcodes = OpcodesFor(minor);
+  Operation operation;
+  uint32_t argument = 0;
+  for (size_t unit = 0; 2 * unit + 1 < code.size();) {
+    const uint8_t opcode = code[2 * unit];
+    argument = argument << 8 | code[2 * unit + 1];
+    unit += 1 + opcodes.CacheUnits(opcode);
+    operation.role = opcodes.RoleOf(opcode);
+    if (operation.role == OpcodeRole::kExtendedArgument) continue;
+    operation.end = static_cast<int32_t>(unit);
+    int64_t target = -1;
+    if (operation.role == OpcodeRole::kBackwardJump) target = int64_t{operation.end} - argument;
+    if (operation.role == OpcodeRole::kAbsoluteJump) target = argument / (minor == 9 ? 2 : 1);
+    if (target >= 0 && target <= operation.unit) operation.loops_to = target;
+    operations_.push_back(operation);
+    operation = {.unit = operation.end};
+    argument = 0;
+  }
+  while (!handlers.empty()) {
+    const int32_t start = TakeVarint(handlers);
+    handled_.push_back({start, start + TakeVarint(handlers)});
+    TakeVarint(handlers);  // The handler.
+    TakeVarint(handlers);  // The depth of the value stack.
+  }
+}
+
+const Bytecode::Operation* Bytecode::Covering(int32_t unit) const {
+  const auto found = std::ranges::upper_bound(operations_, unit, {}, &Operation::end);
+  return unit < 0 || found == operations_.end() ? nullptr : &*found;
+}
+
+bool Bytecode::IsComprehension(int32_t head) const {
+  if (minor_ < 12) return false;  // They are functions of their own.
+  // Its body ends in an append. With several for clauses, only the loops' own ends follow that.
+  const int32_t units_of_loop_end = minor_ == 12 ? 1 : 2;
+  int32_t reach = -1;
+  for (const Operation& operation : operations_) {
+    if (operation.role == OpcodeRole::kAppend) reach = operation.end;
+    if (!operation.loops_to || operation.unit > reach) continue;
+    if (operation.loops_to == head) return true;
+    reach = operation.end + units_of_loop_end;
+  }
+  return false;
+}
+
+// The compiler gives a loop one of three shapes:
+//
+//   for; while in 3.9 and 3.14      the jump back lands on the header's line
+//   while in 3.10 to 3.13           the test is repeated at the bottom, and jumps to the body
+//   while True                      a NOP, and then the body
+std::optional<int32_t> Bytecode::LoopOf(const LineTable& lines, int32_t line, int32_t first) const {
+  std::optional<int32_t> best;
+  for (const Operation& jump : operations_) {
+    if (!jump.loops_to || *jump.loops_to < first || jump.loops_to <= best) continue;
+    const int32_t head = *jump.loops_to;
+    const Operation* before = Covering(head - 1);
+    const bool after_header = before != nullptr && lines.LineAt(before->unit) == line;
+    const bool after_test = after_header && lines.LineAt(jump.unit) == line &&
+                            (before->role == OpcodeRole::kForwardBranch ||
+                             before->role == OpcodeRole::kAbsoluteJump);
+    const bool after_nothing =
+        after_header && before->unit == first && before->role == OpcodeRole::kNothing;
+    if ((lines.LineAt(head) == line || after_test || after_nothing) && !IsComprehension(head)) {
+      best = head;
+    }
+  }
+  return best;
+}
+
+std::optional<int32_t> Bytecode::ArrivalAt(const LineTable& lines, int32_t line) const {
+  const auto line_of = [&](const Operation& operation) { return lines.LineAt(operation.unit); };
+  const auto first = std::ranges::find(operations_, line, line_of);
+  if (first != operations_.end()) return LoopOf(lines, line, first->unit).value_or(first->unit);
+  // In 3.9 "while True" has no instruction.
+  for (const Operation& jump : operations_) {
+    if (minor_ == 9 && jump.loops_to && lines.LineAt(*jump.loops_to) == line + 1) {
+      return jump.loops_to;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<int32_t> Bytecode::Returns() const {
+  std::vector<int32_t> units;
+  for (const Operation& operation : operations_) {
+    if (operation.role == OpcodeRole::kReturn) units.push_back(operation.unit);
+  }
+  return units;
+}
+
+bool Bytecode::HasHandlerAt(int32_t unit) const {
+  return std::ranges::any_of(
+      handled_, [unit](const Range& range) { return unit >= range.start && unit < range.end; });
+}
+
+bool Bytecode::MayFollow(int32_t current, int32_t next) const {
+  const Operation* operation = Covering(current);
+  if (minor_ != 11 || operation == nullptr) return true;
+  if (operation->role == OpcodeRole::kResume) return next == operation->end;
+  return !operation->loops_to || next == operation->loops_to || next == operation->end;
+}
+
+bool Bytecode::CameBy(int32_t site, int32_t from, int32_t to) const {
+  if (to >= from) return site > from && site <= to;
+  std::optional<Range> innermost;
+  for (const Operation& jump : operations_) {
+    if (!jump.loops_to || *jump.loops_to > to || jump.end <= from) continue;
+    if (!innermost || *jump.loops_to >= innermost->start) innermost = {*jump.loops_to, jump.end};
+  }
+  if (!innermost) return site <= to;
+  return (site >= innermost->start && site <= to) || (site > from && site < innermost->end);
+}
+
+}  // namespace stepscope

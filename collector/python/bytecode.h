@@ -1,0 +1,58 @@
+#ifndef STEPSCOPE_COLLECTOR_PYTHON_BYTECODE_H_
+#define STEPSCOPE_COLLECTOR_PYTHON_BYTECODE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collector/python/line_table.h"
+#include "collector/python/opcodes.h"
+
+namespace stepscope {
+
+// The loops, returns and handlers of one code object. Places are given in code units. Pure, and
+// accepts any bytes.
+class Bytecode {
+ public:
+  // `code` may be specialised. `handlers` is co_exceptiontable, from 3.11.
+  Bytecode(int minor, std::span<const uint8_t> code, std::span<const uint8_t> handlers);
+
+  // The instruction that runs once for each arrival at a line. For the header of a loop, that is
+  // once an iteration.
+  std::optional<int32_t> ArrivalAt(const LineTable& lines, int32_t line) const;
+  std::vector<int32_t> Returns() const;
+  // From 3.11: whether an exception raised here goes to a handler in this code.
+  bool HasHandlerAt(int32_t unit) const;
+
+  // Whether `next` can be the instruction after `current`. False only for those instructions during
+  // which 3.11 reads through a whole code object.
+  bool MayFollow(int32_t current, int32_t next) const;
+  // Whether a frame seen at `from` and later at `to` has come by `site`, if it took no branch around
+  // it. Going back outside any loop is a new call, which comes by unit -1.
+  bool CameBy(int32_t site, int32_t from, int32_t to) const;
+
+ private:
+  struct Operation {
+    int32_t unit = 0;  // Of its first prefix, if it has any.
+    int32_t end = 0;
+    OpcodeRole role = OpcodeRole::kOther;
+    std::optional<int32_t> loops_to;
+  };
+  struct Range {
+    int32_t start;
+    int32_t end;
+  };
+
+  const Operation* Covering(int32_t unit) const;
+  bool IsComprehension(int32_t head) const;
+  std::optional<int32_t> LoopOf(const LineTable& lines, int32_t line, int32_t first) const;
+
+  int minor_;
+  std::vector<Operation> operations_;
+  std::vector<Range> handled_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PYTHON_BYTECODE_H_

@@ -1,0 +1,81 @@
+#ifndef STEPSCOPE_COLLECTOR_PYTHON_OBJECTS_H_
+#define STEPSCOPE_COLLECTOR_PYTHON_OBJECTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "collector/process/remote_memory.h"
+#include "collector/python/interpreter.h"
+
+namespace stepscope {
+
+// The fixed part of a code object. Its strings and tables are addresses.
+struct CodeHead {
+  static constexpr uint32_t kFunction = 0x2;  // CO_NEWLOCALS: not a module or a class body.
+  static constexpr uint32_t kResumable = 0x20 | 0x80 | 0x200;  // A generator or a coroutine.
+
+  uint64_t address = 0;
+  uint64_t references = 0;
+  uint32_t fingerprint = 0;  // As in python_frame.
+  uint32_t flags = 0;
+  int32_t first_line = 0;
+  uint64_t name = 0;  // The qualified one, from 3.11.
+  uint64_t file = 0;
+  uint64_t lines = 0;
+  uint64_t handlers = 0;
+  uint64_t constants = 0;
+  uint64_t bytecode = 0;  // The first instruction.
+  int32_t units = 0;
+};
+
+// Reads objects from a running interpreter. They can change or go at any time, and a process can
+// put anything there, so every size is bounded and every failure gives an empty result.
+class ObjectReader {
+ public:
+  enum class Kind : uint8_t {
+    kOther,
+    kCode,
+    kFunction,
+    kHolder,    // A cell, method, staticmethod, classmethod or property.
+    kCallable,  // Any other, such as a class.
+  };
+  struct Type {
+    Kind kind = Kind::kOther;
+    int64_t dict_offset = 0;
+  };
+
+  ObjectReader(Memory* memory, const Interpreter& interpreter)
+      : memory_(memory), layout_(interpreter.layout), minor_(interpreter.version.minor) {}
+
+  Memory& memory() const { return *memory_; }
+  const python_layout& layout() const { return layout_; }
+
+  Type TypeOf(uint64_t object);
+  // The object's __dict__, if it has one in the ordinary place.
+  uint64_t DictOf(uint64_t object);
+  // Does not check the type, which a freed object may have lost.
+  std::optional<CodeHead> Code(uint64_t address);
+  // In UTF-8, cut at 1,024 characters.
+  std::string Text(uint64_t address);
+  std::vector<uint8_t> Bytes(uint64_t address);
+  std::vector<uint64_t> TupleItems(uint64_t address);
+  std::vector<uint64_t> DictValues(uint64_t address);
+  // Changes when a key is added.
+  uint64_t DictStamp(uint64_t address);
+
+ private:
+  template <typename T>
+  std::vector<T> Array(uint64_t address, uint64_t count, uint64_t limit);
+
+  Memory* memory_;
+  const python_layout& layout_;
+  const int minor_;
+  absl::flat_hash_map<uint64_t, Type> types_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PYTHON_OBJECTS_H_

@@ -1,0 +1,26 @@
+#include "collector/python/python_stack.h"
+
+#include <algorithm>
+
+namespace stepscope {
+
+PythonCode::PythonCode(const CodeHead& head, std::string qualified_name, std::string file,
+                       LineTable lines)
+    : head_(head),
+      function_(MakeFunction({.name = std::move(qualified_name),
+                              .file = std::move(file),
+                              .line = static_cast<uint32_t>(std::max(head.first_line, 0)),
+                              .kind = FunctionKind::kPython})),
+      lines_(std::move(lines)) {}
+
+const FramePtr& PythonCode::FrameAt(int32_t unit) const {
+  const int32_t line = lines_.LineAt(unit);
+  FramePtr& frame = frames_[line];
+  if (frame == nullptr) {
+    frame = std::make_shared<const Frame>(
+        Frame{.function = function_, .line = line != 0 ? line : function_->line});
+  }
+  return frame;
+}
+
+}  // namespace stepscope

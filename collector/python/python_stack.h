@@ -1,0 +1,55 @@
+#ifndef STEPSCOPE_COLLECTOR_PYTHON_PYTHON_STACK_H_
+#define STEPSCOPE_COLLECTOR_PYTHON_PYTHON_STACK_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "collector/python/line_table.h"
+#include "collector/python/objects.h"
+#include "model/event.h"
+
+namespace stepscope {
+
+// A code object, as it was read once. Used by one thread.
+class PythonCode : public std::enable_shared_from_this<PythonCode> {
+ public:
+  PythonCode(const CodeHead& head, std::string qualified_name, std::string file, LineTable lines);
+
+  const CodeHead& head() const { return head_; }
+  const std::string& name() const { return function_->name; }
+  const std::string& file() const { return function_->file; }
+  const LineTable& lines() const { return lines_; }
+  // The same frame for every unit of a line.
+  const FramePtr& FrameAt(int32_t unit) const;
+
+ private:
+  CodeHead head_;
+  FunctionPtr function_;
+  LineTable lines_;
+  mutable absl::flat_hash_map<int32_t, FramePtr> frames_;  // By line.
+};
+using PythonCodePtr = std::shared_ptr<const PythonCode>;
+
+struct PythonFrame {
+  const PythonCode* code = nullptr;  // Null if it was freed before it could be read.
+  uint64_t address = 0;              // Stays the same during a call.
+  // The instruction that it has started last. Before the first it is -1, or from 3.13, 0.
+  int32_t unit = 0;
+  uint64_t anchor = 0;  // See python_frame.context.
+};
+
+// A thread's Python frames at one instant. Valid until the next one is decoded.
+struct PythonStack {
+  enum class End : uint8_t { kRoot, kTooDeep, kUnreadable };
+
+  std::vector<PythonFrame> frames;  // Innermost first.
+  End end = End::kRoot;
+  Activity activity;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PYTHON_PYTHON_STACK_H_

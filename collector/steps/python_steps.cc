@@ -1,0 +1,228 @@
+#include "collector/steps/python_steps.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/node_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "collector/steps/process_step_codes.h"
+#include "collector/steps/python_tracker.h"
+#include "collector/steps/watch_set.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
+
+class PythonSteps final : public BoundarySource {
+ public:
+  PythonSteps(std::vector<StepSpec> specs, Subscription* subscription, PythonStackReader* stacks,
+              RawEvents* output)
+      : finder_(std::move(specs)), subscription_(subscription), stacks_(stacks), output_(output) {}
+
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
+    const ThreadId id{process.pid, thread.tid};
+    PythonTracker tracker(thread.at, thread.found_at_attach,
+                          [this, id](StepMark mark, const StepCode* code) {
+                            mark.thread = id;
+                            Emit(std::move(mark), code);
+                          });
+    const auto creator = trackers_.find(thread.creator.tid);
+    const auto known = processes_.find(thread.creator.pid == 0 ? process.pid : thread.creator.pid);
+    if (known != processes_.end() && known->first == process.pid) {
+      if (const absl::Status status = known->second.watches.OnThreadStart(thread); !status.ok()) {
+        known->second.failure = status;
+        Arm(process, known->second);
+      }
+    } else if (known != processes_.end() && creator != trackers_.end()) {
+      const Process& parent = known->second;
+      Process& child = ProcessFor(process);
+      child.codes.CopyFrom(parent.codes);
+      tracker.InheritCalls(creator->second, child.codes.by_address());
+    }
+    trackers_.insert_or_assign(thread.tid, std::move(tracker));
+  }
+
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override {
+    if (auto tracker = trackers_.extract(end.thread.tid)) tracker.mapped().OnEnd();
+    const auto found = processes_.find(process.pid);
+    if (found == processes_.end()) return;
+    found->second.watches.OnThreadEnd(end.thread.tid);
+    if (process.thread_slots.empty()) processes_.erase(found);
+  }
+
+  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
+      tracker->second.OnExec(at);
+    }
+    processes_.erase(process.pid);
+    OnCodeChange(process, CodeChange::kLoaded, at.time_ns, {});
+  }
+
+  void OnCodeChange(const TargetProcess& process, CodeChange /*change*/, int64_t /*time_ns*/,
+                    std::span<const ModulePtr> /*expected*/) override {
+    if (stacks_->processes().Find(process.pid) == nullptr) {
+      processes_.erase(process.pid);
+      return;
+    }
+    saw_python_ = true;
+    ArmIfChanged(process, ProcessFor(process));
+  }
+
+  void OnWatch(const TargetProcess& process, std::span<const uint8_t> bytes) override {
+    const PythonProcess* python = stacks_->processes().Find(process.pid);
+    if (python == nullptr) return;
+    const auto* record = reinterpret_cast<const python_record*>(bytes.data());
+    const WatchHit hit{
+        .address = record->watched_address,
+        .pc = record->pc,
+        .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
+        .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
+    const Moment at = MomentOf(record->header);
+    Look(*python, record->header.tid, at, at, stacks_->Decode(*python, bytes), &hit);
+  }
+
+  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
+               const PythonStack* stack) override {
+    if (stack == nullptr) return;
+    Look(*stacks_->processes().Find(process.pid), tid, sighting.from, sighting.to, *stack, nullptr);
+  }
+
+  void OnLoss(const Gap& gap) override {
+    if (gap.lost_other == 0) return;
+    for (auto& [tid, tracker] : trackers_) tracker.OnHitsLost(gap.end_ns);
+  }
+
+  int64_t OnIdle(int64_t now_ns) override {
+    const bool check_liveness = now_ns - liveness_checked_ns_ >= kLivenessCheckNs;
+    if (check_liveness) liveness_checked_ns_ = now_ns;
+    int64_t next_ns = INT64_MAX;
+    for (auto& [pid, process] : processes_) {
+      const PythonProcess* python = stacks_->processes().Find(pid);
+      if (python == nullptr || python->target->borrows_memory) continue;
+      if (check_liveness) process.codes.DropFreed(*python);
+      next_ns = std::min(next_ns, process.codes.Search(*python, now_ns));
+      ArmIfChanged(*python->target, process);
+    }
+    return next_ns;
+  }
+
+  uint32_t FoundSeries() const override { return finder_.found_series(); }
+
+  std::string Explain(const StepSpec& spec) const override {
+    if (!spec.MayBePython()) return "";
+    if (saw_python_) return finder_.Explain(spec);
+    if (const std::string& refusal = stacks_->processes().refusal(); !refusal.empty()) {
+      return absl::StrCat("the target runs ", refusal, "; name a native function, or use --window");
+    }
+    return spec.MayBeNative() ? "" : "no recorded process runs CPython; check the PID or the command";
+  }
+
+  void Finish() override {
+    processes_.clear();
+    prepared_.Reset();
+  }
+
+ private:
+  struct Process {
+    Process(PythonFinder* finder, PythonStackReader* stacks, Subscription* subscription)
+        : codes(finder, stacks, MonotonicNow()), watches(subscription) {}
+
+    ProcessStepCodes codes;
+    WatchSet watches;
+    absl::Status failure;  // The latest in setting a watchpoint.
+  };
+
+  Process& ProcessFor(const TargetProcess& process) {
+    return processes_.try_emplace(process.pid, &finder_, stacks_, subscription_).first->second;
+  }
+
+  void Look(const PythonProcess& python, int32_t tid, const Moment& from, const Moment& to,
+            const PythonStack& stack, const WatchHit* hit) {
+    const auto tracker = trackers_.find(tid);
+    if (tracker == trackers_.end()) return;
+    Process& process = ProcessFor(*python.target);
+    process.codes.OnStack(python, stack, from.time_ns);
+    ArmIfChanged(*python.target, process);
+    tracker->second.OnStack(from, to, stack, hit, process.codes.by_address());
+  }
+
+  void ArmIfChanged(const TargetProcess& target, Process& process) {
+    if (!target.borrows_memory && process.codes.TakeChanged()) Arm(target, process);
+  }
+
+  void Arm(const TargetProcess& target, Process& process) {
+    WatchPlan plan;
+    // Each failure leaves fewer registers to plan with.
+    for (absl::Status status = absl::UnknownError(""); !status.ok();) {
+      plan = PlanWatchpoints(process.codes.in_order(), process.watches.registers());
+      status = process.watches.Change(target, plan.watchpoints);
+      if (!status.ok()) process.failure = status;
+    }
+    for (const StepCodePtr& code : process.codes.in_order()) {
+      if (std::ranges::count(plan.watched, code.get()) == 0) {
+        code->watched_since_ns = INT64_MAX;
+        if (code->first_run_ns != INT64_MAX) NoteSampled(*code, process);
+        continue;
+      }
+      code->watched_since_ns = std::max(process.watches.Since(code->arrival),
+                                        code->exit ? process.watches.Since(*code->exit) : 0);
+      if (code->raise && process.watches.Since(*code->raise) == INT64_MAX &&
+          code->exit_kind == StepCode::Exit::kRelease && code->first_run_ns != INT64_MAX) {
+        NoteOnce(*code, " does not show which of its steps fail: no debug register is left for "
+                        "exceptions. Name fewer steps.");
+      }
+    }
+  }
+
+  void NoteSampled(const StepCode& code, const Process& process) {
+    std::string reason =
+        absl::StrCat("the ", process.watches.registers(), " debug registers that are free hold no "
+                     "more. A step takes two and a loop one; name fewer, or more exactly");
+    if (!code.watchable) {
+      reason = "free-threaded builds and frozen modules cannot be watched";
+    } else if (absl::IsUnavailable(process.failure)) {
+      reason = absl::StrCat("hardware watchpoints cannot be set (", process.failure.message(), ")");
+    }
+    NoteOnce(code, absl::StrCat(" has sampled boundaries in ", code.code->name(), ": ", reason,
+                                ". Such steps show no failure, and short ones are missed or merged."));
+  }
+
+  void NoteOnce(const StepCode& code, absl::string_view text) {
+    if ((std::exchange(noted_series_, noted_series_ | 1U << code.series) >> code.series & 1) != 0)
+      return;
+    const auto spec = std::ranges::find(finder_.specs(), code.series, &StepSpec::series);
+    output_->Add(Notice{absl::StrCat(spec->AsFlag(), text)});
+  }
+
+  void Emit(StepMark mark, const StepCode* code) {
+    if (code == nullptr) return output_->Add(std::move(mark));
+    scope_.Clear();
+    scope_.end = StackEnd::kRoot;
+    scope_.Add(code->code->FrameAt(0));
+    output_->Add(std::move(mark), scope_);
+  }
+
+  PythonFinder finder_;
+  Subscription* subscription_;
+  PythonStackReader* stacks_;
+  RawEvents* output_;
+  UniqueFd prepared_ = PrepareForWatchpoints();
+  absl::node_hash_map<int32_t, Process> processes_;
+  absl::flat_hash_map<int32_t, PythonTracker> trackers_;
+  bool saw_python_ = false;
+  uint32_t noted_series_ = 0;
+  int64_t liveness_checked_ns_ = 0;
+  RawStack scope_;
+};
+
+}  // namespace
+
+std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
+                                                Subscription* subscription,
+                                                PythonStackReader* stacks, RawEvents* output) {
+  return std::make_unique<PythonSteps>(std::move(specs), subscription, stacks, output);
+}
+
+}  // namespace stepscope

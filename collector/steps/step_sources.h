@@ -1,0 +1,51 @@
+#ifndef STEPSCOPE_COLLECTOR_STEPS_STEP_SOURCES_H_
+#define STEPSCOPE_COLLECTOR_STEPS_STEP_SOURCES_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/bpf/subscription.h"
+#include "collector/python/stack_reader.h"
+#include "collector/steps/boundary_source.h"
+#include "collector/symbols/raw_events.h"
+
+namespace stepscope {
+
+// All boundary sources as one. A name goes to each source whose language it could be of.
+class StepSources final : public BoundarySource {
+ public:
+  StepSources(std::vector<StepSpec> specs, Subscription* subscription, PythonStackReader* python,
+              RawEvents* output);
+
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override;
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override;
+  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override;
+  void OnCodeChange(const TargetProcess& process, CodeChange change, int64_t time_ns,
+                    std::span<const ModulePtr> expected) override;
+  void OnProbe(const TargetProcess& process, const probe_record& record) override;
+  void OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
+  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
+               const PythonStack* python) override;
+  void OnLoss(const Gap& gap) override;
+  int64_t OnIdle(int64_t now_ns) override;
+  bool HasTrapAt(const TargetProcess& process, uint64_t address) const override;
+  uint32_t FoundSeries() const override;
+  std::string Explain(const StepSpec& spec) const override;
+  void Finish() override;
+
+  bool AnyMissing() const;
+  // One line for all names that have no boundaries; empty if there are none.
+  std::string ExplainMissing() const;
+
+ private:
+  bool IsMissing(const StepSpec& spec) const { return (FoundSeries() >> spec.series & 1) == 0; }
+
+  const std::vector<StepSpec> specs_;
+  RawEvents* output_;
+  std::vector<std::unique_ptr<BoundarySource>> sources_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_STEPS_STEP_SOURCES_H_

@@ -1,0 +1,73 @@
+"""Prints the running Python's entries for the tables in collector/python, as NAME VALUE lines.
+
+Usage: PYTHON tools/dev/python_tables.py
+Offsets come from its C headers and opcodes from its own modules. A test holds the tables to this.
+"""
+
+import dis
+import opcode
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+# The letters of collector/python/opcodes.h.
+ROLES = {
+    "EXTENDED_ARG": "x",
+    "NOP": "n",
+    "RESUME": "s",
+    "RETURN_VALUE": "r",
+    "LIST_APPEND": "a",
+    "SET_ADD": "a",
+    "MAP_ADD": "a",
+    "JUMP_BACKWARD": "b",
+}
+
+
+def offsets() -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder) / "layout"
+        source = Path(__file__).with_name("python_layout.c")
+        include = sysconfig.get_path("include")
+        subprocess.run(["gcc", "-w", "-I", include, str(source), "-o", str(program)], check=True)
+        return subprocess.check_output([program], text=True)
+
+
+def base_names() -> dict[int, str]:
+    """Each opcode's name; for a specialised or instrumented one, that of its plain form."""
+    plain = {
+        special: name
+        for name, specials in getattr(opcode, "_specializations", {}).items()
+        for special in specials
+    }
+    numbers = getattr(dis, "_all_opmap", dis.opmap)
+    return {
+        number: plain.get(name, name.removeprefix("INSTRUMENTED_"))
+        for name, number in numbers.items()
+    }
+
+
+def cache_units(name: str) -> int:
+    entries = getattr(opcode, "_inline_cache_entries", {})
+    if isinstance(entries, dict):
+        return int(entries.get(name, 0))
+    return int(entries[dis.opmap[name]]) if name in dis.opmap else 0
+
+
+def role(name: str) -> str:
+    if dis.opmap.get(name) in dis.hasjabs:
+        return "j"
+    if name.startswith("POP_JUMP_"):
+        return "b" if "BACKWARD" in name else "c"
+    return ROLES.get(name, ".")
+
+
+def main() -> None:
+    names = [base_names().get(number, "") for number in range(256)]
+    print(offsets(), end="")
+    print("opcode_caches", "".join(f"{cache_units(name):x}" for name in names))
+    print("opcode_roles", "".join(map(role, names)))
+
+
+if __name__ == "__main__":
+    main()
