@@ -38,7 +38,8 @@ class RingCollector final : public Collector {
         tree_(options.launch_files ? TargetTree::Launch{options.pid, *options.launch_files}
                                    : TargetTree::Launch(),
               {&pythons_, &boundaries_}, &output_),
-        samples_(options.event, options.interpreter_frames, &python_stacks_, &boundaries_, &output_),
+        samples_(options.event, options.interpreter_frames, &python_stacks_, &boundaries_,
+                 &output_),
         sweeper_(subscription_.get(), &python_stacks_, options.window_ns != 0 ? options.pid : 0) {
     // Edge-triggered, because a ring with records in it is always readable.
     Watch(subscription_->ring_fd(), EPOLLIN | EPOLLET, /*external=*/false);
@@ -57,7 +58,8 @@ class RingCollector final : public Collector {
 
   bool Poll(int64_t deadline_ns) override {
     const int64_t now = MonotonicNow();
-    const int64_t wait_ns = std::min({now + kPollNs, deadline_ns, NextWindowEdge(now), boundaries_due_ns_}) - now;
+    const int64_t wait_ns =
+        std::min({now + kPollNs, deadline_ns, NextWindowEdge(now), boundaries_due_ns_}) - now;
     epoll_event ready[16];
     const int count = epoll_wait(
         epoll_.get(), ready, std::size(ready),
@@ -170,12 +172,13 @@ class RingCollector final : public Collector {
       return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
     TargetThread* thread = tree_.ThreadOf(header);
     if (thread == nullptr) return;
-    if (header.kind == RECORD_PYTHON) return thread->python_record.assign(bytes.begin(), bytes.end());
+    if (header.kind == RECORD_PYTHON)
+      return thread->python_record.assign(bytes.begin(), bytes.end());
     if (header.kind == RECORD_PROBE || header.kind == RECORD_WATCH) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
       if (header.kind == RECORD_WATCH) return boundaries_.OnWatch(*thread->process, bytes);
       return boundaries_.OnProbe(*thread->process,
-                                  *reinterpret_cast<const probe_record*>(bytes.data()));
+                                 *reinterpret_cast<const probe_record*>(bytes.data()));
     }
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
     samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes),

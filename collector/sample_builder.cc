@@ -20,7 +20,8 @@ int64_t WaitStartOf(const stack_record& record) {
 }  // namespace
 
 void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
-                        std::span<const uint8_t> user_stack, std::span<const uint8_t> python_record) {
+                        std::span<const uint8_t> user_stack,
+                        std::span<const uint8_t> python_record) {
   const uint32_t kind = record.header.kind;
   const Moment end = MomentOf(record.header);
   // A snapshot can be overtaken by the end of its wait.

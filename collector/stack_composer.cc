@@ -72,8 +72,9 @@ void StackComposer::Interleave(TargetThread& thread, const Parts& parts, int64_t
   if (python.frames.empty() && std::ranges::count_if(spots_, &NativeSpot::in_evaluator) > 1) {
     python.end = PythonStack::End::kUnreadable;
   }
-  out->doubts.python_incomplete = python.end != PythonStack::End::kRoot ||
-                                  std::ranges::count(python.frames, nullptr, &PythonFrame::code) > 0;
+  out->doubts.python_incomplete =
+      python.end != PythonStack::End::kRoot ||
+      std::ranges::count(python.frames, nullptr, &PythonFrame::code) > 0;
   PlacePythonFrames(python, interpreter.version.minor >= 11, spots_,
                     parts.native->end == StackEnd::kRoot, &places_);
 
@@ -81,9 +82,12 @@ void StackComposer::Interleave(TargetThread& thread, const Parts& parts, int64_t
   bool gil_marker_due = python.activity.waiting_for_gil;
   size_t next = 0;
   for (size_t i = 0; i < native.size(); ++i) {
-    if (spots_[i].in_interpreter && std::exchange(gil_marker_due, false)) out->Add(TheMarkers().gil);
+    if (spots_[i].in_interpreter && std::exchange(gil_marker_due, false))
+      out->Add(TheMarkers().gil);
     for (; next < places_.size() && places_[next] == i; ++next) AddPython(python, next, out);
-    if (hide && spots_[i].in_interpreter && IsPlumbing(interpreter, native[i])) continue;
+    const bool is_root = i + 1 == native.size() && parts.native->end == StackEnd::kRoot;
+    if (hide && spots_[i].in_interpreter && !is_root && IsPlumbing(interpreter, native[i]))
+      continue;
     const FramePtr generated = GeneratedFrame(thread, native[i], time_ns);
     // With -X perf, each Python frame has a trampoline as well.
     if (hide && generated != nullptr && generated->function->name.starts_with("py::")) continue;

@@ -38,7 +38,7 @@ TargetThread& TargetTree::Start(const task_record& record) {
   TargetThread& thread = threads_[header.tid] = {.id = {header.pid, header.tid},
                                                  .slot = header.slot,
                                                  .process = &process,
-.perf_map = &perf_maps_[header.pid],
+                                                 .perf_map = &perf_maps_[header.pid],
                                                  .last = MomentOf(header)};
   const auto now = static_cast<int64_t>(header.time_ns);
 
@@ -69,10 +69,12 @@ TargetThread& TargetTree::Start(const task_record& record) {
 
 void TargetTree::CodeChanged(const TargetProcess& process, CodeChange change, int64_t time_ns,
                              std::span<const ModulePtr> expected) {
-  for (TreeObserver* observer : observers_) observer->OnCodeChange(process, change, time_ns, expected);
+  for (TreeObserver* observer : observers_)
+    observer->OnCodeChange(process, change, time_ns, expected);
 }
 
-void TargetTree::Announce(TargetThread& thread, const task_record& record, const ThreadId& creator) {
+void TargetTree::Announce(TargetThread& thread, const task_record& record,
+                          const ThreadId& creator) {
   thread.held = false;
   thread.last = MomentOf(record.header);
   thread.start_ns = thread.last.time_ns;
@@ -83,8 +85,8 @@ void TargetTree::Announce(TargetThread& thread, const task_record& record, const
                            .parent_pid = record.parent_pid,
                            .inner_tid = record.inner_tid});
   for (TreeObserver* observer : observers_) {
-    observer->OnThreadStart(*thread.process, {thread.id.tid, thread.last, creator,
-                                              record.header.kind == RECORD_FOUND});
+    observer->OnThreadStart(
+        *thread.process, {thread.id.tid, thread.last, creator, record.header.kind == RECORD_FOUND});
   }
 }
 
@@ -94,7 +96,8 @@ void TargetTree::Exec(const task_record& record) {
   if (former == threads_.end()) return;
   TargetThread& thread = former->second;
   if (thread.held) return Announce(thread, record, {});
-  for (TreeObserver* observer : observers_) observer->OnExec(*thread.process, record.related_tid, at);
+  for (TreeObserver* observer : observers_)
+    observer->OnExec(*thread.process, record.related_tid, at);
   *thread.perf_map = {};
   thread.last = at;
   if (record.related_tid == record.header.tid) return;

@@ -41,7 +41,8 @@ std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree)
     }
   }
   const int64_t cpu_before = ReadClock(CLOCK_THREAD_CPUTIME_ID);
-  std::vector<Subscription::Snapshot> snapshots = subscription_->TakeSnapshots(slots, python_->WaitingThreadReader());
+  std::vector<Subscription::Snapshot> snapshots =
+      subscription_->TakeSnapshots(slots, python_->WaitingThreadReader());
   const int64_t cost_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
   next_sweep_ns_ =
       now + std::max(urgent ? kStacklessWaitNs : kFirstReportNs / 2, cost_ns * kDutyDivisor);

@@ -60,8 +60,8 @@ struct Step {
   std::vector<FunctionTime> functions;  // Most wall time first.
   std::vector<OtherThread> other_threads;
   int64_t other_cpu_ns = 0;
-  int64_t gil_wait_ns = 0;  // Part of the blocked time.
-  int64_t gc_ns = 0;        // Part of the CPU time.
+  int64_t gil_wait_ns = 0;             // Part of the blocked time.
+  int64_t gc_ns = 0;                   // Part of the CPU time.
   std::vector<GilHolder> gil_holders;  // The longest waited for first.
 };
 

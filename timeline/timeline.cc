@@ -164,7 +164,9 @@ void Timeline::Charge(Thread& thread, const Sample& sample) {
     uint32_t served = own_series;
     for (OpenStep& open : other->open) {
       const uint32_t bit = 1U << open.step.id.series;
-      if ((served & bit) == 0) { open.account.AddOther(sample, thread.record.start.name, open.step.start_ns); }
+      if ((served & bit) == 0) {
+        open.account.AddOther(sample, thread.record.start.name, open.step.start_ns);
+      }
       served |= bit;
     }
   }

@@ -6,6 +6,7 @@
 
 // Words of struct pt_regs.
 #define REGISTER_WORDS 21
+#define GENERAL_REGISTERS 15  // They come first.
 #define REGISTER_ARGUMENT 14
 #define REGISTER_SYSCALL 15
 #define REGISTER_PC 16

@@ -40,7 +40,8 @@ int on_sample(void* ctx) {
 // the samples' scratch is free. Inherited events lose their cookie, but not their `config`.
 SEC("perf_event")
 int on_watch(struct bpf_perf_event_data_kern* ctx) {
-  __u32 id = BPF_CORE_READ(ctx, event, attr.config) & COOKIE_ATTACHMENT;
+  __u64 cookie = BPF_CORE_READ(ctx, event, attr.config);
+  __u32 id = cookie & COOKIE_ATTACHMENT;
   struct task_struct* task = bpf_get_current_task_btf();
   __u32 index = index_of(task);
   struct thread_slot* slot = slot_at(index);
@@ -50,10 +51,12 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   record->header.kind = RECORD_WATCH;
   read_clock(&record->header, index, slot, task, 1);
   record->watched_address = BPF_CORE_READ(ctx, data, addr);
-  bpf_probe_read_kernel(&record->pc, sizeof record->pc, BPF_CORE_READ(ctx, regs) + REGISTER_PC);
+  __u64* registers = BPF_CORE_READ(ctx, regs);
+  bpf_probe_read_kernel(&record->pc, sizeof record->pc, registers + REGISTER_PC);
   slot->thread_pointer = THREAD_POINTER(task);
   read_python(slot, SCRATCH_SAMPLE, 0);
   read_exception(slot, walk);
+  record->new_frame = cookie & COOKIE_FIRST_INSTRUCTION ? find_new_frame(slot, walk, registers) : 0;
   emit_small(id, &record->header, python_record_bytes(walk), 0);
   return 0;
 }

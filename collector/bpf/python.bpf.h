@@ -132,9 +132,31 @@ static __always_inline void read_exception(struct thread_slot* slot, struct pyth
                    : python_word(walk, state, layout->thread_exception);
   walk->record.exception[0] = 0;
   if (!type) return;
-  if (layout->thread_exception != PYTHON_ABSENT) type = python_word(walk, type, layout->object_type);
+  if (layout->thread_exception != PYTHON_ABSENT)
+    type = python_word(walk, type, layout->object_type);
   bpf_probe_read_user_str(walk->record.exception, sizeof walk->record.exception,
                           (void*)python_word(walk, type, layout->type_name));
+}
+
+// After read_python, on a hit of a code object's first instruction. The C compiler may move that
+// fetch ahead of the store that links the frame, which is then only in a register.
+static __always_inline __u64 find_new_frame(struct thread_slot* slot, struct python_walk* walk,
+                                            __u64* registers) {
+  struct python_layout* layout = python_layout_of(slot->python_runtime);
+  __u64 first = walk->record.watched_address;
+  if (walk->record.frame_count && (__u32)first - walk->record.frames[0].instruction <= 2) return 0;
+  for (int i = 0; i < GENERAL_REGISTERS; ++i) {
+    __u64 frame = 0;
+    bpf_probe_read_kernel(&frame, sizeof frame, registers + i);
+    // Reading the watched instruction would trap.
+    if (frame < PAGE_BYTES || frame % sizeof frame || first - frame < PYTHON_BLOCK_BYTES) continue;
+    __u64 code = python_word(walk, frame, layout->frame_code) & ~(__u64)PYTHON_REFERENCE_TAGS;
+    if (code + layout->code_bytecode == first &&
+        first - python_word(walk, frame, layout->frame_instruction) <= 2) {
+      return frame;
+    }
+  }
+  return 0;
 }
 
 static __always_inline __u64 python_record_bytes(struct python_walk* walk) {

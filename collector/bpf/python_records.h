@@ -45,8 +45,10 @@ struct python_layout {
   __s16 type_name, type_call, type_flags, type_dict_offset;
   __s16 function_code, function_closure, function_qualified_name;
   __s16 dict_keys, dict_values, keys_count;
-  // How much of a frame and of a code object a walk reads.
-  __s16 frame_bytes, code_bytes;
+  __s16 frame_bytes;  // How much of a frame a walk reads.
+  // The part of a code object that it reads, and a pointer there that tells bodies apart. It holds
+  // no field that is ever watched: the walk would trap on every byte of one.
+  __s16 code_block, code_block_bytes, code_body;
 };
 
 struct python_frame {
@@ -69,6 +71,7 @@ struct python_record {
   // For a hit:
   __u64 watched_address;
   __u64 pc;
+  __u64 new_frame;     // One that has fetched its first instruction before it was linked.
   char exception[48];  // The type of the one that is being raised, or empty.
 
   struct python_frame frames[MAX_PYTHON_FRAMES];  // Innermost first.

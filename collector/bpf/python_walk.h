@@ -53,19 +53,23 @@ PYTHON_FUNCTION __u32 python_mix(__u64 hash, __u64 word) {
 }
 
 // A freed code object's address is soon reused, and so is that of its name; hence the name's hash.
-PYTHON_FUNCTION __u32 python_fingerprint(__u64 name_hash, __u64 file, __u64 lines,
+PYTHON_FUNCTION __u32 python_fingerprint(__u64 name_hash, __u64 file, __u64 body,
                                          __u32 first_line) {
-  return python_mix(python_mix(python_mix(name_hash, file), lines), first_line) | 1;
+  return python_mix(python_mix(python_mix(name_hash, file), body), first_line) | 1;
 }
 
 PYTHON_FUNCTION __u32 python_read_fingerprint(struct python_walk* walk,
                                               const struct python_layout* layout, __u64 code) {
-  if (!python_read_block(walk, code, layout->code_bytes)) return 0;
-  __u64 hash = python_word(walk, python_block_word(walk, layout->code_name), layout->text_hash);
+  __s16 start = layout->code_block;
+  if (!python_read_block(walk, code + start, layout->code_block_bytes)) return 0;
+  __u64 name = python_block_word(walk, layout->code_name - start);
+  __u64 hash = python_word(walk, name, layout->text_hash);
   if (!hash) return 0;
-  return python_fingerprint(hash, python_block_word(walk, layout->code_file),
-                            python_block_word(walk, layout->code_lines),
-                            python_block_int(walk, layout->code_first_line));
+  return python_fingerprint(hash, python_block_word(walk, layout->code_file - start),
+                            python_block_word(walk, layout->code_body - start),
+                            layout->code_first_line < start
+                                ? python_word(walk, code, layout->code_first_line)
+                                : python_block_int(walk, layout->code_first_line - start));
 }
 
 PYTHON_FUNCTION void python_clear(struct python_walk* walk) {
@@ -84,9 +88,8 @@ PYTHON_FUNCTION int python_skip_run(struct python_walk* walk, const struct pytho
     return 0;
   }
   walk->record.frame_count = 0;
-  walk->frame =
-      python_word(walk, python_word(walk, walk->cframe, layout->cframe_previous),
-                  layout->cframe_frame);
+  walk->frame = python_word(walk, python_word(walk, walk->cframe, layout->cframe_previous),
+                            layout->cframe_frame);
   walk->cframe = python_word(walk, walk->cframe, layout->cframe_previous);
   return walk->frame != 0;
 }

@@ -56,6 +56,7 @@ enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
 // A probe's cookie holds its attachment in the low bits, then these, then the collector's own.
 enum cookie_bits {
   COOKIE_ATTACHMENT = MAX_ATTACHMENTS - 1,
+  COOKIE_FIRST_INSTRUCTION = 64,  // Of a watchpoint.
   COOKIE_WAKE_ON_NEW_CALLER = 128,
   COOKIE_TAG_SHIFT = 8,
 };

@@ -179,7 +179,8 @@ std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns
   return waiting;
 }
 
-std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted, const SnapshotReader& read_more) {
+std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted,
+                                                                const SnapshotReader& read_more) {
   if (wanted.empty()) return {};
   const std::span<thread_slot> slots = kernel_->used_slots();
   std::string output;
@@ -224,7 +225,9 @@ uint64_t Subscription::ThreadPointerOf(uint32_t slot, int32_t tid) const {
 
 absl::StatusOr<UniqueFd> Subscription::Watch(int32_t tid, const Watchpoint& watchpoint) {
   if (!features().watchpoints) return absl::UnavailableError("STEPSCOPE_WITHOUT turns them off");
-  return OpenWatchpoint(kernel_->watch_program_fd(), tid, watchpoint, id_);
+  return OpenWatchpoint(
+      kernel_->watch_program_fd(), tid, watchpoint,
+      id_ | (watchpoint.first_instruction ? uint32_t{COOKIE_FIRST_INSTRUCTION} : 0));
 }
 
 absl::StatusOr<std::vector<UniqueFd>> Subscription::Arm(int file_fd, int pid, int live_tid,

@@ -73,7 +73,8 @@ class Subscription {
   // The threads that left the CPU before `time_ns` and have not come back.
   std::vector<ThreadView> WaitingSince(int64_t time_ns) const;
   // Leaves out threads that run before their stack has been read.
-  std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots, const SnapshotReader& read_more);
+  std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots,
+                                      const SnapshotReader& read_more);
 
   // A word that tells the BPF programs of an interpreter. Nothing if they know too many already.
   std::optional<uint64_t> DescribePython(uint64_t runtime, const python_layout& layout);

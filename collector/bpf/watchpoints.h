@@ -13,7 +13,8 @@ namespace stepscope {
 struct Watchpoint {
   uint64_t address = 0;  // A multiple of `bytes`.
   uint8_t bytes = 0;
-  bool reads = false;  // Writes always count.
+  bool reads = false;              // Writes always count.
+  bool first_instruction = false;  // See python_record.new_frame.
 
   auto operator<=>(const Watchpoint&) const = default;
 };

@@ -39,7 +39,8 @@ UniqueFd OpenIfOwn(int32_t tid, const std::string& path) {
 
 FramePtr PerfMap::FrameAt(const TargetProcess& process, uint64_t address, int64_t now_ns) {
   FramePtr frame = Find(address);
-  if (now_ns - refreshed_ns_ < (frame == nullptr && file_.valid() ? kRefreshAfterMissNs : kRefreshNs))
+  if (now_ns - refreshed_ns_ <
+      (frame == nullptr && file_.valid() ? kRefreshAfterMissNs : kRefreshNs))
     return frame;
   refreshed_ns_ = now_ns;
   Refresh(process);

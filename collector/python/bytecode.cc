@@ -76,9 +76,9 @@ std::optional<int32_t> Bytecode::LoopOf(const LineTable& lines, int32_t line, in
     const int32_t head = *jump.loops_to;
     const Operation* before = Covering(head - 1);
     const bool after_header = before != nullptr && lines.LineAt(before->unit) == line;
-    const bool after_test = after_header && lines.LineAt(jump.unit) == line &&
-                            (before->role == OpcodeRole::kForwardBranch ||
-                             before->role == OpcodeRole::kAbsoluteJump);
+    const bool after_test =
+        after_header && lines.LineAt(jump.unit) == line &&
+        (before->role == OpcodeRole::kForwardBranch || before->role == OpcodeRole::kAbsoluteJump);
     const bool after_nothing =
         after_header && before->unit == first && before->role == OpcodeRole::kNothing;
     if ((lines.LineAt(head) == line || after_test || after_nothing) && !IsComprehension(head)) {

@@ -28,8 +28,8 @@ class Bytecode {
   // Whether `next` can be the instruction after `current`. False only for those instructions during
   // which 3.11 reads through a whole code object.
   bool MayFollow(int32_t current, int32_t next) const;
-  // Whether a frame seen at `from` and later at `to` has come by `site`, if it took no branch around
-  // it. Going back outside any loop is a new call, which comes by unit -1.
+  // Whether a frame seen at `from` and later at `to` has come by `site`, if it took no branch
+  // around it. Going back outside any loop is a new call, which comes by unit -1.
   bool CameBy(int32_t site, int32_t from, int32_t to) const;
 
  private:

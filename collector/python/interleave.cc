@@ -24,9 +24,9 @@ void PlaceByAnchors(std::span<const PythonFrame> frames, std::span<const NativeS
     run_start = i + 1;
   }
   // A run that was cut belongs to the next call of the evaluator.
-  const auto next = std::ranges::find_if(
-      native.subspan(std::min(native.size(), run_start == 0 ? 0 : from + 1)),
-      &NativeSpot::in_evaluator);
+  const auto next =
+      std::ranges::find_if(native.subspan(std::min(native.size(), run_start == 0 ? 0 : from + 1)),
+                           &NativeSpot::in_evaluator);
   if (next != native.end()) std::ranges::fill(places.subspan(run_start), next - native.begin());
 }
 

@@ -61,11 +61,13 @@ PythonVersion VersionOf(const Module& module, const Symbols& symbols,
     module.eh_frame().reader().Read(symbol->second.st_value, &hex, sizeof hex);
     return FromHexVersion(hex);
   }
-  if (symbols.contains(kNewIn39)) return {.major = 3, .minor = symbols.contains(kNewIn310) ? 10 : 9};
+  if (symbols.contains(kNewIn39))
+    return {.major = 3, .minor = symbols.contains(kNewIn310) ? 10 : 9};
   // Only to name a version that is too old.
   PythonVersion named;
   const std::string name(BaseName(module.path()));
-  // NOLINTNEXTLINE(cert-err34-c,bugprone-unchecked-string-to-number-conversion): two digits at most.
+  // NOLINTNEXTLINE(cert-err34-c,bugprone-unchecked-string-to-number-conversion): two digits at
+  // most.
   const int numbers = std::sscanf(name.c_str(), "%*[a-z]%1d.%2d", &named.major, &named.minor);
   return numbers == 2 && (named.major < 3 || named.minor < kOldestPythonMinor) ? named
                                                                                : PythonVersion();
@@ -131,11 +133,28 @@ InterpreterPtr FindInterpreter(const Module& module) {
 }
 
 bool IsInterpreterFunction(absl::string_view name) {
-  constexpr absl::string_view kPrefixes[] = {
-      "Py",           "_Py",          "pymain_",   "pyrun_",        "run_mod",   "run_eval_code_obj",
-      "builtin_",     "cfunction_",   "slot_tp_",  "slot_mp_",      "slot_sq_",  "slot_nb_",
-      "gen_send_ex",  "gen_iternext", "type_call", "call_function", "do_call_core",
-      "function_code_fastcall", "object_vacall", "import_find_and_load", "take_gil", "drop_gil"};
+  constexpr absl::string_view kPrefixes[] = {"Py",
+                                             "_Py",
+                                             "pymain_",
+                                             "pyrun_",
+                                             "run_mod",
+                                             "run_eval_code_obj",
+                                             "builtin_",
+                                             "cfunction_",
+                                             "slot_tp_",
+                                             "slot_mp_",
+                                             "slot_sq_",
+                                             "slot_nb_",
+                                             "gen_send_ex",
+                                             "gen_iternext",
+                                             "type_call",
+                                             "call_function",
+                                             "do_call_core",
+                                             "function_code_fastcall",
+                                             "object_vacall",
+                                             "import_find_and_load",
+                                             "take_gil",
+                                             "drop_gil"};
   return absl::StrContains(name, "vectorcall") ||
          std::ranges::any_of(kPrefixes, [name](absl::string_view prefix) {
            return absl::StartsWith(name, prefix);

@@ -8,7 +8,10 @@ namespace {
 
 constexpr int16_t NO = PYTHON_ABSENT;  // NOLINT(readability-identifier-naming): keeps rows short.
 
-#define ROW(name, ...) {#name, &python_layout::name, {__VA_ARGS__}}
+#define ROW(name, ...)                           \
+  {                                              \
+    #name, &python_layout::name, { __VA_ARGS__ } \
+  }
 // clang-format off
 constexpr LayoutField kFields[] = {
     //                             3.9   3.10   3.11   3.12   3.13   3.14  3.13t  3.14t
@@ -98,11 +101,15 @@ std::optional<python_layout> LayoutFor(const PythonVersion& version) {
     return static_cast<int16_t>(std::max(offsets) + sizeof(uint64_t));
   };
   // A frame's flags are single bytes, and a frame can end within a word of them.
-  layout.frame_bytes = std::max(
-      up_to_last_word({layout.frame_code, layout.frame_previous, layout.frame_instruction,
-                       layout.frame_globals, layout.frame_blocks}),
-      static_cast<int16_t>(std::max(layout.frame_owner, layout.frame_is_entry) + 1));
-  layout.code_bytes = up_to_last_word({layout.code_name, layout.code_file, layout.code_lines});
+  layout.frame_bytes =
+      std::max(up_to_last_word({layout.frame_code, layout.frame_previous, layout.frame_instruction,
+                                layout.frame_globals, layout.frame_blocks}),
+               static_cast<int16_t>(std::max(layout.frame_owner, layout.frame_is_entry) + 1));
+  layout.code_body = version.minor >= 11 ? layout.code_lines : layout.code_constants;
+  layout.code_block =
+      static_cast<int16_t>(version.minor >= 11 ? layout.code_first_line & ~7 : layout.code_body);
+  layout.code_block_bytes = static_cast<int16_t>(
+      up_to_last_word({layout.code_name, layout.code_file, layout.code_body}) - layout.code_block);
   return layout;
 }
 

@@ -74,7 +74,8 @@ uint64_t ObjectReader::DictOf(uint64_t object) {
 }
 
 std::optional<CodeHead> ObjectReader::Code(uint64_t address) {
-  const std::vector<uint8_t> bytes = Array<uint8_t>(address, layout_.code_bytes, kMaxBytes);
+  const std::vector<uint8_t> bytes =
+      Array<uint8_t>(address, layout_.code_lines + sizeof address, kMaxBytes);
   if (bytes.empty()) return std::nullopt;
   const auto word = [&](int16_t offset) {
     uint64_t value = 0;
@@ -99,7 +100,7 @@ std::optional<CodeHead> ObjectReader::Code(uint64_t address) {
   if (units > kMaxBytes / 2) return std::nullopt;
   head.units = static_cast<int32_t>(units);
   head.fingerprint = CodeFingerprint(memory_->Word(word(layout_.code_name) + layout_.text_hash),
-                                     head.file, head.lines, head.first_line);
+                                     head.file, word(layout_.code_body), head.first_line);
   return head;
 }
 

@@ -44,8 +44,8 @@ std::vector<uint8_t> WalkFromOutside(Memory& memory, const python_layout& layout
                      walk->record.frame_count * sizeof(python_frame)};
 }
 
-uint32_t CodeFingerprint(uint64_t name_hash, uint64_t file, uint64_t lines, uint32_t first_line) {
-  return python_fingerprint(name_hash, file, lines, first_line);
+uint32_t CodeFingerprint(uint64_t name_hash, uint64_t file, uint64_t body, uint32_t first_line) {
+  return python_fingerprint(name_hash, file, body, first_line);
 }
 
 }  // namespace stepscope

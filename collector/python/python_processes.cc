@@ -72,7 +72,8 @@ void PythonProcesses::Search(const TargetProcess& process) {
     if (region.module == nullptr) continue;
     const InterpreterPtr interpreter = InterpreterIn(*region.module);
     if (interpreter == nullptr) continue;
-    if (!interpreter->refusal.empty()) return Refuse(process.pid, *interpreter, interpreter->refusal);
+    if (!interpreter->refusal.empty())
+      return Refuse(process.pid, *interpreter, interpreter->refusal);
     const std::optional<uint64_t> description =
         subscription_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
     if (!description) return Refuse(process.pid, *interpreter, "too many builds are being read");

@@ -77,7 +77,8 @@ std::optional<int32_t> PythonStackReader::UnitOf(const PythonProcess& process,
   std::vector<uint64_t>& copies = copies_[head.address];
   const auto in_a_copy = [&]() -> std::optional<int32_t> {
     for (const uint64_t copy : copies) {
-      if (const std::optional<int32_t> found = UnitFrom(copy, instruction, head.units)) return found;
+      if (const std::optional<int32_t> found = UnitFrom(copy, instruction, head.units))
+        return found;
     }
     return std::nullopt;
   };

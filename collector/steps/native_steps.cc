@@ -104,8 +104,8 @@ class NativeSteps final : public BoundarySource {
     }
   }
 
-  void OnStack(const TargetProcess& process, int32_t tid,
-               const CallTracker::Sighting& sighting, const PythonStack* /*python*/) override {
+  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
+               const PythonStack* /*python*/) override {
     const auto probed = processes_.find(process.pid);
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;

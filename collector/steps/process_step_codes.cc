@@ -10,7 +10,8 @@ namespace {
 constexpr size_t kMaxCodes = 4096;
 constexpr size_t kMaxExamined = 100'000;
 constexpr size_t kObjectsAtOnce = 4000;
-// A script calls its functions within milliseconds of its start, so a new process is watched closely.
+// A script calls its functions within milliseconds of its start, so a new process is watched
+// closely.
 constexpr int64_t kYouthNs = 500 * kMillisecond;
 constexpr int64_t kYouthfulPeekNs = kMillisecond;
 // The search takes a fifth of a core at most, and much less once it has seen every module.
@@ -82,7 +83,8 @@ void ProcessStepCodes::Continue(const PythonProcess& process, CodeSearch& search
     const auto [file, added] = files.try_emplace(head.file);
     if (added) file->second = reader.Text(head.file);
     if (!finder_->MayMatch(name, file->second)) return;
-    Examine(reader, interpreter, stacks_->codes().Add(reader, interpreter.version.minor, head, name));
+    Examine(reader, interpreter,
+            stacks_->codes().Add(reader, interpreter.version.minor, head, name));
   });
 }
 
@@ -93,7 +95,8 @@ int64_t ProcessStepCodes::Search(const PythonProcess& process, int64_t now_ns) {
     return INT64_MAX;
   }
   const bool young = now_ns - start_ns_ < kYouthNs;
-  if (young) stacks_->Peek(process, [&](const PythonStack& stack) { ExamineStack(process, stack); });
+  if (young)
+    stacks_->Peek(process, [&](const PythonStack& stack) { ExamineStack(process, stack); });
   if (now_ns >= next_search_ns_ && !AllFound()) {
     const int64_t cpu_before = ReadClock(CLOCK_THREAD_CPUTIME_ID);
     const auto cost = [&] { return ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before; };

@@ -13,6 +13,9 @@ using Exit = StepCode::Exit;
 // Deeper calls are part of the step around them.
 constexpr size_t kMaxStepDepth = 256;
 
+// From a new frame's reference to its first instruction, with a trap between.
+constexpr int64_t kFrameSetUpNs = 100'000;
+
 StepMark FailedAt(const Moment& at, absl::string_view type) {
   return {.at = at,
           .status = StepStatus::kFailed,
@@ -39,12 +42,16 @@ PythonCalls PythonCalls::Forked(const StepCodes& codes) const {
 
 void PythonCalls::OnLook(const PythonLook& look, const PythonCode* entered) {
   has_hits_ |= look.hit != nullptr;
+  const size_t open_before = calls_.size();
   CloseEnded(look, entered);
+  const bool closed = calls_.size() < open_before;
+  if (closed) referenced_at_ = 0;
   OpenNew(look, entered);
+  referenced_at_ = look.hit != nullptr && !closed ? look.hit->address : 0;
   for (Call& call : calls_) {
     if (const std::optional<size_t> index = IndexOf(call, look)) {
+      if (*index != 0 || call.position != look.PositionAt(0)) call.raised_at.reset();
       call.position = look.PositionAt(*index);
-      call.raised_at.reset();
     }
   }
   CloseOnHit(look);
@@ -77,6 +84,9 @@ bool PythonCalls::HasEnded(const Call& call, const PythonLook& look, const Pytho
                                              look.PositionAt(*index).unit));
   }
   if (look.stack->end != PythonStack::End::kRoot) return false;
+  const bool not_yet_linked = call.position.unit <= code.unstarted_unit() && look.hit == nullptr &&
+                              look.PositionAt(0) == call.caller;
+  if (watched && not_yet_linked) return false;
   if (!watched || code.exit_kind != Exit::kRelease || call.raised_at || look.HitOn(code.exit) ||
       (entered != nullptr && look.PositionAt(1) == call.caller)) {
     return true;
@@ -137,9 +147,12 @@ void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
     if (code.is_loop || is_open || (!is_entry && (hit_is_due || too_deep_to_tell))) continue;
     StepMark mark = look.Midway(code, StepMark::Kind::kBegin);
     if (is_entry) {
-      mark = {.at = look.at, .series = code.series};
+      const bool just_referenced = referenced_at_ == code.code->head().address &&
+                                   look.at.time_ns - look.previous.time_ns < kFrameSetUpNs;
+      mark = {.at = just_referenced ? look.previous : look.at, .series = code.series};
     } else if (look.first_since_attach) {
-      mark = {.at = look.previous, .series = code.series, .sampled = true, .began_before_attach = true};
+      mark = {
+          .at = look.previous, .series = code.series, .sampled = true, .began_before_attach = true};
     }
     look.emit(std::move(mark), &code);
     calls_.push_back({step->code, position, look.PositionAt(step->index + 1)});

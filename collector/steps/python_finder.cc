@@ -48,9 +48,9 @@ std::vector<StepCodePtr> PythonFinder::Match(ObjectReader& reader, const Interpr
   const int minor = interpreter.version.minor;
   for (const StepSpec& spec : specs_) {
     if (!spec.MatchesPythonFile(code.file())) continue;
-    if (spec.line == 0 ? !spec.MatchesPython(code.name(), code.file())
-                       : OnlyBeginsOn(code, spec.line) ||
-                             !(code.lines().HasLine(spec.line) || minor == 9)) {
+    if (spec.line == 0
+            ? !spec.MatchesPython(code.name(), code.file())
+            : OnlyBeginsOn(code, spec.line) || !(code.lines().HasLine(spec.line) || minor == 9)) {
       continue;
     }
     std::string& refusal = clues_.at(spec.series).refusal;
@@ -89,8 +89,9 @@ std::string PythonFinder::Explain(const StepSpec& spec) const {
            "was when the job started";
   }
   return absl::StrCat(
-      "no Python function of that name has been imported", spec.file.empty() ? "" : " from that file",
-      "; ", clues.names.Suggestion("run without --step to see the functions that it spends time in"));
+      "no Python function of that name has been imported",
+      spec.file.empty() ? "" : " from that file", "; ",
+      clues.names.Suggestion("run without --step to see the functions that it spends time in"));
 }
 
 }  // namespace stepscope

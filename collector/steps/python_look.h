@@ -39,8 +39,8 @@ struct PythonLook {
   const WatchHit* hit = nullptr;
   Moment at;  // The start, for a wait.
 
-  Moment previous;                   // The end of the look before, or the thread's start.
-  bool first_since_attach = false;   // Of a thread that was there before.
+  Moment previous;                  // The end of the look before, or the thread's start.
+  bool first_since_attach = false;  // Of a thread that was there before.
   int64_t hits_lost_until_ns = 0;
   // `code` is given for a step's beginning.
   std::function<void(StepMark mark, const StepCode* code)> emit;

@@ -80,7 +80,16 @@ class PythonSteps final : public BoundarySource {
         .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
         .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
     const Moment at = MomentOf(record->header);
-    Look(*python, record->header.tid, at, at, stacks_->Decode(*python, bytes), &hit);
+    PythonStack& stack = stacks_->Decode(*python, bytes);
+    if (record->new_frame != 0) {
+      const StepCodes& codes = ProcessFor(process).codes.by_address();
+      const auto found = codes.find(hit.address - python->interpreter->layout.code_bytecode);
+      if (found == codes.end()) return;
+      const StepCode& code = *found->second.back();
+      stack.frames.insert(stack.frames.begin(),
+                          {code.code.get(), record->new_frame, code.unstarted_unit()});
+    }
+    Look(*python, record->header.tid, at, at, stack, &hit);
   }
 
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
@@ -116,7 +125,8 @@ class PythonSteps final : public BoundarySource {
     if (const std::string& refusal = stacks_->processes().refusal(); !refusal.empty()) {
       return absl::StrCat("the target runs ", refusal, "; name a native function, or use --window");
     }
-    return spec.MayBeNative() ? "" : "no recorded process runs CPython; check the PID or the command";
+    return spec.MayBeNative() ? ""
+                              : "no recorded process runs CPython; check the PID or the command";
   }
 
   void Finish() override {
@@ -170,23 +180,26 @@ class PythonSteps final : public BoundarySource {
                                         code->exit ? process.watches.Since(*code->exit) : 0);
       if (code->raise && process.watches.Since(*code->raise) == INT64_MAX &&
           code->exit_kind == StepCode::Exit::kRelease && code->first_run_ns != INT64_MAX) {
-        NoteOnce(*code, " does not show which of its steps fail: no debug register is left for "
-                        "exceptions. Name fewer steps.");
+        NoteOnce(*code,
+                 " does not show which of its steps fail: no debug register is left for "
+                 "exceptions. Name fewer steps.");
       }
     }
   }
 
   void NoteSampled(const StepCode& code, const Process& process) {
     std::string reason =
-        absl::StrCat("the ", process.watches.registers(), " debug registers that are free hold no "
+        absl::StrCat("the ", process.watches.registers(),
+                     " debug registers that are free hold no "
                      "more. A step takes two and a loop one; name fewer, or more exactly");
     if (!code.watchable) {
       reason = "free-threaded builds and frozen modules cannot be watched";
     } else if (absl::IsUnavailable(process.failure)) {
       reason = absl::StrCat("hardware watchpoints cannot be set (", process.failure.message(), ")");
     }
-    NoteOnce(code, absl::StrCat(" has sampled boundaries in ", code.code->name(), ": ", reason,
-                                ". Such steps show no failure, and short ones are missed or merged."));
+    NoteOnce(code,
+             absl::StrCat(" has sampled boundaries in ", code.code->name(), ": ", reason,
+                          ". Such steps show no failure, and short ones are missed or merged."));
   }
 
   void NoteOnce(const StepCode& code, absl::string_view text) {

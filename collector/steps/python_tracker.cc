@@ -33,7 +33,8 @@ void PythonTracker::OnStack(const Moment& from, const Moment& to, const PythonSt
       if (look_.HitOn(code->exit)) arrivals_.erase(code->arrival.address);
     }
   }
-  if (const auto released = codes.find(hit == nullptr ? 0 : hit->address); released != codes.end()) {
+  if (const auto released = codes.find(hit == nullptr ? 0 : hit->address);
+      released != codes.end()) {
     for (const StepCodePtr& code : released->second) arrivals_.erase(code->arrival.address);
   }
   if (arrived != nullptr && IsRepeat()) arrived = nullptr;
@@ -74,16 +75,16 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
   });
   for (auto step = look_.steps.begin(); step != look_.steps.end(); ++step) {
     const StepCode& code = *step->code;
-    const bool has_inner_call =
-        std::ranges::find(std::next(step), look_.steps.end(), step->code, &PythonLook::Step::code) !=
-        look_.steps.end();
+    const bool has_inner_call = std::ranges::find(std::next(step), look_.steps.end(), step->code,
+                                                  &PythonLook::Step::code) != look_.steps.end();
     if (!code.is_loop || has_inner_call) continue;
     Loop now{step->code, look_.PositionAt(step->index), look_.PositionAt(step->index + 1)};
     auto before = std::ranges::find(loops_, step->code, &Loop::code);
 
     if (step->index == 0 && look_.HitOn(code.arrival)) {
       if (is_new_arrival && Arrives(code)) {
-        look_.emit({.at = look_.at, .kind = StepMark::Kind::kArrival, .series = code.series}, nullptr);
+        look_.emit({.at = look_.at, .kind = StepMark::Kind::kArrival, .series = code.series},
+                   nullptr);
       }
       now.position.unit = std::max(code.site, 0);
     } else if (!look_.Watched(code) && !look_.first_since_attach) {

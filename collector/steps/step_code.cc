@@ -12,7 +12,7 @@ Watchpoint OnInstruction(const CodeHead& head, int32_t unit) {
 }
 
 Watchpoint OnField(const CodeHead& head, int16_t offset) {
-  return {head.address + offset, sizeof(uint64_t), /*reads=*/true};
+  return {head.address + offset, 1, /*reads=*/true};
 }
 
 // Adds all of `wanted` or none.
@@ -43,6 +43,7 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
   const python_layout& layout = interpreter.layout;
   arrival = site == kEntry && minor < 11 ? OnField(head, layout.code_bytecode)
                                          : OnInstruction(head, std::max(site, 0));
+  arrival.first_instruction = minor >= 11 && this->site == kEntry;
   if (is_loop) return;
   const std::vector<int32_t> returns = this->bytecode.Returns();
   if (minor <= 11) raise = OnField(head, minor == 11 ? layout.code_handlers : layout.code_lines);
@@ -83,7 +84,8 @@ WatchPlan PlanWatchpoints(std::span<const StepCodePtr> codes, size_t registers) 
   WatchPlan plan;
   for (const auto& [claim, rank, code] : requests) {
     if (claim == kException) {
-      if (std::ranges::count(plan.watched, code) > 0) Fit({code->raise}, registers, &plan.watchpoints);
+      if (std::ranges::count(plan.watched, code) > 0)
+        Fit({code->raise}, registers, &plan.watchpoints);
     } else if (Fit({code->arrival, code->exit}, registers, &plan.watchpoints)) {
       plan.watched.push_back(code);
     }

@@ -67,8 +67,8 @@ struct WatchPlan {
   std::vector<StepCode*> watched;
 };
 
-// Shares out a thread's debug registers. They go to one function of each name, in the order in which
-// the names were given; then to others of those names that have been seen running; then to
+// Shares out a thread's debug registers. They go to one function of each name, in the order in
+// which the names were given; then to others of those names that have been seen running; then to
 // exceptions; then to the rest. `codes` are in the order in which they were found.
 WatchPlan PlanWatchpoints(std::span<const StepCodePtr> codes, size_t registers);
 

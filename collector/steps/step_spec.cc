@@ -110,7 +110,8 @@ bool StepSpec::MatchesPythonFile(absl::string_view path) const {
     return absl::StrReplaceAll(absl::StripPrefix(text, "./"), {{"/./", "/"}});
   };
   if (BaseName(path) != BaseName(file)) return false;
-  return EndsWithParts(plain(path), plain(file), '/') || EndsWithParts(plain(file), plain(path), '/');
+  return EndsWithParts(plain(path), plain(file), '/') ||
+         EndsWithParts(plain(file), plain(path), '/');
 }
 
 bool StepSpec::MayBePython() const {

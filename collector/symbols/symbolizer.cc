@@ -109,8 +109,7 @@ StackPtr Symbolizer::BuildStack(std::span<const Location> locations, const RawEv
   return std::make_shared<const Stack>(std::move(stack));
 }
 
-const std::vector<FramePtr>& Symbolizer::FramesAt(const Location& location,
-                                                  const RawEvents& raw) {
+const std::vector<FramePtr>& Symbolizer::FramesAt(const Location& location, const RawEvents& raw) {
   std::vector<FramePtr>& frames = frames_[{location.module, location.address}];
   if (!frames.empty()) return frames;
   if (location.module == Location::kKernel) {

@@ -107,8 +107,7 @@ bool Unwinder::SearchForCaller(const AddressSpace& space, const Registers& regis
   const StackDoubts doubts = out->doubts;
   Registers caller = registers;
   for (uint64_t slot = registers[kStackPointer];
-       slot < limit && stack.Read(slot, &caller[kProgramCounter]);
-       slot += kReturnAddressSize) {
+       slot < limit && stack.Read(slot, &caller[kProgramCounter]); slot += kReturnAddressSize) {
     const CodeRegion* region = space.Find(caller[kProgramCounter]);
     if (region == nullptr || !Follows(EndsWithIndirectCall, *region, caller[kProgramCounter]))
       continue;

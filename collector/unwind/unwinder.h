@@ -50,8 +50,8 @@ class Unwinder {
   // Generated code has no unwind data and often no frame pointer. This looks up its stack for the
   // return address of an indirect call, and accepts one from which the tables lead to the root.
   // Then it has added all the callers.
-  bool SearchForCaller(const AddressSpace& space, const Registers& registers, const StackCopy& stack,
-                       uint64_t limit, NativeStack* out);
+  bool SearchForCaller(const AddressSpace& space, const Registers& registers,
+                       const StackCopy& stack, uint64_t limit, NativeStack* out);
   UnwindRule RuleAt(const CodeRegion* region, uint64_t address);
 
   LibunwindEngine engine_;

@@ -1,6 +1,7 @@
 #include "tools/report/notes.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
@@ -62,13 +63,15 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
         "The recording ended with the process, while children of it ran on. Attach to them to see "
         "more.");
   }
+  const auto stacks = static_cast<int64_t>(summary.sample_count() + summary.wait_sample_count());
   if (summary.cut_stack_count() > 0) {
-    const auto stacks = static_cast<int64_t>(summary.sample_count() + summary.wait_sample_count());
     notes.push_back(absl::StrCat(Plural(summary.cut_stack_count(), "stack"), " (",
                                  Percent(static_cast<int64_t>(summary.cut_stack_count()), stacks),
                                  ") stopped short of the root; a frame in brackets says why."));
   }
-  if (const uint64_t count = summary.incomplete_python_stack_count(); count > 0) {
+  // A few are usual: a module's code is freed as its import ends.
+  if (const uint64_t count = summary.incomplete_python_stack_count();
+      std::cmp_greater(count, stacks / 100)) {
     notes.push_back(absl::StrCat("Some Python frames of ", Plural(count, "stack"),
                                  " could not be read; a frame in brackets stands for them."));
   }

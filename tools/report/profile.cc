@@ -16,9 +16,10 @@ void Cost::Add(const Cost& other) {
 void Profile::Add(const v1::Batch& batch) {
   std::vector<uint32_t> function_ids;
   for (const v1::Function& function : batch.functions()) {
-    const auto [entry, added] = function_ids_.try_emplace(
-        absl::StrCat(function.name(), "\n", function.module(), "\n", function.file(), "\n", function.kind()),
-        functions_.size());
+    const auto [entry, added] =
+        function_ids_.try_emplace(absl::StrCat(function.name(), "\n", function.module(), "\n",
+                                               function.file(), "\n", function.kind()),
+                                  functions_.size());
     if (added) functions_.push_back(function);
     function_ids.push_back(entry->second);
   }
@@ -36,8 +37,9 @@ void Profile::Add(const v1::Batch& batch) {
     paths.push_back(child->second);
   }
   for (const v1::Sample& sample : batch.samples()) {
-    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid(), python_lines[sample.stack()]}].Add(
-        {sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
+    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid(),
+            python_lines[sample.stack()]}]
+        .Add({sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
   }
 }
 

@@ -17,7 +17,8 @@ constexpr int64_t kSmallestShare = 200;  // One part in this many.
 }  // namespace
 
 std::span<const v1::Function* const> PythonPart(std::span<const v1::Function* const> stack) {
-  while (!stack.empty() && stack.front()->kind() != v1::FUNCTION_KIND_PYTHON) stack = stack.subspan(1);
+  while (!stack.empty() && stack.front()->kind() != v1::FUNCTION_KIND_PYTHON)
+    stack = stack.subspan(1);
   while (!stack.empty() && stack.back()->kind() != v1::FUNCTION_KIND_PYTHON) {
     stack = stack.first(stack.size() - 1);
   }
@@ -48,19 +49,27 @@ std::string PythonLines(const RunData& run, const SeriesSteps& steps) {
 }
 
 std::string GilAndGarbage(const RunData& run, const SeriesSteps& steps) {
-  const v1::SeriesSummary& totals = steps.totals;
+  // A loop's last pass takes in the interpreter's exit, with all its garbage.
+  const std::vector<const SeriesSteps::Entry*>& counted =
+      steps.by_wall.empty() ? steps.all : steps.by_wall;
+  Cost all;
+  Cost parts;
+  for (const SeriesSteps::Entry* step : counted) {
+    all.Add({.waiting_ns = step->wall_ns});
+    parts.Add({.cpu_ns = step->gc_ns, .waiting_ns = step->gil_wait_ns});
+  }
   std::string text;
-  if (totals.gil_wait_ns() > totals.wall_ns() / kSmallestShare) {
-    absl::StrAppend(&text, "  Waiting for the GIL took ",
-                    Percent(totals.gil_wait_ns(), totals.wall_ns()), " of the time");
+  if (parts.waiting_ns > all.wall_ns() / kSmallestShare) {
+    absl::StrAppend(&text, "  Waiting for the GIL took ", Percent(parts.waiting_ns, all.wall_ns()),
+                    " of the time");
     if (const v1::GilHolder* holder = run.MainGilHolder(steps.series.name())) {
       absl::StrAppend(&text, "; thread ", holder->tid(), " had it for ",
-                      Percent(holder->wait_ns(), totals.gil_wait_ns()), " of that");
+                      Percent(holder->wait_ns(), steps.totals.gil_wait_ns()), " of that");
     }
     text += ".\n";
   }
-  if (totals.gc_ns() > totals.wall_ns() / kSmallestShare) {
-    absl::StrAppend(&text, "  Garbage collection took ", Percent(totals.gc_ns(), totals.wall_ns()),
+  if (parts.cpu_ns > all.wall_ns() / kSmallestShare) {
+    absl::StrAppend(&text, "  Garbage collection took ", Percent(parts.cpu_ns, all.wall_ns()),
                     " of the time.\n");
   }
   return text.empty() ? "" : "\n" + text;

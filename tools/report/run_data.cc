@@ -26,6 +26,8 @@ void RunData::Add(const v1::Batch& batch) {
          .index = step.index(),
          .wall_ns = step.wall_ns(),
          .cpu_ns = step.cpu_ns(),
+         .gil_wait_ns = step.gil_wait_ns(),
+         .gc_ns = step.gc_ns(),
          .whole = IsWhole(step),
          .recursive = step.parent().name() == step.name(),
          .sampled = step.boundary() == v1::BOUNDARY_SAMPLED,

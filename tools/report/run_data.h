@@ -23,6 +23,8 @@ class RunData {
     uint64_t index = 0;
     int64_t wall_ns = 0;
     int64_t cpu_ns = 0;
+    int64_t gil_wait_ns = 0;
+    int64_t gc_ns = 0;
     bool whole = false;      // Its times cover all of it.
     bool recursive = false;  // It lies directly inside a step of the same name.
     bool sampled = false;

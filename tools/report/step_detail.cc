@@ -93,12 +93,14 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
   for (const v1::FunctionTime& function : step.functions()) {
     const auto usual =
         std::ranges::find_if(typical.functions(), [&](const v1::FunctionTime& other) {
-          return other.name() == function.name() && other.module() == function.module() && other.file() == function.file();
+          return other.name() == function.name() && other.module() == function.module() &&
+                 other.file() == function.file();
         });
     const int64_t gain_ns =
         function.wall_ns() - (usual == typical.functions().end() ? 0 : usual->wall_ns());
     const bool is_python = function.kind() == v1::FUNCTION_KIND_PYTHON;
-    if ((!is_python && function.kind() != v1::FUNCTION_KIND_NATIVE) || gain_ns <= extra_ns / 2) continue;
+    if ((!is_python && function.kind() != v1::FUNCTION_KIND_NATIVE) || gain_ns <= extra_ns / 2)
+      continue;
     // A Python function says more than the system call under it.
     if (!is_python && best != nullptr && best->kind() == v1::FUNCTION_KIND_PYTHON) continue;
     const double share = static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns());

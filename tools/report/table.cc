@@ -75,7 +75,8 @@ std::string Shorten(absl::string_view name, size_t width) {
 
 std::string Place(absl::string_view file, uint32_t line, absl::string_view module) {
   if (file.empty()) return Shorten(BaseName(module), 32);
-  return absl::StrCat(Shorten(BaseName(file), 26), line == 0 ? "" : absl::StrCat(":", line));
+  return absl::StrCat(ValidUtf8(Printable(BaseName(file)), 32),
+                      line == 0 ? "" : absl::StrCat(":", line));
 }
 
 std::string Sparkline(std::span<const int64_t> values, size_t width) {

@@ -93,7 +93,8 @@ std::string TextReport(const RunData& run) {
   const std::vector<SeriesSteps> all = SplitBySeries(run);
   std::string text = Heading(run.outline()) + StepTable(all);
   for (const SeriesSteps& steps : all) {
-    absl::StrAppend(&text, StepTimes(steps), WhereTimeWent(run, steps), PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));
+    absl::StrAppend(&text, StepTimes(steps), WhereTimeWent(run, steps), PythonLines(run, steps),
+                    GilAndGarbage(run, steps), SlowestSteps(run, steps));
   }
   const bool only_windows = all.size() == 1 && all[0].series.kind() == v1::Series::KIND_WINDOW;
   absl::StrAppend(&text, CpuOutsideSteps(run, only_windows), Threads(run), Notes(run, all));
