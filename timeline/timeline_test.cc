@@ -64,6 +64,44 @@ class TimelineTest : public testing::Test {
   Actor main_{timeline_, 1};
 };
 
+TEST_F(TimelineTest, GilWaitsAndCollectionsArePartsOfTheTotals) {
+  const Actor holder(timeline_, 2);
+  const StackPtr stack = MakeStack({"step"});
+  main_.Mark(Kind::kBegin);
+  main_.Run(3 * kMs, stack);
+  main_.Pass({.cpu_ns = 3 * kMs});
+  timeline_.Add(Sample{.thread = main_.id,
+                       .at = main_.now,
+                       .weight = {.cpu_ns = kMs},
+                       .stack = stack,
+                       .activity = {.collecting_garbage = true}});
+  const TimeSplit wait{.run_queue_ns = kMs, .blocked_ns = 5 * kMs};
+  timeline_.Add(Sample{.thread = main_.id,
+                       .at = main_.now,
+                       .state = ThreadState::kSleeping,
+                       .wait = wait,
+                       .weight = wait,
+                       .stack = stack,
+                       .activity = {.waiting_for_gil = true, .gil_holder = holder.id}});
+  main_.Pass(wait);
+  main_.Wait(wait, wait, stack);
+  main_.Mark(Kind::kEnd);
+  const Step& step = out_.steps.at(0);
+  EXPECT_EQ(step.gc_ns, 3 * kMs);
+  EXPECT_EQ(step.gil_wait_ns, 5 * kMs);
+  EXPECT_EQ(step.gil_holders.at(0).name, "worker");
+}
+
+TEST_F(TimelineTest, AnotherThreadsWaitCountsFromTheStepsStart) {
+  Actor loader(timeline_, 2);
+  main_.Pass({.cpu_ns = 30 * kMs});
+  main_.Mark(Kind::kBegin);
+  loader.Wait({.blocked_ns = 100 * kMs}, {.blocked_ns = 100 * kMs}, MakeStack({"fetch"}));
+  main_.Pass({.blocked_ns = 80 * kMs});
+  main_.Mark(Kind::kEnd);
+  EXPECT_EQ(out_.steps.at(0).other_threads.at(0).blocked_ns, 70 * kMs);
+}
+
 TEST_F(TimelineTest, SamplesDivideTheCountedTotals) {
   main_.Mark(Kind::kBegin);
   main_.Run(5 * kMs, MakeStack({"step", "a"}));

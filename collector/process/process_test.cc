@@ -1,5 +1,9 @@
 #include <gtest/gtest.h>
+
+#include <fstream>
+
 #include <unistd.h>
+#include "collector/process/perf_map.h"
 
 #include "collector/process/address_space.h"
 #include "collector/process/module_cache.h"
@@ -44,6 +48,34 @@ TEST(ModuleCache, NamesThisProgramsOwnCodeAndSharesItsFile) {
             std::string::npos);
   EXPECT_EQ(cache.OpenPath(getpid(), region->module->path()), region->module);
   EXPECT_EQ(cache.OpenPath(getpid(), "/dev/null"), nullptr);
+}
+
+TEST(PerfMap, ALaterEntryReplacesThoseThatItOverlaps) {
+  PerfMap map;
+  map.AddLines("1000 100 old one\r\n0x1100 0x20 kept\nnot a line\n1080 10 new <one>\n");
+  EXPECT_EQ(map.Find(0x1000), nullptr);
+  EXPECT_EQ(map.Find(0x108f)->function->name, "new <one>");
+  EXPECT_EQ(map.Find(0x1100)->function->name, "kept");
+  EXPECT_EQ(map.Find(0x1120), nullptr);
+}
+
+TEST(PerfMap, FollowsAFileThatGrowsOrIsRewritten) {
+  const TargetProcess self{.pid = getpid(), .inner_pid = getpid()};
+  const std::string path = "/tmp/perf-" + std::to_string(getpid()) + ".map";
+  PerfMap map;
+  int64_t now_ns = 0;
+  const auto name_at = [&](uint64_t address) {
+    const FramePtr frame = map.FrameAt(self, address, now_ns += 1'000'000'000);
+    return frame == nullptr ? "" : frame->function->name;
+  };
+  std::ofstream(path) << "10 10 first\n20 10 sec";
+  EXPECT_EQ(name_at(0x20), "");
+  std::ofstream(path, std::ios::app) << "ond\n";
+  EXPECT_EQ(name_at(0x20), "second");
+  std::ofstream(path) << "20 10 a longer name than all before it\n";
+  EXPECT_EQ(name_at(0x20), "a longer name than all before it");
+  EXPECT_EQ(name_at(0x10), "");
+  unlink(path.c_str());
 }
 
 }  // namespace

@@ -72,3 +72,8 @@ cc_library(
         "//collector/symbols",
     ],
 )
+
+unit_test(
+    name = "python_test",
+    deps = [":objects"],
+)

@@ -85,10 +85,12 @@ unit_test(
     name = "steps_test",
     srcs = [
         "call_tracker_test.cc",
+        "python_tracker_test.cc",
         "step_spec_test.cc",
     ],
     deps = [
         ":call_tracker",
+        ":python_tracker",
         ":spec",
     ],
 )

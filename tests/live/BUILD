@@ -9,9 +9,12 @@ live_test(
     data = [
         "//:binaries",
         "//tests/workloads",
+        "//tools/dev:python_tables",
     ],
     deps = [
         "//base",
+        "//collector/python:objects",
+        "//collector/python:tables",
         "//exporter:recording",
         "//proto:report",
     ],

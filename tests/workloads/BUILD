@@ -56,6 +56,11 @@ filegroup(
     name = "workloads",
     srcs = [
         "compare.py",
+        "embedding_host.c",
+        "python_load.py",
+        "python_shapes.py",
+        "python_steps.py",
+        "torch_train.py",
         ":libfirst.so",
         ":libother.so",
         ":load",

@@ -3,12 +3,14 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Callable
+
+import python_bench
+from measuring import Usage, measure, own_seconds, spread
 
 HZ = "999"
 SHORT_ROUNDS = 1000
@@ -21,15 +23,6 @@ PERF_OPTIONS = ["-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf,16384"]
 
 
 @dataclass
-class Usage:
-    """What a command and its children used."""
-
-    cpu_s: float
-    peak_mb: float
-    output: str
-
-
-@dataclass
 class Profiled:
     """One recording and its report."""
 
@@ -38,25 +31,6 @@ class Profiled:
     samples: int
     size: int
     peak_mb: float
-
-
-def measure(command: list[str]) -> Usage:
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, stdout=out, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            errors.seek(0)
-            sys.exit(f"bench: {' '.join(command)} failed:\n{errors.read().decode()}")
-        out.seek(0)
-        # A large report is left unread: a child's peak memory starts from its parent's.
-        output = out.read(1 << 20).decode(errors="replace")
-        return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
-
-
-def own_seconds(usage: Usage, clock: str = "wall_s") -> float:
-    """The time that the workload printed for itself."""
-    return float(json.loads(usage.output)[clock])
 
 
 def profiled(record: Usage, report: Usage, samples: int, path: str) -> Profiled:
@@ -141,31 +115,34 @@ class Bench:
             print(line)
 
 
-def spread(values: list[float]) -> str:
-    middle = statistics.median(values)
-    digits = 3 if middle < 2 else 1 if middle < 100 else 0
-    return f"{middle:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("stepscope", help=argparse.SUPPRESS)
     parser.add_argument("load", help=argparse.SUPPRESS)
     parser.add_argument("--repeats", type=int, default=3, help="alternating rounds (3)")
     parser.add_argument("--rounds", type=int, default=10_000, help="of the long run (10000)")
+    parser.add_argument("--only", choices=["native", "python"], help="one half of the benchmark")
+    parser.add_argument("--torch-python", help=argparse.SUPPRESS)
+    parser.add_argument("--py-spy", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.repeats < 1 or options.rounds < 2 * SHORT_ROUNDS:
         parser.error(f"give --repeats from 1 up and --rounds from {2 * SHORT_ROUNDS} up")
     if os.path.exists(DAEMON_SOCKET):
         sys.exit(f"bench: a daemon at {DAEMON_SOCKET} would do the work unmeasured; stop it")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(options.stepscope, options.load, folder)
-        for repeat in range(options.repeats):
-            print(f"Round {repeat + 1} of {options.repeats}", file=sys.stderr)
-            bench.sampling(options.rounds)
-            bench.switching()
-            bench.stepping()
-        bench.show()
+        if options.only != "python":
+            bench = Bench(options.stepscope, options.load, folder)
+            for repeat in range(options.repeats):
+                print(f"Round {repeat + 1} of {options.repeats}", file=sys.stderr)
+                bench.sampling(options.rounds)
+                bench.switching()
+                bench.stepping()
+            bench.show()
+        if options.only != "native":
+            python = python_bench.PythonBench(options.stepscope, os.path.join(folder, "python"))
+            python.sampling(options.py_spy, options.repeats)
+            python.stepping(options.repeats)
+            python.training(options.torch_python)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 #!/bin/bash
-# Starts an orchestrator, a daemon and an example job, and profiles the job.
-# Usage, as root: demo.sh BINARIES JOB [--seconds N]
+# Starts an orchestrator, a daemon and a Python training loop, and profiles the loop.
+# Usage, as root: demo.sh BINARIES [--seconds N]
 set -euo pipefail
-bin=$1 job=$2
-shift 2
+bin=$1
+shift
 seconds=
 if (($# > 0)); then
   [[ $* =~ ^--seconds[\ =]([1-9][0-9]*)$ ]] || {
@@ -44,13 +44,13 @@ grpc=$(sed -E 's/.*gRPC at ([^,]+),.*/\1/' "$work/orchestrator.log")
 http=$(sed -E 's/.*HTTP at //' "$work/orchestrator.log")
 start daemon.log 'listening' "$bin/stepscoped" --socket "$work/socket" --state-dir "$work/state" \
   --orchestrator "$grpc"
-"$job" >/dev/null &
+/usr/bin/python3 "$(dirname "$0")/train.py" >/dev/null &
 pid=$!
 started=("$pid" "${started[@]}")
 SECONDS=0
 
 duration=$((${seconds:-5} < 5 ? seconds : 5))
-printf '\nThe example job runs as process %s. Attaching:\n\n' "$pid"
+printf '\nThe training loop runs as process %s. Attaching:\n\n' "$pid"
 printf '  stepscope attach %s --step train_step --hz 999 --duration %ss\n\n' "$pid" "$duration"
 "$bin/stepscope" attach "$pid" --step train_step --hz 999 --duration "${duration}s" \
   --socket "$work/socket" -o "$work/demo.steps"

@@ -3,7 +3,7 @@
 # older verifier. QEMU emulates the CPU, so the default filter keeps to tests that bear slow clocks.
 # Usage: ./dev kernel [FILTER]. KERNEL=FILE boots another x86-64 kernel image.
 set -euo pipefail
-filter=${1:-'*Nesting*/All*:*Forked*/All*:*MainThread*/All*:*Pending*/All*:*BlockedBefore*/All*:*Outlives*/All*:*EveryLongWait*/All*:*KernelFrames*'}
+filter=${1:-'*Nesting*/All*:*Forked*/All*:*MainThread*/All*:*Pending*/All*:*BlockedBefore*/All*:*Outlives*/All*:*EveryLongWait*/All*:*KernelFrames*:*CallOrder/Debian:*BeforeTheAttach*/Debian:*TwoFunctions*/Debian'}
 work=$PWD/out/kernel
 mkdir -p "$work"
 kernel=${KERNEL:-$work/vmlinuz}
@@ -19,7 +19,9 @@ mkdir -p "$root"/{bin,dev,proc,sys,tmp,usr/lib}
 cp -L /bin/busybox "$root/bin/"
 cp -rL bazel-bin/tests/live/live_test{,.runfiles} "$root/"
 cp -L bazel-bin/tests/workloads/liblinked.so "$root/usr/lib/"
-find "$root" -type f -executable -exec ldd {} \; 2>/dev/null | grep -oE '(^\s|=> )/(usr/)?lib\S+' |
+cp -L --parents /usr/bin/python3 "$root"
+tar -c -C / --exclude='config-*' --exclude=test usr/lib/python3.11 | tar -x -C "$root"
+find "$root" -type f \( -executable -o -name '*.so' \) -exec ldd {} \; 2>/dev/null | grep -oE '(^\s|=> )/(usr/)?lib\S+' |
   grep -o '/.*' | sort -u | xargs cp -L --parents -t "$root"
 cat >"$root/init" <<EOF
 #!/bin/busybox sh

@@ -125,7 +125,9 @@ std::string Threads(const RunData& run) {
       tree.Add(key.python_line != 0 ? PythonPart(stack) : stack, cost);
     }
     const std::vector<CallTree::Line> leaves = tree.Leaves(1);
-    table.Add({absl::StrCat(thread->pid()), absl::StrCat(thread->tid()), thread->name(),
+    const bool is_nested = thread->inner_tid() != 0 && thread->inner_tid() != thread->tid();
+    const std::string inner = is_nested ? absl::StrCat(" (", thread->inner_tid(), " inside)") : "";
+    table.Add({absl::StrCat(thread->pid()), absl::StrCat(thread->tid()), thread->name() + inner,
                FormatDuration(thread->cpu_ns()), FormatDuration(thread->run_queue_ns()),
                FormatDuration(thread->blocked_ns()),
                leaves.empty() ? "" : Shorten(leaves[0].function->name(), 40)});

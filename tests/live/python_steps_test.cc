@@ -1,0 +1,266 @@
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+#include <set>
+
+#include "tests/live/python_test.h"
+
+namespace stepscope {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+constexpr int kCalls = 30;  // As in python_shapes.py.
+
+int64_t CountOf(const v1::Report& report, v1::Boundary boundary) {
+  return std::ranges::count(report.steps(), boundary, &v1::Step::boundary);
+}
+
+class PythonBuildTest : public EachPythonTest {};
+ON_PYTHONS(PythonBuildTest, Pythons(HasGil));
+
+TEST_P(PythonBuildTest, PythonStepsAgreesWithItsOwnRecord) {
+  // compare.py also holds sleeps to their nominal length, which a busy host can stretch.
+  std::string faults;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    Run({"--step", "train_step", "--hz", "999"}, {GetParam().path, Workload("python_steps.py")});
+    EXPECT_GT(Folded("cpu", ";deflate"), 0);
+    std::vector<std::string> stacks;
+    Folded("cpu", ";deflate", &stacks);
+    EXPECT_THAT(stacks, testing::Each(HasSubstr("<module>;main;train_step;backward;")));
+    Process report({Cli(), "report", Recording(), "--json"});
+    report.Wait();
+    std::ofstream(Path("truth")) << output_;
+    std::ofstream(Path("report")) << report.out();
+    Process compare({kDebianPython, Workload("compare.py"), Path("truth"), Path("report")});
+    if (compare.Wait() == 0) return;
+    faults += compare.out() + compare.err();
+  }
+  FAIL() << faults;
+}
+
+class PythonStepsTest : public EachPythonTest {};
+ON_PYTHONS(PythonStepsTest, OneOfEach(Pythons(HasGil)));
+
+TEST_P(PythonStepsTest, FunctionsOfEveryShape) {
+  for (const char* name : {"tiny", "branches", "guarded", "catches", "recurse", "looks_at_itself",
+                           "Trainer.step", "étape"}) {
+    ExpectStepsMatchCalls(RunScenario({"--step", name, "--hz", "999"}, {"calls", name}), name);
+  }
+}
+
+TEST_P(PythonStepsTest, TwoFunctionsNest) {
+  const v1::Report report = RunScenario({"--step", "outer", "--step", "plain"}, {"calls", "outer"});
+  ExpectStepsMatchCalls(report, "plain");
+  const std::vector<v1::Step> outer = StepsNamed(report, "outer");
+  ASSERT_EQ(outer.size(), kCalls);
+  for (const v1::Step& step : outer) {
+    EXPECT_EQ(step.status(), step.index() % 5 == 4 ? v1::STATUS_FAILED : v1::STATUS_OK);
+  }
+  EXPECT_EQ(StepsNamed(report, "plain").at(7).parent().index(), 7);
+}
+
+TEST_P(PythonStepsTest, EachKindOfLoopHasOneExactStepAnIteration) {
+  const auto expect = [&](const std::vector<std::pair<std::string, int>>& arrivals) {
+    Words options;
+    for (const auto& [mark, count] : arrivals) options = options + Words{"--loop", PlaceOf(mark)};
+    const v1::Report report = RunScenario(options, {"loops"});
+    EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 0);
+    for (const auto& [mark, count] : arrivals) {
+      EXPECT_EQ(StepsNamed(report, PlaceOf(mark)).size(), count) << mark;
+    }
+  };
+  // A header is reached once more, to find that the loop is over, unless its test is repeated at
+  // the bottom.
+  const bool tests_at_top = GetParam().minor == 9 || GetParam().minor == 14;
+  expect({{"for", kCalls + 1}, {"while", kCalls + (tests_at_top ? 1 : 0)}, {"forever", kCalls}});
+  expect({{"comprehension", kCalls * 2 / 3}, {"call", kCalls}, {"with", kCalls}});
+}
+
+TEST_P(PythonStepsTest, AFunctionImportedAfterTheAttachAndThenReloaded) {
+  std::ofstream(Path("late_module.py"))
+      << "import time\nclass Late:\n  def work(self, s):\n    time.sleep(s)\n";
+  Process target({GetParam().path, "-B", Shapes(), "late", Path("")});
+  ASSERT_TRUE(target.Says("ready"));
+  Process attach({Cli(), "attach", target.id(), "--step", "Late.work", "-o", Recording()});
+  ASSERT_TRUE(attach.Says("no Python function of that name has been imported"));
+  ASSERT_EQ(target.Wait(), 0) << target.err();
+  ASSERT_EQ(attach.Wait(), 0) << attach.err();
+  v1::Report report = ReportOf(Recording());
+  // Each version's first call is untimed. The second version is found by it.
+  ASSERT_EQ(report.steps_size(), 2 * (kCalls + 1));
+  EXPECT_EQ(report.steps(0).boundary(), v1::BOUNDARY_EXACT);
+  report.mutable_steps()->DeleteSubrange(kCalls + 1, 1);
+  report.mutable_steps()->DeleteSubrange(0, 1);
+  output_ = target.out();
+  ExpectStepsMatchCalls(report, "Late.work");
+}
+
+TEST_P(PythonStepsTest, WaitsForTheGilNameItsHolder) {
+  const v1::Report report = RunScenario({"--step", "contended", "--hz", "499"}, {"gil"});
+  ASSERT_EQ(report.steps_size(), 5);
+  for (const v1::Step& step : report.steps()) {
+    // Each of its 20 sleeps of 0.1 ms costs a switch interval of 5 ms.
+    EXPECT_GT(step.gil_wait_ns(), step.blocked_ns() / 2);
+    ASSERT_EQ(step.gil_holders_size(), 1);
+    EXPECT_EQ(step.gil_holders(0).tid(), Said("hog").at(0));
+    EXPECT_GT(step.gil_holders(0).wait_ns(), step.gil_wait_ns() * 3 / 4);
+  }
+  EXPECT_GT(Folded("wall", "[waiting for the GIL]"), 0);
+  EXPECT_THAT(errors_, HasSubstr("Waiting for the GIL took"));
+}
+
+TEST_P(PythonStepsTest, GarbageCollectionIsCountedInItsStep) {
+  const v1::Report report = RunScenario({"--step", "maybe_collect", "--hz", "999"}, {"garbage"});
+  ASSERT_EQ(report.steps_size(), 8);
+  for (const v1::Step& step : report.steps()) {
+    EXPECT_EQ(step.gc_ns() > 0, step.index() % 2 == 1) << step.index();
+    EXPECT_EQ(step.gil_wait_ns(), 0);
+  }
+  const std::vector<int64_t> collected = Said("collected");
+  const auto truth = static_cast<double>(std::reduce(collected.begin(), collected.end()));
+  EXPECT_NEAR(report.summary().series(0).gc_ns(), truth, truth / 4);
+}
+
+class DebianPythonTest : public PythonLiveTest {
+ protected:
+  v1::Report RunScenario(const Words& options, const Words& scenario, int expected_exit = 0) {
+    return Run(options, Words{kDebianPython, Shapes()} + scenario, expected_exit);
+  }
+};
+
+TEST_F(DebianPythonTest, OldAndNewThreadsHaveExactSteps) {
+  ExpectStepsMatchCalls(RunScenario({"--step", "plain"}, {"threads"}), "plain");
+}
+
+TEST_F(DebianPythonTest, ForkedAndSpawnedWorkersAreOnTheTimeline) {
+  for (const char* method : {"fork", "spawn"}) {
+    const v1::Report report =
+        RunScenario({"--step", "plain", "--window", "1m", "--hz", "499"}, {"workers", method});
+    ExpectStepsMatchCalls(report, "plain");
+    std::set<int32_t> burners;
+    for (const v1::OtherThread& other : StepsNamed(report, "window").at(0).other_threads()) {
+      if (std::ranges::count(other.functions(), "burn", &v1::FunctionTime::name) > 0) {
+        burners.insert(other.pid());
+      }
+    }
+    EXPECT_EQ(burners.size(), 2) << method;
+  }
+}
+
+TEST_F(DebianPythonTest, ANameMayHaveItsFileOrItsModule) {
+  for (const char* name :
+       {"python_shapes.py:plain", "workloads/python_shapes.py:plain", "python_shapes.plain"}) {
+    EXPECT_EQ(CountOf(RunScenario({"--step", name}, {"calls", "plain"}), v1::BOUNDARY_EXACT),
+              kCalls);
+  }
+  EXPECT_EQ(RunScenario({"--loop", "plain"}, {"calls", "plain"}).steps_size(), kCalls);
+}
+
+TEST_F(DebianPythonTest, BeyondTheRegistersBoundariesAreSampledAndSaidToBe) {
+  const v1::Report report = RunScenario(
+      {"--step", "outer", "--step", "plain", "--step", "calls", "--hz", "999"}, {"calls", "outer"});
+  ExpectStepsMatchCalls(report, "plain");
+  const std::vector<v1::Step> calls = StepsNamed(report, "calls");
+  ASSERT_EQ(calls.size(), 1);
+  EXPECT_EQ(calls[0].boundary(), v1::BOUNDARY_SAMPLED);
+  EXPECT_GE(calls[0].wall_ns() + calls[0].boundary_error_ns(), 300'000'000);
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("--step calls has sampled boundaries")));
+}
+
+TEST_F(DebianPythonTest, WithoutWatchpointsStepsLieWithinTheirStatedError) {
+  options_.environment = {"STEPSCOPE_WITHOUT=watchpoints"};
+  const v1::Report report = Run({"--step", "train_step", "--hz", "999"},
+                                {kDebianPython, Workload("python_steps.py"), "20"});
+  ASSERT_EQ(report.steps_size(), 20);
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 0);
+  size_t at = 0;
+  for (const v1::Step& step : report.steps()) {
+    at = output_.find("\"wall_ns\":", at) + 10;
+    EXPECT_NEAR(step.wall_ns(), std::stod(output_.substr(at)), step.boundary_error_ns() + 100e3);
+  }
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("hardware watchpoints cannot be set")));
+  EXPECT_NEAR(RunScenario({"--loop", PlaceOf("slow"), "--hz", "999"}, {"slow_loop"}).steps_size(),
+              kCalls, 1);
+}
+
+TEST_F(DebianPythonTest, TwoAttachmentsShareTheRegisters) {
+  Process target({kDebianPython, Shapes(), "spin_until_told"});
+  ASSERT_TRUE(target.Says("ready"));
+  Process first({Cli(), "attach", target.id(), "--step", "plain", "-o", Path("first")});
+  ASSERT_TRUE(Eventually([&] {
+    Process report({Cli(), "report", Path("first"), "--json"});
+    return report.Wait() == 0 && report.out().find("BOUNDARY_EXACT") != std::string::npos;
+  }));
+  Process second({Cli(), "attach", target.id(), "--step", "burn", "--loop", "plain", "--duration",
+                  "500ms", "-o", Recording()});
+  ASSERT_EQ(second.Wait(), 0) << second.err();
+  EXPECT_EQ(target.Wait(), 0);
+  // The first holds three.
+  const v1::Report report = ReportOf(Recording());
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("--step burn has sampled boundaries")));
+  EXPECT_EQ(StepsNamed(report, "plain").at(5).boundary(), v1::BOUNDARY_EXACT);
+}
+
+TEST_F(DebianPythonTest, ANameThatMeansNothingIsExplained) {
+  const auto error_of = [&](const char* flag, const std::string& name) {
+    return RunScenario({flag, name}, {"calls", "tiny"}, 1).end().error();
+  };
+  EXPECT_THAT(error_of("--step", "Trainer.stpe"), HasSubstr("did you mean Trainer.step"));
+  EXPECT_THAT(error_of("--step", "python_shape.py:plain"), HasSubstr("mean python_shapes.py"));
+  EXPECT_THAT(error_of("--loop", "python_shapes.py:3"), HasSubstr("no statement on that line"));
+  EXPECT_THAT(error_of("--step", "blocker"), HasSubstr("coroutine"));
+  EXPECT_THAT(Run({"--step", "a.py:f"}, {"true"}, 1).end().error(), HasSubstr("runs CPython"));
+}
+
+class PyTorchTest : public EachPythonTest {};
+ON_PYTHONS(PyTorchTest, OneOfEach(Pythons([](const Python& python) {
+             return python.has_torch && HasGil(python);
+           })));
+
+TEST_P(PyTorchTest, TheTrainingLoopHasExactStepsAndWholeStacks) {
+  constexpr int kIterations = 60;
+  const v1::Report report =
+      Run({"--loop", "torch_train.py:42", "--step", "Adam.step", "--hz", "499"},
+          {GetParam().path, Workload("torch_train.py"), "60"});
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 0);
+  EXPECT_EQ(StepsNamed(report, "Adam.step").size(), kIterations);
+  const std::vector<v1::Step> passes = StepsNamed(report, "torch_train.py:42");
+  ASSERT_EQ(passes.size(), kIterations + 1);
+  EXPECT_EQ(passes.back().status(), v1::STATUS_UNFINISHED);
+  size_t at = 0;
+  for (int i = 0; i < kIterations; ++i) {
+    at = output_.find("\"start_unix_ns\":", at) + 16;
+    EXPECT_GE(passes[i].start_unix_ns(), std::stoll(output_.substr(at)));
+    if (i > 0) {
+      EXPECT_LE(passes[i - 1].start_unix_ns(), std::stoll(output_.substr(at)));
+    }
+  }
+
+  double in_loop = 0;
+  double with_python = 0;
+  double with_root = 0;
+  std::set<int32_t> fetchers;
+  for (const RecordedSample& recorded : Samples()) {
+    const v1::Sample& sample = recorded.sample;
+    if (recorded.PythonPath().ends_with("Images.fetch_cold_shard")) fetchers.insert(sample.pid());
+    const int64_t time_ns = report.run().start_unix_ns() + sample.offset_ns();
+    if (sample.tid() != passes[0].tid() || sample.cpu_ns() == 0 ||
+        time_ns < passes[0].start_unix_ns() || time_ns > passes.back().start_unix_ns()) {
+      continue;
+    }
+    ++in_loop;
+    if (recorded.PythonPath().starts_with("<module>;main") && !sample.python_incomplete())
+      ++with_python;
+    if (sample.stack_end() == v1::STACK_END_ROOT) ++with_root;
+  }
+  std::cout << "Of " << in_loop << " samples in the loop, " << with_python
+            << " have their Python frames and " << with_root << " their native root.\n";
+  EXPECT_GE(with_python, 0.99 * in_loop);
+  EXPECT_GE(with_root, 0.90 * in_loop);
+  EXPECT_THAT(fetchers, testing::ElementsAre(testing::Ne(report.run().pid())));
+}
+
+}  // namespace
+}  // namespace stepscope

@@ -1,0 +1,8 @@
+filegroup(
+    name = "python_tables",
+    srcs = [
+        "python_layout.c",
+        "python_tables.py",
+    ],
+    visibility = ["//tests/live:__pkg__"],
+)
