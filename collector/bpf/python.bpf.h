@@ -130,8 +130,15 @@ static __always_inline void read_exception(struct thread_slot* slot, struct pyth
   __u64 type = layout->thread_exception == PYTHON_ABSENT
                    ? python_word(walk, state, layout->thread_exception_type)
                    : python_word(walk, state, layout->thread_exception);
-  walk->record.exception[0] = 0;
+  walk->record.exception[0] = walk->record.exception_object = 0;
   if (!type) return;
+  if (layout->frame_is_entry != PYTHON_ABSENT) {
+    // The value follows the type.
+    __u64 value = python_word(walk, state + sizeof type, layout->thread_exception_type);
+    if (value && python_word(walk, value, layout->object_type) == type) {
+      walk->record.exception_object = value;
+    }
+  }
   if (layout->thread_exception != PYTHON_ABSENT)
     type = python_word(walk, type, layout->object_type);
   bpf_probe_read_user_str(walk->record.exception, sizeof walk->record.exception,

@@ -71,8 +71,9 @@ struct python_record {
   // For a hit:
   __u64 watched_address;
   __u64 pc;
-  __u64 new_frame;     // One that has fetched its first instruction before it was linked.
-  char exception[48];  // The type of the one that is being raised, or empty.
+  __u64 new_frame;         // One that has fetched its first instruction before it was linked.
+  __u64 exception_object;  // In 3.11, once it has been made.
+  char exception[48];      // The type of the one that is being raised, or empty.
 
   struct python_frame frames[MAX_PYTHON_FRAMES];  // Innermost first.
 };

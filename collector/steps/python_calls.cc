@@ -172,18 +172,28 @@ void PythonCalls::CloseOnHit(const PythonLook& look) {
     } else if (!look.HitOn(code.raise)) {
       return;
     } else if (code.minor < 11) {
+      // Asking for the frame's line hits too.
       call.raised_in_block |= look.hit->in_block;
       if (!look.hit->in_block) call.raised_at = look.at;
     } else if (!look.hit->exception.empty() && !code.bytecode.HasHandlerAt(unit)) {
       leaving_frame_ = call.position.address;
       Close(FailedAt(look.at, look.hit->exception), look);
+    } else if (!look.hit->exception.empty()) {
+      // Raising it again puts the frame back where it was first raised, which hides the true place.
+      const uint64_t object = look.hit->exception_object;
+      const bool again = unit == call.handled_unit && object != 0 &&
+                         (call.handled_object == 0 || call.handled_object == object);
+      call.handled_unit = unit;
+      call.handled_object = object;
+      call.raised_at = again ? std::optional(look.at) : std::nullopt;
+      call.raised_type = std::string(look.hit->exception);
     }
   }
 }
 
 void PythonCalls::CloseUnseen(const PythonLook& look) {
   const Call& call = calls_.back();
-  if (call.raised_at) return Close(FailedAt(*call.raised_at, ""), look);
+  if (call.raised_at) return Close(FailedAt(*call.raised_at, call.raised_type), look);
   StepMark mark = look.Midway(*call.code, StepMark::Kind::kEnd);
   // It has gone without its return, or a traceback has kept its frame.
   if (look.Watched(*call.code) && has_hits_ &&

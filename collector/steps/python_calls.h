@@ -29,9 +29,13 @@ class PythonCalls {
     FramePosition position;
     FramePosition caller;
     bool is_step = true;
-    // Up to 3.10 the hit for an exception has other causes too, so the next look must confirm it.
+    // Where an exception may have left it. The next look must confirm that.
     std::optional<Moment> raised_at;
+    std::string raised_type;
     bool raised_in_block = false;
+    // In 3.11, the latest exception that had a handler.
+    int32_t handled_unit = StepCode::kEntry;
+    uint64_t handled_object = 0;
   };
 
   static std::optional<size_t> IndexOf(const Call& call, const PythonLook& look);

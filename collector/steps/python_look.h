@@ -16,7 +16,8 @@ struct WatchHit {
   uint64_t address = 0;
   uint64_t pc = 0;
   absl::string_view exception;  // The type of the one that is being raised.
-  bool in_block = false;        // See PYTHON_IN_BLOCK.
+  uint64_t exception_object = 0;
+  bool in_block = false;  // See PYTHON_IN_BLOCK.
 };
 
 // A frame and the instruction that it is at. All zero for no frame.

@@ -78,6 +78,7 @@ class PythonSteps final : public BoundarySource {
         .address = record->watched_address,
         .pc = record->pc,
         .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
+        .exception_object = record->exception_object,
         .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
     const Moment at = MomentOf(record->header);
     PythonStack& stack = stacks_->Decode(*python, bytes);

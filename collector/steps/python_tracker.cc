@@ -5,8 +5,9 @@
 namespace stepscope {
 namespace {
 
-// Reads of one instruction lie within this much CPU time of each other, traps included.
-constexpr int64_t kRepeatWithinNs = 50'000;
+// Reads of one instruction lie within this much CPU time, with their traps and a sample.
+constexpr int64_t kRepeatWithinNs = 150'000;
+constexpr uint64_t kFetchBytes = 32;
 
 }  // namespace
 
@@ -55,9 +56,13 @@ bool PythonTracker::Arrives(const StepCode& code) const {
 
 bool PythonTracker::IsRepeat() {
   Arrival& last = arrivals_[look_.hit->address];
+  // The opcode and its argument may be two loads, with the frame's unit stored between them.
+  const bool same_fetch = last.position.address == look_.PositionAt(0).address &&
+                          !last.pcs.empty() && look_.hit->pc - last.pcs.back() <= kFetchBytes;
   // A loop that is faster than the limit comes round to a machine instruction that it has used.
-  const bool repeat = last.position == look_.PositionAt(0) && last.caller == look_.PositionAt(1) &&
-                      look_.at.cpu_ns - last.cpu_ns < kRepeatWithinNs &&
+  const bool soon =
+      last.position == look_.PositionAt(0) && look_.at.cpu_ns - last.cpu_ns < kRepeatWithinNs;
+  const bool repeat = (same_fetch || soon) && last.caller == look_.PositionAt(1) &&
                       std::ranges::count(last.pcs, look_.hit->pc) == 0;
   if (!repeat) last.pcs.clear();
   last.position = look_.PositionAt(0);

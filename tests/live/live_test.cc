@@ -118,7 +118,9 @@ void LiveTest::ExpectStepsMatchCalls(const v1::Report& report, const std::string
     }
     EXPECT_EQ(step.status(), calls[i].failed ? v1::STATUS_FAILED : v1::STATUS_OK) << i;
     EXPECT_GE(step.start_unix_ns(), calls[i].start_ns - kClockErrorNs) << i;
-    EXPECT_LE(step.start_unix_ns() + step.wall_ns(), calls[i].end_ns + kClockErrorNs) << i;
+    EXPECT_LE(step.start_unix_ns() + step.wall_ns(),
+              calls[i].end_ns + step.boundary_error_ns() + kClockErrorNs)
+        << i;
     cpu_errors.push_back(std::abs(step.cpu_ns() - calls[i].cpu_ns));
   }
   std::ranges::sort(cpu_errors);

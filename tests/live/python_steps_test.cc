@@ -140,7 +140,8 @@ TEST_F(DebianPythonTest, ForkedAndSpawnedWorkersAreOnTheTimeline) {
         RunScenario({"--step", "plain", "--window", "1m", "--hz", "499"}, {"workers", method});
     ExpectStepsMatchCalls(report, "plain");
     std::set<int32_t> burners;
-    for (const v1::OtherThread& other : StepsNamed(report, "window").at(0).other_threads()) {
+    const v1::Step window = StepsNamed(report, "window").at(0);
+    for (const v1::OtherThread& other : window.other_threads()) {
       if (std::ranges::count(other.functions(), "burn", &v1::FunctionTime::name) > 0) {
         burners.insert(other.pid());
       }
