@@ -326,7 +326,8 @@ def event_loop():
 def generated(name=""):
     """Spins in machine code that has no unwind data and clears the frame pointer."""
     code = bytes.fromhex("53 55 31ed 4883ec40 48ffcf 75fb 4883c440 5d 5b c3")
-    memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC | mmap.PROT_READ)
+    rights = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+    memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, rights)
     memory.write(code)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     if name:

@@ -1,7 +1,7 @@
 """Measures what stepscope costs a Python job. docs/performance.md explains the method."""
 import contextlib
-import json
 import os
+import signal
 import statistics
 import subprocess
 import time
@@ -14,15 +14,56 @@ PYTHON = "/usr/bin/python3"
 WORKLOADS = Path(__file__).resolve().parents[2] / "tests" / "workloads"
 LOAD = [PYTHON, str(WORKLOADS / "python_load.py")]
 HZ = "999"
-# A shared host changes its speed within a second, so there are many short runs.
-ROUNDS = "400"
-RUNS_PER_REPEAT = 15
+# For each line of input, prints how long python_load.py's loop takes, and then the share of time
+# that a loop at the same depth loses to interruptions. The host's changes of speed spoil only the
+# first figure, and only that one takes in the profiler's effect on caches.
+ON_REQUEST = """
+import sys, time, python_load
+def interrupted(depth):
+    if depth:
+        return interrupted(depth - 1)
+    lost, last = 0, time.monotonic()
+    end = last + 0.1
+    while last < end:
+        now = time.monotonic()
+        lost += now - last if now - last > 2e-6 else 0
+        last = now
+    return lost / 0.1
+for _ in sys.stdin:
+    start = time.monotonic()
+    for _ in range(300):
+        python_load.descend(30)
+    print(time.monotonic() - start, interrupted(32), flush=True)
+"""
+PAIRS_PER_REPEAT = 20
+ATTACH_SECONDS = 0.8
 STEP_ROUNDS = 100
 CALLS_PER_ROUND = 500
 
 
-def fastest_fifth(times: list[float]) -> float:
-    return statistics.mean(sorted(times)[:max(1, len(times) // 5)])
+class Job:
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [PYTHON, "-B", "-c", ON_REQUEST],
+            cwd=WORKLOADS, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def measure(self) -> tuple[float, float]:
+        assert self.process.stdin and self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        seconds, interrupted = self.process.stdout.readline().split()
+        return float(seconds), float(interrupted)
+
+    def cost_of(self, profiler: list[str]) -> tuple[float, float]:
+        """The slowdown and the added interruptions, against the moments before and after."""
+        before = self.measure()
+        with subprocess.Popen(profiler, stdout=subprocess.DEVNULL) as attached:
+            time.sleep(ATTACH_SECONDS)
+            seconds, interrupted = self.measure()
+            if attached.poll() is not None:
+                raise SystemExit(f"bench: {' '.join(profiler)} ended early")
+            attached.send_signal(signal.SIGINT)
+        usual_seconds, usually_interrupted = ((a + b) / 2 for a, b in zip(before, self.measure()))
+        return seconds / usual_seconds, 100 * (interrupted - usually_interrupted)
 
 
 def show(name: str, figure: str) -> None:
@@ -45,31 +86,33 @@ def peak_mb(command: list[str]) -> float:
 
 class PythonBench:
     def __init__(self, stepscope: str, path: str) -> None:
+        self.stepscope = stepscope
         self.path = path
         self.run = [stepscope, "run", "-q", "-o", path]
 
     def sampling(self, py_spy: str, repeats: int) -> None:
+        job = Job()
+        pid, out = str(job.process.pid), ["-o", self.path]
         tools = {
-            "stepscope, mixed stacks": [*self.run, "--hz", HZ, "--"],
+            "stepscope, mixed stacks": [self.stepscope, "attach", pid, "-q", "--hz", HZ, *out],
             "perf, no stacks: the timer's own cost":
-                ["perf", "record", "-q", "-N", "-o", self.path, "-e", "cpu-clock", "-F", HZ, "--"],
+                ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", HZ, "-p", pid, *out],
         }
-        times: dict[str, list[float]] = defaultdict(list)
-        for _ in range(repeats * RUNS_PER_REPEAT):
-            for name, prefix in {"alone": [], **tools}.items():
-                times[name].append(own_seconds(measure([*prefix, *LOAD, ROUNDS])))
-        alone = fastest_fifth(times["alone"])
-        print(f"\nSlowdown of python_load.py at {HZ} Hz, from the fastest fifth of each tool's runs")
-        for name in tools:
-            show(f"  {name}", f"{fastest_fifth(times[name]) / alone:.3f}")
-        if not os.path.exists(py_spy):
-            show("  py-spy --native", "needs ./dev pythons")
-            return
-        spy = [py_spy, "record", "--native", "-r", HZ, "-o", self.path, "--", *LOAD, ROUNDS]
-        # It mixes its own words with the job's, and may fail as the job exits.
-        output = subprocess.run(spy, capture_output=True, text=True, check=False).stdout
-        seconds = json.loads(output[output.index("{"):output.index("}") + 1])["wall_s"]
-        show("  py-spy --native, one run", f"{seconds / alone:.3f}")
+        costs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for _ in range(repeats * PAIRS_PER_REPEAT):
+            for name, command in tools.items():
+                costs[name].append(job.cost_of(command))
+        if os.path.exists(py_spy):
+            spy = [py_spy, "record", "--native", "-r", HZ, "-p", pid, *out]
+            costs["py-spy --native"] = [job.cost_of(spy) for _ in range(3)]
+        job.process.communicate()
+        for column, title in enumerate(["Slowdown of python_load.py", "Time interrupted (%)"]):
+            print()
+            show(f"{title} at {HZ} Hz", "median (quartiles)")
+            for name, rows in costs.items():
+                low, middle, high = statistics.quantiles(row[column] for row in rows)
+                show(f"  {name}", f"{middle:.3f} ({low:.3f} to {high:.3f})")
+        print()
 
     def stepping(self, repeats: int) -> None:
         workload = [*LOAD, str(STEP_ROUNDS)]
@@ -77,8 +120,8 @@ class PythonBench:
         costs = []
         for _ in range(repeats):
             alone = own_seconds(measure(workload), "cpu_s")
-            watched = own_seconds(measure([*self.run, "--step", "path_a", "--", *workload]), "cpu_s")
-            costs.append((watched - alone) / calls * 1e6)
+            watched = measure([*self.run, "--step", "path_a", "--", *workload])
+            costs.append((own_seconds(watched, "cpu_s") - alone) / calls * 1e6)
         show("Target's CPU per exact Python step (us)", spread(costs))
 
     def training(self, torch_python: str) -> None:
