@@ -30,7 +30,14 @@ Bytecode::Bytecode(int minor, std::span<const uint8_t> code, std::span<const uin
     if (operation.role == OpcodeRole::kExtendedArgument) continue;
     operation.end = static_cast<int32_t>(unit);
     int64_t target = -1;
-    if (operation.role == OpcodeRole::kBackwardJump) target = int64_t{operation.end} - argument;
+    operation.opcode = opcode;
+    operation.argument = argument;
+    const bool rejoins =
+        !operations_.empty() && operations_.back().role == OpcodeRole::kCleanUpThrow;
+    if ((operation.role == OpcodeRole::kBackwardJump && !rejoins) ||
+        operation.role == OpcodeRole::kBackwardBranch) {
+      target = int64_t{operation.end} - argument;
+    }
     if (operation.role == OpcodeRole::kAbsoluteJump) target = argument / (minor == 9 ? 2 : 1);
     if (target >= 0 && target <= operation.unit) operation.loops_to = target;
     operations_.push_back(operation);
@@ -68,7 +75,7 @@ bool Bytecode::IsComprehension(int32_t head) const {
 //
 //   for; while in 3.9 and 3.14      the jump back lands on the header's line
 //   while in 3.10 to 3.13           the test is repeated at the bottom, and jumps to the body
-//   while True                      a NOP, and then the body
+//   while True in 3.10 to 3.13      a NOP, and then the body
 std::optional<int32_t> Bytecode::LoopOf(const LineTable& lines, int32_t line, int32_t first) const {
   std::optional<int32_t> best;
   for (const Operation& jump : operations_) {
@@ -79,8 +86,8 @@ std::optional<int32_t> Bytecode::LoopOf(const LineTable& lines, int32_t line, in
     const bool after_test =
         after_header && lines.LineAt(jump.unit) == line &&
         (before->role == OpcodeRole::kForwardBranch || before->role == OpcodeRole::kAbsoluteJump);
-    const bool after_nothing =
-        after_header && before->unit == first && before->role == OpcodeRole::kNothing;
+    const bool after_nothing = minor_ < 14 && after_header && before->unit == first &&
+                               before->role == OpcodeRole::kNothing;
     if ((lines.LineAt(head) == line || after_test || after_nothing) && !IsComprehension(head)) {
       best = head;
     }
@@ -88,17 +95,46 @@ std::optional<int32_t> Bytecode::LoopOf(const LineTable& lines, int32_t line, in
   return best;
 }
 
-std::optional<int32_t> Bytecode::ArrivalAt(const LineTable& lines, int32_t line) const {
+// A `finally` is compiled once for each way into it, and a short `return` for each branch before
+// it. Specialising changes opcodes, but neither arguments nor lengths.
+bool Bytecode::IsCopy(const LineTable& lines, size_t original, size_t other) const {
+  const int32_t line = lines.LineAt(operations_[original].unit);
+  const auto on_line = [&](size_t index) {
+    return index < operations_.size() && lines.LineAt(operations_[index].unit) == line;
+  };
+  const auto alike = [&](size_t offset) {
+    const Operation& a = operations_[original + offset];
+    const Operation& b = operations_[other + offset];
+    return minor_ < 11
+               ? a.opcode == b.opcode && a.argument == b.argument
+               : a.argument == b.argument && a.role == b.role && a.end - a.unit == b.end - b.unit;
+  };
+  const OpcodeRole before = operations_[other - 1].role;
+  const bool begins_block =
+      !on_line(other - 1) || before == OpcodeRole::kReturn || before == OpcodeRole::kBackwardJump;
+  if (!on_line(other) || !begins_block || !alike(0)) return false;
+  if (on_line(original + 1)) return on_line(other + 1) && alike(1);
+  return !on_line(other + 1) && operations_[original].opcode == operations_[other].opcode;
+}
+
+std::vector<int32_t> Bytecode::ArrivalsAt(const LineTable& lines, int32_t line) const {
   const auto line_of = [&](const Operation& operation) { return lines.LineAt(operation.unit); };
   const auto first = std::ranges::find(operations_, line, line_of);
-  if (first != operations_.end()) return LoopOf(lines, line, first->unit).value_or(first->unit);
-  // In 3.9 "while True" has no instruction.
-  for (const Operation& jump : operations_) {
-    if (minor_ == 9 && jump.loops_to && lines.LineAt(*jump.loops_to) == line + 1) {
-      return jump.loops_to;
-    }
+  if (first == operations_.end()) {
+    // In 3.9 "while True" has no instruction.
+    const auto body = std::ranges::find(operations_, line + 1, line_of);
+    const bool is_loop = minor_ == 9 && body != operations_.end() &&
+                         std::ranges::count(operations_, body->unit, &Operation::loops_to) > 0;
+    return is_loop ? std::vector{body->unit} : std::vector<int32_t>();
   }
-  return std::nullopt;
+  const std::optional<int32_t> head = LoopOf(lines, line, first->unit);
+  if (head && *head != first->unit) return {*head};
+  std::vector<int32_t> sites = {first->unit};
+  const size_t original = first - operations_.begin();
+  for (size_t other = original + 1; other < operations_.size(); ++other) {
+    if (IsCopy(lines, original, other)) sites.push_back(operations_[other].unit);
+  }
+  return sites;
 }
 
 std::vector<int32_t> Bytecode::Returns() const {
@@ -118,7 +154,7 @@ bool Bytecode::MayFollow(int32_t current, int32_t next) const {
   const Operation* operation = Covering(current);
   if (minor_ != 11 || operation == nullptr) return true;
   if (operation->role == OpcodeRole::kResume) return next == operation->end;
-  return !operation->loops_to || next == operation->loops_to || next == operation->end;
+  return operation->role != OpcodeRole::kBackwardJump || next == operation->loops_to;
 }
 
 bool Bytecode::CameBy(int32_t site, int32_t from, int32_t to) const {

@@ -18,9 +18,9 @@ class Bytecode {
   // `code` may be specialised. `handlers` is co_exceptiontable, from 3.11.
   Bytecode(int minor, std::span<const uint8_t> code, std::span<const uint8_t> handlers);
 
-  // The instruction that runs once for each arrival at a line. For the header of a loop, that is
-  // once an iteration.
-  std::optional<int32_t> ArrivalAt(const LineTable& lines, int32_t line) const;
+  // The instructions of which one runs for each arrival at a line; there are several if the
+  // compiler has copied it. For the header of a loop, that is once an iteration.
+  std::vector<int32_t> ArrivalsAt(const LineTable& lines, int32_t line) const;
   std::vector<int32_t> Returns() const;
   // From 3.11: whether an exception raised here goes to a handler in this code.
   bool HasHandlerAt(int32_t unit) const;
@@ -38,6 +38,8 @@ class Bytecode {
     int32_t end = 0;
     OpcodeRole role = OpcodeRole::kOther;
     std::optional<int32_t> loops_to;
+    uint8_t opcode = 0;
+    uint32_t argument = 0;
   };
   struct Range {
     int32_t start;
@@ -46,6 +48,7 @@ class Bytecode {
 
   const Operation* Covering(int32_t unit) const;
   bool IsComprehension(int32_t head) const;
+  bool IsCopy(const LineTable& lines, size_t original, size_t other) const;
   std::optional<int32_t> LoopOf(const LineTable& lines, int32_t line, int32_t first) const;
 
   int minor_;

@@ -17,6 +17,8 @@ enum class OpcodeRole : char {
   kAbsoluteJump = 'j',
   kBackwardJump = 'b',
   kForwardBranch = 'c',
+  kBackwardBranch = 'd',
+  kCleanUpThrow = 't',  // Out of line. A jump back into an await follows it.
 };
 
 // One character for each opcode of a version, as tools/dev/python_tables.py prints them.

@@ -127,7 +127,9 @@ TEST(Objects, RandomMemoryIsReadWithinBounds) {
     const int minor = interpreter.version.minor;
     const LineTable lines(minor, memory.bytes, 1);
     const Bytecode bytecode(minor, memory.bytes, memory.bytes);
-    EXPECT_LE(bytecode.ArrivalAt(lines, lines.LineAt(100)).value_or(0), memory.bytes.size() / 2);
+    for (const int32_t site : bytecode.ArrivalsAt(lines, lines.LineAt(100))) {
+      EXPECT_LE(site, memory.bytes.size() / 2);
+    }
   }
 }
 

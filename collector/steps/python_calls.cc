@@ -125,7 +125,8 @@ void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
   bool still_leaving = false;
   for (auto step = look.steps.begin(); step != look.steps.end(); ++step) {
     const uint64_t address = look.PositionAt(step->index).address;
-    const bool is_leaving = address == leaving_frame_ && !(entered != nullptr && step->index == 0);
+    const bool is_leaving = address == leaving_frame_ && step->code->code.get() == leaving_code_ &&
+                            !(entered != nullptr && step->index == 0);
     still_leaving |= is_leaving;
     if (is_leaving || (!calls_.empty() && address == calls_.back().position.address)) {
       first_new = std::next(step);
@@ -168,6 +169,7 @@ void PythonCalls::CloseOnHit(const PythonLook& look) {
     if (code.exit_kind == Exit::kReturn && look.HitOn(code.exit) &&
         code.bytecode.MayFollow(unit, code.return_unit)) {
       leaving_frame_ = call.position.address;
+      leaving_code_ = code.code.get();
       Close({.at = look.at}, look);
     } else if (!look.HitOn(code.raise)) {
       return;
@@ -177,6 +179,7 @@ void PythonCalls::CloseOnHit(const PythonLook& look) {
       if (!look.hit->in_block) call.raised_at = look.at;
     } else if (!look.hit->exception.empty() && !code.bytecode.HasHandlerAt(unit)) {
       leaving_frame_ = call.position.address;
+      leaving_code_ = code.code.get();
       Close(FailedAt(look.at, look.hit->exception), look);
     } else if (!look.hit->exception.empty()) {
       // Raising it again puts the frame back where it was first raised, which hides the true place.

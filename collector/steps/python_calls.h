@@ -52,6 +52,7 @@ class PythonCalls {
   std::vector<Call> calls_;  // Outermost first.
   // A frame stays linked for a moment after its return or its last exception.
   uint64_t leaving_frame_ = 0;
+  const PythonCode* leaving_code_ = nullptr;  // The next call, of any code, may get the same frame.
   // The address of the look before, if that was a hit that ended no call. A new frame first writes
   // its code's reference count, which is then the better time for its entry.
   uint64_t referenced_at_ = 0;

@@ -2,16 +2,29 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace stepscope {
 namespace {
 
+constexpr size_t kMaxCopies = 8;
+
 absl::string_view LastPart(absl::string_view name) { return name.substr(name.rfind('.') + 1); }
 
-// The line belongs to the statement around a lambda, a comprehension or a def that begins on it.
-bool OnlyBeginsOn(const PythonCode& code, int line) {
-  return code.head().first_line == line && code.name() != "<module>";
+// A line belongs to the statement around a lambda, a comprehension or a def that begins on it.
+bool MayHaveLine(const PythonCode& code, int line, int minor) {
+  return (code.head().first_line < line || code.name() == "<module>") &&
+         (code.lines().HasLine(line) || minor == 9);
+}
+
+// Nobody who gives a bare name means the interpreter's own start-up, which has a `main` too.
+bool IsMeant(const StepSpec& spec, const PythonCode& code) {
+  const bool is_start_up =
+      code.file().starts_with("<frozen ") ||
+      (code.file().ends_with("/site.py") && absl::StrContains(code.file(), "/lib/python3"));
+  const bool is_bare = spec.file.empty() && !absl::StrContains(spec.function, '.');
+  return spec.MatchesPython(code.name(), code.file()) && !(is_start_up && is_bare);
 }
 
 }  // namespace
@@ -48,11 +61,7 @@ std::vector<StepCodePtr> PythonFinder::Match(ObjectReader& reader, const Interpr
   const int minor = interpreter.version.minor;
   for (const StepSpec& spec : specs_) {
     if (!spec.MatchesPythonFile(code.file())) continue;
-    if (spec.line == 0
-            ? !spec.MatchesPython(code.name(), code.file())
-            : OnlyBeginsOn(code, spec.line) || !(code.lines().HasLine(spec.line) || minor == 9)) {
-      continue;
-    }
+    if (!(spec.line == 0 ? IsMeant(spec, code) : MayHaveLine(code, spec.line, minor))) continue;
     std::string& refusal = clues_.at(spec.series).refusal;
     if (spec.line == 0 && (head.flags & CodeHead::kFunction) == 0) {
       refusal = absl::StrCat(code.name(), " is a class or a module; name one of its functions");
@@ -65,14 +74,16 @@ std::vector<StepCodePtr> PythonFinder::Match(ObjectReader& reader, const Interpr
     }
     std::vector<uint8_t> instructions(2 * static_cast<size_t>(head.units));
     if (!reader.memory().Read(head.bytecode, instructions.data(), instructions.size())) continue;
-    Bytecode bytecode(minor, instructions, reader.Bytes(head.handlers));
-    const std::optional<int32_t> site =
-        spec.line == 0 ? StepCode::kEntry : bytecode.ArrivalAt(code.lines(), spec.line);
-    if (!site) continue;
-    matches.push_back(std::make_shared<StepCode>(code.shared_from_this(), interpreter,
-                                                 std::move(bytecode), spec.series, spec.is_loop,
-                                                 *site));
-    found_series_ |= 1U << spec.series;
+    const Bytecode bytecode(minor, instructions, reader.Bytes(head.handlers));
+    std::vector<int32_t> sites = spec.line == 0 ? std::vector{StepCode::kEntry}
+                                                : bytecode.ArrivalsAt(code.lines(), spec.line);
+    sites.resize(std::min(sites.size(), kMaxCopies));
+    for (const int32_t site : sites) {
+      matches.push_back(std::make_shared<StepCode>(code.shared_from_this(), interpreter, bytecode,
+                                                   spec.series, spec.is_loop, site));
+      matches.back()->is_copy = site != sites[0];
+      found_series_ |= 1U << spec.series;
+    }
   }
   return matches;
 }

@@ -92,7 +92,7 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
                    nullptr);
       }
       now.position.unit = std::max(code.site, 0);
-    } else if (!look_.Watched(code) && !look_.first_since_attach) {
+    } else if (!look_.Watched(code) && !look_.first_since_attach && !code.is_copy) {
       const bool resumable = (code.code->head().flags & CodeHead::kResumable) != 0;
       const bool same_call = before != loops_.end() &&
                              before->position.address == now.position.address &&

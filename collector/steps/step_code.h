@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "collector/bpf/watchpoints.h"
+#include "collector/feed/watchpoint.h"
 #include "collector/python/bytecode.h"
 #include "collector/python/python_stack.h"
 
@@ -47,6 +47,8 @@ struct StepCode {
   bool is_loop;
   int32_t site;
 
+  // The line's first place stands for its copies in samples, which cannot tell the way taken.
+  bool is_copy = false;
   bool watchable = true;
   Watchpoint arrival;
   Exit exit_kind = Exit::kRelease;

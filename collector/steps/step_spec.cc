@@ -1,6 +1,7 @@
 #include "collector/steps/step_spec.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -19,7 +20,10 @@ constexpr size_t kLongestSpec = 1024;
 
 // The first colon that is neither part of "::" nor inside a name's brackets.
 size_t FileSeparator(absl::string_view text) {
-  const size_t colon = text.find_first_of(":[(<");
+  // Python's name for code that is from no file, such as "<string>".
+  const size_t end = text.find(">:");
+  const size_t colon = text.find_first_of(
+      ":[(<", absl::StartsWith(text, "<") && end != absl::string_view::npos ? end : 0);
   if (colon == absl::string_view::npos || text[colon] != ':') return absl::string_view::npos;
   return text.substr(colon, 2) == "::" ? absl::string_view::npos : colon;
 }
@@ -46,39 +50,71 @@ std::string WithoutLocals(absl::string_view name) {
   return absl::StrReplaceAll(name, {{".<locals>", ""}});
 }
 
+std::string DottedPath(absl::string_view path) {
+  path = absl::StripSuffix(absl::StripSuffix(path, ".py"), "/__init__");
+  return absl::StrReplaceAll(path, {{"/", "."}});
+}
+
+// Without the "." and ".." that depend on a folder that is not known.
+std::string PlainPath(absl::string_view path) {
+  std::string plain = std::filesystem::path(std::string(path)).lexically_normal();
+  while (plain.starts_with("../")) plain.erase(0, 3);
+  return plain;
+}
+
+bool IsNativeFile(absl::string_view file) {
+  constexpr absl::string_view kExtensions[] = {"c",   "cc", "cpp", "cxx", "c++", "cu",
+                                               "h",   "hh", "hpp", "hxx", "rs",  "go",
+                                               "zig", "f",  "f90", "s",   "so"};
+  const std::string name = absl::AsciiStrToLower(BaseName(file));
+  const size_t dot = name.rfind('.');
+  return absl::StrContains(name, ".so.") ||
+         (dot != std::string::npos && std::ranges::count(kExtensions, name.substr(dot + 1)) > 0);
+}
+
 std::string Tight(absl::string_view name) {
   return absl::StrReplaceAll(name, {{", ", ","}, {" >", ">"}, {" *", "*"}, {" &", "&"}});
+}
+
+// Fills in the parts of its text. Returns what Check does.
+std::string Split(StepSpec& spec) {
+  const std::string& text = spec.text;
+  if (text.size() > kLongestSpec || Printable(text) != text) {
+    return "printable text of at most 1,024 bytes";
+  }
+  absl::string_view name = absl::StripAsciiWhitespace(text);
+  if (const size_t colon = FileSeparator(name); colon != absl::string_view::npos) {
+    spec.file = std::string(name.substr(0, colon));
+    name.remove_prefix(colon + 1);
+    if (spec.file.empty()) return "a source file before the colon";
+  }
+  if (name.empty()) return "a function's name, such as train_step or Trainer::Step";
+  if (std::ranges::all_of(name, absl::ascii_isdigit)) {
+    if (!spec.is_loop) return "a function, or for a line use --loop FILE:LINE";
+    if (spec.file.empty() || !absl::SimpleAtoi(name, &spec.line) || spec.line == 0) {
+      return "a line as FILE:LINE, such as train.cc:42";
+    }
+    return "";
+  }
+  spec.function = Demangle(absl::StripPrefix(name, "::"));
+  const std::string plain = PlainName(spec.function);
+  spec.identifier = plain.substr(plain.rfind(':') + 1);
+  return "";
 }
 
 }  // namespace
 
 absl::StatusOr<StepSpec> StepSpec::Parse(const std::string& text, bool is_loop, uint32_t series) {
   StepSpec spec{.text = text, .is_loop = is_loop, .series = series};
-  const auto bad = [&](absl::string_view remedy) {
-    return absl::InvalidArgumentError(absl::StrCat("bad value '", ValidUtf8(text, 80), "' for ",
-                                                   is_loop ? "--loop" : "--step", "; ", remedy));
-  };
-  if (text.size() > kLongestSpec || Printable(text) != text) {
-    return bad("give printable text of at most 1,024 bytes");
-  }
-  absl::string_view name = absl::StripAsciiWhitespace(text);
-  if (const size_t colon = FileSeparator(name); colon != absl::string_view::npos) {
-    spec.file = std::string(name.substr(0, colon));
-    name.remove_prefix(colon + 1);
-    if (spec.file.empty()) return bad("put a source file before the colon");
-  }
-  if (name.empty()) return bad("give a function's name, such as train_step or Trainer::Step");
-  if (std::ranges::all_of(name, absl::ascii_isdigit)) {
-    if (!is_loop) return bad("a step is a function; for a line use --loop FILE:LINE");
-    if (spec.file.empty() || !absl::SimpleAtoi(name, &spec.line) || spec.line == 0) {
-      return bad("give a line as FILE:LINE, such as train.cc:42");
-    }
-    return spec;
-  }
-  spec.function = Demangle(absl::StripPrefix(name, "::"));
-  const std::string plain = PlainName(spec.function);
-  spec.identifier = plain.substr(plain.rfind(':') + 1);
-  return spec;
+  const std::string wanted = Split(spec);
+  if (wanted.empty()) return spec;
+  return absl::InvalidArgumentError(absl::StrCat("bad value '", ValidUtf8(text, 80), "' for ",
+                                                 is_loop ? "--loop" : "--step", "; give ", wanted));
+}
+
+std::string StepSpec::Check(const std::string& text, bool is_loop) {
+  StepSpec spec{.text = text, .is_loop = is_loop};
+  return Split(spec);
 }
 
 bool StepSpec::Matches(absl::string_view symbol) const {
@@ -98,29 +134,27 @@ bool StepSpec::Matches(absl::string_view symbol) const {
 bool StepSpec::MatchesPython(absl::string_view qualified_name, absl::string_view path) const {
   const absl::string_view last_part = absl::string_view(function).substr(function.rfind('.') + 1);
   if (function.empty() || !EndsWithParts(qualified_name, last_part, '.')) return false;
-  path = absl::StripSuffix(absl::StripSuffix(path, ".py"), "/__init__");
-  const std::string dotted = absl::StrReplaceAll(path, {{"/", "."}});
-  return EndsWithParts(absl::StrCat(dotted, ".", WithoutLocals(qualified_name)),
+  return EndsWithParts(absl::StrCat(DottedPath(path), ".", WithoutLocals(qualified_name)),
                        WithoutLocals(function), '.');
 }
 
 bool StepSpec::MatchesPythonFile(absl::string_view path) const {
   if (file.empty()) return true;
-  const auto plain = [](absl::string_view text) {
-    return absl::StrReplaceAll(absl::StripPrefix(text, "./"), {{"/./", "/"}});
-  };
-  if (BaseName(path) != BaseName(file)) return false;
-  return EndsWithParts(plain(path), plain(file), '/') ||
-         EndsWithParts(plain(file), plain(path), '/');
+  if (BaseName(path) != BaseName(file)) {
+    return !file.ends_with(".py") &&
+           EndsWithParts(DottedPath(path), file, '.');  // A module's name.
+  }
+  return EndsWithParts(PlainPath(path), PlainPath(file), '/') ||
+         EndsWithParts(PlainPath(file), PlainPath(path), '/');
 }
 
 bool StepSpec::MayBePython() const {
-  const bool other_extension = absl::StrContains(BaseName(file), '.') && !file.ends_with(".py");
-  return !other_extension && function.find_first_of(":( ~") == std::string::npos;
+  return !IsNativeFile(file) && function.find_first_of(":( ~") == std::string::npos;
 }
 
 bool StepSpec::MayBeNative() const {
-  return !MayBePython() || !(file.ends_with(".py") || absl::StrContains(function, '.'));
+  return !MayBePython() ||
+         !(file.ends_with(".py") || file.starts_with('<') || absl::StrContains(function, '.'));
 }
 
 std::string StepSpec::AsFlag() const { return absl::StrCat(is_loop ? "--loop " : "--step ", text); }

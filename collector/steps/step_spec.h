@@ -13,6 +13,9 @@ namespace stepscope {
 struct StepSpec {
   static absl::StatusOr<StepSpec> Parse(const std::string& text, bool is_loop, uint32_t series);
 
+  // What a right text looks like if this one is wrong, and else an empty string.
+  static std::string Check(const std::string& text, bool is_loop);
+
   // Whether a symbol is the function. Outer scopes may be left out, and so may template arguments
   // and parameters, which then match any: "Trainer::Step" is "ns::Trainer<float>::Step(int)".
   bool Matches(absl::string_view symbol) const;

@@ -28,7 +28,8 @@ TEST(StepSpec, PythonNamesMayHaveTheirClassModuleOrFile) {
     return spec.MatchesPythonFile(path) && spec.MatchesPython("make.<locals>.Adam.step", path);
   };
   for (const char* text : {"step", "Adam.step", "make.Adam.step", "optim.adam.make.Adam.step",
-                           "adam.py:step", "./optim/adam.py:make.<locals>.Adam.step"}) {
+                           "adam.py:step", "optim.adam:step", "../x/../optim/adam.py:step",
+                           "./optim/adam.py:make.<locals>.Adam.step"}) {
     EXPECT_TRUE(matches(text)) << text;
   }
   for (const char* text : {"tep", "dam.step", "Adam", "dam.py:step", "other/adam.py:step"}) {
@@ -40,6 +41,7 @@ TEST(StepSpec, PythonNamesMayHaveTheirClassModuleOrFile) {
 
 TEST(StepSpec, FilesAndLines) {
   EXPECT_EQ(StepSpec::Parse("src/a.cc:42", true, 0)->line, 42);
+  EXPECT_EQ(StepSpec::Parse("<string>:4", true, 0)->file, "<string>");
   EXPECT_EQ(StepSpec::Parse("a.cc:ns::f", false, 0)->function, "ns::f");
   for (const char* bad : {"a.cc:42", "a.cc:", ":f", " "})
     EXPECT_FALSE(StepSpec::Parse(bad, false, 0).ok()) << bad;

@@ -78,6 +78,19 @@ TEST_P(PythonStepsTest, EachKindOfLoopHasOneExactStepAnIteration) {
   expect({{"comprehension", kCalls * 2 / 3}, {"call", kCalls}, {"with", kCalls}});
 }
 
+TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {
+  const auto loop = [](const char* mark) { return Words{"--loop", PlaceOf(mark)}; };
+  v1::Report report = RunScenario(
+      loop("above_comprehension") + loop("after_continue") + loop("above_loop") + loop("await"),
+      {"odd_loops"});
+  EXPECT_EQ(StepsNamed(report, PlaceOf("above_comprehension")).size(), kCalls + 1);
+  EXPECT_EQ(StepsNamed(report, PlaceOf("after_continue")).size(), kCalls / 2);
+  EXPECT_EQ(StepsNamed(report, PlaceOf("above_loop")).size(), kCalls);
+  EXPECT_GT(StepsNamed(report, PlaceOf("await")).at(4).wall_ns(), 300'000'000);
+  report = RunScenario(loop("copied"), {"odd_loops"});
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls);
+}
+
 TEST_P(PythonStepsTest, AFunctionImportedAfterTheAttachAndThenReloaded) {
   std::ofstream(Path("late_module.py"))
       << "import time\nclass Late:\n  def work(self, s):\n    time.sleep(s)\n";
@@ -168,6 +181,19 @@ TEST_F(DebianPythonTest, BeyondTheRegistersBoundariesAreSampledAndSaidToBe) {
   EXPECT_EQ(calls[0].boundary(), v1::BOUNDARY_SAMPLED);
   EXPECT_GE(calls[0].wall_ns() + calls[0].boundary_error_ns(), 300'000'000);
   EXPECT_THAT(report.notices(), Contains(HasSubstr("--step calls has sampled boundaries")));
+}
+
+TEST_F(DebianPythonTest, ASampledStepIsSeenInTheFrameThatAnExactOneHasLeft) {
+  const v1::Report report = RunScenario(
+      {"--step", "plain", "--step", "tiny", "--step", "long_one", "--hz", "999"}, {"in_a_row"});
+  EXPECT_EQ(StepsNamed(report, "long_one").size(), kCalls);
+}
+
+TEST_F(DebianPythonTest, ANameIsStillSoughtWhileOnlyALibraryHasIt) {
+  std::ofstream(Path("late.py")) << "def run(): pass\n";
+  std::ofstream(Path("job.py")) << "import subprocess, time\ntime.sleep(1)\nimport late\n"
+                                   "time.sleep(1)\nfor _ in range(30): late.run()\n";
+  EXPECT_EQ(Run({"--step", "run"}, {kDebianPython, Path("job.py")}).steps_size(), 30);
 }
 
 TEST_F(DebianPythonTest, WithoutWatchpointsStepsLieWithinTheirStatedError) {

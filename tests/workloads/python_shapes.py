@@ -165,6 +165,48 @@ def loops():
             break
 
 
+def maybe_burn(index):
+    if index % 2:
+        burn(0.2)
+    else:
+        burn(0.3)
+    return 1  # at:copied
+
+
+def odd_loops():
+    settle()
+    for index in range(CALLS):  # at:above_comprehension
+        squares = [maybe_burn(index) for _ in range(2)]
+        if index % 2 == 0:
+            continue
+        burn(0.1)  # at:after_continue
+    while True:  # at:above_loop
+        for _ in squares:
+            burn(0.1)
+        index -= 1
+        if index < 0:
+            break
+    asyncio.run(slow_fetch())
+
+
+async def slow_fetch():
+    for index in range(8):
+        await asyncio.sleep(0.3 if index == 4 else 0.001)  # at:await
+        burn(0.1)
+
+
+def in_a_row():
+    settle()
+    for index in range(CALLS):
+        plain(index)
+        tiny(index)
+        long_one()
+
+
+def long_one():
+    burn(10)
+
+
 def slow_loop():
     settle()
     for _ in range(CALLS):  # at:slow

@@ -21,6 +21,7 @@ ROLES = {
     "SET_ADD": "a",
     "MAP_ADD": "a",
     "JUMP_BACKWARD": "b",
+    "CLEANUP_THROW": "t",
 }
 
 
@@ -58,7 +59,7 @@ def role(name: str) -> str:
     if dis.opmap.get(name) in dis.hasjabs:
         return "j"
     if name.startswith("POP_JUMP_"):
-        return "b" if "BACKWARD" in name else "c"
+        return "d" if "BACKWARD" in name else "c"
     return ROLES.get(name, ".")
 
 
