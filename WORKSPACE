@@ -17,9 +17,12 @@ system_libs(
         "grpc": "grpc++",
         "gtest": "gtest gmock",
         "httplib": "cpp-httplib",
+        "ini": "inih",
+        "jemalloc": "jemalloc",
         "pfm": "-lpfm",
         "protobuf": "protobuf",
         "sqlite": "sqlite3",
+        "systemd": "libsystemd",
         # libunwind also exports the _Unwind_* ABI. Unless libgcc_s is loaded first,
         # it takes over C++ exceptions and pthread_exit skips destructors.
         "unwind": "-Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state libunwind-generic",

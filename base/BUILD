@@ -24,6 +24,17 @@ cc_library(
     deps = ["@system//:absl"],
 )
 
+cc_library(
+    name = "systemd",
+    srcs = ["systemd.cc"],
+    hdrs = ["systemd.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":base",
+        "@system//:systemd",
+    ],
+)
+
 unit_test(
     name = "base_test",
     deps = [":base"],

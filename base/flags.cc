@@ -123,7 +123,7 @@ absl::StatusOr<FlagSet::Operands> FlagSet::Parse(std::span<const std::string> ar
       }
       if (const std::string wanted = flag->setter(value); !wanted.empty()) {
         return absl::InvalidArgumentError(
-            absl::StrCat("bad value '", value, "' for ", name, "; give ", wanted));
+            absl::StrCat("bad value '", ValidUtf8(value, 80), "' for ", name, "; give ", wanted));
       }
     }
   }

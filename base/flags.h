@@ -20,6 +20,14 @@ class FlagSet {
   // Returns what a right value looks like if `value` is wrong, and else an empty string.
   using Setter = std::function<std::string(const std::string& value)>;
 
+  struct Flag {
+    std::string spelling;
+    std::vector<std::string> names;
+    bool takes_value;
+    std::string help;
+    Setter setter;
+  };
+
   struct Operands {
     std::vector<std::string> words;
     bool help = false;
@@ -46,15 +54,9 @@ class FlagSet {
   std::string Help() const;
   std::string Synopsis() const { return usage_.substr(0, usage_.find('\n')); }
 
- private:
-  struct Flag {
-    std::string spelling;
-    std::vector<std::string> names;
-    bool takes_value;
-    std::string help;
-    Setter setter;
-  };
+  const std::vector<Flag>& flags() const { return flags_; }
 
+ private:
   absl::StatusOr<const Flag*> Find(absl::string_view name) const;
 
   std::string usage_;

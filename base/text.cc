@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 
 namespace stepscope {
@@ -94,8 +97,8 @@ size_t CharacterCount(absl::string_view text) {
 
 std::optional<int64_t> ParseDuration(absl::string_view text) {
   absl::Duration duration;
-  if (!absl::ParseDuration(text, &duration) || duration < absl::ZeroDuration() ||
-      duration > absl::Hours(24 * 365 * 10)) {
+  if (!absl::ParseDuration(absl::StrReplaceAll(text, {{" ", ""}}), &duration) ||
+      duration < absl::ZeroDuration() || duration > absl::Hours(24 * 365 * 10)) {
     return std::nullopt;
   }
   return absl::ToInt64Nanoseconds(duration);
@@ -114,6 +117,29 @@ std::string FormatDuration(int64_t ns) {
   }
   return value < 5970 ? absl::StrFormat("%.1f min", value / 60)
                       : absl::StrFormat("%.1f h", value / 3600);
+}
+
+std::optional<int64_t> ParseBytes(absl::string_view text) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  const size_t unit_at = lower.find_first_of("kmgt");
+  double number = 0;
+  if (unit_at == std::string::npos || !absl::SimpleAtod(lower.substr(0, unit_at), &number)) {
+    return std::nullopt;
+  }
+  const std::string suffix = lower.substr(unit_at + 1);
+  if (!suffix.empty() && suffix != "b" && suffix != "i" && suffix != "ib") return std::nullopt;
+  number *=
+      std::pow(suffix == "b" ? 1000 : 1024, absl::string_view("kmgt").find(lower[unit_at]) + 1);
+  return number >= 0 && number < 1e18 ? std::optional(static_cast<int64_t>(number)) : std::nullopt;
+}
+
+std::string FormatBytes(uint64_t bytes) {
+  auto number = static_cast<double>(bytes);
+  for (const char* unit : {"bytes", "kB", "MB", "GB"}) {
+    if (number < 999.5) return absl::StrFormat("%.3g %s", number, unit);
+    number /= 1000;
+  }
+  return absl::StrFormat("%.3g TB", number);
 }
 
 std::string FormatCount(uint64_t count) {

@@ -22,6 +22,10 @@ size_t CharacterCount(absl::string_view text);
 std::optional<int64_t> ParseDuration(absl::string_view text);
 // Three significant digits and a unit: "26.2 ms".
 std::string FormatDuration(int64_t ns);
+// "250MB", "1.5 GB", "64MiB" or "512K", in bytes. A unit is required; a lone letter is binary.
+std::optional<int64_t> ParseBytes(absl::string_view text);
+// Three significant digits and a decimal unit: "63.1 MB".
+std::string FormatBytes(uint64_t bytes);
 // "1,234,567".
 std::string FormatCount(uint64_t count);
 // "1 step", "2 steps".

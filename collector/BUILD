@@ -1,4 +1,11 @@
 cc_library(
+    name = "counts",
+    hdrs = ["counts.h"],
+    visibility = ["//daemon:__subpackages__"],
+    deps = ["//model"],
+)
+
+cc_library(
     name = "collector",
     srcs = [
         "collector.cc",
@@ -12,8 +19,10 @@ cc_library(
         "wait_sweeper.h",
     ],
     hdrs = ["collector.h"],
-    visibility = ["//daemon:__pkg__"],
+    visibility = ["//daemon:__subpackages__"],
     deps = [
+        ":counts",
+        "//collector/access",
         "//collector/bpf",
         "//collector/perf",
         "//collector/process",
@@ -21,6 +30,7 @@ cc_library(
         "//collector/steps",
         "//collector/steps:spec",
         "//collector/symbols",
+        "//collector/threads",
         "//collector/unwind",
         "//model",
     ],

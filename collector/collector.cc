@@ -3,16 +3,17 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <variant>
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "collector/bpf/subscription.h"
-#include "collector/perf/sideband.h"
+#include "collector/bpf/bpf_subscription.h"
 #include "collector/sample_builder.h"
 #include "collector/steps/step_sources.h"
 #include "collector/target_tree.h"
+#include "collector/threads/thread_subscription.h"
 #include "collector/wait_sweeper.h"
 
 namespace stepscope {
@@ -21,29 +22,28 @@ namespace {
 // A library can be unloaded soon after it was sampled, and has to be opened before that.
 constexpr int64_t kPollNs = 20 * kMillisecond;
 
-// What does not come through the BPF ring, and waits for its place among what does.
-using SideRecord = std::variant<SidebandRecord, Subscription::Snapshot, ClockReading, Gap>;
+// What does not come through the subscription's ring, and waits for its place among what does.
+using SideRecord =
+    std::variant<SidebandRecord, Subscription::Snapshot, ClockReading, Gap, SamplingEvent>;
 
 class RingCollector final : public Collector {
  public:
-  RingCollector(const CollectorOptions& options, std::unique_ptr<Subscription> subscription,
-                Sideband sideband)
+  RingCollector(const CollectorOptions& options, std::unique_ptr<Subscription> subscription)
       : pid_(options.pid),
         window_ns_(options.window_ns),
+        event_(options.event),
         subscription_(std::move(subscription)),
-        sideband_(std::move(sideband)),
         pythons_(subscription_.get(), &output_),
         python_stacks_(&pythons_, subscription_.get()),
         boundaries_(options.steps, subscription_.get(), &python_stacks_, &output_),
-        tree_(options.launch_files ? TargetTree::Launch{options.pid, *options.launch_files}
-                                   : TargetTree::Launch(),
+        tree_({options.pid, options.rights, options.launch_files}, subscription_.get(),
               {&pythons_, &boundaries_}, &output_),
         samples_(options.event, options.interpreter_frames, &python_stacks_, &boundaries_,
                  &output_),
         sweeper_(subscription_.get(), &python_stacks_, options.window_ns != 0 ? options.pid : 0) {
     // Edge-triggered, because a ring with records in it is always readable.
-    Watch(subscription_->ring_fd(), EPOLLIN | EPOLLET, /*external=*/false);
-    for (const int fd : sideband_.descriptors()) Watch(fd, EPOLLIN | EPOLLET, /*external=*/false);
+    for (const int fd : subscription_->descriptors())
+      Watch(fd, EPOLLIN | EPOLLET, /*external=*/false);
   }
 
   absl::Status Enrol() {
@@ -58,8 +58,9 @@ class RingCollector final : public Collector {
 
   bool Poll(int64_t deadline_ns) override {
     const int64_t now = MonotonicNow();
-    const int64_t wait_ns =
-        std::min({now + kPollNs, deadline_ns, NextWindowEdge(now), boundaries_due_ns_}) - now;
+    const int64_t wait_ns = std::min({now + kPollNs, deadline_ns, NextWindowEdge(now),
+                                      boundaries_due_ns_, sweeper_.due_ns()}) -
+                            now;
     epoll_event ready[16];
     const int count = epoll_wait(
         epoll_.get(), ready, std::size(ready),
@@ -95,6 +96,21 @@ class RingCollector final : public Collector {
     return end_ns;
   }
 
+  absl::Status ChangeRate(uint32_t hz) override {
+    RETURN_IF_ERROR(subscription_->ChangeRate(event_.AtRate(hz)));
+    side_.emplace(MonotonicNow(), event_.AtRate(hz));
+    return absl::OkStatus();
+  }
+  void UseSamplesFor(uint32_t series) override { boundaries_.UseSamplesFor(series); }
+
+  std::vector<std::string> Shortcomings() const override { return subscription_->Shortcomings(); }
+  CollectorCounts counts() const override {
+    CollectorCounts counts = counts_;
+    counts.target_cpu_ns = samples_.sampled_cpu_ns();
+    return counts;
+  }
+  size_t ring_bytes() const override { return subscription_->ring_bytes(); }
+  bool target_forbidden() const override { return tree_.root_forbidden(); }
   RawEvents& output() override { return output_; }
   bool AnyStepMissing() const override { return boundaries_.AnyMissing(); }
   std::string ExplainMissing() const override { return boundaries_.ExplainMissing(); }
@@ -141,14 +157,10 @@ class RingCollector final : public Collector {
               ThreadEndCause::kDetach);
   }
 
-  // One round of the merge. The BPF ring is in order already. Its end is fixed before the perf
-  // rings are read, so any mapping that one of its samples ran in is among their records. Returns
-  // whether everything up to the round's start has been taken in.
+  // One round of the merge. Returns whether everything up to its start has been taken in.
   bool Drain() {
     const int64_t start_ns = MonotonicNow();
-    RingReader& ring = subscription_->ring();
-    ring.BeginRound();
-    for (SidebandRecord& record : sideband_.Drain())
+    for (SidebandRecord& record : subscription_->BeginRound())
       side_.emplace(record.time_ns, std::move(record));
     for (const Gap& gap : subscription_->TakeGaps()) side_.emplace(gap.start_ns, gap);
 
@@ -157,15 +169,14 @@ class RingCollector final : public Collector {
         std::visit([this](const auto& content) { Apply(content); }, side_.begin()->second);
       }
     };
-    while (const std::optional<std::span<const uint8_t>> record = ring.Next()) {
+    while (const std::optional<std::span<const uint8_t>> record = subscription_->Next()) {
       apply_up_to(MomentOf(*reinterpret_cast<const record_header*>(record->data())).time_ns);
       Apply(*record);
     }
-    if (ring.round_complete()) apply_up_to(start_ns);
-    return ring.round_complete();
+    if (subscription_->round_complete()) apply_up_to(start_ns);
+    return subscription_->round_complete();
   }
 
-  // Ring records are written by this program's own BPF side, aligned and of the size of their kind.
   void Apply(std::span<const uint8_t> bytes) {
     const auto& header = *reinterpret_cast<const record_header*>(bytes.data());
     if (header.kind >= RECORD_FOUND)
@@ -176,16 +187,23 @@ class RingCollector final : public Collector {
       return thread->python_record.assign(bytes.begin(), bytes.end());
     if (header.kind == RECORD_PROBE || header.kind == RECORD_WATCH) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
-      if (header.kind == RECORD_WATCH) return boundaries_.OnWatch(*thread->process, bytes);
-      return boundaries_.OnProbe(*thread->process,
-                                 *reinterpret_cast<const probe_record*>(bytes.data()));
+      const uint32_t series =
+          header.kind == RECORD_WATCH
+              ? boundaries_.OnWatch(*thread->process, bytes)
+              : boundaries_.OnProbe(*thread->process,
+                                    *reinterpret_cast<const probe_record*>(bytes.data()));
+      ++counts_.hits;
+      if (series != 0) ++counts_.hits_of_series[std::countr_zero(series)];
+      return;
     }
+    ++counts_.stacks;
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
     samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes),
                  thread->PythonRecordFor(header));
   }
 
   void Apply(const SidebandRecord& record) { tree_.OnSideband(record); }
+  void Apply(const SamplingEvent& event) { samples_.set_interval_ns(event.interval_ns()); }
   void Apply(const ClockReading& reading) { output_.Add(reading); }
 
   void Apply(const Subscription::Snapshot& snapshot) {
@@ -198,15 +216,16 @@ class RingCollector final : public Collector {
   void Apply(const Gap& gap) {
     output_.Add(gap);
     boundaries_.OnLoss(gap);
+    if (gap.cause == Gap::Cause::kRingFull) counts_.hits += gap.lost_other;
     exits_may_be_lost_ |= gap.lost_other != 0;
   }
 
   const int32_t pid_;
   const int64_t window_ns_;
+  const SamplingEvent event_;
   const UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   RawEvents output_;
   std::unique_ptr<Subscription> subscription_;
-  Sideband sideband_;
   PythonProcesses pythons_;
   PythonStackReader python_stacks_;
   StepSources boundaries_;
@@ -216,18 +235,22 @@ class RingCollector final : public Collector {
   WaitSweeper sweeper_;
   std::multimap<int64_t, SideRecord> side_;  // By time.
   bool exits_may_be_lost_ = false;
+  CollectorCounts counts_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(
-    const std::shared_ptr<KernelProbes>& kernel, const CollectorOptions& options) {
+    const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options) {
   // New code needs its probes at once; otherwise changes can wait for the next poll.
-  const bool urgent = !options.steps.empty();
-  ASSIGN_OR_RETURN(auto subscription, Subscription::Create(kernel, options.event, urgent));
-  ASSIGN_OR_RETURN(Sideband sideband, Sideband::Open(urgent));
-  auto collector =
-      std::make_unique<RingCollector>(options, std::move(subscription), std::move(sideband));
+  const BpfSubscription::Options wanted{.event = options.event,
+                                        .urgent = !options.steps.empty(),
+                                        .restricted = !options.rights->everything};
+  ASSIGN_OR_RETURN(
+      auto subscription,
+      kernel.ok() ? BpfSubscription::Create(*kernel, wanted)
+                  : MakeThreadSubscription(options.event, std::string(kernel.status().message())));
+  auto collector = std::make_unique<RingCollector>(options, std::move(subscription));
   RETURN_IF_ERROR(collector->Enrol());
   return collector;
 }

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "collector/access/rights.h"
 #include "collector/bpf/kernel_probes.h"
+#include "collector/counts.h"
 #include "collector/perf/sampling_event.h"
 #include "collector/steps/step_spec.h"
 #include "collector/symbols/raw_events.h"
@@ -19,6 +21,7 @@ namespace stepscope {
 
 struct CollectorOptions {
   int32_t pid = 0;
+  RightsPtr rights = AllRights();  // Nothing that these could not see is recorded or read.
   SamplingEvent event;
   std::vector<StepSpec> steps;
   // If not zero, the main thread's clock is read at these intervals, for exact windows.
@@ -34,9 +37,10 @@ struct CollectorOptions {
 // result goes to a Symbolizer, on another thread. Used by one thread at a time.
 class Collector {
  public:
-  // Returns once sampling has begun and the probes that can be set are set.
+  // Returns once sampling has begun and the probes that can be set are set. If `kernel` is an
+  // error, it does without BPF and says why.
   static absl::StatusOr<std::unique_ptr<Collector>> Start(
-      const std::shared_ptr<KernelProbes>& kernel, const CollectorOptions& options);
+      const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options);
   virtual ~Collector() = default;
 
   // Makes Poll return when `fd` becomes readable.
@@ -47,6 +51,18 @@ class Collector {
   // Ends every thread's record and removes the probes. Returns the time at which recording stopped.
   // Only output() and ExplainMissing() may follow.
   virtual int64_t Finish() = 0;
+
+  virtual absl::Status ChangeRate(uint32_t hz) = 0;
+  // Removes a series' probes for good. Its boundaries then come from samples.
+  virtual void UseSamplesFor(uint32_t series) = 0;
+
+  // What this way of recording lacks, a sentence each.
+  virtual std::vector<std::string> Shortcomings() const = 0;
+  virtual CollectorCounts counts() const = 0;
+  // The kernel's memory for the run.
+  virtual size_t ring_bytes() const = 0;
+  // Whether the process has become one that the rights do not cover. It is then no longer recorded.
+  virtual bool target_forbidden() const = 0;
 
   // The events so far. The caller moves them out.
   virtual RawEvents& output() = 0;

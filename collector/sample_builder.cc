@@ -49,6 +49,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   boundaries_->OnStack(*thread.process, thread.id.tid, {sample.at, sample.end(), &native_, &copy},
                        parts.python);
   thread.last = sample.end();
+  sampled_cpu_ns_ += sample.weight.cpu_ns;
   if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
     thread.wait_stack = raw_;
     thread.wait_stack_since_ns = WaitStartOf(record);

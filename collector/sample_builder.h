@@ -31,13 +31,18 @@ class SampleBuilder {
   void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack,
            std::span<const uint8_t> python_record);
 
+  void set_interval_ns(int64_t interval_ns) { interval_ns_ = interval_ns; }
+  // What the CPU samples so far stand for.
+  int64_t sampled_cpu_ns() const { return sampled_cpu_ns_; }
+
  private:
   // Fills `native_`.
   void Unwind(const TargetProcess& process, const stack_record& record, const StackCopy& copy);
   Sample CpuSample(TargetThread& thread, const stack_record& record) const;
   Sample WaitSample(const TargetThread& thread, const stack_record& record) const;
 
-  const int64_t interval_ns_;
+  int64_t interval_ns_;
+  int64_t sampled_cpu_ns_ = 0;
   const bool even_intervals_;
   PythonStackReader* python_;
   BoundarySource* boundaries_;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "absl/strings/str_cat.h"
+
 namespace stepscope {
 namespace {
 
@@ -16,6 +18,10 @@ std::string NameIn(const task_record& record) {
 void TargetTree::OnTask(const task_record& record) {
   const int32_t tid = record.header.tid;
   if (record.header.kind == RECORD_EXEC) return Exec(record);
+  if (record.header.kind == RECORD_FORBIDDEN) {
+    End(record.related_tid, MomentOf(record.header), ThreadEndCause::kDetach);
+    return Forbid(record.header);
+  }
   if (record.header.kind == RECORD_EXIT) {
     return End(tid, MomentOf(record.header), ThreadEndCause::kExit, record.wait_status);
   }
@@ -28,11 +34,29 @@ void TargetTree::OnTask(const task_record& record) {
   Start(record);
 }
 
-TargetThread& TargetTree::Start(const task_record& record) {
+void TargetTree::Forbid(const record_header& header) {
+  subscription_->Drop(header.slot, header.tid);
+  if (header.tid == root_.pid) {
+    root_forbidden_ = true;
+  } else if (!std::exchange(noted_forbidden_, true)) {
+    output_->Add(Notice{absl::StrCat("Process ", header.pid,
+                                     " is left out, as is any other that you could not trace, such "
+                                     "as a setuid program.")});
+  }
+}
+
+TargetThread* TargetTree::Start(const task_record& record) {
   const record_header& header = record.header;
+  const bool is_inherited = header.kind != RECORD_FOUND && threads_.contains(record.related_tid);
+  if (!is_inherited && !root_.rights->MayTrace(header.tid)) {
+    subscription_->Drop(header.slot, header.tid);
+    if (TraceFacts::Of(header.tid)) Forbid(header);  // Otherwise it has merely ended.
+    return nullptr;
+  }
   const auto [entry, is_new_process] = processes_.try_emplace(header.pid);
   TargetProcess& process = entry->second;
   process.pid = header.pid;
+  process.rights = root_.rights;
   if (header.pid == header.tid) process.inner_pid = record.inner_tid;
   process.thread_slots[header.tid] = header.slot;
   TargetThread& thread = threads_[header.tid] = {.id = {header.pid, header.tid},
@@ -42,20 +66,20 @@ TargetThread& TargetTree::Start(const task_record& record) {
                                                  .last = MomentOf(header)};
   const auto now = static_cast<int64_t>(header.time_ns);
 
-  if (header.kind == RECORD_FOUND && header.pid == launch_.pid) {
+  if (header.kind == RECORD_FOUND && header.pid == root_.pid && root_.launch_files) {
     thread.held = true;
     std::vector<ModulePtr> expected;
-    for (const std::string& path : launch_.expected_files) {
+    for (const std::string& path : *root_.launch_files) {
       if (ModulePtr module = modules_.OpenPath(header.tid, path))
         expected.push_back(std::move(module));
     }
     CodeChanged(process, CodeChange::kAboutToLaunch, now, expected);
-    return thread;
+    return &thread;
   }
   const auto parent = threads_.find(record.related_tid);
   const bool has_creator = header.kind == RECORD_FORK && parent != threads_.end();
   Announce(thread, record, has_creator ? parent->second.id : ThreadId());
-  if (!is_new_process) return thread;
+  if (!is_new_process) return &thread;
   if (has_creator) {
     process.space = parent->second.process->space;
     process.borrows_memory = record.shares_memory != 0;
@@ -64,7 +88,7 @@ TargetThread& TargetTree::Start(const task_record& record) {
   }
   CodeChanged(process,
               header.kind == RECORD_FOUND ? CodeChange::kFoundAtAttach : CodeChange::kLoaded, now);
-  return thread;
+  return &thread;
 }
 
 void TargetTree::CodeChanged(const TargetProcess& process, CodeChange change, int64_t time_ns,
@@ -111,7 +135,7 @@ TargetThread* TargetTree::ThreadOf(const record_header& header) {
   if (found == threads_.end()) {
     task_record start{.header = header};
     start.header.kind = RECORD_FORK;
-    return &Start(start);
+    return Start(start);
   }
   return found->second.held ? nullptr : &found->second;
 }
@@ -161,7 +185,9 @@ void TargetTree::OnSideband(const SidebandRecord& record) {
 
 void TargetTree::ReadMappings(TargetProcess& process) {
   const int32_t tid = process.LiveThread();
-  for (const MappedRange& range : ReadMaps(tid)) process.space.Map(modules_.RegionFor(tid, range));
+  const std::vector<MappedRange> ranges = ReadMaps(tid);
+  if (!root_.rights->MayTrace(tid)) return;
+  for (const MappedRange& range : ranges) process.space.Map(modules_.RegionFor(tid, range));
 }
 
 }  // namespace stepscope

@@ -2,11 +2,12 @@
 #define STEPSCOPE_COLLECTOR_TARGET_TREE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/perf/sideband.h"
 #include "collector/process/module_cache.h"
 #include "collector/process/perf_map.h"
@@ -44,37 +45,50 @@ struct TargetThread {
 // The recorded processes and threads, kept up from fork, exec, exit and mapping records.
 class TargetTree {
  public:
-  // A process that is held until it execs, and the files that it is then expected to load.
-  struct Launch {
+  struct Root {
     int32_t pid = 0;
-    std::vector<std::string> expected_files;
+    RightsPtr rights;  // A process of the tree that these may not trace is left out.
+    // Set if it is held until it execs: the files that it is then expected to load.
+    std::optional<std::vector<std::string>> launch_files;
   };
 
   // The observers are told in their order.
-  TargetTree(Launch launch, std::vector<TreeObserver*> observers, RawEvents* output)
-      : launch_(std::move(launch)), observers_(std::move(observers)), output_(output) {}
+  TargetTree(Root root, Subscription* subscription, std::vector<TreeObserver*> observers,
+             RawEvents* output)
+      : root_(std::move(root)),
+        subscription_(subscription),
+        observers_(std::move(observers)),
+        output_(output) {}
 
   void OnTask(const task_record& record);
   void OnSideband(const SidebandRecord& record);
   // The thread that a record is from; it is started here if its own start was lost. Null while
-  // held.
+  // held, and if it is left out.
   TargetThread* ThreadOf(const record_header& header);
   void End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status = 0);
 
   const absl::node_hash_map<int32_t, TargetThread>& threads() const { return threads_; }
 
+  // Whether the root process has become one that may not be recorded.
+  bool root_forbidden() const { return root_forbidden_; }
+
  private:
-  TargetThread& Start(const task_record& record);
+  // Null if it is left out.
+  TargetThread* Start(const task_record& record);
+  void Forbid(const record_header& header);
   void Announce(TargetThread& thread, const task_record& record, const ThreadId& creator);
   void CodeChanged(const TargetProcess& process, TreeObserver::CodeChange change, int64_t time_ns,
                    std::span<const ModulePtr> expected = {});
   void Exec(const task_record& record);
   void ReadMappings(TargetProcess& process);
 
-  const Launch launch_;
+  const Root root_;
+  Subscription* subscription_;
   const std::vector<TreeObserver*> observers_;
   RawEvents* output_;
-  ModuleCache modules_;
+  ModuleCache modules_{root_.rights};
+  bool root_forbidden_ = false;
+  bool noted_forbidden_ = false;
   absl::node_hash_map<int32_t, TargetProcess> processes_;
   absl::node_hash_map<int32_t, PerfMap> perf_maps_;  // By process.
   absl::node_hash_map<int32_t, TargetThread> threads_;

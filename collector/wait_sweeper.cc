@@ -13,6 +13,9 @@ constexpr int64_t kRarestReportNs = 60 * kSecond;
 constexpr int64_t kStacklessWaitNs = 10 * kMillisecond;
 // A sweep walks every task on the host, so sweeps are spaced to take at most this share of a core.
 constexpr int64_t kDutyDivisor = 100;
+// Without BPF no wait has a stack unless a sweep finds it, but a sweep walks only the target.
+constexpr int64_t kThreadSweepNs = 4 * kMillisecond;
+constexpr int64_t kThreadDutyDivisor = 20;
 
 }  // namespace
 
@@ -31,10 +34,10 @@ bool WaitSweeper::IsDue(const Subscription::ThreadView& view, const TargetThread
 std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree) {
   const int64_t now = MonotonicNow();
   if (now < next_sweep_ns_) return {};
-  const bool urgent = !subscription_->features().sched_exit;
+  const KernelFeatures& features = subscription_->features();
+  const int64_t age_ns = features.sched_exit ? kFirstReportNs : features.bpf ? kStacklessWaitNs : 0;
   std::vector<uint32_t> slots;
-  for (const auto& view :
-       subscription_->WaitingSince(now - (urgent ? kStacklessWaitNs : kFirstReportNs))) {
+  for (const auto& view : subscription_->WaitingSince(now - age_ns)) {
     const auto thread = tree.threads().find(view.id.tid);
     if (thread != tree.threads().end() && !thread->second.held && IsDue(view, thread->second)) {
       slots.push_back(view.slot);
@@ -44,8 +47,9 @@ std::vector<Subscription::Snapshot> WaitSweeper::TakeDue(const TargetTree& tree)
   std::vector<Subscription::Snapshot> snapshots =
       subscription_->TakeSnapshots(slots, python_->WaitingThreadReader());
   const int64_t cost_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-  next_sweep_ns_ =
-      now + std::max(urgent ? kStacklessWaitNs : kFirstReportNs / 2, cost_ns * kDutyDivisor);
+  const int64_t pause_ns = features.sched_exit ? kFirstReportNs / 2 : kStacklessWaitNs;
+  next_sweep_ns_ = now + (features.bpf ? std::max(pause_ns, cost_ns * kDutyDivisor)
+                                       : std::max(kThreadSweepNs, cost_ns * kThreadDutyDivisor));
   return snapshots;
 }
 

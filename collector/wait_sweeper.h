@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/python/stack_reader.h"
 #include "collector/target_tree.h"
 
@@ -21,6 +21,8 @@ class WaitSweeper {
 
   std::vector<Subscription::Snapshot> TakeDue(const TargetTree& tree);
   std::vector<Subscription::Snapshot> TakeAll();
+  // By when TakeDue should be called, if that is sooner than the rings are drained anyway.
+  int64_t due_ns() const { return subscription_->features().bpf ? INT64_MAX : next_sweep_ns_; }
 
  private:
   bool IsDue(const Subscription::ThreadView& view, const TargetThread& thread) const;

@@ -14,33 +14,73 @@ cc_library(
     ],
 )
 
+# One run's pipeline.
+cc_library(
+    name = "attachment",
+    srcs = [
+        "attachment.cc",
+        "governor.cc",
+        "memory_account.cc",
+        "run_meter.cc",
+        "run_settings.cc",
+    ],
+    hdrs = [
+        "attachment.h",
+        "governor.h",
+        "memory_account.h",
+        "run_meter.h",
+        "run_settings.h",
+    ],
+    deps = [
+        "//collector",
+        "//collector:counts",
+        "//collector/process:procfs",
+        "//daemon/config:attach_options",
+        "//exporter:batch_builder",
+        "//exporter:batch_sink",
+        "//proto:state",
+        "//timeline",
+        "@system//:jemalloc",
+    ],
+)
+
 # The CLI runs this itself where there is no daemon.
 cc_library(
     name = "service",
     srcs = [
-        "attachment.cc",
-        "run_settings.cc",
+        "admission.cc",
+        "attachments.cc",
+        "caller.cc",
+        "host_facts.cc",
+        "kernel_source.cc",
+        "run_outputs.cc",
         "service.cc",
     ],
     hdrs = [
-        "attachment.h",
-        "run_settings.h",
+        "admission.h",
+        "attachments.h",
+        "caller.h",
+        "host_facts.h",
+        "kernel_source.h",
+        "run_outputs.h",
         "service.h",
     ],
     visibility = ["//tools/cli:__pkg__"],
     deps = [
+        ":attachment",
         ":control_socket",
-        "//collector",
-        "//collector/process:procfs",
-        "//exporter:batch_builder",
+        "//base:systemd",
+        "//daemon/config",
+        "//daemon/state",
         "//exporter:recording",
-        "//timeline",
     ],
 )
 
 cc_binary(
     name = "stepscoped",
     srcs = [
+        "auto_attacher.cc",
+        "auto_attacher.h",
         "listener.cc",
         "listener.h",
         "main.cc",
@@ -48,12 +88,18 @@ cc_binary(
     visibility = ["//:__pkg__"],
     deps = [
         ":service",
+        "//collector/perf",
         "//exporter:grpc_sink",
     ],
 )
 
 unit_test(
-    name = "run_settings_test",
+    name = "daemon_test",
+    srcs = [
+        "admission_test.cc",
+        "governor_test.cc",
+        "run_settings_test.cc",
+    ],
     deps = [
         ":service",
         "//tests/support:protos",

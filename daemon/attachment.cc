@@ -20,54 +20,100 @@ constexpr int64_t kPendingNoticeNs = 2 * kSecond;
 constexpr int64_t kFlushNs = 5 * kSecond;
 constexpr size_t kMaxErrorBytes = 4096;
 
+std::string ForbiddenError(int32_t pid) {
+  return absl::StrCat("process ", pid,
+                      " has run a setuid or otherwise privileged program, which you may not trace; "
+                      "profile that as root");
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Attachment>> Attachment::Start(
-    const std::shared_ptr<KernelProbes>& kernel, ProcessHandle target, RunSettings settings,
-    std::vector<std::shared_ptr<BatchSink>> sinks) {
-  Describe(&settings.run);
-  ASSIGN_OR_RETURN(std::unique_ptr<Collector> collector,
-                   Collector::Start(kernel, settings.collector));
-  // Had it ended first, its number might have been another process's by the time of the attach.
-  if (target.exited()) {
-    return absl::NotFoundError(
-        absl::StrCat("process ", target.pid(), " has ended; attach to a running one"));
-  }
+    const std::function<Kernel()>& kernel, ProcessHandle target, RunSettings settings,
+    const std::function<absl::StatusOr<Sinks>()>& open_sinks, std::function<void()> on_done) {
   std::shared_ptr<Attachment> self(
-      new Attachment(std::move(target), std::move(settings), std::move(sinks)));
+      new Attachment(std::move(target), std::move(settings), std::move(on_done)));
+  std::unique_ptr<Collector> collector;
+  {
+    const RunMeter::Worker worker(&self->meter_);
+    ASSIGN_OR_RETURN(collector, Collector::Start(kernel(), self->settings_.collector));
+  }
+  // Had it ended first, its number might have been another process's by the time of the attach.
+  if (self->target_.exited()) {
+    return absl::NotFoundError(
+        absl::StrCat("process ", self->target_.pid(), " has ended; attach to a running one"));
+  }
+  if (collector->target_forbidden())
+    return absl::PermissionDeniedError(ForbiddenError(self->target_.pid()));
+  ASSIGN_OR_RETURN(self->sinks_, open_sinks());
+  self->sink_errors_.resize(self->sinks_.size());
+  self->Announce(*collector);
   self->drain_thread_ = std::thread(&Attachment::Drain, self.get(), std::move(collector));
   self->export_thread_ = std::thread(&Attachment::Export, self.get());
   return self;
 }
 
-Attachment::Attachment(ProcessHandle target, RunSettings settings,
-                       std::vector<std::shared_ptr<BatchSink>> sinks)
-    : target_(std::move(target)),
-      settings_(std::move(settings)),
-      sinks_(std::move(sinks)),
-      sink_errors_(sinks_.size()) {
+Attachment::Attachment(ProcessHandle target, RunSettings settings, std::function<void()> on_done)
+    : target_(std::move(target)), settings_(std::move(settings)), on_done_(std::move(on_done)) {
   *progress_.mutable_run() = settings_.run;
+  *progress_.mutable_summary() = settings_.position.summary();
+  progress_.set_hz(settings_.run.hz());
+  progress_.set_kept(settings_.kept);
 }
 
 Attachment::~Attachment() {
   Stop();
+  Join();
+}
+
+void Attachment::Join() {
+  if (!drain_thread_.joinable()) return;
   drain_thread_.join();
   export_thread_.join();
+}
+
+void Attachment::Announce(Collector& collector) {
+  meter_.set_ring_bytes(collector.ring_bytes());
+  for (const auto& warnings : {settings_.warnings, collector.Shortcomings()}) {
+    for (const std::string& warning : warnings) {
+      progress_.add_warnings(warning);
+      collector.output().Add(Notice{warning});
+    }
+  }
+  if (const v1::Summary& before = settings_.position.summary(); before.batch_count() != 0) {
+    collector.output().Add(
+        Gap{.cause = Gap::Cause::kDaemonDown,
+            .start_ns = run().start_unix_ns() - run().unix_offset_ns() + before.duration_ns(),
+            .end_ns = MonotonicNow()});
+  }
 }
 
 v1::Progress Attachment::progress() const {
   const std::lock_guard lock(mutex_);
   v1::Progress progress = progress_;
-  const v1::Run& run = settings_.run;
-  progress.set_elapsed_ns(
-      (progress.has_end() ? progress.end().end_unix_ns() : MonotonicNow() + run.unix_offset_ns()) -
-      run.start_unix_ns());
-  for (const auto& sink : sinks_)
-    progress.mutable_export_problem()->append(ValidUtf8(sink->Problem(), kMaxErrorBytes));
+  progress.set_elapsed_ns((progress.has_end() ? progress.end().end_unix_ns()
+                                              : MonotonicNow() + run().unix_offset_ns()) -
+                          run().start_unix_ns());
+  for (const auto& sink : sinks_) {
+    if (progress.export_problem().empty())
+      progress.set_export_problem(ValidUtf8(sink->Problem(), kMaxErrorBytes));
+  }
   return progress;
 }
 
+void Attachment::StopFor(StopOrder order) {
+  const std::lock_guard lock(mutex_);
+  if (!stop_order_) stop_order_ = std::move(order);
+  stop_.Raise();
+}
+
+bool Attachment::suspended() const {
+  const std::lock_guard lock(mutex_);
+  return stop_order_ && stop_order_->suspends;
+}
+
 void Attachment::Drain(std::unique_ptr<Collector> collector) {
+  RunMeter::Worker worker(&meter_);
   collector->WakeOn(stop_.fd());
   collector->WakeOn(target_.fd());
   const int64_t start_ns = MonotonicNow();
@@ -78,7 +124,9 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   bool woken = false;
   for (int64_t now = start_ns; !woken && now < deadline_ns; now = MonotonicNow()) {
     if (now - handed_ns >= kHandoverNs || collector->output().bytes() >= kHandoverBytes) {
-      HandOver(*collector, std::nullopt);
+      worker.Report();
+      KeepToMemoryBudget();
+      HandOver(*collector, {.adjustment = meter_.Govern(*collector, now)});
       handed_ns = now;
     }
     if (now - start_ns >= kPendingNoticeNs && said_missing != collector->AnyStepMissing()) {
@@ -87,37 +135,76 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
       const std::lock_guard lock(mutex_);
       progress_.set_pending(why);
     }
-    woken = collector->Poll(deadline_ns);
+    woken = collector->Poll(deadline_ns) || collector->target_forbidden();
   }
-  v1::RunEnd end;
-  end.set_reason(target_.exited() ? v1::RunEnd::REASON_TARGET_EXITED
-                 : woken          ? v1::RunEnd::REASON_DETACHED
-                                  : v1::RunEnd::REASON_DURATION_ELAPSED);
-  end.set_end_unix_ns(collector->Finish() + settings_.run.unix_offset_ns());
-  end.set_error(ValidUtf8(collector->ExplainMissing(), kMaxErrorBytes));
-  HandOver(*collector, end);
+  v1::RunEnd end = Finish(*collector, woken);
+  worker.Report();
+  HandOver(*collector, {.end = std::move(end)});
   collector.reset();
   queue_.Close();
 }
 
-void Attachment::HandOver(Collector& collector, std::optional<v1::RunEnd> end) {
-  const size_t bytes = sizeof(Handover) + collector.output().bytes();
-  queue_.Push({std::exchange(collector.output(), {}), MonotonicNow(), std::move(end)}, bytes);
+void Attachment::KeepToMemoryBudget() {
+  if (meter_.spare_bytes() < 0) {
+    Fail(v1::RunEnd::REASON_OVER_BUDGET,
+         absl::StrCat("the run took ", FormatBytes(meter_.memory_bytes()),
+                      " of memory and may take ", FormatBytes(settings_.memory_budget),
+                      "; raise memory under [budget] in the daemon's config"));
+  }
+}
+
+v1::RunEnd Attachment::Finish(Collector& collector, bool woken) {
+  const bool exited = target_.exited();
+  v1::RunEnd end;
+  end.set_end_unix_ns(collector.Finish() + run().unix_offset_ns());
+  StopOrder order;
+  {
+    const std::lock_guard lock(mutex_);
+    if (collector.target_forbidden()) {
+      stop_order_ = {v1::RunEnd::REASON_FORBIDDEN, ForbiddenError(run().pid())};
+    } else if (exited || !woken || !stop_order_) {
+      stop_order_ = {exited ? v1::RunEnd::REASON_TARGET_EXITED
+                            : v1::RunEnd::REASON_DURATION_ELAPSED};
+    }
+    order = *stop_order_;
+  }
+  end.set_reason(order.reason);
+  if (order.error.empty() && !order.suspends) order.error = collector.ExplainMissing();
+  end.set_error(ValidUtf8(order.error, kMaxErrorBytes));
+  return end;
+}
+
+void Attachment::HandOver(Collector& collector, Handover handover) {
+  handover.events = std::exchange(collector.output(), {});
+  handover.time_ns = MonotonicNow();
+  handover.counts = collector.counts();
+  const size_t bytes = sizeof handover + handover.events.bytes();
+  queue_.Push(std::move(handover), bytes);
 }
 
 void Attachment::Export() {
   v1::RunEnd end;
   {
-    Symbolizer symbolizer;
-    BatchBuilder batches(settings_.run, [this](const v1::Batch& batch) { Deliver(batch); });
-    Timeline timeline(settings_.windows, &batches);
+    RunMeter::Worker worker(&meter_);
+    const v1::RunPosition& position = settings_.position;
+    Symbolizer symbolizer([this] { return meter_.spare_bytes(); });
+    BatchBuilder batches(
+        run(), [this](const v1::Batch& batch) { Deliver(batch); },
+        position.summary().batch_count());
+    Timeline timeline(settings_.windows, &batches,
+                      {position.next_indexes().begin(), position.next_indexes().end()});
     int64_t sealed_ns = MonotonicNow();
-    batches.Seal(sealed_ns);  // Makes the run known at once.
+    if (position.summary().batch_count() == 0)
+      batches.Seal(sealed_ns);  // Makes the run known at once.
     while (std::optional<Handover> next = queue_.Pop()) {
       for (const Event& event : symbolizer.Name(std::move(next->events))) timeline.Add(event);
+      if (next->adjustment) batches.AddAdjustment(*next->adjustment);
+      worker.Report();
+      batches.SetCost(meter_.Cost(next->counts));
       if (next->end) {
         end = *next->end;
-        batches.SealLast(end.end_unix_ns() - settings_.run.unix_offset_ns(), end);
+        const int64_t end_ns = end.end_unix_ns() - run().unix_offset_ns();
+        suspended() ? batches.Seal(end_ns) : batches.SealLast(end_ns, end);
       } else if (next->time_ns - sealed_ns >= kSealNs) {
         batches.Seal(sealed_ns = next->time_ns);
       }
@@ -129,19 +216,32 @@ void Attachment::Export() {
     end.set_reason(v1::RunEnd::REASON_ERROR);
     end.set_error(std::string(sink_errors_[i].message()));
   }
-  const std::lock_guard lock(mutex_);
-  *progress_.mutable_end() = end;
+  const std::string problem = progress().export_problem();
+  Sinks finished;
+  {
+    const std::lock_guard lock(mutex_);
+    *progress_.mutable_end() = end;
+    progress_.set_export_problem(problem);
+    finished.swap(sinks_);
+  }
+  finished.clear();
   done_.Raise();
+  on_done_();
 }
 
 void Attachment::Deliver(const v1::Batch& batch) {
+  const MemoryAccount::Scope shared;  // A sink may hold on to its copy.
   for (size_t i = 0; i < sinks_.size(); ++i) {
     if (sink_errors_[i].ok()) sink_errors_[i] = sinks_[i]->Write(batch);
-    if (!sink_errors_[i].ok()) Stop();
+    if (!sink_errors_[i].ok())
+      Fail(v1::RunEnd::REASON_ERROR, std::string(sink_errors_[i].message()));
   }
   const std::lock_guard lock(mutex_);
   AddToSummary(batch, progress_.mutable_summary());
   if (!batch.steps().empty()) progress_.set_last_step_wall_ns(batch.steps().rbegin()->wall_ns());
+  for (const v1::Adjustment& adjustment : batch.adjustments()) {
+    if (adjustment.has_hz()) progress_.set_hz(adjustment.hz());
+  }
 }
 
 }  // namespace stepscope

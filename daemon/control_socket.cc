@@ -41,8 +41,9 @@ absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path) {
         "no daemon listens at ", path, "; start stepscoped, or name its socket with --socket"));
   }
   if (errno == EACCES) {
-    return absl::PermissionDeniedError(absl::StrCat("no permission to use the daemon at ", path,
-                                                    "; run stepscope as root (sudo)"));
+    return absl::PermissionDeniedError(
+        absl::StrCat("no permission to use the daemon at ", path,
+                     "; its folder is closed to you, so run stepscope as root (sudo)"));
   }
   return WithRemedy(ErrnoError("cannot connect to ", path),
                     "give --socket the path that stepscoped has");
@@ -60,10 +61,12 @@ absl::StatusOr<UniqueFd> ListenAt(const std::string& path) {
     unlink(path.c_str());
   }
   UniqueFd listener = NewSocket();
-  // The file takes the socket's mode, so it is never open to others.
-  if (fchmod(listener.get(), 0600) != 0 ||
-      bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
+  // Not chmod, which would follow a link that had taken the socket's place.
+  const mode_t mask = umask(0111);
+  const int bound =
+      bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  umask(mask);
+  if (bound != 0 || listen(listener.get(), SOMAXCONN) != 0) {
     return WithRemedy(ErrnoError("cannot listen at ", path),
                       "give a --socket in a folder that you may write to");
   }

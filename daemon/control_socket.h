@@ -19,7 +19,7 @@ inline constexpr char kDefaultSocket[] = "/run/stepscope/stepscope.sock";
 
 // NotFound if no daemon listens there.
 absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path);
-// Only the owner can connect. Replaces a socket that a dead daemon left, and nothing else.
+// Anyone can connect. Replaces a socket that a dead daemon left, and nothing else.
 absl::StatusOr<UniqueFd> ListenAt(const std::string& path);
 
 // With `may_wait` false, it fails where the peer has stopped reading.

@@ -1,57 +1,53 @@
 #include "daemon/listener.h"
 
-#include <malloc.h>
 #include <sys/socket.h>
 #include <sys/time.h>
+#include <unistd.h>
 
-#include <future>
-#include <list>
+#include <algorithm>
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kMaxConnections = 256;
+// No user, nor all of them together, can shut root out.
+constexpr size_t kMaxCalls = 256;
+constexpr size_t kMaxCallsOfAllUsers = 192;
+constexpr size_t kMaxCallsOfAUser = 48;
 // A caller that has been suspended must not keep the daemon from stopping.
 constexpr timeval kSendTimeout{.tv_sec = 5};
 
-void Refuse(int connection, const char* why) {
-  v1::ControlReply reply;
-  reply.set_error(why);
-  SendMessage(connection, reply, {}, /*may_wait=*/false).IgnoreError();
-}
-
-bool IsRoot(int connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0;
-}
-
 }  // namespace
 
-void ServeUntil(int listener, int stop_fd, Service* service) {
-  std::list<std::future<void>> calls;
-  while (FirstReadable({stop_fd, listener}, -1) != stop_fd) {
-    UniqueFd connection(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-    std::erase_if(calls, [](const std::future<void>& call) {
-      return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
-    if (!connection.valid()) {
-      WaitReadable(stop_fd, 100);  // Probably out of descriptors.
-    } else if (!IsRoot(connection.get())) {
-      Refuse(connection.get(),
-             "no permission: only root may use the daemon; run stepscope as root (sudo)");
-    } else if (calls.size() >= kMaxConnections) {
-      Refuse(connection.get(), "the daemon has too many callers; try again");
-    } else {
-      setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kSendTimeout, sizeof kSendTimeout);
-      calls.push_back(
-          std::async(std::launch::async, [service, fd = std::move(connection)]() mutable {
-            service->Serve(std::move(fd));
-            malloc_trim(0);  // An idle daemon gives back what its last run needed.
-          }));
-    }
+absl::Status Listener::CheckRoom(const Rights& caller) {
+  std::erase_if(calls_, [](const Call& call) {
+    return call.served.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  const size_t own =
+      std::ranges::count_if(calls_, [&](const Call& call) { return caller.Covers(call.caller); });
+  if (caller.everything ? own < kMaxCalls
+                        : own < kMaxCallsOfAUser && calls_.size() < kMaxCallsOfAllUsers) {
+    return absl::OkStatus();
   }
-  service->Shutdown();
+  return absl::ResourceExhaustedError("the daemon has too many callers; try again");
+}
+
+void Listener::Accept() {
+  UniqueFd connection(accept4(fd(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!connection.valid()) {
+    usleep(100'000);  // Probably out of descriptors.
+    return;
+  }
+  absl::StatusOr<Caller> caller = Caller::Of(connection.get());
+  if (const absl::Status status = caller.ok() ? CheckRoom(caller->rights) : caller.status();
+      !status.ok()) {
+    v1::ControlReply reply;
+    reply.set_error(std::string(status.message()));
+    SendMessage(connection.get(), reply, {}, /*may_wait=*/false).IgnoreError();
+    return;
+  }
+  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kSendTimeout, sizeof kSendTimeout);
+  calls_.push_back({caller->rights, std::async(std::launch::async, &Service::Serve, service_,
+                                               std::move(connection), *caller)});
 }
 
 }  // namespace stepscope

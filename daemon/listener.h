@@ -1,13 +1,37 @@
 #ifndef STEPSCOPE_DAEMON_LISTENER_H_
 #define STEPSCOPE_DAEMON_LISTENER_H_
 
+#include <cstdint>
+#include <future>
+#include <list>
+
 #include "daemon/service.h"
 
 namespace stepscope {
 
-// Serves root's connections, each on a thread of its own, until `stop_fd` is readable. Returns when
-// every attachment has ended.
-void ServeUntil(int listener, int stop_fd, Service* service);
+// Serves each connection on a thread of its own. Its destructor waits for them.
+class Listener {
+ public:
+  Listener(UniqueFd socket, Service* service) : socket_(std::move(socket)), service_(service) {}
+
+  // Call Accept when it is readable.
+  int fd() const { return socket_.get(); }
+  void Accept();
+  // Callers then find no daemon.
+  void Close() { socket_.Reset(); }
+
+ private:
+  struct Call {
+    Rights caller;
+    std::future<void> served;
+  };
+
+  absl::Status CheckRoom(const Rights& caller);
+
+  UniqueFd socket_;
+  Service* service_;
+  std::list<Call> calls_;
+};
 
 }  // namespace stepscope
 

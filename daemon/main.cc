@@ -1,14 +1,16 @@
-// stepscoped: attaches to processes on request, and exports their steps.
-#include <fcntl.h>
-#include <sys/file.h>
+// stepscoped: attaches to processes, on request or by rule, and exports their steps.
 #include <unistd.h>
 
 #include <filesystem>
+#include <iostream>
 
 #include "base/command.h"
 #include "base/signals.h"
 #include "base/status.h"
+#include "base/systemd.h"
 #include "base/text.h"
+#include "collector/perf/perf_open.h"
+#include "daemon/auto_attacher.h"
 #include "daemon/listener.h"
 #include "exporter/grpc_sink.h"
 
@@ -18,65 +20,146 @@ namespace {
 struct Flags {
   std::string socket = kDefaultSocket;
   std::string state_dir = "/var/lib/stepscope";
+  std::string config;
   std::string orchestrator;
+  bool check = false;
 };
 
-// The lock lasts as long as the descriptor.
-absl::StatusOr<UniqueFd> ClaimStateDir(const std::string& path) {
-  std::error_code ignored;  // The open says what is wrong.
-  std::filesystem::create_directories(path, ignored);
-  UniqueFd lock(open((path + "/lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-  if (!lock.valid()) {
-    return WithRemedy(ErrnoError("cannot use the state folder ", path),
-                      "give a --state-dir that you may write to");
-  }
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("another daemon uses ", path, "; give another --state-dir"));
-  }
-  return lock;
+absl::StatusOr<Config> LoadConfig(const Flags& flags) {
+  ASSIGN_OR_RETURN(Config config, flags.config.empty() ? Config() : Config::Load(flags.config));
+  if (!flags.orchestrator.empty()) config.daemon.orchestrator = flags.orchestrator;
+  return config;
 }
 
+// The sink stays, with the batches that wait in it, for as long as its address does.
+std::shared_ptr<const Setup> MakeSetup(Config config, const Setup* before) {
+  Setup setup{std::move(config)};
+  const std::string& address = setup.config.daemon.orchestrator;
+  if (before != nullptr && before->config.daemon.orchestrator == address) {
+    setup.orchestrator = before->orchestrator;
+  } else if (!address.empty()) {
+    setup.orchestrator = std::make_shared<GrpcSink>(address);
+  }
+  return std::make_shared<const Setup>(std::move(setup));
+}
+
+class Daemon {
+ public:
+  Daemon(const Flags& flags, Attachments::Options options, UniqueFd socket)
+      : flags_(flags), attachments_(std::move(options)), listener_(std::move(socket), &service_) {}
+
+  void Run(const SignalReader& signals, std::map<std::string, UniqueFd> held_files) {
+    if (const absl::Status bpf = attachments_.kernel().Prepare().status(); !bpf.ok()) {
+      Log(Severity::kWarning,
+          absl::StrCat("working without BPF (", bpf.message(), "); see stepscope doctor"));
+    }
+    attachments_.ResumeSaved(std::move(held_files));
+    attacher_.emplace(&attachments_, &service_, &history_);
+    Log(Severity::kInfo, Status());
+    systemd::SayReady(Status());
+    Serve(signals);
+    systemd::SayStopping();
+    unlink(flags_.socket.c_str());
+    listener_.Close();
+    attacher_.reset();
+    service_.Shutdown();
+    attachments_.Shutdown();
+    const auto sink = std::static_pointer_cast<GrpcSink>(attachments_.setup()->orchestrator);
+    if (sink == nullptr) return;
+    const GrpcSink::Counts counts = sink->counts();
+    Log(Severity::kInfo, absl::StrCat("stopped; batches sent: ", counts.sent,
+                                      ", never delivered: ", counts.dropped + counts.waiting));
+  }
+
+ private:
+  void Serve(const SignalReader& signals) {
+    const int watchdog_ms = systemd::WatchdogMs();
+    while (true) {
+      const int ready = FirstReadable({signals.fd(), listener_.fd()}, watchdog_ms);
+      if (ready == listener_.fd()) listener_.Accept();
+      if (ready == signals.fd()) {
+        if (signals.Read().ssi_signo != SIGHUP) return;
+        Reload();
+      }
+      if (watchdog_ms < 0) continue;
+      attachments_.Live();  // It would not return if they were stuck.
+      systemd::FeedWatchdog();
+    }
+  }
+
+  void Reload() {
+    systemd::SayReloading();
+    absl::StatusOr<Config> config = LoadConfig(flags_);
+    if (!config.ok()) {
+      const std::string fault = absl::StrCat("keeping the old config: ", config.status().message());
+      Log(Severity::kError, fault);
+      return systemd::SayReady(fault);
+    }
+    attacher_.reset();
+    attachments_.Configure(MakeSetup(*std::move(config), attachments_.setup().get()));
+    attacher_.emplace(&attachments_, &service_, &history_);
+    Log(Severity::kInfo, "reloaded; " + Status());
+    systemd::SayReady(Status());
+  }
+
+  std::string Status() const {
+    const std::shared_ptr<const Setup> setup = attachments_.setup();
+    const std::string& address = setup->config.daemon.orchestrator;
+    return absl::StrCat("listening at ", flags_.socket, " with ",
+                        Plural(setup->config.rules.size(), "rule"),
+                        address.empty() ? "" : ", exporting to ", address);
+  }
+
+  const Flags& flags_;
+  Attachments attachments_;
+  Service service_{&attachments_};
+  Listener listener_;
+  AutoAttacher::History history_;
+  std::optional<AutoAttacher> attacher_;
+};
+
 absl::Status Run(const Flags& flags) {
-  const SignalReader signals({SIGINT, SIGTERM});
+  std::map<std::string, UniqueFd> held_files = systemd::TakeHeld();
+  const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
+  ASSIGN_OR_RETURN(Config config, LoadConfig(flags));
+  if (flags.check) {
+    std::cout << config.ToString();
+    return absl::OkStatus();
+  }
   IgnoreWriteSignals();
   RaiseDescriptorLimit();
-  ASSIGN_OR_RETURN(Service::Options options, Service::DefaultOptions());
-  // Better to learn now than at the first attach that this host cannot do it.
-  RETURN_IF_ERROR(KernelProbes::Load(options.features).status());
-  ASSIGN_OR_RETURN(const UniqueFd lock, ClaimStateDir(flags.state_dir));
+  ASSIGN_OR_RETURN(const KernelFeatures features, KernelFeatures::FromEnvironment());
+  if (!OpenIdleEvent().valid()) {
+    return WithRemedy(ErrnoError("this host lets the daemon open no perf event"),
+                      "give it CAP_SYS_ADMIN, or set the sysctl kernel.perf_event_paranoid to 2");
+  }
+  ASSIGN_OR_RETURN(const StateDir state, StateDir::Claim(flags.state_dir));
   std::error_code ignored;  // ListenAt says what is wrong.
   std::filesystem::create_directories(std::filesystem::path(flags.socket).parent_path(), ignored);
-  ASSIGN_OR_RETURN(const UniqueFd listener, ListenAt(flags.socket));
-
-  std::shared_ptr<GrpcSink> orchestrator;
-  if (!flags.orchestrator.empty())
-    options.orchestrator = orchestrator = std::make_shared<GrpcSink>(flags.orchestrator);
-  options.log = Say;
-  Service service(std::move(options));
-  Say(absl::StrCat("listening at ", flags.socket, orchestrator ? ", exporting to " : "",
-                   flags.orchestrator));
-  ServeUntil(listener.get(), signals.fd(), &service);
-  unlink(flags.socket.c_str());
-  if (orchestrator != nullptr) {
-    const GrpcSink::Counts counts = orchestrator->counts();
-    Say(absl::StrCat("stopped; batches sent: ", counts.sent,
-                     ", never delivered: ", counts.dropped + counts.waiting));
-  }
+  ASSIGN_OR_RETURN(UniqueFd socket, ListenAt(flags.socket));
+  Daemon(flags, {features, &state, MakeSetup(std::move(config), nullptr)}, std::move(socket))
+      .Run(signals, std::move(held_files));
   return absl::OkStatus();
 }
 
 int Main(std::span<const std::string> arguments) {
   Flags flags;
-  FlagSet set("stepscoped [OPTIONS]\n\nAttaches to processes on request, and exports their steps.");
+  FlagSet set(
+      "stepscoped [OPTIONS]\n\nAttaches to processes, on request or by rule, and exports their "
+      "steps.\nSIGHUP makes it read its config again.");
+  set.AddString("--config FILE", "its rules and limits (none: the defaults)", &flags.config);
+  set.AddSwitch("--check", "print the config as it would be used, and exit", &flags.check);
   set.AddString("--socket PATH", absl::StrCat("where to listen (", flags.socket, ")"),
                 &flags.socket);
   set.AddString("--state-dir DIR", absl::StrCat("this daemon's own folder (", flags.state_dir, ")"),
                 &flags.state_dir);
-  set.AddAddress("--orchestrator HOST:PORT", "send every run there, over gRPC",
+  set.AddAddress("--orchestrator HOST:PORT", "send every run there, whatever the config says",
                  &flags.orchestrator);
-  return RunCommand(set, arguments, {},
-                    [&](const std::vector<std::string>&) { return ExitCodeOf(Run(flags)); });
+  return RunCommand(set, arguments, {}, [&](const std::vector<std::string>&) {
+    const absl::Status status = Run(flags);
+    if (!status.ok()) Log(Severity::kError, status.message());
+    return status.ok() ? 0 : kExitFailure;
+  });
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <random>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
@@ -91,14 +90,24 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
   return settings;
 }
 
+void RunSettings::Adopt(const v1::SavedAttachment& saved) {
+  run = saved.run();
+  collector.event = collector.event.AtRate(run.hz());
+  kept = saved.kept();
+  if (!saved.has_position()) return;
+  position = saved.position();
+  collector.launch_files.reset();
+  const int64_t elapsed_ns = MonotonicNow() + run.unix_offset_ns() - run.start_unix_ns();
+  if (duration_ns != 0) duration_ns = std::max<int64_t>(duration_ns - elapsed_ns, 1);
+}
+
 void Describe(v1::Run* run) {
   std::random_device random;
   run->set_id(absl::StrFormat("%08x%08x", random(), random()));
   char host[256] = {};
   gethostname(host, sizeof host - 1);
   run->set_host(ValidUtf8(host, sizeof host));
-  run->set_boot_id(std::string(
-      absl::StripAsciiWhitespace(ReadFile("/proc/sys/kernel/random/boot_id").value_or(""))));
+  run->set_boot_id(BootId());
   run->set_profiler_version(kVersion);
   run->set_unix_offset_ns(UnixOffset());
   run->set_start_unix_ns(MonotonicNow() + run->unix_offset_ns());

@@ -8,24 +8,32 @@
 
 #include "absl/status/statusor.h"
 #include "collector/collector.h"
-#include "proto/control.pb.h"
+#include "daemon/config/attach_options.h"
+#include "daemon/governor.h"
+#include "proto/state.pb.h"
 #include "timeline/timeline.h"
 
 namespace stepscope {
-
-inline constexpr uint32_t kDefaultHz = 99;
-inline constexpr uint32_t kMaxHz = 20'000;
-inline constexpr int64_t kShortestWindowNs = 1'000'000;
 
 // A request that has been checked, in the forms that the pipeline's parts take.
 struct RunSettings {
   // Uses no privilege and does not touch the process.
   static absl::StatusOr<RunSettings> From(const v1::AttachRequest& request, int32_t pid);
 
+  // Takes the run's description, with the rate that was granted, and where it had got to.
+  void Adopt(const v1::SavedAttachment& saved);
+
   CollectorOptions collector;
   std::optional<Timeline::Windows> windows;
   int64_t duration_ns = 0;
   v1::Run run;  // Without what Describe adds.
+
+  // The daemon adds these.
+  std::optional<CpuBudget> cpu_budget;
+  int64_t memory_budget = INT64_MAX;
+  std::vector<std::string> warnings;
+  bool kept = false;
+  v1::RunPosition position;  // Empty unless the run is resumed.
 };
 
 // Adds a new id, the host, the start time, and what the process says of itself.

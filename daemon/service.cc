@@ -1,18 +1,20 @@
 #include "daemon/service.h"
 
-#include <unistd.h>
-
-#include <cstdlib>
+#include <algorithm>
 
 #include "base/status.h"
+#include "base/systemd.h"
 #include "base/text.h"
-#include "exporter/recording.h"
+#include "daemon/host_facts.h"
 
 namespace stepscope {
 namespace {
 
 constexpr int kRequestTimeoutMs = 10'000;
 constexpr int kProgressMs = 250;
+constexpr size_t kListedRecordings = 10;
+constexpr size_t kKeptRefusals = 64;
+constexpr int kListedRefusals = 5;
 
 v1::ControlReply ReplyOf(v1::Progress progress) {
   v1::ControlReply reply;
@@ -20,142 +22,154 @@ v1::ControlReply ReplyOf(v1::Progress progress) {
   return reply;
 }
 
-absl::Status CheckTarget(const ProcessHandle& target) {
-  if (target.pid() == getpid()) {
-    return absl::InvalidArgumentError(
-        "a profiler cannot attach to itself; profile it from a second one");
-  }
-  if (target.is_kernel_thread()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(target.pid(), " is a kernel thread; give the PID of a program"));
-  }
-  return absl::OkStatus();
+// Keeps the longest list within one message.
+void Abridge(v1::Run* run) {
+  run->set_trigger(ValidUtf8(run->trigger(), 128));
+  for (v1::Series& series : *run->mutable_series()) series.set_name(ValidUtf8(series.name(), 32));
+}
+
+v1::Progress Abridged(v1::Progress progress) {
+  Abridge(progress.mutable_run());
+  progress.mutable_summary()->clear_series();
+  progress.clear_warnings();
+  progress.set_pending(ValidUtf8(progress.pending(), 512));
+  progress.set_export_problem(ValidUtf8(progress.export_problem(), 256));
+  return progress;
 }
 
 }  // namespace
 
-absl::StatusOr<Service::Options> Service::DefaultOptions() {
-  Options options;
-  if (const char* names = std::getenv("STEPSCOPE_WITHOUT")) {
-    ASSIGN_OR_RETURN(options.features, KernelFeatures::Without(names));
-  }
-  return options;
-}
-
-void Service::Serve(UniqueFd connection) {
-  const absl::Status status = Handle(connection);
+void Service::Serve(UniqueFd connection, const Caller& caller) {
+  const absl::Status status = Handle(connection.get(), caller);
   if (status.ok()) return;
+  if (absl::IsPermissionDenied(status) && attachments_->state() != nullptr) {
+    Log(Severity::kWarning,
+        absl::StrCat("refused user ", caller.rights.uid, ": ", status.message()));
+  }
   v1::ControlReply reply;
   reply.set_error(Printable(status.message()));
   SendMessage(connection.get(), reply).IgnoreError();  // The caller may have gone.
 }
 
-void Service::Shutdown() { shutdown_.Raise(); }
-
-absl::Status Service::Handle(UniqueFd& connection) {
-  if (FirstReadable({connection.get(), shutdown_.fd()}, kRequestTimeoutMs) != connection.get()) {
+absl::Status Service::Handle(int connection, const Caller& caller) {
+  if (FirstReadable({connection, shutdown_.fd()}, kRequestTimeoutMs) != connection) {
     return absl::DeadlineExceededError("no request came; use the stepscope command");
   }
   v1::ControlRequest request;
   std::vector<UniqueFd> descriptors;
-  RETURN_IF_ERROR(ReceiveMessage(connection.get(), &request, &descriptors));
+  RETURN_IF_ERROR(ReceiveMessage(connection, &request, &descriptors));
   descriptors.resize(2);
-  if (request.version() != kControlVersion ||
-      request.request_case() == v1::ControlRequest::REQUEST_NOT_SET) {
+  if (request.version() != kControlVersion) request.clear_request();
+  v1::ControlReply reply;
+  if (request.has_attach()) {
+    ASSIGN_OR_RETURN(ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
+    return Attach(
+        std::move(target),
+        {.request = request.attach(), .rights = caller.rights, .file = std::move(descriptors[1])},
+        caller, connection);
+  }
+  if (request.has_detach()) {
+    ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
+    ASSIGN_OR_RETURN(*reply.mutable_attachments(), Detach(target.pid(), caller.rights));
+  } else if (request.has_list()) {
+    *reply.mutable_attachments() = List(caller.rights);
+  } else if (request.has_status()) {
+    *reply.mutable_host() = ProbeHost(attachments_->kernel());
+  } else if (const StateDir* state = attachments_->state();
+             request.has_fetch() && state != nullptr) {
+    ASSIGN_OR_RETURN(const UniqueFd file,
+                     state->kept.Open(caller.rights, request.fetch().run_id()));
+    reply.mutable_recording();
+    return SendMessage(connection, reply, std::array{file.get()});
+  } else {
     return absl::UnimplementedError(
         "the daemon does not know this request; use a stepscope of its version");
   }
-  v1::ControlReply reply;
-  if (request.has_list()) {
-    v1::AttachmentList* list = reply.mutable_attachments();
-    for (const auto& attachment : Attachments()) *list->add_attachments() = attachment->progress();
-    return SendMessage(connection.get(), reply);
-  }
-  ASSIGN_OR_RETURN(ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
-  if (request.has_attach()) {
-    return Attach(request.attach(), std::move(target), std::move(descriptors[1]), connection);
-  }
-  ASSIGN_OR_RETURN(reply, Detach(target.pid()));
-  return SendMessage(connection.get(), reply);
+  return SendMessage(connection, reply);
 }
 
-absl::Status Service::Attach(const v1::AttachRequest& request, ProcessHandle target,
-                             UniqueFd recording, UniqueFd& connection) {
-  RETURN_IF_ERROR(CheckTarget(target));
-  ASSIGN_OR_RETURN(RunSettings settings, RunSettings::From(request, target.pid()));
-  std::vector<std::shared_ptr<BatchSink>> sinks;
-  if (recording.valid()) sinks.push_back(MakeRecordingWriter(std::move(recording)));
-  if (options_.orchestrator != nullptr) sinks.push_back(options_.orchestrator);
-  if (sinks.empty()) {
-    return absl::FailedPreconditionError(
-        "nothing would keep the steps; add -o FILE, or start the daemon with --orchestrator");
+absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& caller,
+                             int connection) {
+  if (order.file.valid()) RETURN_IF_ERROR(caller.CheckOutput(order.file.get()));
+  if (!caller.rights.everything && attachments_->setup()->config.users.yama &&
+      caller.rights.MayTrace(target.pid())) {
+    RETURN_IF_ERROR(CheckYama(ReadSysctl("kernel/yama/ptrace_scope").value_or(0),
+                              std::ranges::count(ListAncestors(target.pid()), caller.pid) > 0));
   }
-  ASSIGN_OR_RETURN(std::shared_ptr<KernelProbes> kernel, Kernel());
-  ASSIGN_OR_RETURN(
-      const std::shared_ptr<Attachment> attachment,
-      Attachment::Start(kernel, std::move(target), std::move(settings), std::move(sinks)));
-  kernel.reset();  // The programs are unloaded as soon as the last collector has finished.
-  {
-    const std::lock_guard lock(mutex_);
-    attachments_.push_back(attachment);
-  }
-  const std::string label =
-      absl::StrCat("run ", attachment->progress().run().id(), " of process ", attachment->pid());
-  options_.log(label + " started");
-  if (!SendMessage(connection.get(), ReplyOf(attachment->progress())).ok()) attachment->Stop();
-  if (request.background()) connection.Reset();
+  const bool background = order.request.background();
+  ASSIGN_OR_RETURN(const std::shared_ptr<Attachment> attachment,
+                   attachments_->Start(std::move(target), std::move(order)));
+  if (!SendMessage(connection, ReplyOf(attachment->progress())).ok()) attachment->Stop();
+  if (background) return absl::OkStatus();
 
   // A caller that closes its side, or dies, ends its attachment.
-  while (FirstReadable({attachment->done_fd(), connection.get(), shutdown_.fd()},
-                       connection.valid() ? kProgressMs : -1) < 0) {
-    SendMessage(connection.get(), ReplyOf(attachment->progress()), {}, /*may_wait=*/false)
-        .IgnoreError();
+  while (FirstReadable({attachment->done_fd(), connection}, kProgressMs) < 0) {
+    SendMessage(connection, ReplyOf(attachment->progress()), {}, /*may_wait=*/false).IgnoreError();
   }
   attachment->Stop();
   WaitReadable(attachment->done_fd(), -1);
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase(attachments_, attachment);
-  }
-  const v1::Progress last = attachment->progress();
-  options_.log(absl::StrCat(label, " ended with ", Plural(last.summary().step_count(), "step"),
-                            last.end().error().empty() ? "" : ": ", last.end().error(),
-                            last.export_problem().empty() ? "" : "; ", last.export_problem()));
-  return connection.valid() ? SendMessage(connection.get(), ReplyOf(last)) : absl::OkStatus();
+  return SendMessage(connection, ReplyOf(attachment->progress()));
 }
 
-absl::StatusOr<v1::ControlReply> Service::Detach(int32_t pid) {
-  std::vector<std::shared_ptr<Attachment>> ending = Attachments();
-  std::erase_if(ending, [pid](const auto& attachment) { return attachment->pid() != pid; });
+absl::StatusOr<v1::AttachmentList> Service::Detach(int32_t pid, const Rights& caller) {
+  std::vector<std::shared_ptr<Attachment>> ending = attachments_->Live();
+  std::erase_if(ending, [pid](const auto& attachment) { return attachment->run().pid() != pid; });
+  const bool others_have_some = std::erase_if(ending, [&](const auto& attachment) {
+                                  return !caller.Covers(attachment->rights());
+                                }) > 0;
+  if (ending.empty() && others_have_some && caller.MayTrace(pid)) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("no permission to end the attachments to process ", pid,
+                     ", which are not yours; run stepscope as root (sudo)"));
+  }
   if (ending.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("nothing is attached to process ", pid, "; see stepscope list"));
+    return absl::NotFoundError(absl::StrCat("nothing is attached to process ", pid,
+                                            caller.everything ? "" : " for you",
+                                            "; see stepscope list"));
   }
   for (const auto& attachment : ending) attachment->Stop();
-  v1::ControlReply reply;
+  v1::AttachmentList list;
   for (const auto& attachment : ending) {
     WaitReadable(attachment->done_fd(), -1);
-    *reply.mutable_attachments()->add_attachments() = attachment->progress();
+    *list.add_attachments() = Abridged(attachment->progress());
   }
-  return reply;
+  return list;
 }
 
-absl::StatusOr<std::shared_ptr<KernelProbes>> Service::Kernel() {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<KernelProbes> kernel = kernel_.lock();
-  if (kernel == nullptr) {
-    ASSIGN_OR_RETURN(kernel, KernelProbes::Load(options_.features));
-    kernel_ = kernel;
+v1::AttachmentList Service::List(const Rights& caller) {
+  v1::AttachmentList list;
+  for (const auto& attachment : attachments_->Live()) {
+    const bool is_own = caller.Covers(attachment->rights());
+    // Until it is seen to end, the attachment's pidfd shows that the number is still its target's.
+    if (!is_own && (!caller.MayTrace(attachment->run().pid()) || attachment->target_exited()))
+      continue;
+    v1::Progress& progress = *list.add_attachments() = Abridged(attachment->progress());
+    if (!is_own)
+      progress.clear_pending();  // It may name functions of children that are not the caller's.
   }
-  return kernel;
+  if (const StateDir* state = attachments_->state()) {
+    for (v1::KeptRecording& recording : state->kept.List(caller, kListedRecordings)) {
+      Abridge(recording.mutable_run());
+      *list.add_recordings() = std::move(recording);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [owner, refusal] : refusals_) {
+    if (caller.Covers(owner) && list.refusals_size() < kListedRefusals)
+      *list.add_refusals() = refusal;
+  }
+  return list;
 }
 
-std::vector<std::shared_ptr<Attachment>> Service::Attachments() {
+void Service::NoteRefusal(const Rights& owner, int32_t pid, absl::string_view error) {
+  v1::Refusal refusal;
+  refusal.set_pid(pid);
+  refusal.set_owner_uid(owner.uid);
+  refusal.set_error(ValidUtf8(error, 512));
+  Log(Severity::kWarning, absl::StrCat("not attaching to process ", pid, ": ", refusal.error()));
   const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<Attachment>> live = attachments_;
-  std::erase_if(live,
-                [](const auto& attachment) { return WaitReadable(attachment->done_fd(), 0); });
-  return live;
+  refusals_.emplace_front(owner, std::move(refusal));
+  if (refusals_.size() > kKeptRefusals) refusals_.pop_back();
 }
 
 }  // namespace stepscope

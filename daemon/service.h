@@ -1,49 +1,39 @@
 #ifndef STEPSCOPE_DAEMON_SERVICE_H_
 #define STEPSCOPE_DAEMON_SERVICE_H_
 
-#include <functional>
-#include <memory>
+#include <deque>
 #include <mutex>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/attachment.h"
+#include "daemon/attachments.h"
+#include "daemon/caller.h"
 #include "daemon/control_socket.h"
 
 namespace stepscope {
 
-// Answers control requests and owns the attachments that they start. Thread-safe.
+// Answers control requests, each within its caller's rights. Thread-safe.
 class Service {
  public:
-  struct Options {
-    KernelFeatures features;
-    std::shared_ptr<BatchSink> orchestrator;  // May be null.
-    std::function<void(const std::string&)> log = [](const std::string&) {};
-  };
-  // The options that come from the environment: STEPSCOPE_WITHOUT.
-  static absl::StatusOr<Options> DefaultOptions();
+  explicit Service(Attachments* attachments) : attachments_(attachments) {}
 
-  explicit Service(Options options) : options_(std::move(options)) {}
+  // Serves one connection. For an attach in the foreground it returns when that has ended.
+  void Serve(UniqueFd connection, const Caller& caller);
+  // Ends the calls that still wait for their request.
+  void Shutdown() { shutdown_.Raise(); }
 
-  // Serves one connection. For an attach it returns when the attachment has ended, even one that
-  // has gone to the background.
-  void Serve(UniqueFd connection);
-  // Ends every attachment and refuses new ones. Calls of Serve then return.
-  void Shutdown();
+  // Keeps, for `owner` to list, why a process that asked for it has no attachment.
+  void NoteRefusal(const Rights& owner, int32_t pid, absl::string_view error);
 
  private:
-  absl::Status Handle(UniqueFd& connection);
-  absl::Status Attach(const v1::AttachRequest& request, ProcessHandle target, UniqueFd recording,
-                      UniqueFd& connection);
-  absl::StatusOr<v1::ControlReply> Detach(int32_t pid);
-  absl::StatusOr<std::shared_ptr<KernelProbes>> Kernel();
-  std::vector<std::shared_ptr<Attachment>> Attachments();
+  absl::Status Handle(int connection, const Caller& caller);
+  absl::Status Attach(ProcessHandle target, Order order, const Caller& caller, int connection);
+  absl::StatusOr<v1::AttachmentList> Detach(int32_t pid, const Rights& caller);
+  v1::AttachmentList List(const Rights& caller);
 
-  const Options options_;
+  Attachments* attachments_;
   const Latch shutdown_;
-  std::mutex mutex_;  // Guards all below.
-  std::weak_ptr<KernelProbes> kernel_;
-  std::vector<std::shared_ptr<Attachment>> attachments_;
+  std::mutex mutex_;  // Guards `refusals_`.
+  std::deque<std::pair<Rights, v1::Refusal>> refusals_;
 };
 
 }  // namespace stepscope

@@ -1,7 +1,7 @@
 load("//bazel:unit_test.bzl", "unit_test")
 
 package(default_visibility = [
-    "//daemon:__pkg__",
+    "//daemon:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])

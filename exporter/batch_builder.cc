@@ -18,7 +18,7 @@ constexpr Proto AfterUnspecified(Model value) {
 }
 static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Status_MAX);
 static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
-static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kTooManyThreads) == v1::Gap::Cause_MAX);
+static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) == v1::Gap::Cause_MAX);
 static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
 
 template <typename Message>
@@ -36,8 +36,9 @@ void SetThread(const ThreadId& thread, Message* out) {
 
 }  // namespace
 
-BatchBuilder::BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver)
-    : run_(std::move(run)), deliver_(std::move(deliver)) {
+BatchBuilder::BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver,
+                           uint64_t first_sequence)
+    : run_(std::move(run)), deliver_(std::move(deliver)), sequence_(first_sequence) {
   Reset();
 }
 
@@ -54,6 +55,7 @@ void BatchBuilder::Reset() {
 void BatchBuilder::Seal(int64_t now_ns) {
   latest_ns_ = std::max(latest_ns_, now_ns);
   batch_->set_sealed_unix_ns(Unix(latest_ns_));
+  if (cost_) *batch_->mutable_cost() = *cost_;
   deliver_(*batch_);
   Reset();
 }

@@ -22,13 +22,18 @@ class BatchBuilder final : public TimelineSink {
   // description is under 0.2 MiB, so none reaches gRPC's limit.
   static constexpr size_t kSealBytes = 1 << 20;
 
-  BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver);
+  BatchBuilder(v1::Run run, std::function<void(const v1::Batch&)> deliver,
+               uint64_t first_sequence = 0);
 
   void OnStep(const Step& step) override;
   void OnSample(const Sample& sample, uint32_t series_mask) override;
   void OnThread(const ThreadRecord& thread) override;
   void OnGap(const Gap& gap) override;
   void OnNotice(const Notice& notice) override;
+
+  void AddAdjustment(const v1::Adjustment& adjustment) { *batch_->add_adjustments() = adjustment; }
+  // For this batch and later ones.
+  void SetCost(const v1::Cost& cost) { cost_ = cost; }
 
   // Delivers the current batch, even if it is empty: that shows a reader that the run goes on.
   void Seal(int64_t now_ns);
@@ -42,7 +47,8 @@ class BatchBuilder final : public TimelineSink {
 
   const v1::Run run_;
   const std::function<void(const v1::Batch&)> deliver_;
-  uint64_t sequence_ = 0;
+  uint64_t sequence_;
+  std::optional<v1::Cost> cost_;
   int64_t latest_ns_ = 0;
   std::unique_ptr<google::protobuf::Arena> arena_;
   v1::Batch* batch_ = nullptr;  // On the arena.

@@ -40,7 +40,7 @@ absl::Status WriteUnlessStalled(int fd, absl::string_view bytes) {
 
 class RecordingWriter final : public BatchSink {
  public:
-  explicit RecordingWriter(UniqueFd file) : file_(std::move(file)) {
+  RecordingWriter(UniqueFd file, bool started) : file_(std::move(file)), started_(started) {
     ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
     ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
   }
@@ -70,7 +70,7 @@ class RecordingWriter final : public BatchSink {
                                                                    ZSTD_freeCCtx};
   std::string plain_;
   std::string packed_;
-  bool started_ = false;
+  bool started_;
 };
 
 absl::Status ReadHeader(int fd, absl::string_view name) {
@@ -134,7 +134,29 @@ class BatchReader {
 }  // namespace
 
 std::unique_ptr<BatchSink> MakeRecordingWriter(UniqueFd file) {
-  return std::make_unique<RecordingWriter>(std::move(file));
+  return std::make_unique<RecordingWriter>(std::move(file), /*started=*/false);
+}
+
+std::unique_ptr<BatchSink> ResumeRecordingWriter(UniqueFd file) {
+  constexpr off_t kHeaderBytes = kMagic.size() + sizeof kRecordingVersion;
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  off_t whole = size < kHeaderBytes ? 0 : kHeaderBytes;
+  uint32_t length = 0;
+  const bool readable = ReadAt(file.get(), 0, &length, 1);
+  while (whole != 0 && ReadAt(file.get(), whole, &length, sizeof length) && length != 0 &&
+         std::cmp_less_equal(whole + sizeof length + length, size)) {
+    whole += static_cast<off_t>(sizeof length + length);
+  }
+  if (readable && ftruncate(file.get(), whole) == 0) lseek(file.get(), whole, SEEK_SET);
+  // A pipe has had its header.
+  return std::make_unique<RecordingWriter>(std::move(file), /*started=*/size < 0 || whole != 0);
+}
+
+absl::StatusOr<v1::Run> ReadRunOfRecording(int fd) {
+  RETURN_IF_ERROR(ReadHeader(fd, "the recording"));
+  v1::Batch batch;
+  if (!BatchReader(fd).Next(&batch).value_or(false)) return absl::DataLossError("no whole batch");
+  return batch.run();
 }
 
 absl::StatusOr<RecordingState> ReadRecording(int fd, absl::string_view name,
@@ -144,19 +166,22 @@ absl::StatusOr<RecordingState> ReadRecording(int fd, absl::string_view name,
   RecordingState state;
   v1::Batch batch;
   std::string run;
-  std::string fault = "has no end (its profiler was killed, or is still running)";
+  uint64_t next_sequence = 0;
+  std::string fault = "has no end (its profiler was stopped or killed, or is still running)";
   while (true) {
     const absl::StatusOr<bool> more = reader.Next(&batch);
     state.damaged = !more.ok();
     if (state.damaged) fault = std::string(more.status().message());
     if (!more.value_or(false)) break;
     if (state.batch_count == 0) run = batch.run().SerializeAsString();
-    if (batch.sequence() != state.batch_count || batch.run().SerializeAsString() != run) {
+    // A daemon that dies may take a batch with it. The summary counts those.
+    if (batch.sequence() < next_sequence || batch.run().SerializeAsString() != run) {
       state.damaged = true;
       fault = "is damaged";
       break;
     }
     ++state.batch_count;
+    next_sequence = batch.sequence() + 1;
     if (batch.has_end()) fault.clear();
     visit(batch);
   }

@@ -22,6 +22,12 @@ inline constexpr uint32_t kRecordingVersion = 1;
 
 std::unique_ptr<BatchSink> MakeRecordingWriter(UniqueFd file);
 
+// Goes on after the last whole batch of a recording that has been begun, or else begins one.
+std::unique_ptr<BatchSink> ResumeRecordingWriter(UniqueFd file);
+
+// From the first batch alone.
+absl::StatusOr<v1::Run> ReadRunOfRecording(int fd);
+
 struct RecordingState {
   uint64_t batch_count = 0;
   // Empty if the recording ends with its run's last batch. Otherwise one line on why not.

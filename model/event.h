@@ -116,6 +116,7 @@ struct Gap {
     kMappingsLost,
     kProbesNotArmed,
     kTooManyThreads,
+    kDaemonDown,
   };
   Cause cause = Cause::kRingFull;
   int64_t start_ns = 0;

@@ -27,6 +27,7 @@ cc_binary(
     visibility = ["//:__pkg__"],
     deps = [
         ":store",
+        "//base:systemd",
         "//dashboard:front_page",
         "//proto:ingest",
         "@system//:httplib",

@@ -3,7 +3,7 @@
 #include "base/command.h"
 #include "base/signals.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "base/systemd.h"
 #include "orchestrator/http_api.h"
 #include "orchestrator/ingest_server.h"
 
@@ -21,7 +21,7 @@ std::string WithPort(const std::string& address, const Server& server) {
 }
 
 absl::Status Run(const Flags& flags) {
-  const SignalReader signals({SIGINT, SIGTERM});
+  const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
   IgnoreWriteSignals();
   RaiseDescriptorLimit();
   if (absl::StrContains(flags.database, "://")) {
@@ -31,9 +31,15 @@ absl::Status Run(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> ingest,
                    StartIngestServer(flags.grpc, store.get()));
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> http, StartHttpServer(flags.http, store.get()));
-  Say(absl::StrCat("gRPC at ", WithPort(flags.grpc, *ingest), ", HTTP at http://",
-                   WithPort(flags.http, *http)));
-  signals.Read();
+  const std::string status = absl::StrCat("gRPC at ", WithPort(flags.grpc, *ingest),
+                                          ", HTTP at http://", WithPort(flags.http, *http));
+  Log(Severity::kInfo, status);
+  systemd::SayReady(status);
+  // It has nothing to reload on SIGHUP.
+  while (!WaitReadable(signals.fd(), systemd::WatchdogMs()) || signals.Read().ssi_signo == SIGHUP) {
+    if (store->Check().ok()) systemd::FeedWatchdog();
+  }
+  systemd::SayStopping();
   return absl::OkStatus();
 }
 

@@ -2,7 +2,7 @@ load("//bazel:codegen.bzl", "cc_proto")
 load("//bazel:unit_test.bzl", "unit_test")
 
 package(default_visibility = [
-    "//daemon:__pkg__",
+    "//daemon:__subpackages__",
     "//exporter:__pkg__",
     "//orchestrator:__pkg__",
     "//tests:__subpackages__",
@@ -24,6 +24,16 @@ cc_proto(
     name = "control",
     src = "control.proto",
     deps = [
+        ":events",
+        ":report",
+    ],
+)
+
+cc_proto(
+    name = "state",
+    src = "state.proto",
+    deps = [
+        ":control",
         ":events",
         ":report",
     ],

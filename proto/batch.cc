@@ -103,6 +103,11 @@ absl::Status ValidateBatch(const v1::Batch& batch) {
   if (batch.sequence() >= INT64_MAX || batch.sealed_unix_ns() < 0) {
     return Malformed("its sequence number or time is out of range");
   }
+  const v1::Cost& cost = batch.cost();
+  if (std::min({cost.profiler_cpu_ns(), cost.target_overhead_ns(), cost.target_cpu_ns(),
+                cost.peak_memory_bytes()}) < 0) {
+    return Malformed("its cost is negative");
+  }
   RETURN_IF_ERROR(ValidateTables(batch));
   absl::flat_hash_set<absl::string_view> names;
   for (const v1::Series& series : batch.run().series()) names.insert(series.name());

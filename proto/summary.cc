@@ -59,7 +59,14 @@ void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
       summary->set_cut_stack_count(summary->cut_stack_count() + 1);
     }
   }
+  if (batch.has_cost() && batch.sequence() + 1 == expected) *summary->mutable_cost() = batch.cost();
+  summary->set_adjustment_count(summary->adjustment_count() + batch.adjustments_size());
   for (const v1::Gap& gap : batch.gaps()) {
+    if (gap.cause() == v1::Gap::CAUSE_DAEMON_DOWN && gap.start_unix_ns() >= 0 &&
+        gap.end_unix_ns() > gap.start_unix_ns()) {
+      summary->set_daemon_down_ns(
+          SaturatingSum(summary->daemon_down_ns(), gap.end_unix_ns() - gap.start_unix_ns()));
+    }
     summary->set_lost_sample_count(summary->lost_sample_count() + gap.lost_sample_count());
     summary->set_lost_event_count(summary->lost_event_count() + gap.lost_event_count());
   }

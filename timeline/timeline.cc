@@ -44,8 +44,11 @@ StepMark CutBy(const ThreadEnd& end) {
 
 }  // namespace
 
-Timeline::Timeline(const std::optional<Windows>& windows, TimelineSink* sink)
-    : windows_(windows.value_or(Windows{})), sink_(sink), next_index_(kMaxSeries, 0) {}
+Timeline::Timeline(const std::optional<Windows>& windows, TimelineSink* sink,
+                   std::vector<uint64_t> first_indexes)
+    : windows_(windows.value_or(Windows{})), sink_(sink), next_index_(std::move(first_indexes)) {
+  next_index_.resize(kMaxSeries);
+}
 
 Timeline::~Timeline() = default;
 

@@ -29,7 +29,9 @@ class Timeline {
   // those of a fragment. One that lasts is the stuck step that the user came for.
   static constexpr int64_t kShortestFragmentNs = 1'000'000'000;
 
-  Timeline(const std::optional<Windows>& windows, TimelineSink* sink);
+  // `first_indexes` are for a run that is resumed, by series.
+  Timeline(const std::optional<Windows>& windows, TimelineSink* sink,
+           std::vector<uint64_t> first_indexes = {});
   ~Timeline();
 
   // Events of a thread that has not started, or has ended, are ignored.

@@ -70,6 +70,8 @@ class Decoder {
       return std::nullopt;
     }
     instruction.size = decoded_->size;
+    instruction.falls_through =
+        decoded_->id != X86_INS_RET && decoded_->id != X86_INS_JMP && decoded_->id != X86_INS_UD2;
     if (decoded_->id == X86_INS_RET) {
       instruction.kind = Instruction::Kind::kReturn;
     } else if (In(CS_GRP_CALL)) {

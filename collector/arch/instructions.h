@@ -19,6 +19,7 @@ struct Instruction {
   uint64_t address = 0;
   uint8_t size = 0;
   Kind kind = Kind::kOther;
+  bool falls_through = true;
   std::optional<uint64_t> target;  // Of a direct call or jump.
 };
 

@@ -34,16 +34,16 @@ cc_library(
 cc_library(
     name = "bpf",
     srcs = [
+        "bpf_subscription.cc",
         "kernel_probes.cc",
         "ring_reader.cc",
-        "subscription.cc",
         "uprobes.cc",
         "watchpoints.cc",
     ],
     hdrs = [
+        "bpf_subscription.h",
         "kernel_probes.h",
         "ring_reader.h",
-        "subscription.h",
         "uprobes.h",
         "watchpoints.h",
     ],
@@ -51,8 +51,8 @@ cc_library(
         ":programs",
         ":records",
         "//base",
-        "//collector/perf",
-        "//model",
+        "//collector/feed",
+        "//collector/process",
     ],
 )
 

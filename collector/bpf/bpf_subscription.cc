@@ -1,8 +1,7 @@
-#include "collector/bpf/subscription.h"
+#include "collector/bpf/bpf_subscription.h"
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,8 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "collector/bpf/uprobes.h"
+#include "collector/bpf/watchpoints.h"
+#include "collector/process/remote_memory.h"
 
 namespace stepscope {
 namespace {
@@ -29,23 +30,20 @@ std::atomic_ref<T> Shared(T& word) {
   return std::atomic_ref<T>(word);
 }
 
-bool ReadUserStack(Subscription::Snapshot& snapshot) {
+void ReadUserStack(Subscription::Snapshot& snapshot) {
   stack_record& record = snapshot.record;
-  snapshot.stack.resize(std::min<size_t>(record.stack_bytes, MAX_STACK_BYTES));
-  const iovec to{snapshot.stack.data(), snapshot.stack.size()};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the target.
-  const iovec from{reinterpret_cast<void*>(record.stack_address), snapshot.stack.size()};
-  const ssize_t count = process_vm_readv(record.header.tid, &to, 1, &from, 1, 0);
-  snapshot.stack.resize(std::max<ssize_t>(count, 0));
+  snapshot.stack =
+      RemoteMemory(record.header.tid)
+          .ReadUpTo(record.stack_address, std::min<size_t>(record.stack_bytes, MAX_STACK_BYTES));
   if (snapshot.stack.size() < record.stack_bytes) record.flags &= ~STACK_WHOLE;
-  return count >= 0 || errno != ESRCH;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(
-    const std::shared_ptr<KernelProbes>& kernel, const SamplingEvent& event, bool wake_on_tasks) {
-  std::unique_ptr<Subscription> self;
+absl::StatusOr<std::unique_ptr<Subscription>> BpfSubscription::Create(
+    const std::shared_ptr<KernelProbes>& kernel, const Options& options) {
+  const SamplingEvent& event = options.event;
+  std::unique_ptr<BpfSubscription> self;
   {
     const std::lock_guard lock(kernel->mutex_);
     const int id = std::countr_one(kernel->attachments_in_use_);
@@ -53,9 +51,10 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(
       return absl::ResourceExhaustedError(absl::StrCat(
           MAX_ATTACHMENTS, " attachments are the most at once; end one with stepscope detach"));
     }
+    RETURN_IF_ERROR(kernel->HookIntoScheduler());
     ASSIGN_OR_RETURN(auto sampler, kernel->SamplerFor(event));
     kernel->attachments_in_use_ |= 1U << id;
-    self.reset(new Subscription(kernel, id));
+    self.reset(new BpfSubscription(kernel, id));
     self->sampler_ = std::move(sampler);
   }
   // A fork that raced with the last user's Withdraw may still carry this attachment's bit.
@@ -64,12 +63,14 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(
   kernel->attachment(self->id_) = {.interval_ns = static_cast<uint64_t>(event.interval_ns()),
                                    .ring_bytes = ring_bytes,
                                    .sampler = self->sampler_->id,
-                                   .wake_on_tasks = static_cast<uint32_t>(wake_on_tasks)};
+                                   .wake_on_tasks = static_cast<uint16_t>(options.urgent),
+                                   .restricted = static_cast<uint16_t>(options.restricted)};
   RETURN_IF_ERROR(self->OpenRing(ring_bytes));
+  ASSIGN_OR_RETURN(self->sideband_, Sideband::Open(options.urgent));
   return self;
 }
 
-absl::Status Subscription::OpenRing(size_t bytes) {
+absl::Status BpfSubscription::OpenRing(size_t bytes) {
   ring_fd_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stepscope_ring", 0, 0, bytes, nullptr));
   if (!ring_fd_.valid()) return ErrnoError("cannot create a ring of ", bytes >> 20, " MiB");
   const int fd = ring_fd_.get();
@@ -86,14 +87,14 @@ absl::Status Subscription::OpenRing(size_t bytes) {
   return absl::OkStatus();
 }
 
-Subscription::~Subscription() {
+BpfSubscription::~BpfSubscription() {
   Withdraw();
   bpf_map_delete_elem(kernel_->rings_fd(), &id_);
   const std::lock_guard lock(kernel_->mutex_);
   kernel_->attachments_in_use_ &= ~(1U << id_);
 }
 
-absl::Status Subscription::Enrol(int pid) {
+absl::Status BpfSubscription::Enrol(int pid) {
   const std::lock_guard lock(kernel_->mutex_);
   // A thread that is not enrolled yet may start another behind the iterator.
   for (int pass = 0; pass < 8; ++pass) {
@@ -107,11 +108,36 @@ absl::Status Subscription::Enrol(int pid) {
   return absl::OkStatus();
 }
 
-void Subscription::Withdraw() {
+void BpfSubscription::Withdraw() {
   for (thread_slot& slot : kernel_->used_slots()) Shared(slot.attachments) &= ~(1U << id_);
 }
 
-std::vector<Gap> Subscription::TakeGaps() {
+void BpfSubscription::Drop(uint32_t slot, int32_t tid) {
+  if (View(slot, tid)) Shared(kernel_->used_slots()[slot].attachments) &= ~(1U << id_);
+}
+
+absl::Status BpfSubscription::ChangeRate(const SamplingEvent& event) {
+  const std::lock_guard lock(kernel_->mutex_);
+  ASSIGN_OR_RETURN(sampler_, kernel_->SamplerFor(event));
+  Shared(kernel_->attachment(id_).sampler) = sampler_->id;
+  Shared(kernel_->attachment(id_).interval_ns) = event.interval_ns();
+  return absl::OkStatus();
+}
+
+std::vector<int> BpfSubscription::descriptors() const {
+  std::vector<int> descriptors = sideband_.descriptors();
+  descriptors.push_back(ring_fd_.get());
+  return descriptors;
+}
+
+// The BPF ring's end is fixed before perf's rings are read, and they get a mapping before any
+// sample.
+std::vector<SidebandRecord> BpfSubscription::BeginRound() {
+  ring_->BeginRound();
+  return sideband_.Drain();
+}
+
+std::vector<Gap> BpfSubscription::TakeGaps() {
   attachment_state& state = kernel_->attachment(id_);
   std::vector<Gap> gaps;
   if (Shared(state.lost_samples) != 0 || Shared(state.lost_other) != 0) {
@@ -133,12 +159,12 @@ std::vector<Gap> Subscription::TakeGaps() {
   return gaps;
 }
 
-std::optional<Subscription::ThreadView> Subscription::View(uint32_t slot, int32_t tid) const {
+std::optional<Subscription::ThreadView> BpfSubscription::View(uint32_t slot, int32_t tid) const {
   const std::optional<ThreadView> view = ViewSlot(slot);
   return view && view->id.tid == tid ? view : std::nullopt;
 }
 
-std::optional<Subscription::ThreadView> Subscription::ViewSlot(uint32_t slot) const {
+std::optional<Subscription::ThreadView> BpfSubscription::ViewSlot(uint32_t slot) const {
   const std::span<thread_slot> slots = kernel_->used_slots();
   if (slot >= slots.size()) return std::nullopt;
   thread_slot copy;
@@ -168,7 +194,7 @@ std::optional<Subscription::ThreadView> Subscription::ViewSlot(uint32_t slot) co
   return view;
 }
 
-std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns) const {
+std::vector<Subscription::ThreadView> BpfSubscription::WaitingSince(int64_t time_ns) {
   std::vector<ThreadView> waiting;
   const std::span<thread_slot> slots = kernel_->used_slots();
   for (uint32_t slot = 0; slot < slots.size(); ++slot) {
@@ -179,8 +205,8 @@ std::vector<Subscription::ThreadView> Subscription::WaitingSince(int64_t time_ns
   return waiting;
 }
 
-std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const uint32_t> wanted,
-                                                                const SnapshotReader& read_more) {
+std::vector<Subscription::Snapshot> BpfSubscription::TakeSnapshots(
+    std::span<const uint32_t> wanted, const SnapshotReader& read_more) {
   if (wanted.empty()) return {};
   const std::span<thread_slot> slots = kernel_->used_slots();
   std::string output;
@@ -195,7 +221,8 @@ std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const 
     Snapshot snapshot;
     std::memcpy(&snapshot.record, &output[at], sizeof snapshot.record);
     const uint32_t slot = snapshot.record.header.slot;
-    if (!ViewSlot(slot) || !ReadUserStack(snapshot)) continue;
+    if (!ViewSlot(slot)) continue;
+    ReadUserStack(snapshot);
     read_more(snapshot);
     // An unchanged sequence shows that the thread, and so its stack, stood still throughout.
     if (Shared(slots[slot].sequence) == snapshot.record.sequence) {
@@ -205,33 +232,35 @@ std::vector<Subscription::Snapshot> Subscription::TakeSnapshots(std::span<const 
   return snapshots;
 }
 
-std::optional<uint64_t> Subscription::DescribePython(uint64_t runtime,
-                                                     const python_layout& layout) {
+std::optional<uint64_t> BpfSubscription::DescribePython(uint64_t runtime,
+                                                        const python_layout& layout) {
   const std::lock_guard lock(kernel_->mutex_);
   const std::optional<uint64_t> index = kernel_->IndexOf(layout);
   if (!index || runtime >> PYTHON_LAYOUT_SHIFT != 0) return std::nullopt;
   return *index << PYTHON_LAYOUT_SHIFT | runtime;
 }
 
-void Subscription::ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) {
+void BpfSubscription::ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) {
   if (View(slot, tid)) Shared(kernel_->used_slots()[slot].python_runtime) = description;
 }
 
-uint64_t Subscription::ThreadPointerOf(uint32_t slot, int32_t tid) const {
+uint64_t BpfSubscription::ThreadPointerOf(uint32_t slot, int32_t tid) {
   const std::span<thread_slot> slots = kernel_->used_slots();
   if (slot >= slots.size() || Shared(slots[slot].tid) != tid) return 0;
   return Shared(slots[slot].thread_pointer);
 }
 
-absl::StatusOr<UniqueFd> Subscription::Watch(int32_t tid, const Watchpoint& watchpoint) {
+absl::StatusOr<UniqueFd> BpfSubscription::Watch(int32_t tid, const Watchpoint& watchpoint) {
   if (!features().watchpoints) return absl::UnavailableError("STEPSCOPE_WITHOUT turns them off");
   return OpenWatchpoint(
       kernel_->watch_program_fd(), tid, watchpoint,
       id_ | (watchpoint.first_instruction ? uint32_t{COOKIE_FIRST_INSTRUCTION} : 0));
 }
 
-absl::StatusOr<std::vector<UniqueFd>> Subscription::Arm(int file_fd, int pid, int live_tid,
-                                                        std::span<const ProbeSite> sites) {
+absl::StatusOr<std::vector<UniqueFd>> BpfSubscription::Arm(int file_fd, int pid, int live_tid,
+                                                           std::span<const ProbeSite> sites) {
+  if (!features().uprobes)
+    return absl::UnavailableError("uprobes are not available; see stepscope doctor");
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
   for (const ProbeSite& site : sites) {

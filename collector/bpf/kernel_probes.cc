@@ -10,7 +10,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "collector/bpf/programs.skel.h"
 #include "collector/bpf/uprobes.h"
@@ -18,10 +17,6 @@
 
 namespace stepscope {
 namespace {
-
-constexpr char kNeedsKernel[] =
-    "stepscope needs Linux 5.15 or later with BTF (CONFIG_DEBUG_INFO_BTF); STEPSCOPE_BPF_LOG=1 "
-    "shows the kernel's reason";
 
 int PrintIfAsked(libbpf_print_level level, const char* format, va_list arguments) {
   static const bool asked = std::getenv("STEPSCOPE_BPF_LOG") != nullptr;
@@ -39,35 +34,12 @@ bool MayTrace() {
 
 }  // namespace
 
-absl::StatusOr<KernelFeatures> KernelFeatures::Without(absl::string_view names) {
-  KernelFeatures features;
-  for (const absl::string_view name : absl::StrSplit(names, ',', absl::SkipEmpty())) {
-    if (name == "sched_exit") {
-      features.sched_exit = false;
-    } else if (name == "uprobe_multi") {
-      features.uprobe_multi = false;
-    } else if (name == "watchpoints") {
-      features.watchpoints = false;
-    } else {
-      return absl::InvalidArgumentError(
-          absl::StrCat("STEPSCOPE_WITHOUT names '", name,
-                       "'; it takes any of sched_exit, uprobe_multi and watchpoints"));
-    }
-  }
-  return features;
-}
-
 absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures allowed) {
+  if (!allowed.bpf) return absl::UnavailableError("STEPSCOPE_WITHOUT turns it off");
   libbpf_set_print(PrintIfAsked);
-  if (!MayTrace()) {
-    return absl::PermissionDeniedError(
-        "no permission to load BPF programs and open perf events; run stepscope as root (sudo) "
-        "and, in a container, privileged");
-  }
+  if (!MayTrace()) return absl::PermissionDeniedError("it needs root, or CAP_BPF and CAP_PERFMON");
   std::shared_ptr<KernelProbes> probes(new KernelProbes());
-  if (const absl::Status status = probes->Start(allowed); !status.ok()) {
-    return WithRemedy(status, kNeedsKernel);
-  }
+  RETURN_IF_ERROR(probes->Start(allowed));
   return probes;
 }
 
@@ -81,13 +53,22 @@ absl::Status KernelProbes::Start(KernelFeatures allowed) {
   bpf_program__set_autoload(skeleton_->progs.on_switched_in, features_.sched_exit);
   bpf_program__set_expected_attach_type(skeleton_->progs.on_multi_probe,
                                         static_cast<bpf_attach_type>(kUprobeMultiAttachType));
-  if (programs::load(skeleton_) != 0) return ErrnoError("cannot load the BPF programs");
-  if (programs::attach(skeleton_) != 0) return ErrnoError("cannot attach the BPF programs");
+  if (programs::load(skeleton_) != 0) return ErrnoError("the kernel refused the programs");
   features_.uprobe_multi =
       allowed.uprobe_multi && HasUprobeMulti(bpf_program__fd(skeleton_->progs.on_multi_probe));
+  features_.uprobes = allowed.uprobes && (features_.uprobe_multi || HasPerfUprobes());
   ASSIGN_OR_RETURN(
       slots_, SharedMapping::Create(bpf_map__fd(skeleton_->maps.slots),
                                     MAX_THREADS * sizeof(thread_slot), PROT_READ | PROT_WRITE));
+  return absl::OkStatus();
+}
+
+absl::Status KernelProbes::HookIntoScheduler() {
+  if (!hooked_ && programs::attach(skeleton_) != 0) {
+    return WithRemedy(ErrnoError("cannot attach the BPF programs"),
+                      "set STEPSCOPE_WITHOUT=bpf to do without them");
+  }
+  hooked_ = true;
   return absl::OkStatus();
 }
 

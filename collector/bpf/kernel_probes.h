@@ -13,33 +13,25 @@
 #include "absl/status/statusor.h"
 #include "base/file.h"
 #include "collector/bpf/python_records.h"
+#include "collector/feed/features.h"
 #include "collector/perf/sampling_event.h"
 
 struct programs;
 
 namespace stepscope {
 
-// Features that some hosts lack. Each is used if it is allowed here and the host has it.
-struct KernelFeatures {
-  bool sched_exit = true;
-  bool uprobe_multi = true;
-  bool watchpoints = true;
-
-  // From a list of names to do without, such as "sched_exit,uprobe_multi".
-  static absl::StatusOr<KernelFeatures> Without(absl::string_view names);
-};
-
-// The loaded BPF programs, which all of a process's attachments share. They cost other processes
-// a little at each context switch, so this exists only while something is attached. Thread-safe.
+// The loaded BPF programs, which all of a process's attachments share. From the first subscription
+// until their destruction they cost other processes a little at each context switch. Thread-safe.
 class KernelProbes {
  public:
+  // An error is a clause, without a remedy.
   static absl::StatusOr<std::shared_ptr<KernelProbes>> Load(KernelFeatures allowed);
   ~KernelProbes();
 
   const KernelFeatures& features() const { return features_; }
 
  private:
-  friend class Subscription;
+  friend class BpfSubscription;
 
   // One perf event on each CPU. Attachments with the same event and rate share it.
   struct Sampler {
@@ -50,7 +42,9 @@ class KernelProbes {
   KernelProbes() = default;
   absl::Status Start(KernelFeatures allowed);
 
-  // These four need `mutex_`. The first gives nothing once the programs' table is full.
+  // These five need `mutex_`.
+  absl::Status HookIntoScheduler();
+  // Nothing once the programs' table is full.
   std::optional<uint32_t> IndexOf(const python_layout& layout);
   absl::StatusOr<std::shared_ptr<Sampler>> SamplerFor(const SamplingEvent& event);
   // Runs the iterator over all tasks, and returns what it wrote.
@@ -68,6 +62,7 @@ class KernelProbes {
   SharedMapping slots_;
 
   std::mutex mutex_;  // Guards all below, and the iterator.
+  bool hooked_ = false;
   uint32_t attachments_in_use_ = 0;
   uint32_t next_sampler_id_ = 1;
   uint32_t layout_count_ = 0;

@@ -16,6 +16,7 @@
 #define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
 #define PF_EXITING 0x4
+#define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 #define PAGE_BYTES 4096
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -60,6 +61,10 @@ struct task_struct {
   char comm[16];
   struct uprobe_task* utask;
   struct thread_struct thread;
+};
+struct linux_binprm {
+  unsigned secureexec : 1;
+  unsigned interp_flags;
 };
 struct perf_event_attr {
   __u64 config;

@@ -42,6 +42,7 @@ enum record_kind {
   RECORD_FORK,        // task_record
   RECORD_EXEC,        // task_record
   RECORD_EXIT,        // task_record
+  RECORD_FORBIDDEN,   // task_record, in place of the exec of a program that may not be recorded
 };
 
 enum stack_flags {
@@ -95,7 +96,8 @@ struct attachment_state {
   __u64 interval_ns;
   __u64 ring_bytes;
   __u32 sampler;
-  __u32 wake_on_tasks;
+  __u16 wake_on_tasks;
+  __u16 restricted;  // It is for someone who may not trace a privileged program.
   __u64 lost_samples;
   __u64 lost_other;
   __u64 first_loss_ns;

@@ -53,6 +53,17 @@ int on_fork(__u64* ctx) {
   return 0;
 }
 
+// Takes a thread that has run a privileged program from an attachment that may not follow it.
+__attribute__((noinline)) int emit_exec(__u32 id, struct task_record* record, int privileged) {
+  if (!record) return 0;
+  struct thread_slot* slot = slot_at(record->header.slot);
+  int forbidden = privileged && attachment_at(id)->restricted;
+  if (slot && forbidden)
+    __sync_fetch_and_and(&slot->attachments, ~(1U << (id & COOKIE_ATTACHMENT)));
+  record->header.kind = forbidden ? RECORD_FORBIDDEN : RECORD_EXEC;
+  return emit_task(id, record);
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64* ctx) {
   struct task_struct* task = (void*)ctx[0];
@@ -65,8 +76,12 @@ int on_exec(__u64* ctx) {
   slot->python_runtime = slot->python_state = 0;
   read_clock(&record.header, index, slot, task, 1);
   describe_task(&record, task);
+  // It is setuid or setgid, has file capabilities, or may be run but not read.
+  struct linux_binprm* program = (void*)ctx[2];
+  int privileged = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) |
+                   (program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP);
   __u32 mask = slot->attachments;
-  FOR_EACH_ATTACHMENT(id, mask) emit_task(id, &record);
+  FOR_EACH_ATTACHMENT(id, mask) emit_exec(id, &record, privileged);
   return 0;
 }
 

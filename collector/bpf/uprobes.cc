@@ -39,7 +39,24 @@ UniqueFd CreateMultiLink(int program_fd, const char* path, int pid,
   return UniqueFd(syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request));
 }
 
+absl::StatusOr<UniqueFd> OpenPerfUprobe(const std::string& path, int tid, uint64_t offset) {
+  const absl::StatusOr<std::string> type = ReadFile("/sys/bus/event_source/devices/uprobe/type");
+  perf_event_attr attr{.size = sizeof attr};
+  if (!type.ok() || !absl::SimpleAtoi(*type, &attr.type)) {
+    return absl::UnimplementedError("this kernel has no uprobes (CONFIG_UPROBE_EVENTS)");
+  }
+  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
+  attr.probe_offset = offset;
+  UniqueFd perf = OpenPerfEvent(attr, tid, /*cpu=*/-1);
+  if (perf.valid()) return perf;
+  return errno == EACCES ? absl::PermissionDeniedError("this uprobe needs CAP_SYS_ADMIN")
+                         : ErrnoError("the kernel refused a uprobe");
+}
+
 }  // namespace
+
+// Only one who may set them gets as far as the refusal of a directory.
+bool HasPerfUprobes() { return absl::IsInvalidArgument(OpenPerfUprobe("/", 0, 0).status()); }
 
 bool HasUprobeMulti(int program_fd) {
   const uint64_t offsets[] = {0};
@@ -62,16 +79,7 @@ absl::StatusOr<UniqueFd> LinkUprobes(int program_fd, int file_fd, int pid,
 
 absl::StatusOr<UniqueFd> LinkPerfUprobe(int program_fd, int file_fd, int tid, uint64_t offset,
                                         uint64_t cookie) {
-  const absl::StatusOr<std::string> type = ReadFile("/sys/bus/event_source/devices/uprobe/type");
-  perf_event_attr attr{.size = sizeof attr};
-  if (!type.ok() || !absl::SimpleAtoi(*type, &attr.type)) {
-    return absl::UnimplementedError("this kernel has no uprobes (CONFIG_UPROBE_EVENTS)");
-  }
-  const std::string path = DescriptorPath(file_fd);
-  attr.uprobe_path = reinterpret_cast<uint64_t>(path.c_str());
-  attr.probe_offset = offset;
-  const UniqueFd perf = OpenPerfEvent(attr, tid, /*cpu=*/-1);
-  if (!perf.valid()) return ErrnoError("the kernel refused a uprobe");
+  ASSIGN_OR_RETURN(const UniqueFd perf, OpenPerfUprobe(DescriptorPath(file_fd), tid, offset));
   return LinkToPerfEvent(program_fd, perf.get(), cookie);
 }
 

@@ -20,6 +20,9 @@ inline constexpr int kUprobeMultiAttachType = 48;
 // Whether the kernel has uprobe_multi links that fire in all threads of a process (Linux 6.10).
 bool HasUprobeMulti(int program_fd);
 
+// Whether this process may set perf uprobes. Recent kernels ask for CAP_SYS_ADMIN.
+bool HasPerfUprobes();
+
 // One link for all offsets in a file. The process's main thread must be alive.
 absl::StatusOr<UniqueFd> LinkUprobes(int program_fd, int file_fd, int pid,
                                      std::span<const uint64_t> offsets,

@@ -25,6 +25,7 @@ cc_library(
     visibility = ["//collector:__subpackages__"],
     deps = [
         "//base",
+        "//collector/access",
         "//collector/arch:registers",
         "@system//:dw",
         "@system//:zlib",

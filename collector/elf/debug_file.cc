@@ -1,10 +1,5 @@
 #include "collector/elf/debug_file.h"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -12,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 
 namespace stepscope {
@@ -22,11 +18,14 @@ struct DebugLink {
   uint32_t checksum = 0;
 };
 
+std::vector<uint8_t> ReadLink(const ElfFile& file, absl::string_view section_name) {
+  const ElfFile::Section* section = file.FindSection(section_name);
+  if (section == nullptr || section->header.sh_size > 1024) return {};
+  return file.ReadOffset(section->header.sh_offset, section->header.sh_size);
+}
+
 std::optional<DebugLink> ReadDebugLink(const ElfFile& file) {
-  const ElfFile::Section* section = file.FindSection(".gnu_debuglink");
-  if (section == nullptr || section->header.sh_size > 1024) return std::nullopt;
-  const std::vector<uint8_t> bytes =
-      file.ReadOffset(section->header.sh_offset, section->header.sh_size);
+  const std::vector<uint8_t> bytes = ReadLink(file, ".gnu_debuglink");
   DebugLink link{{bytes.begin(), std::ranges::find(bytes, 0)}};
   if (link.name.empty() || link.name.size() + 1 + sizeof link.checksum > bytes.size()) {
     return std::nullopt;
@@ -45,44 +44,51 @@ uint32_t Checksum(const ElfFile& file) {
   return sum;
 }
 
-}  // namespace
-
-UniqueFd OpenRegularFile(int root_fd, const std::string& path) {
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  const UniqueFd place(root_fd < 0 ? open(path.c_str(), O_PATH | O_CLOEXEC)
-                                   : syscall(SYS_openat2, root_fd, path.c_str(), &how, sizeof how));
-  struct stat status{};
-  if (!place.valid() || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return UniqueFd(open(DescriptorPath(place.get()).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-}
-
-std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const std::string& path, int root_fd) {
-  const std::string& id = file.build_id();
-  const std::optional<DebugLink> link = ReadDebugLink(file);
-  std::vector<std::string> candidates;
-  if (!id.empty()) {
-    candidates.push_back(
-        absl::StrCat("/usr/lib/debug/.build-id/", id.substr(0, 2), "/", id.substr(2), ".debug"));
-  }
-  if (link) {
-    const std::string folder = path.substr(0, path.rfind('/') + 1);
-    candidates.push_back(folder + link->name);
-    candidates.push_back(absl::StrCat(folder, ".debug/", link->name));
-    candidates.push_back(absl::StrCat("/usr/lib/debug", folder, link->name));
-  }
-  for (const int root : {root_fd, -1}) {
-    for (const std::string& candidate : candidates) {
-      std::unique_ptr<ElfFile> debug = ElfFile::Open(OpenRegularFile(root, candidate));
-      if (debug == nullptr || (debug->FindSection(".symtab") == nullptr &&
-                               debug->FindSection(".debug_info") == nullptr)) {
-        continue;
-      }
-      if (id.empty() ? link && Checksum(*debug) == link->checksum : debug->build_id() == id) {
-        return debug;
-      }
+// A file with this build id, or if there is none, with this checksum.
+std::unique_ptr<ElfFile> FirstMatch(const TargetRoot& root, const std::vector<std::string>& paths,
+                                    const std::string& id, std::optional<uint32_t> checksum) {
+  std::vector<std::pair<TargetRoot, std::string>> places;
+  const std::string by_id = id.empty() ? ""
+                                       : absl::StrCat("/usr/lib/debug/.build-id/", id.substr(0, 2),
+                                                      "/", id.substr(2), ".debug");
+  if (!id.empty()) places.emplace_back(root, by_id);
+  for (const std::string& path : paths) places.emplace_back(root, path);
+  // A container seldom has debug files, and its host may.
+  if (!id.empty()) places.emplace_back(root.Own(), by_id);
+  for (const auto& [folder, path] : places) {
+    std::unique_ptr<ElfFile> debug = ElfFile::Open(folder.Open(path));
+    const auto has = [&](const char* section) { return debug->FindSection(section) != nullptr; };
+    if (debug != nullptr && (has(".symtab") || has(".debug_info") || has(".debug_str")) &&
+        (id.empty() ? Checksum(*debug) == checksum : debug->build_id() == id)) {
+      return debug;
     }
   }
   return nullptr;
+}
+
+std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+}  // namespace
+
+std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const std::string& path,
+                                       const TargetRoot& root) {
+  const std::optional<DebugLink> link = ReadDebugLink(file);
+  if (!link) return FirstMatch(root, {}, file.build_id(), std::nullopt);
+  const std::string folder = FolderOf(path);
+  return FirstMatch(root,
+                    {folder + link->name, absl::StrCat(folder, ".debug/", link->name),
+                     absl::StrCat("/usr/lib/debug", folder, link->name)},
+                    file.build_id(), link->checksum);
+}
+
+std::unique_ptr<ElfFile> FindSharedDebugFile(const ElfFile& file, const std::string& path,
+                                             const TargetRoot& root) {
+  const std::vector<uint8_t> bytes = ReadLink(file, ".gnu_debugaltlink");
+  const auto name_end = std::ranges::find(bytes, 0);
+  if (name_end == bytes.end()) return nullptr;
+  const std::string name(bytes.begin(), name_end);
+  return FirstMatch(root, {name.starts_with('/') ? name : FolderOf(path) + name},
+                    absl::BytesToHexString(std::string(name_end + 1, bytes.end())), std::nullopt);
 }
 
 }  // namespace stepscope

@@ -4,19 +4,20 @@
 #include <memory>
 #include <string>
 
-#include "base/file.h"
+#include "collector/access/target_root.h"
 #include "collector/elf/elf_file.h"
 
 namespace stepscope {
 
-// Opens a regular file for reading, with `root_fd` as "/" for the path and for its symbolic links.
-// With a negative `root_fd`, the path is this process's own. Never opens a device or a pipe.
-UniqueFd OpenRegularFile(int root_fd, const std::string& path);
-
 // The separate debug file of `file`, which the target sees at `path`. It is sought by build id and
-// by .gnu_debuglink, in the target's root and then in the profiler's. One from another build is
-// passed over.
-std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const std::string& path, int root_fd);
+// by .gnu_debuglink in the target's root, and by build id alone in the profiler's. One from another
+// build is passed over.
+std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const std::string& path,
+                                       const TargetRoot& root);
+
+// Likewise for the file into which dwz has moved what `file`'s DWARF shares with others.
+std::unique_ptr<ElfFile> FindSharedDebugFile(const ElfFile& file, const std::string& path,
+                                             const TargetRoot& root);
 
 }  // namespace stepscope
 

@@ -77,6 +77,20 @@ DebugInfo::SourceFrame Describe(Dwarf_Die* function) {
           .declared_line = NumberOf(function, DW_AT_decl_line)};
 }
 
+// dwarf_begin would map the file.
+Dwarf* Begin(const ElfFile& file) {
+  Elf* elf = elf_begin(file.fd(), ELF_C_READ, nullptr);
+  Dwarf* dwarf = elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
+  if (dwarf == nullptr) elf_end(elf);
+  return dwarf;
+}
+
+void End(Dwarf* dwarf) {
+  Elf* elf = dwarf_getelf(dwarf);
+  dwarf_end(dwarf);
+  elf_end(elf);
+}
+
 }  // namespace
 
 bool PathEndsWith(absl::string_view path, absl::string_view end) {
@@ -85,7 +99,6 @@ bool PathEndsWith(absl::string_view path, absl::string_view end) {
 }
 
 uint64_t DebugInfo::BytesIn(const ElfFile& file) {
-  if (file.FindSection(".debug_info") == nullptr) return 0;
   uint64_t total = 0;
   for (const auto& [name, header] : file.sections()) {
     if (!name.starts_with(".debug_")) continue;
@@ -97,17 +110,19 @@ uint64_t DebugInfo::BytesIn(const ElfFile& file) {
   return total;
 }
 
-std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file) {
-  if (const uint64_t bytes = BytesIn(file); bytes == 0 || bytes > kMaxBytes) return nullptr;
-  // dwarf_begin would map the file.
-  Elf* elf = elf_begin(file.fd(), ELF_C_READ, nullptr);
-  Dwarf* dwarf = elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
-  if (dwarf != nullptr) return std::unique_ptr<DebugInfo>(new DebugInfo(dwarf));
-  elf_end(elf);
-  return nullptr;
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const ElfFile* shared) {
+  Dwarf* dwarf = file.FindSection(".debug_info") == nullptr ? nullptr : Begin(file);
+  if (dwarf == nullptr) return nullptr;
+  return std::unique_ptr<DebugInfo>(
+      new DebugInfo(dwarf, shared == nullptr ? nullptr : Begin(*shared)));
 }
 
-DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {
+DebugInfo::DebugInfo(Dwarf* dwarf, Dwarf* shared) : dwarf_(dwarf), shared_(shared) {
+  // Left to itself, libdw would open whatever path a file names, with the profiler's rights.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): its mark for "sought and not found".
+  auto* const none = reinterpret_cast<Dwarf*>(-1);
+  dwarf_setalt(dwarf_, shared_ == nullptr ? none : shared_);
+  if (shared_ != nullptr) dwarf_setalt(shared_, none);
   // libdw's own search needs .debug_aranges, which clang does not write.
   Dwarf_Die unit;
   uint8_t type = 0;
@@ -121,9 +136,8 @@ DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {
 }
 
 DebugInfo::~DebugInfo() {
-  Elf* elf = dwarf_getelf(dwarf_);
-  dwarf_end(dwarf_);
-  elf_end(elf);
+  End(dwarf_);
+  if (shared_ != nullptr) End(shared_);
 }
 
 const std::vector<DebugInfo::Range>& DebugInfo::FunctionsOf(uint64_t unit) {
@@ -181,7 +195,9 @@ std::vector<uint64_t> DebugInfo::AddressesOfLine(absl::string_view file, int lin
         dwarf_getsrclines(&unit, &rows, &count) != 0) {
       continue;
     }
-    const char* folder = StringOf(&unit, DW_AT_comp_dir);
+    // StringOf would make libdw open a split unit's file.
+    Dwarf_Attribute attribute;
+    const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
     for (size_t i = 0; i < count; ++i) {
       Dwarf_Line* row = dwarf_onesrcline(rows, i);
       int number = 0;

@@ -30,8 +30,9 @@ class DebugInfo {
 
   // The memory that a file's debug sections would take; zero if it has none.
   static uint64_t BytesIn(const ElfFile& file);
-  // Null if they are absent, unreadable or too large. `file` must outlive the result.
-  static std::unique_ptr<DebugInfo> Open(const ElfFile& file);
+  // Null if they are absent or unreadable. `shared` is the file that dwz has made, or null. Both
+  // must outlive the result.
+  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared);
   ~DebugInfo();
 
   // The function at `address`, then those inlined into it there, outermost first.
@@ -49,11 +50,12 @@ class DebugInfo {
     uint64_t entry;
   };
 
-  explicit DebugInfo(Dwarf* dwarf);
+  DebugInfo(Dwarf* dwarf, Dwarf* shared);
   const std::vector<Range>& FunctionsOf(uint64_t unit);
 
   std::mutex mutex_;  // Guards all below; libdw fills caches as it reads.
   Dwarf* dwarf_;
+  Dwarf* shared_;
   std::vector<uint64_t> units_;
   std::vector<Range> unit_ranges_;
   absl::flat_hash_map<uint64_t, std::vector<Range>> functions_;

@@ -14,7 +14,7 @@ uint64_t NextModuleId() {
 
 }  // namespace
 
-Module::Module(std::string path, std::unique_ptr<ElfFile> file, UniqueFd root)
+Module::Module(std::string path, std::unique_ptr<ElfFile> file, TargetRoot root)
     : id_(NextModuleId()),
       path_(std::move(path)),
       file_(std::move(file)),
@@ -24,15 +24,17 @@ Module::Module(std::string path, std::unique_ptr<ElfFile> file, UniqueFd root)
 const ElfFile* Module::debug_file() const {
   std::call_once(debug_file_once_, [this] {
     if (file_->FindSection(".symtab") == nullptr || file_->FindSection(".debug_info") == nullptr) {
-      debug_file_ = FindDebugFile(*file_, path_, root_.get());
+      debug_file_ = FindDebugFile(*file_, path_, root_);
     }
-    root_.Reset();
+    const bool own = file_->FindSection(".debug_info") != nullptr || debug_file_ == nullptr;
+    shared_debug_file_ = FindSharedDebugFile(own ? *file_ : *debug_file_, path_, root_);
+    root_ = {};
   });
   return debug_file_.get();
 }
 
 const ElfFile& Module::file_with_dwarf() const {
-  const bool own = file_->FindSection(".debug_info") != nullptr || debug_file() == nullptr;
+  const bool own = debug_file() == nullptr || file_->FindSection(".debug_info") != nullptr;
   return own ? *file_ : *debug_file();
 }
 
@@ -43,12 +45,17 @@ const SymbolTable& Module::symbols() const {
 }
 
 DebugInfo* Module::debug_info() const {
-  std::call_once(debug_info_once_, [this] { debug_info_ = DebugInfo::Open(file_with_dwarf()); });
+  std::call_once(debug_info_once_, [this] {
+    const ElfFile& file = file_with_dwarf();
+    if (debug_bytes() <= DebugInfo::kMaxBytes)
+      debug_info_ = DebugInfo::Open(file, shared_debug_file_.get());
+  });
   return debug_info_.get();
 }
 
-bool Module::debug_info_too_large() const {
-  return debug_info() == nullptr && DebugInfo::BytesIn(file_with_dwarf()) > DebugInfo::kMaxBytes;
+uint64_t Module::debug_bytes() const {
+  const uint64_t own = DebugInfo::BytesIn(file_with_dwarf());
+  return own + (shared_debug_file_ == nullptr ? 0 : DebugInfo::BytesIn(*shared_debug_file_));
 }
 
 }  // namespace stepscope

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "base/file.h"
+#include "collector/access/target_root.h"
 #include "collector/elf/debug_info.h"
 #include "collector/elf/eh_frame.h"
 #include "collector/elf/elf_file.h"
@@ -19,7 +19,7 @@ namespace stepscope {
 class Module {
  public:
   // `file` is null if it could not be read. `root` is the target's, for finding debug files.
-  Module(std::string path, std::unique_ptr<ElfFile> file, UniqueFd root);
+  Module(std::string path, std::unique_ptr<ElfFile> file, TargetRoot root);
 
   // Never used for another module in this process. At least kFirstId.
   uint64_t id() const { return id_; }
@@ -32,7 +32,8 @@ class Module {
   const SymbolTable& symbols() const;
   // Null if there is none, or if it is larger than DebugInfo::kMaxBytes.
   DebugInfo* debug_info() const;
-  bool debug_info_too_large() const;
+  // The memory that debug_info() takes, or would.
+  uint64_t debug_bytes() const;
 
   // Only for the thread that unwinds. Needs file().
   EhFrame& eh_frame() const { return eh_frame_; }
@@ -44,10 +45,11 @@ class Module {
   const uint64_t id_;
   const std::string path_;
   const std::unique_ptr<ElfFile> file_;
-  mutable UniqueFd root_;
+  mutable TargetRoot root_;
   mutable EhFrame eh_frame_;
   mutable std::once_flag debug_file_once_;
   mutable std::unique_ptr<ElfFile> debug_file_;
+  mutable std::unique_ptr<ElfFile> shared_debug_file_;
   mutable std::once_flag symbols_once_;
   mutable std::unique_ptr<SymbolTable> symbols_;
   mutable std::once_flag debug_info_once_;

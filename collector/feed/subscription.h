@@ -1,18 +1,20 @@
-#ifndef STEPSCOPE_COLLECTOR_BPF_SUBSCRIPTION_H_
-#define STEPSCOPE_COLLECTOR_BPF_SUBSCRIPTION_H_
+#ifndef STEPSCOPE_COLLECTOR_FEED_SUBSCRIPTION_H_
+#define STEPSCOPE_COLLECTOR_FEED_SUBSCRIPTION_H_
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/file.h"
-#include "collector/bpf/kernel_probes.h"
-#include "collector/bpf/ring_reader.h"
-#include "collector/bpf/watchpoints.h"
+#include "collector/bpf/python_records.h"
+#include "collector/feed/features.h"
+#include "collector/feed/watchpoint.h"
+#include "collector/perf/sampling_event.h"
+#include "collector/perf/sideband.h"
 #include "model/event.h"
 
 namespace stepscope {
@@ -22,8 +24,9 @@ inline Moment MomentOf(const record_header& header) {
           static_cast<int64_t>(header.blocked_ns)};
 }
 
-// One attachment's share of the kernel probes: its threads, its ring and its sampling event.
-// Used by one thread at a time.
+// What the kernel tells one attachment of its threads, as the records of records.h. The BPF
+// programs write those themselves; without them, they are made from per-thread perf events. Used by
+// one thread at a time.
 class Subscription {
  public:
   // A recorded thread, as seen from outside it.
@@ -51,62 +54,57 @@ class Subscription {
     bool wake_on_new_caller = false;
   };
 
-  // With `wake_on_tasks`, ring_fd() signals each fork, exec and exit at once.
-  static absl::StatusOr<std::unique_ptr<Subscription>> Create(
-      const std::shared_ptr<KernelProbes>& kernel, const SamplingEvent& event, bool wake_on_tasks);
-  ~Subscription();
+  virtual ~Subscription() = default;
 
   // Starts recording a process, its descendants, and all that they start from now on.
-  absl::Status Enrol(int pid);
-  // Stops new records. Those in the ring can still be read.
-  void Withdraw();
+  virtual absl::Status Enrol(int pid) = 0;
+  // Stops new records of one thread, or of all. Those that have been made can still be read.
+  virtual void Drop(uint32_t slot, int32_t tid) = 0;
+  virtual void Withdraw() = 0;
+  // Takes the same event at another rate.
+  virtual absl::Status ChangeRate(const SamplingEvent& event) = 0;
 
-  RingReader& ring() { return *ring_; }
-  int ring_fd() const { return ring_fd_.get(); }
-  const KernelFeatures& features() const { return kernel_->features(); }
+  virtual const KernelFeatures& features() const = 0;
+  // What a run made this way lacks, a sentence each.
+  virtual std::vector<std::string> Shortcomings() const { return {}; }
+  // The kernel's memory for its rings.
+  virtual size_t ring_bytes() const = 0;
+  // Each signals an edge when there is something to read that should not wait.
+  virtual std::vector<int> descriptors() const = 0;
 
+  // Fixes the end of the records that Next gives, in time order. Any mapping that one of them ran
+  // in is in the result, or in an earlier one.
+  virtual std::vector<SidebandRecord> BeginRound() = 0;
+  // Aligned, of the size of its kind, and valid until the next call.
+  virtual std::optional<std::span<const uint8_t>> Next() = 0;
+  // Whether Next has given all up to the round's start.
+  virtual bool round_complete() const = 0;
   // The losses since the last call.
-  std::vector<Gap> TakeGaps();
+  virtual std::vector<Gap> TakeGaps() = 0;
 
   // Nothing if the slot no longer holds that thread, or the thread is no longer this attachment's.
-  std::optional<ThreadView> View(uint32_t slot, int32_t tid) const;
+  virtual std::optional<ThreadView> View(uint32_t slot, int32_t tid) const = 0;
   // The threads that left the CPU before `time_ns` and have not come back.
-  std::vector<ThreadView> WaitingSince(int64_t time_ns) const;
+  virtual std::vector<ThreadView> WaitingSince(int64_t time_ns) = 0;
   // Leaves out threads that run before their stack has been read.
-  std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots,
-                                      const SnapshotReader& read_more);
+  virtual std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots,
+                                              const SnapshotReader& read_more) = 0;
 
-  // A word that tells the BPF programs of an interpreter. Nothing if they know too many already.
-  std::optional<uint64_t> DescribePython(uint64_t runtime, const python_layout& layout);
+  // A word that stands for an interpreter. Nothing if too many are known already.
+  virtual std::optional<uint64_t> DescribePython(uint64_t runtime, const python_layout& layout) = 0;
   // Has a thread's Python frames read, and those of threads that it starts. Zero stops that.
-  void ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description);
+  virtual void ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) = 0;
   // Zero if the slot no longer holds that thread.
-  uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) const;
+  virtual uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) = 0;
 
   // Each hit is a RECORD_WATCH, until the descriptor is closed. See OpenWatchpoint.
-  absl::StatusOr<UniqueFd> Watch(int32_t tid, const Watchpoint& watchpoint);
-
+  virtual absl::StatusOr<UniqueFd> Watch(int32_t tid, const Watchpoint& watchpoint) = 0;
   // Sets uprobes in a process, until the descriptors are closed. `live_tid` is the main thread if
   // that is alive; the probes may stop firing when it exits.
-  absl::StatusOr<std::vector<UniqueFd>> Arm(int file_fd, int pid, int live_tid,
-                                            std::span<const ProbeSite> sites);
-
- private:
-  Subscription(std::shared_ptr<KernelProbes> kernel, uint32_t id)
-      : kernel_(std::move(kernel)), id_(id) {}
-  absl::Status OpenRing(size_t bytes);
-  // Whichever of this attachment's threads has the slot now.
-  std::optional<ThreadView> ViewSlot(uint32_t slot) const;
-
-  std::shared_ptr<KernelProbes> kernel_;
-  const uint32_t id_;
-  std::shared_ptr<KernelProbes::Sampler> sampler_;
-  UniqueFd ring_fd_;
-  SharedMapping consumer_page_;
-  SharedMapping producer_pages_;
-  std::unique_ptr<RingReader> ring_;
+  virtual absl::StatusOr<std::vector<UniqueFd>> Arm(int file_fd, int pid, int live_tid,
+                                                    std::span<const ProbeSite> sites) = 0;
 };
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_COLLECTOR_BPF_SUBSCRIPTION_H_
+#endif  // STEPSCOPE_COLLECTOR_FEED_SUBSCRIPTION_H_

@@ -4,6 +4,7 @@ cc_library(
     name = "perf",
     srcs = [
         "perf_open.cc",
+        "perf_ring.cc",
         "pfm.cc",
         "pfm.h",
         "sampling_event.cc",
@@ -11,10 +12,14 @@ cc_library(
     ],
     hdrs = [
         "perf_open.h",
+        "perf_ring.h",
         "sampling_event.h",
         "sideband.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = [
+        "//collector:__subpackages__",
+        "//daemon:__subpackages__",
+    ],
     deps = [
         "//base",
         "//collector/process:procfs",

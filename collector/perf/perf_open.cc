@@ -14,6 +14,13 @@ UniqueFd OpenPerfEvent(const perf_event_attr& attr, int tid, int cpu) {
   return UniqueFd(syscall(SYS_perf_event_open, &writable, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
 }
 
+UniqueFd OpenIdleEvent() {
+  perf_event_attr attr{
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_DUMMY};
+  attr.disabled = attr.exclude_kernel = 1;
+  return OpenPerfEvent(attr, 0, -1);
+}
+
 absl::StatusOr<std::vector<int>> OnlineCpus() {
   ASSIGN_OR_RETURN(const std::string text, ReadFile("/sys/devices/system/cpu/online"));
   return ParseCpuList(text);

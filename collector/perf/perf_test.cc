@@ -35,7 +35,9 @@ TEST(Sideband, ReadsARecordAcrossTheRingsEnd) {
   std::memcpy(ring.data(), record.name, 8);
   std::memcpy(&ring[8], &record.time, 8);
   std::vector<SidebandRecord> records;
-  ReadPerfRing(ring, 112, 144, &records);
+  ReadPerfRing(ring, 112, 144, [&](std::span<const uint8_t> bytes) {
+    records.push_back(ParseSidebandRecord(bytes).value_or(SidebandRecord()));
+  });
   ASSERT_EQ(records.size(), 1);
   EXPECT_EQ(records[0].kind, SidebandRecord::Kind::kExec);
   EXPECT_EQ(records[0].name, "job");

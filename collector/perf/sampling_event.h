@@ -21,6 +21,10 @@ class SamplingEvent {
   // Opens the event for all tasks on one CPU. It costs one descriptor however many threads run.
   absl::StatusOr<UniqueFd> OpenOn(int cpu) const;
 
+  // Explains errno after an open has failed.
+  absl::Status OpenError() const;
+  SamplingEvent AtRate(uint32_t hz) const;
+
   const std::string& name() const { return name_; }
   uint32_t hz() const { return hz_; }
   int64_t interval_ns() const { return kSecond / hz_; }

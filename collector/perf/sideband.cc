@@ -1,8 +1,6 @@
 #include "collector/perf/sideband.h"
 
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 #include <cstring>
 
@@ -37,14 +35,6 @@ struct LostBody {
   uint64_t count;
 };
 
-template <typename T>
-bool Take(std::span<const uint8_t>& bytes, T* value) {
-  if (bytes.size() < sizeof(T)) return false;
-  std::memcpy(value, bytes.data(), sizeof(T));
-  bytes = bytes.subspan(sizeof(T));
-  return true;
-}
-
 std::string Text(std::span<const uint8_t> bytes) {
   const auto* text = reinterpret_cast<const char*>(bytes.data());
   return {text, strnlen(text, bytes.size())};
@@ -55,12 +45,12 @@ std::string Text(std::span<const uint8_t> bytes) {
 std::optional<SidebandRecord> ParseSidebandRecord(std::span<const uint8_t> bytes) {
   perf_event_header header{};
   SidebandRecord record;
-  if (!Take(bytes, &header) || bytes.size() < sizeof record.time_ns) return std::nullopt;
+  if (!TakeField(bytes, &header) || bytes.size() < sizeof record.time_ns) return std::nullopt;
   std::memcpy(&record.time_ns, bytes.last(sizeof record.time_ns).data(), sizeof record.time_ns);
   bytes = bytes.first(bytes.size() - sizeof record.time_ns);
 
   TaskIds ids{};
-  if (Mmap2Body body{}; header.type == PERF_RECORD_MMAP2 && Take(bytes, &body)) {
+  if (Mmap2Body body{}; header.type == PERF_RECORD_MMAP2 && TakeField(bytes, &body)) {
     ids = body.ids;
     record.mapping = {.start = body.address,
                       .end = body.address + body.length,
@@ -68,11 +58,11 @@ std::optional<SidebandRecord> ParseSidebandRecord(std::span<const uint8_t> bytes
                       .device = makedev(body.major, body.minor),
                       .inode = body.inode,
                       .path = Text(bytes)};
-  } else if (header.type == PERF_RECORD_COMM && Take(bytes, &ids)) {
+  } else if (header.type == PERF_RECORD_COMM && TakeField(bytes, &ids)) {
     const bool exec = (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0;
     record.kind = exec ? SidebandRecord::Kind::kExec : SidebandRecord::Kind::kRename;
     record.name = Text(bytes);
-  } else if (LostBody lost{}; header.type == PERF_RECORD_LOST && Take(bytes, &lost)) {
+  } else if (LostBody lost{}; header.type == PERF_RECORD_LOST && TakeField(bytes, &lost)) {
     record.kind = SidebandRecord::Kind::kLost;
     record.lost = lost.count;
   } else {
@@ -83,33 +73,12 @@ std::optional<SidebandRecord> ParseSidebandRecord(std::span<const uint8_t> bytes
   return record;
 }
 
-void ReadPerfRing(std::span<const uint8_t> ring, uint64_t tail, uint64_t head,
-                  std::vector<SidebandRecord>* out) {
-  std::vector<uint8_t> bytes;
-  // Records are aligned to 8 bytes, so a header never wraps; a body may.
-  while (head - tail >= sizeof(perf_event_header)) {
-    const size_t at = tail % ring.size();
-    perf_event_header header{};
-    std::memcpy(&header, &ring[at], sizeof header);
-    if (header.size < sizeof header || header.size % 8 != 0 ||
-        header.size > std::min<uint64_t>(head - tail, ring.size())) {
-      return;
-    }
-    const size_t before_wrap = std::min<size_t>(header.size, ring.size() - at);
-    bytes.assign(&ring[at], &ring[at] + before_wrap);
-    bytes.insert(bytes.end(), ring.data(), ring.data() + (header.size - before_wrap));
-    if (std::optional<SidebandRecord> record = ParseSidebandRecord(bytes)) {
-      out->push_back(*std::move(record));
-    }
-    tail += header.size;
-  }
-}
-
-absl::StatusOr<Sideband> Sideband::Open(bool wake_at_once) {
+absl::StatusOr<Sideband> Sideband::Open(bool wake_at_once, bool with_mappings) {
   perf_event_attr attr{
       .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_DUMMY};
   attr.sample_type = PERF_SAMPLE_TIME;
-  attr.sample_id_all = attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = 1;
+  attr.sample_id_all = attr.comm = attr.comm_exec = 1;
+  attr.mmap = attr.mmap2 = with_mappings;
   attr.use_clockid = attr.watermark = 1;
   attr.clockid = CLOCK_MONOTONIC;
   attr.wakeup_watermark = wake_at_once ? 1 : kRingBytes / 4;
@@ -123,27 +92,23 @@ absl::StatusOr<Sideband> Sideband::Open(bool wake_at_once) {
                         "run stepscope as root, with a limit of descriptors (ulimit -n) above "
                         "twice the number of CPUs");
     }
-    absl::StatusOr<SharedMapping> memory =
-        SharedMapping::Create(event.get(), getpagesize() + kRingBytes, PROT_READ | PROT_WRITE);
-    if (!memory.ok()) {
-      return WithRemedy(memory.status(),
+    absl::StatusOr<PerfRing> ring = PerfRing::Map(std::move(event), kRingBytes);
+    if (!ring.ok()) {
+      return WithRemedy(ring.status(),
                         absl::StrCat("raise the limit of locked memory (ulimit -l) by ",
                                      cpus.size() * (kRingBytes / 1024 + 4), " KiB"));
     }
-    sideband.rings_.push_back({std::move(event), *std::move(memory)});
+    sideband.rings_.push_back(*std::move(ring));
   }
   return sideband;
 }
 
 std::vector<SidebandRecord> Sideband::Drain() {
   std::vector<SidebandRecord> records;
-  for (const Ring& ring : rings_) {
-    auto* page = ring.memory.as<perf_event_mmap_page>();
-    // These atomics pair with the kernel's, as perf_event_open(2) describes.
-    const uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-    ReadPerfRing({ring.memory.as<uint8_t>() + page->data_offset, kRingBytes}, page->data_tail, head,
-                 &records);
-    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+  for (const PerfRing& ring : rings_) {
+    ring.Drain([&](std::span<const uint8_t> bytes) {
+      if (auto record = ParseSidebandRecord(bytes)) records.push_back(*std::move(record));
+    });
   }
   return records;
 }
@@ -151,7 +116,7 @@ std::vector<SidebandRecord> Sideband::Drain() {
 std::vector<int> Sideband::descriptors() const {
   std::vector<int> descriptors;
   descriptors.reserve(rings_.size());
-  for (const Ring& ring : rings_) descriptors.push_back(ring.event.get());
+  for (const PerfRing& ring : rings_) descriptors.push_back(ring.fd());
   return descriptors;
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/file.h"
+#include "collector/perf/perf_ring.h"
 #include "collector/process/procfs.h"
 
 namespace stepscope {
@@ -33,26 +33,18 @@ struct SidebandRecord {
 // Parses one perf record. Nothing for other kinds, and for one that is too short.
 std::optional<SidebandRecord> ParseSidebandRecord(std::span<const uint8_t> record);
 
-// Parses the records between two positions of a perf ring, and appends them to `out`.
-void ReadPerfRing(std::span<const uint8_t> ring, uint64_t tail, uint64_t head,
-                  std::vector<SidebandRecord>* out);
-
 // A perf ring on each CPU. It reports on the whole host; the caller keeps its own processes.
 class Sideband {
  public:
   // With `wake_at_once`, descriptors() signal each record; otherwise only a ring that is filling.
-  static absl::StatusOr<Sideband> Open(bool wake_at_once);
+  static absl::StatusOr<Sideband> Open(bool wake_at_once, bool with_mappings = true);
 
   // In order for each CPU only.
   std::vector<SidebandRecord> Drain();
   std::vector<int> descriptors() const;
 
  private:
-  struct Ring {
-    UniqueFd event;
-    SharedMapping memory;
-  };
-  std::vector<Ring> rings_;
+  std::vector<PerfRing> rings_;
 };
 
 }  // namespace stepscope

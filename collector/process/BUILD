@@ -6,7 +6,8 @@ cc_library(
     hdrs = ["procfs.h"],
     visibility = [
         "//collector:__subpackages__",
-        "//daemon:__pkg__",
+        "//daemon:__subpackages__",
+        "//tests/live:__pkg__",
         "//tools/cli:__pkg__",
     ],
     deps = ["//base"],

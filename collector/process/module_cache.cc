@@ -8,10 +8,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "collector/elf/debug_file.h"
 
 namespace stepscope {
 namespace {
@@ -27,22 +24,15 @@ ModulePtr OwnVdso() {
     const auto* image = reinterpret_cast<const char*>(range.start);
     WriteAll(copy.get(), {image, range.end - range.start}).IgnoreError();
   }
-  return std::make_shared<Module>("[vdso]", ElfFile::Open(std::move(copy)), UniqueFd());
-}
-
-UniqueFd OpenRoot(int tid) {
-  return UniqueFd(open(absl::StrCat("/proc/", tid, "/root").c_str(), O_PATH | O_CLOEXEC));
+  return std::make_shared<Module>("[vdso]", ElfFile::Open(std::move(copy)), TargetRoot());
 }
 
 // The mapped file itself, not whatever has its name now. Devices are not compared, because overlay
 // file systems and btrfs show other ones in /proc than to stat.
-UniqueFd OpenMapped(int tid, const MappedRange& range, const std::string& path, int root) {
-  const std::pair<int, std::string> places[] = {
-      {-1, absl::StrFormat("/proc/%d/map_files/%x-%x", tid, range.start, range.end)},
-      {root, path},
-      {-1, path}};
-  for (const auto& [folder, name] : places) {
-    UniqueFd file = OpenRegularFile(folder, name);
+UniqueFd OpenMapped(int tid, const MappedRange& range, const std::string& path,
+                    const TargetRoot& root) {
+  for (const bool by_name : {false, true}) {
+    UniqueFd file = by_name ? root.Open(path) : root.OpenMapping(tid, range.start, range.end);
     struct stat status{};
     if (fstat(file.get(), &status) == 0 && status.st_ino == range.inode) return file;
   }
@@ -71,18 +61,22 @@ ModulePtr ModuleCache::ModuleFor(int tid, const MappedRange& range) {
   const FileId id{range.device, range.inode};
   if (ModulePtr module = Cached(id)) return module;
   const std::string path(absl::StripSuffix(range.path, " (deleted)"));
-  UniqueFd root = OpenRoot(tid);
-  UniqueFd file = OpenMapped(tid, range, path, root.get());
-  ModulePtr module = Adopt(std::move(file), path, std::move(root));
+  const TargetRoot& root = RootOf(tid);
+  ModulePtr module = Adopt(OpenMapped(tid, range, path, root), path, root);
   Remember(id, module);
   return module;
 }
 
 ModulePtr ModuleCache::OpenPath(int tid, const std::string& path) {
-  UniqueFd root = OpenRoot(tid);
-  UniqueFd file = OpenRegularFile(root.get(), path);
-  const ModulePtr module = Adopt(std::move(file), path, std::move(root));
+  const TargetRoot& root = RootOf(tid);
+  const ModulePtr module = Adopt(root.Open(path), path, root);
   return module->file() == nullptr ? nullptr : module;
+}
+
+// A process that has gone already most likely had the same root as the one before it.
+const TargetRoot& ModuleCache::RootOf(int tid) {
+  if (TargetRoot root = TargetRoot::Of(tid, rights_); root.valid()) latest_root_ = std::move(root);
+  return latest_root_;
 }
 
 ModulePtr ModuleCache::Cached(const FileId& id) {
@@ -92,13 +86,12 @@ ModulePtr ModuleCache::Cached(const FileId& id) {
                                                                                       : nullptr;
 }
 
-ModulePtr ModuleCache::Adopt(UniqueFd file, const std::string& path, UniqueFd root) {
+ModulePtr ModuleCache::Adopt(UniqueFd file, const std::string& path, const TargetRoot& root) {
   struct stat status{};
-  if (fstat(file.get(), &status) != 0) return std::make_shared<Module>(path, nullptr, UniqueFd());
+  if (fstat(file.get(), &status) != 0) return std::make_shared<Module>(path, nullptr, TargetRoot());
   const FileId id{status.st_dev, status.st_ino};
   if (ModulePtr module = Cached(id)) return module;
-  ModulePtr module =
-      std::make_shared<Module>(path, ElfFile::Open(std::move(file)), std::move(root));
+  ModulePtr module = std::make_shared<Module>(path, ElfFile::Open(std::move(file)), root);
   Remember(id, module);
   return module;
 }

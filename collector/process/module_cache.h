@@ -17,6 +17,8 @@ namespace stepscope {
 // Opens the files that processes map, each once. Used by one thread.
 class ModuleCache {
  public:
+  explicit ModuleCache(RightsPtr rights) : rights_(std::move(rights)) {}
+
   // The region for a range that thread `tid` has, or had a moment ago.
   CodeRegion RegionFor(int tid, const MappedRange& range);
   // A file that `tid` is expected to map, by its path there. Null unless it is an ELF file.
@@ -27,9 +29,12 @@ class ModuleCache {
 
   ModulePtr ModuleFor(int tid, const MappedRange& range);
   ModulePtr Cached(const FileId& id);
-  ModulePtr Adopt(UniqueFd file, const std::string& path, UniqueFd root);
+  const TargetRoot& RootOf(int tid);
+  ModulePtr Adopt(UniqueFd file, const std::string& path, const TargetRoot& root);
   void Remember(const FileId& id, const ModulePtr& module);
 
+  const RightsPtr rights_;
+  TargetRoot latest_root_;
   absl::flat_hash_map<FileId, std::weak_ptr<const Module>> modules_;
   // Keeps the files of short-lived processes from being parsed again for each.
   std::deque<ModulePtr> recent_;

@@ -1,6 +1,5 @@
 #include "collector/process/perf_map.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -11,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/clock.h"
-#include "collector/elf/debug_file.h"
+#include "collector/access/target_root.h"
 
 namespace stepscope {
 namespace {
@@ -25,10 +24,9 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kComparedBytes = 256;
 
 // Anyone can write in /tmp, so the file must be the process's owner's or root's.
-UniqueFd OpenIfOwn(int32_t tid, const std::string& path) {
-  const std::string folder = absl::StrCat("/proc/", tid);
-  const UniqueFd root(open((folder + "/root").c_str(), O_PATH | O_CLOEXEC));
-  UniqueFd file = root.valid() ? OpenRegularFile(root.get(), path) : UniqueFd();
+UniqueFd OpenIfOwn(const TargetProcess& target, const std::string& path) {
+  const std::string folder = absl::StrCat("/proc/", target.LiveThread());
+  UniqueFd file = TargetRoot::Of(target.LiveThread(), target.rights).Open(path);
   struct stat process{};
   struct stat status{};
   if (fstat(file.get(), &status) != 0 || stat(folder.c_str(), &process) != 0) return {};
@@ -49,7 +47,7 @@ FramePtr PerfMap::FrameAt(const TargetProcess& process, uint64_t address, int64_
 
 void PerfMap::Refresh(const TargetProcess& process) {
   const std::string path = absl::StrCat("/tmp/perf-", process.inner_pid, ".map");
-  if (UniqueFd file = OpenIfOwn(process.LiveThread(), path); file.valid()) file_ = std::move(file);
+  if (UniqueFd file = OpenIfOwn(process, path); file.valid()) file_ = std::move(file);
   struct stat status{};
   if (fstat(file_.get(), &status) != 0) return;
   const auto size = static_cast<uint64_t>(status.st_size);

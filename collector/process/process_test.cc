@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
-#include <fstream>
-
 #include <unistd.h>
-#include "collector/process/perf_map.h"
+
+#include <fstream>
 
 #include "collector/process/address_space.h"
 #include "collector/process/module_cache.h"
+#include "collector/process/perf_map.h"
 
 namespace stepscope {
 namespace {
@@ -37,7 +37,7 @@ TEST(AddressSpace, ANewRegionCoversWhatWasThere) {
 }
 
 TEST(ModuleCache, NamesThisProgramsOwnCodeAndSharesItsFile) {
-  ModuleCache cache;
+  ModuleCache cache(AllRights());
   AddressSpace space;
   for (const MappedRange& range : ReadMaps(getpid())) space.Map(cache.RegionFor(getpid(), range));
   const auto address = reinterpret_cast<uint64_t>(&ParseMaps);
@@ -60,7 +60,7 @@ TEST(PerfMap, ALaterEntryReplacesThoseThatItOverlaps) {
 }
 
 TEST(PerfMap, FollowsAFileThatGrowsOrIsRewritten) {
-  const TargetProcess self{.pid = getpid(), .inner_pid = getpid()};
+  const TargetProcess self{.pid = getpid(), .inner_pid = getpid(), .rights = AllRights()};
   const std::string path = "/tmp/perf-" + std::to_string(getpid()) + ".map";
   PerfMap map;
   int64_t now_ns = 0;

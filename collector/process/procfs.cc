@@ -6,7 +6,10 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <filesystem>
+#include <map>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -23,6 +26,18 @@ std::optional<int> NumberIn(const std::string& path, absl::string_view key) {
     if (absl::ConsumePrefix(&line, key) && absl::SimpleAtoi(line, &number)) return number;
   }
   return std::nullopt;
+}
+
+std::vector<int> NumberedEntries(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (int number = 0; absl::SimpleAtoi(entry->path().filename().string(), &number)) {
+      numbers.push_back(number);
+    }
+  }
+  return numbers;
 }
 
 }  // namespace
@@ -58,6 +73,95 @@ std::vector<std::string> ReadProcStrings(int pid, absl::string_view file) {
   return absl::StrSplit(text, '\0', absl::SkipEmpty());
 }
 
+bool ProcStat::exiting() const { return (flags & 0x4) != 0; }
+bool ProcStat::is_kernel_thread() const { return (flags & 0x200000) != 0; }
+
+std::optional<ProcStat> ReadStat(int tid) {
+  const std::string text = ReadFile(absl::StrCat("/proc/", tid, "/stat")).value_or("");
+  const size_t name_start = text.find('(') + 1;
+  const size_t name_end = text.rfind(") ");
+  if (name_end == std::string::npos) return std::nullopt;
+  const std::vector<absl::string_view> fields =
+      absl::StrSplit(absl::string_view(text).substr(name_end + 2), ' ');
+  // By their numbers in proc(5).
+  const auto field = [&](size_t number) { return fields[number - 3]; };
+  ProcStat stat{text.substr(name_start, name_end - name_start), text[name_end + 2]};
+  if (fields.size() < 50 || !absl::SimpleAtoi(field(4), &stat.parent_pid) ||
+      !absl::SimpleAtoi(field(9), &stat.flags) || !absl::SimpleAtoi(field(22), &stat.start_ticks) ||
+      !absl::SimpleAtoi(field(52), &stat.wait_status)) {
+    return std::nullopt;
+  }
+  return stat;
+}
+
+ProcStatus::ProcStatus(int tid)
+    : text_(ReadFile(absl::StrCat("/proc/", tid, "/status")).value_or("")) {}
+
+// The first line is the name, in which the kernel escapes line breaks.
+absl::string_view ProcStatus::Line(absl::string_view key) const {
+  const size_t at = text_.find(absl::StrCat("\n", key, ":"));
+  if (at == std::string::npos) return {};
+  const absl::string_view rest = absl::string_view(text_).substr(at + key.size() + 2);
+  return rest.substr(0, rest.find('\n'));
+}
+
+std::vector<uint64_t> ProcStatus::Numbers(absl::string_view key) const {
+  std::vector<uint64_t> numbers;
+  for (const absl::string_view word : absl::StrSplit(Line(key), absl::ByAnyChar(" \t"))) {
+    if (uint64_t number = 0; absl::SimpleAtoi(word, &number)) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+uint64_t ProcStatus::Mask(absl::string_view key) const {
+  uint64_t mask = 0;
+  return absl::SimpleHexAtoi(Line(key), &mask) ? mask : 0;
+}
+
+std::vector<int> ListProcesses() { return NumberedEntries("/proc"); }
+
+std::vector<int> ListThreads(int pid) {
+  return NumberedEntries(absl::StrCat("/proc/", pid, "/task"));
+}
+
+std::vector<int> ListProcessTree(int pid, int except) {
+  std::multimap<int, int> children;
+  for (const int other : ListProcesses()) {
+    const std::optional<ProcStat> stat = ReadStat(other);
+    if (stat && other != except && other != pid) children.emplace(stat->parent_pid, other);
+  }
+  std::vector<int> tree = {pid};
+  for (size_t i = 0; i < tree.size(); ++i) {
+    const auto [first, last] = children.equal_range(tree[i]);
+    for (auto child = first; child != last; ++child) tree.push_back(child->second);
+  }
+  return tree;
+}
+
+std::vector<int> ListAncestors(int pid) {
+  constexpr size_t kMaxAncestors = 128;
+  std::vector<int> ancestors;
+  for (std::optional<ProcStat> stat = ReadStat(pid);
+       stat && stat->parent_pid != 0 && ancestors.size() < kMaxAncestors;
+       stat = ReadStat(stat->parent_pid)) {
+    ancestors.push_back(stat->parent_pid);
+  }
+  return ancestors;
+}
+
+std::optional<int64_t> ReadSysctl(absl::string_view name) {
+  int64_t value = 0;
+  if (!absl::SimpleAtoi(ReadFile(absl::StrCat("/proc/sys/", name)).value_or(""), &value)) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+std::string BootId() {
+  return std::string(
+      absl::StripAsciiWhitespace(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
 absl::StatusOr<ProcessHandle> ProcessHandle::Open(int pid) {
   UniqueFd fd(syscall(SYS_pidfd_open, pid, 0));
   if (fd.valid()) return ProcessHandle(std::move(fd), pid);
@@ -84,15 +188,6 @@ absl::StatusOr<ProcessHandle> ProcessHandle::Adopt(UniqueFd pidfd) {
         "the process is outside the daemon's PID namespace; run the daemon in the host's");
   }
   return ProcessHandle(std::move(pidfd), *pid);
-}
-
-bool ProcessHandle::is_kernel_thread() const {
-  constexpr uint32_t kKernelThreadFlag = 0x00200000;
-  const std::string stat = ReadFile(absl::StrCat("/proc/", pid_, "/stat")).value_or("");
-  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
-  uint32_t flags = 0;
-  return fields.size() > 7 && absl::SimpleAtoi(fields[7], &flags) &&
-         (flags & kKernelThreadFlag) != 0;
 }
 
 }  // namespace stepscope

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 
+#include "collector/access/rights.h"
 #include "collector/process/address_space.h"
 
 namespace stepscope {
@@ -12,6 +13,7 @@ namespace stepscope {
 struct TargetProcess {
   int32_t pid = 0;
   int32_t inner_pid = 0;  // In its own PID namespace.
+  RightsPtr rights;       // With which it may be looked at.
   AddressSpace space;
   std::map<int32_t, uint32_t> thread_slots;  // By thread id. Empty once the process has ended.
   bool borrows_memory = false;               // A vfork child, until it execs.

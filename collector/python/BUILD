@@ -68,7 +68,7 @@ cc_library(
     ],
     deps = [
         ":objects",
-        "//collector/bpf",
+        "//collector/feed",
         "//collector/symbols",
     ],
 )

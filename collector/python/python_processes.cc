@@ -16,6 +16,10 @@ bool IsStillMapped(const PythonProcess& python) {
   });
 }
 
+std::shared_ptr<Memory> MemoryOf(const TargetProcess& process) {
+  return std::make_shared<ProgramMemory>(process.LiveThread(), *process.rights);
+}
+
 }  // namespace
 
 const PythonProcess* PythonProcesses::Find(int32_t pid) const {
@@ -28,6 +32,7 @@ void PythonProcesses::OnThreadStart(const TargetProcess& process, const NewThrea
       parent != nullptr && thread.creator.pid != process.pid) {
     PythonProcess& child = processes_[process.pid] = *parent;
     child.target = &process;
+    child.memory = MemoryOf(process);
     child.forked_from = thread.creator.pid;
   }
   // It has inherited this, unless it started before its creator had it.
@@ -77,7 +82,7 @@ void PythonProcesses::Search(const TargetProcess& process) {
     const std::optional<uint64_t> description =
         subscription_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
     if (!description) return Refuse(process.pid, *interpreter, "too many builds are being read");
-    processes_[process.pid] = {&process, interpreter, region.bias, *description};
+    processes_[process.pid] = {&process, interpreter, region.bias, *description, MemoryOf(process)};
     return Publish(process, *description);
   }
 }

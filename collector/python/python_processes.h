@@ -7,7 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
+#include "collector/process/remote_memory.h"
 #include "collector/process/tree_observer.h"
 #include "collector/python/interpreter.h"
 #include "collector/symbols/raw_events.h"
@@ -20,7 +21,8 @@ struct PythonProcess {
   InterpreterPtr interpreter;
   uint64_t bias = 0;
   uint64_t description = 0;  // For the BPF programs.
-  int32_t forked_from = 0;   // A process that had the same objects at the same addresses.
+  std::shared_ptr<Memory> memory;
+  int32_t forked_from = 0;  // A process that had the same objects at the same addresses.
 
   uint64_t runtime() const { return interpreter->runtime + bias; }
 };

@@ -54,13 +54,11 @@ PythonStack& PythonStackReader::Decode(const PythonProcess& process,
 
 const PythonCode* PythonStackReader::CodeOf(const PythonProcess& process,
                                             const python_frame& frame) {
-  RemoteMemory memory(process.target->LiveThread());
-  const PythonCode* code = codes_.Find(memory, *process.interpreter, frame);
+  const PythonCode* code = codes_.Find(*process.memory, *process.interpreter, frame);
   const PythonProcess* parent = code == nullptr ? processes_->Find(process.forked_from) : nullptr;
   if (parent == nullptr || frame.fingerprint == 0) return code;
   // A short-lived child has gone.
-  RemoteMemory parents(parent->target->LiveThread());
-  return codes_.Find(parents, *process.interpreter, frame);
+  return codes_.Find(*parent->memory, *process.interpreter, frame);
 }
 
 std::optional<int32_t> PythonStackReader::UnitOf(const PythonProcess& process,
@@ -84,7 +82,7 @@ std::optional<int32_t> PythonStackReader::UnitOf(const PythonProcess& process,
   };
   if (const std::optional<int32_t> found = in_a_copy()) return found;
   // A count, and then the addresses.
-  RemoteMemory memory(process.target->LiveThread());
+  Memory& memory = *process.memory;
   const uint64_t array = memory.Word(head.address + interpreter.layout.code_copies);
   copies.assign(std::min(memory.Word(array), kMaxCopies), 0);
   memory.Read(array + sizeof array, copies.data(), copies.size() * sizeof array);
@@ -114,7 +112,7 @@ Subscription::SnapshotReader PythonStackReader::WaitingThreadReader() const {
     const PythonProcess* process = processes_->Find(header.pid);
     if (process == nullptr || (snapshot.record.flags & STACK_HAS_REGISTERS) == 0) return;
     const python_layout& layout = process->interpreter->layout;
-    RemoteMemory memory(header.tid);
+    Memory& memory = *process->memory;
     const auto [states, added] = known->try_emplace(header.pid);
     if (added) states->second = ListThreadStates(memory, layout, process->runtime(), MAX_THREADS);
     const uint64_t state = states->second[subscription_->ThreadPointerOf(header.slot, header.tid)];
@@ -125,7 +123,7 @@ Subscription::SnapshotReader PythonStackReader::WaitingThreadReader() const {
 
 void PythonStackReader::Peek(const PythonProcess& process,
                              const std::function<void(const PythonStack&)>& visit) {
-  RemoteMemory memory(process.target->LiveThread());
+  Memory& memory = *process.memory;
   const python_layout& layout = process.interpreter->layout;
   for (const auto& [pointer, state] :
        ListThreadStates(memory, layout, process.runtime(), kMaxPeekedThreads)) {

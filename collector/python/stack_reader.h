@@ -16,7 +16,7 @@ namespace stepscope {
 // Turns the addresses that a walk gives into frames with their code and line.
 class PythonStackReader {
  public:
-  PythonStackReader(const PythonProcesses* processes, const Subscription* subscription)
+  PythonStackReader(const PythonProcesses* processes, Subscription* subscription)
       : processes_(processes), subscription_(subscription) {}
 
   // `record` is the bytes of a python_record, or empty.
@@ -37,7 +37,7 @@ class PythonStackReader {
   ThreadId ThreadWithPointer(const TargetProcess& process, uint64_t pointer);
 
   const PythonProcesses* processes_;
-  const Subscription* subscription_;
+  Subscription* subscription_;
   CodeCache codes_;
   PythonStack stack_;
   // Where the threads of a free-threaded 3.14 have their copies of a code object's bytecode.

@@ -4,15 +4,24 @@ cc_library(
     name = "spec",
     srcs = ["step_spec.cc"],
     hdrs = ["step_spec.h"],
-    visibility = ["//collector:__subpackages__"],
+    visibility = [
+        "//collector:__subpackages__",
+        "//daemon/config:__pkg__",
+    ],
     deps = ["//collector/elf"],
 )
 
 cc_library(
     name = "call_tracker",
-    srcs = ["call_tracker.cc"],
+    srcs = [
+        "call_tracker.cc",
+        "control_flow.cc",
+        "sampled_calls.cc",
+    ],
     hdrs = [
         "call_tracker.h",
+        "control_flow.h",
+        "sampled_calls.h",
         "step_function.h",
     ],
     deps = [
@@ -36,7 +45,7 @@ cc_library(
         "step_code.h",
     ],
     deps = [
-        "//collector/bpf",
+        "//collector/feed",
         "//collector/python:objects",
     ],
 )
@@ -74,7 +83,7 @@ cc_library(
         ":python_tracker",
         ":spec",
         "//collector/arch:instructions",
-        "//collector/bpf",
+        "//collector/feed",
         "//collector/process",
         "//collector/python",
         "//collector/symbols",
@@ -85,6 +94,7 @@ unit_test(
     name = "steps_test",
     srcs = [
         "call_tracker_test.cc",
+        "control_flow_test.cc",
         "python_tracker_test.cc",
         "step_spec_test.cc",
     ],

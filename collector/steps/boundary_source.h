@@ -18,9 +18,14 @@ namespace stepscope {
 // processes, in time order, and it adds step marks to the collector's output.
 class BoundarySource : public TreeObserver {
  public:
-  virtual void OnProbe(const TargetProcess& /*process*/, const probe_record& /*record*/) {}
-  // Takes the bytes of a python_record.
-  virtual void OnWatch(const TargetProcess& /*process*/, std::span<const uint8_t> /*record*/) {}
+  // These two return the series that the hit is for, one bit each. The second takes the bytes of a
+  // python_record.
+  virtual uint32_t OnProbe(const TargetProcess& /*process*/, const probe_record& /*record*/) {
+    return 0;
+  }
+  virtual uint32_t OnWatch(const TargetProcess& /*process*/, std::span<const uint8_t> /*record*/) {
+    return 0;
+  }
   // Called before the sample that has this stack is added to the output. `python` is null if the
   // process runs none.
   virtual void OnStack(const TargetProcess& process, int32_t tid,
@@ -28,6 +33,9 @@ class BoundarySource : public TreeObserver {
   virtual void OnLoss(const Gap& gap) = 0;
   // Called whenever the rings have been drained. Returns by when it wants to be called again.
   virtual int64_t OnIdle(int64_t /*now_ns*/) { return INT64_MAX; }
+
+  // Removes a series' probes for good. Its boundaries then come from samples.
+  virtual void UseSamplesFor(uint32_t series) = 0;
 
   // Whether the instruction at this address of a process is replaced by a trap.
   virtual bool HasTrapAt(const TargetProcess& /*process*/, uint64_t /*address*/) const {

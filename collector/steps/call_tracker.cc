@@ -132,6 +132,21 @@ void CallTracker::OnExec(const Moment& at, const Context& context) {
   last_ = at;
 }
 
+void CallTracker::Abandon(uint32_t series_mask, const Context& context) {
+  std::erase_if(calls_, [&](const Call& call) {
+    const uint32_t series = call.function->series;
+    const bool abandoned = (series_mask >> series & 1) != 0;
+    if (abandoned && call.is_step) {
+      context.emit({.at = last_,
+                    .kind = StepMark::Kind::kEnd,
+                    .series = series,
+                    .status = StepStatus::kUnfinished},
+                   nullptr);
+    }
+    return abandoned;
+  });
+}
+
 void CallTracker::OnCleanExit(const Moment& at, const Context& context) {
   while (!calls_.empty() && last_.time_ns < context.blind.until_ns) CloseUnseen(at, context);
 }

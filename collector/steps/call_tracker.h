@@ -70,6 +70,8 @@ class CallTracker {
   void OnSighting(const Sighting& sighting, std::span<const StepFunctionPtr> functions,
                   const Context& context);
   void OnExec(const Moment& at, const Context& context);
+  // The probes of some series have gone, one bit each. Their open steps are left unfinished.
+  void Abandon(uint32_t series_mask, const Context& context);
   // The thread has exited normally. Calls that it is still in are left for the timeline to end.
   void OnCleanExit(const Moment& at, const Context& context);
   // The return addresses that need probes, of calls that were found under way since the last call.

@@ -4,9 +4,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "collector/arch/instructions.h"
 #include "collector/steps/probe_set.h"
+#include "collector/steps/sampled_calls.h"
 #include "collector/steps/step_finder.h"
 
 namespace stepscope {
@@ -15,6 +17,12 @@ namespace {
 // Beyond this many probe groups in a process, tail calls from further callers get sampled ends.
 constexpr size_t kMaxGroups = 128;
 
+uint32_t SeriesOf(std::span<const StepFunctionPtr> functions) {
+  uint32_t mask = 0;
+  for (const StepFunctionPtr& function : functions) mask |= 1U << function->series;
+  return mask;
+}
+
 class NativeSteps final : public BoundarySource {
  public:
   NativeSteps(std::vector<StepSpec> specs, Subscription* subscription, RawEvents* output)
@@ -22,16 +30,18 @@ class NativeSteps final : public BoundarySource {
 
   void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
     const auto parent = trackers_.find(thread.creator.pid == process.pid ? 0 : thread.creator.tid);
-    CallTracker tracker =
-        parent == trackers_.end() ? CallTracker(thread.at) : parent->second.Forked(thread.at);
-    trackers_.insert_or_assign(thread.tid, std::move(tracker));
+    Trackers trackers = parent == trackers_.end()
+                            ? Trackers{CallTracker(thread.at), SampledCalls(thread.at)}
+                            : Trackers{parent->second.probed.Forked(thread.at),
+                                       parent->second.sampled.Forked(thread.at)};
+    trackers_.insert_or_assign(thread.tid, std::move(trackers));
   }
 
   void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override {
     const int32_t tid = end.thread.tid;
     if (auto tracker = trackers_.extract(tid);
         tracker && end.cause == ThreadEndCause::kExit && end.wait_status == 0) {
-      tracker.mapped().OnCleanExit(end.at, ContextFor(process, tid));
+      tracker.mapped().probed.OnCleanExit(end.at, ContextFor(process, tid));
     }
     const auto found = processes_.find(process.pid);
     if (found == processes_.end()) return;
@@ -39,14 +49,21 @@ class NativeSteps final : public BoundarySource {
       processes_.erase(found);
     } else if (Probed& probed = found->second; probed.probes.bound_tid() == tid) {
       const int64_t from_ns = MonotonicNow();
-      if (probed.probes.Rebind(process).ok())
+      const absl::Status status = probed.probes.Rebind(process);
+      if (status.ok() && !probed.functions.empty()) {
         NoteBlind(process, probed, from_ns, /*at_attach=*/false);
+      } else if (absl::IsAborted(status)) {
+        NoteSampled(probed.functions, status.message());
+        SwitchToSamples(probed, UINT32_MAX);
+      }
     }
   }
 
   void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
     if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
-      tracker->second.OnExec(at, ContextFor(process, tid));
+      const CallTracker::Context& context = ContextFor(process, tid);
+      tracker->second.probed.OnExec(at, context);
+      tracker->second.sampled.OnExec(at, context.emit);
     }
   }
 
@@ -70,38 +87,46 @@ class NativeSteps final : public BoundarySource {
       const std::shared_ptr<const ProbePlan> plan = finder_.PlanFor(module);
       if (plan->sites.empty() || !probed.planned_modules.insert(module->id()).second) continue;
       const absl::Status status = probed.probes.Add(process, module, plan);
-      if (absl::IsAborted(status)) {
-        finder_.NoteRefusal(*plan, status.message());
-        continue;
-      }
       finder_.NoteArmed(*plan);
-      probed.functions.insert(probed.functions.end(), plan->functions.begin(),
-                              plan->functions.end());
-      armed_steps |= !plan->functions.empty();
+      if (absl::IsAborted(status)) NoteSampled(plan->functions, status.message());
+      for (const StepFunctionPtr& function : plan->functions) {
+        const bool has_probes = !absl::IsAborted(status) && !probed.IsRemoved(function);
+        (has_probes ? probed.functions : probed.sampled_functions).push_back(function);
+        armed_steps |= has_probes;
+      }
     }
+    if (change == CodeChange::kFoundAtAttach) probed.sampled_since_ns = MonotonicNow();
     if (armed_steps && change != CodeChange::kAboutToLaunch) {
       NoteBlind(process, probed, time_ns, change == CodeChange::kFoundAtAttach);
     }
   }
 
-  void OnProbe(const TargetProcess& process, const probe_record& record) override {
+  uint32_t OnProbe(const TargetProcess& process, const probe_record& record) override {
     const auto probed = processes_.find(process.pid);
     const auto tracker = trackers_.find(record.header.tid);
-    if (probed == processes_.end() || tracker == trackers_.end()) return;
+    if (probed == processes_.end() || tracker == trackers_.end()) return 0;
     const Moment at = MomentOf(record.header);
     const ProbePlan::Site* site = probed->second.probes.SiteOf(record.tag, at.time_ns);
-    if (site == nullptr) return;
-    tracker->second.OnHit({.at = at,
-                           .pc = record.pc,
-                           .sp = record.sp,
-                           .stack_word = record.stack_word,
-                           .enters = site->enters,
-                           .returns_from = site->returns_from,
-                           .catches = site->catches},
-                          ContextFor(process, record.header.tid));
+    if (site == nullptr) return 0;
+    ProbePlan::Site remainder;
+    if (probed->second.probes.removed_series() != 0) {
+      const auto is_removed = std::bind_front(&Probed::IsRemoved, &probed->second);
+      site = &(remainder = *site);
+      std::erase_if(remainder.enters, is_removed);
+      std::erase_if(remainder.returns_from, is_removed);
+    }
+    tracker->second.probed.OnHit({.at = at,
+                                  .pc = record.pc,
+                                  .sp = record.sp,
+                                  .stack_word = record.stack_word,
+                                  .enters = site->enters,
+                                  .returns_from = site->returns_from,
+                                  .catches = site->catches},
+                                 ContextFor(process, record.header.tid));
     if (std::ranges::any_of(site->enters, &StepFunction::may_jump_out)) {
       ProbeCaller(process, probed->second, record.stack_word);
     }
+    return SeriesOf(site->enters) | SeriesOf(site->returns_from);
   }
 
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
@@ -109,11 +134,16 @@ class NativeSteps final : public BoundarySource {
     const auto probed = processes_.find(process.pid);
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;
-    tracker->second.OnSighting(
-        sighting,
-        probed == processes_.end() ? std::span<const StepFunctionPtr>() : probed->second.functions,
-        ContextFor(process, tid));
-    for (const uint64_t return_address : tracker->second.TakeAdoptedCallers()) {
+    const CallTracker::Context& context = ContextFor(process, tid);
+    if (probed == processes_.end()) {
+      tracker->second.probed.OnSighting(sighting, {}, context);
+      tracker->second.sampled.OnSighting(sighting, {}, 0, context.emit);
+    } else {
+      tracker->second.probed.OnSighting(sighting, probed->second.functions, context);
+      tracker->second.sampled.OnSighting(sighting, probed->second.sampled_functions,
+                                         probed->second.sampled_since_ns, context.emit);
+    }
+    for (const uint64_t return_address : tracker->second.probed.TakeAdoptedCallers()) {
       ProbeCaller(process, ProbedFor(process), return_address);
     }
   }
@@ -121,6 +151,11 @@ class NativeSteps final : public BoundarySource {
   void OnLoss(const Gap& gap) override {
     if (gap.lost_other == 0) return;
     for (auto& [pid, probed] : processes_) probed.blind = {gap.start_ns, gap.end_ns};
+  }
+
+  void UseSamplesFor(uint32_t series) override {
+    sampled_series_ |= 1U << series;
+    for (auto& [pid, probed] : processes_) SwitchToSamples(probed, 1U << series);
   }
 
   bool HasTrapAt(const TargetProcess& process, uint64_t address) const override {
@@ -136,18 +171,59 @@ class NativeSteps final : public BoundarySource {
   }
 
  private:
-  struct Probed {
-    Probed(Subscription* subscription, LinkCloser* closer) : probes(subscription, closer) {}
+  struct Trackers {
+    CallTracker probed;
+    SampledCalls sampled;
+  };
 
+  struct Probed {
+    Probed(const TargetProcess* process, Subscription* subscription, LinkCloser* closer)
+        : target(process), probes(subscription, closer) {}
+
+    bool IsRemoved(const StepFunctionPtr& function) const {
+      return (probes.removed_series() >> function->series & 1) != 0;
+    }
+
+    const TargetProcess* target;
     ProbeSet probes;
     absl::flat_hash_set<uint64_t> planned_modules;
     absl::flat_hash_set<std::pair<uint64_t, uint64_t>> tried_callers;  // By module and address.
     std::vector<StepFunctionPtr> functions;
     BlindSpan blind;
+    std::vector<StepFunctionPtr> sampled_functions;  // Those without probes.
+    int64_t sampled_since_ns = 0;
   };
 
   Probed& ProbedFor(const TargetProcess& process) {
-    return processes_.try_emplace(process.pid, subscription_, closer_.get()).first->second;
+    const auto [entry, is_new] =
+        processes_.try_emplace(process.pid, &process, subscription_, closer_.get());
+    if (is_new) entry->second.probes.Remove(process, sampled_series_).IgnoreError();
+    return entry->second;
+  }
+
+  void SwitchToSamples(Probed& probed, uint32_t series_mask) {
+    probed.probes.Remove(*probed.target, series_mask).IgnoreError();
+    std::erase_if(probed.functions, [&](const StepFunctionPtr& function) {
+      if (probed.IsRemoved(function)) probed.sampled_functions.push_back(function);
+      return probed.IsRemoved(function);
+    });
+    probed.sampled_since_ns = MonotonicNow();
+    for (const auto& [tid, slot] : probed.target->thread_slots) {
+      if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
+        tracker->second.probed.Abandon(series_mask, ContextFor(*probed.target, tid));
+      }
+    }
+  }
+
+  void NoteSampled(std::span<const StepFunctionPtr> functions, absl::string_view reason) {
+    const uint32_t unnoted = SeriesOf(functions) & ~noted_series_;
+    noted_series_ |= unnoted;
+    for (const StepSpec& spec : finder_.specs()) {
+      if ((unnoted >> spec.series & 1) == 0) continue;
+      output_->Add(Notice{absl::StrCat(spec.AsFlag(), " has sampled boundaries: ", reason,
+                                       ". Such steps show no failure, and short ones are missed "
+                                       "or merged.")});
+    }
   }
 
   void NoteBlind(const TargetProcess& process, Probed& probed, int64_t from_ns, bool at_attach) {
@@ -212,7 +288,9 @@ class NativeSteps final : public BoundarySource {
   RawEvents* output_;
   std::unique_ptr<LinkCloser> closer_ = std::make_unique<LinkCloser>();
   absl::node_hash_map<int32_t, Probed> processes_;
-  absl::flat_hash_map<int32_t, CallTracker> trackers_;
+  absl::flat_hash_map<int32_t, Trackers> trackers_;
+  uint32_t sampled_series_ = 0;
+  uint32_t noted_series_ = 0;
 
   const TargetProcess* process_ = nullptr;
   int32_t tid_ = 0;

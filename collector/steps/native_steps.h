@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/steps/boundary_source.h"
 #include "collector/steps/step_spec.h"
 #include "collector/symbols/raw_events.h"
@@ -12,7 +12,8 @@
 namespace stepscope {
 
 // Steps from native functions and lines, by uprobes on their entries and return instructions, on
-// their callers where they make tail calls, and on the start of exception handlers.
+// their callers where they make tail calls, and on the start of exception handlers. Where there
+// can be no probes, from samples.
 std::unique_ptr<BoundarySource> MakeNativeSteps(std::vector<StepSpec> specs,
                                                 Subscription* subscription, RawEvents* output);
 

@@ -42,10 +42,12 @@ std::optional<uint64_t> ProbeAddressFor(const Module& module, uint64_t address) 
 void Survey(const Module& module, const Symbol& symbol, StepFunction* function) {
   std::vector<const Symbol*> parts = {&symbol};
   function->ranges = {{symbol.address, symbol.address + symbol.size}};
+  std::vector<Instruction> all;
   for (size_t i = 0; i < parts.size(); ++i) {
     const std::optional<std::vector<Instruction>> code = Decode(module, *parts[i]);
     function->may_jump_out |= !code;
     for (const Instruction& instruction : code.value_or(std::vector<Instruction>())) {
+      all.push_back(instruction);
       if (instruction.kind == Instruction::Kind::kReturn)
         function->returns.push_back(instruction.address);
       if (instruction.kind != Instruction::Kind::kJump) continue;
@@ -64,6 +66,7 @@ void Survey(const Module& module, const Symbol& symbol, StepFunction* function) 
       }
     }
   }
+  function->flow = std::make_shared<const ControlFlow>(symbol.address, std::move(all));
 }
 
 // The return addresses of the direct calls of `entry` in this module.
@@ -162,7 +165,13 @@ class Planner {
     DebugInfo* info = module_.debug_info();
     if (info == nullptr) return;
     for (const uint64_t address : AddressesForLine(module_, *info, spec)) {
-      if (std::optional<StepFunction> place = Admit(spec, address)) Add(*std::move(place));
+      std::optional<StepFunction> place = Admit(spec, address);
+      if (!place) continue;
+      StepFunction around;
+      Survey(module_, *module_.symbols().Covering(address), &around);
+      place->flow = around.flow;
+      place->is_line = true;
+      Add(*std::move(place));
     }
   }
 

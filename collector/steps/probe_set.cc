@@ -38,6 +38,28 @@ absl::Status ProbeSet::Rebind(const TargetProcess& process) {
   return status;
 }
 
+absl::Status ProbeSet::Remove(const TargetProcess& process, uint32_t series_mask) {
+  removed_series_ |= series_mask;
+  return Rebind(process);
+}
+
+bool ProbeSet::IsWanted(const ProbePlan::Site& site) const {
+  const auto is_probed = [this](const StepFunctionPtr& function) {
+    return (removed_series_ >> function->series & 1) == 0;
+  };
+  if (removed_series_ == 0 || std::ranges::any_of(site.enters, is_probed) ||
+      std::ranges::any_of(site.returns_from, is_probed)) {
+    return true;
+  }
+  if (!site.enters.empty() || !site.returns_from.empty()) return false;
+  // A handler or a caller, which may serve any function.
+  return std::ranges::any_of(groups_, [&](const Group& group) {
+    return std::ranges::any_of(group.plan->functions, [&](const StepFunctionPtr& function) {
+      return is_probed(function) && (site.catches || function->may_jump_out);
+    });
+  });
+}
+
 absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
   // The collector may lag so far that the number now belongs to a stranger.
   const auto is_alive = [&] {
@@ -55,15 +77,19 @@ absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
     for (const auto& [address, site] : group.plan->sites) {
       const std::optional<uint64_t> offset = group.module->file()->OffsetOf(address);
       if (site.enters.empty() == entries || !offset) continue;
+      // A site keeps its number either way, for the hits that are still in the ring.
+      group.sites.push_back(&site);
+      if (!IsWanted(site)) continue;
       sites.push_back(
           {.file_offset = *offset,
-           .tag = uint64_t{id} << kSiteBits | group.sites.size(),
+           .tag = uint64_t{id} << kSiteBits | (group.sites.size() - 1),
            .wake_on_new_caller = std::ranges::any_of(site.enters, &StepFunction::may_jump_out)});
-      group.sites.push_back(&site);
     }
   }
-  absl::StatusOr<std::vector<UniqueFd>> links =
-      subscription_->Arm(group.module->file()->fd(), process.pid, bound_tid_, sites);
+  absl::StatusOr<std::vector<UniqueFd>> links = std::vector<UniqueFd>();
+  if (!sites.empty()) {
+    links = subscription_->Arm(group.module->file()->fd(), process.pid, bound_tid_, sites);
+  }
   if (!links.ok())
     return is_alive() ? absl::AbortedError(links.status().message()) : absl::NotFoundError("");
   closer_->Close(std::exchange(group.links, *std::move(links)));

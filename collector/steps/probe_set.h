@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/process/target_process.h"
 #include "collector/steps/link_closer.h"
 #include "collector/steps/probe_plan.h"
@@ -29,6 +29,10 @@ class ProbeSet {
   // The kernel ties probes to one thread. When that one has gone, this moves them to another.
   absl::Status Rebind(const TargetProcess& process);
 
+  // Removes the probes of some series, one bit each, and sets none for them again.
+  absl::Status Remove(const TargetProcess& process, uint32_t series_mask);
+
+  uint32_t removed_series() const { return removed_series_; }
   size_t size() const { return groups_.size(); }
   int32_t bound_tid() const { return bound_tid_; }
   // The site that a hit is from. Null if the probe is not this process's, or has been replaced.
@@ -49,11 +53,13 @@ class ProbeSet {
   };
 
   absl::Status Arm(const TargetProcess& process, Group& group);
+  bool IsWanted(const ProbePlan::Site& site) const;
 
   Subscription* subscription_;
   LinkCloser* closer_;
   std::vector<Group> groups_;
   int32_t bound_tid_ = 0;
+  uint32_t removed_series_ = 0;
 };
 
 }  // namespace stepscope

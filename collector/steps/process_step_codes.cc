@@ -28,6 +28,7 @@ void ProcessStepCodes::CopyFrom(const ProcessStepCodes& parent) {
   }
   // What the parent has yet to search is searched there, and found here once it runs.
   modules_ = parent.modules_;
+  is_copy_ = true;
 }
 
 void ProcessStepCodes::OnStack(const PythonProcess& process, const PythonStack& stack,
@@ -51,11 +52,11 @@ void ProcessStepCodes::ExamineStack(const PythonProcess& process, const PythonSt
     if (examined_.size() >= kMaxExamined) examined_.clear();
     if (!examined_.emplace(head.address, head.fingerprint).second) continue;
     if (finder_->MayMatch(frame.code->name(), frame.code->file())) {
-      RemoteMemory memory(process.target->LiveThread());
+      Memory& memory = *process.memory;
       ObjectReader reader(&memory, *process.interpreter);
       Examine(reader, *process.interpreter, *frame.code);
     }
-    if (AllFound()) continue;
+    if (AllSeenRunning()) continue;
     CodeSearch defined;
     defined.AddCode(head.address, frame.code->name());
     Continue(process, defined, kObjectsAtOnce);
@@ -74,7 +75,7 @@ void ProcessStepCodes::Examine(ObjectReader& reader, const Interpreter& interpre
 
 void ProcessStepCodes::Continue(const PythonProcess& process, CodeSearch& search,
                                 size_t max_objects) {
-  RemoteMemory memory(process.target->LiveThread());
+  Memory& memory = *process.memory;
   CachedMemory cached(&memory);
   const Interpreter& interpreter = *process.interpreter;
   ObjectReader reader(&cached, interpreter);
@@ -89,18 +90,18 @@ void ProcessStepCodes::Continue(const PythonProcess& process, CodeSearch& search
 }
 
 int64_t ProcessStepCodes::Search(const PythonProcess& process, int64_t now_ns) {
-  if (AllFound()) {
+  if (AllSeenRunning()) {
     search_ = {};
     modules_ = {};
     return INT64_MAX;
   }
-  const bool young = now_ns - start_ns_ < kYouthNs;
+  const bool young = now_ns - start_ns_ < kYouthNs && (!is_copy_ || in_order_.empty());
   if (young)
     stacks_->Peek(process, [&](const PythonStack& stack) { ExamineStack(process, stack); });
-  if (now_ns >= next_search_ns_ && !AllFound()) {
+  if (now_ns >= next_search_ns_) {
     const int64_t cpu_before = ReadClock(CLOCK_THREAD_CPUTIME_ID);
     const auto cost = [&] { return ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before; };
-    RemoteMemory memory(process.target->LiveThread());
+    Memory& memory = *process.memory;
     ObjectReader reader(&memory, *process.interpreter);
     if (search_.done() &&
         (now_ns >= next_full_check_ns_ || modules_.HasImported(reader, process.runtime()))) {
@@ -115,7 +116,7 @@ int64_t ProcessStepCodes::Search(const PythonProcess& process, int64_t now_ns) {
 }
 
 void ProcessStepCodes::DropFreed(const PythonProcess& process) {
-  RemoteMemory memory(process.target->LiveThread());
+  Memory& memory = *process.memory;
   ObjectReader reader(&memory, *process.interpreter);
   std::erase_if(in_order_, [&](const StepCodePtr& code) {
     if (code->watched_since_ns == INT64_MAX) return false;
@@ -144,9 +145,12 @@ void ProcessStepCodes::Add(StepCodePtr code) {
   changed_ = true;
 }
 
-bool ProcessStepCodes::AllFound() const {
+// The first function of a name to be imported is often a library's, and is never called.
+bool ProcessStepCodes::AllSeenRunning() const {
   uint32_t series = 0;
-  for (const StepCodePtr& code : in_order_) series |= 1U << code->series;
+  for (const StepCodePtr& code : in_order_) {
+    if (code->first_run_ns != INT64_MAX) series |= 1U << code->series;
+  }
   return series == finder_->all_series();
 }
 

@@ -13,8 +13,8 @@
 
 namespace stepscope {
 
-// Finds one process's step code: on its stacks, in what the code there defines, and, while a name
-// means nothing yet, in its imported modules.
+// Finds one process's step code: on its stacks, in what the code there defines, and, until each
+// name has been seen running, in its imported modules.
 class ProcessStepCodes {
  public:
   ProcessStepCodes(PythonFinder* finder, PythonStackReader* stacks, int64_t now_ns)
@@ -38,11 +38,12 @@ class ProcessStepCodes {
   void Examine(ObjectReader& reader, const Interpreter& interpreter, const PythonCode& code);
   void Continue(const PythonProcess& process, CodeSearch& search, size_t max_objects);
   void Add(StepCodePtr code);
-  bool AllFound() const;
+  bool AllSeenRunning() const;
 
   PythonFinder* finder_;
   PythonStackReader* stacks_;
   const int64_t start_ns_;
+  bool is_copy_ = false;
   std::vector<StepCodePtr> in_order_;
   StepCodes by_address_;
   bool changed_ = false;

@@ -6,6 +6,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "collector/perf/perf_open.h"
 #include "collector/steps/process_step_codes.h"
 #include "collector/steps/python_tracker.h"
 #include "collector/steps/watch_set.h"
@@ -70,9 +71,9 @@ class PythonSteps final : public BoundarySource {
     ArmIfChanged(process, ProcessFor(process));
   }
 
-  void OnWatch(const TargetProcess& process, std::span<const uint8_t> bytes) override {
+  uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> bytes) override {
     const PythonProcess* python = stacks_->processes().Find(process.pid);
-    if (python == nullptr) return;
+    if (python == nullptr) return 0;
     const auto* record = reinterpret_cast<const python_record*>(bytes.data());
     const WatchHit hit{
         .address = record->watched_address,
@@ -80,17 +81,19 @@ class PythonSteps final : public BoundarySource {
         .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
         .exception_object = record->exception_object,
         .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
+    const uint32_t series = ProcessFor(process).series_by_address[hit.address];
     const Moment at = MomentOf(record->header);
     PythonStack& stack = stacks_->Decode(*python, bytes);
     if (record->new_frame != 0) {
       const StepCodes& codes = ProcessFor(process).codes.by_address();
       const auto found = codes.find(hit.address - python->interpreter->layout.code_bytecode);
-      if (found == codes.end()) return;
+      if (found == codes.end()) return series;
       const StepCode& code = *found->second.back();
       stack.frames.insert(stack.frames.begin(),
                           {code.code.get(), record->new_frame, code.unstarted_unit()});
     }
     Look(*python, record->header.tid, at, at, stack, &hit);
+    return series;
   }
 
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
@@ -118,6 +121,15 @@ class PythonSteps final : public BoundarySource {
     return next_ns;
   }
 
+  void UseSamplesFor(uint32_t series) override {
+    sampled_series_ |= 1U << series;
+    noted_series_ |= 1U << series;
+    for (auto& [pid, process] : processes_) {
+      const PythonProcess* python = stacks_->processes().Find(pid);
+      if (python != nullptr && !python->target->borrows_memory) Arm(*python->target, process);
+    }
+  }
+
   uint32_t FoundSeries() const override { return finder_.found_series(); }
 
   std::string Explain(const StepSpec& spec) const override {
@@ -142,6 +154,7 @@ class PythonSteps final : public BoundarySource {
 
     ProcessStepCodes codes;
     WatchSet watches;
+    absl::flat_hash_map<uint64_t, uint32_t> series_by_address;  // Of the watchpoints.
     absl::Status failure;  // The latest in setting a watchpoint.
   };
 
@@ -164,12 +177,22 @@ class PythonSteps final : public BoundarySource {
   }
 
   void Arm(const TargetProcess& target, Process& process) {
+    std::vector<StepCodePtr> wanted = process.codes.in_order();
+    std::erase_if(wanted, [this](const StepCodePtr& code) {
+      return (sampled_series_ >> code->series & 1) != 0;
+    });
     WatchPlan plan;
     // Each failure leaves fewer registers to plan with.
     for (absl::Status status = absl::UnknownError(""); !status.ok();) {
-      plan = PlanWatchpoints(process.codes.in_order(), process.watches.registers());
+      plan = PlanWatchpoints(wanted, process.watches.registers());
       status = process.watches.Change(target, plan.watchpoints);
       if (!status.ok()) process.failure = status;
+    }
+    process.series_by_address.clear();
+    for (const StepCode* code : plan.watched) {
+      for (const auto& watchpoint : {std::optional(code->arrival), code->exit, code->raise}) {
+        if (watchpoint) process.series_by_address[watchpoint->address] |= 1U << code->series;
+      }
     }
     for (const StepCodePtr& code : process.codes.in_order()) {
       if (std::ranges::count(plan.watched, code.get()) == 0) {
@@ -222,10 +245,11 @@ class PythonSteps final : public BoundarySource {
   Subscription* subscription_;
   PythonStackReader* stacks_;
   RawEvents* output_;
-  UniqueFd prepared_ = PrepareForWatchpoints();
+  UniqueFd prepared_ = OpenIdleEvent();
   absl::node_hash_map<int32_t, Process> processes_;
   absl::flat_hash_map<int32_t, PythonTracker> trackers_;
   bool saw_python_ = false;
+  uint32_t sampled_series_ = 0;
   uint32_t noted_series_ = 0;
   int64_t liveness_checked_ns_ = 0;
   RawStack scope_;

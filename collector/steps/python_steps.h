@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/python/stack_reader.h"
 #include "collector/steps/boundary_source.h"
 #include "collector/steps/step_spec.h"

@@ -34,12 +34,6 @@ std::shared_ptr<const ProbePlan> StepFinder::PlanFor(const ModulePtr& module) {
   return plan;
 }
 
-void StepFinder::NoteRefusal(const ProbePlan& plan, absl::string_view reason) {
-  for (const StepFunctionPtr& function : plan.functions) {
-    refusals_[function->series] = absl::StrCat(reason, "; name another function, or use --window");
-  }
-}
-
 void StepFinder::NoteArmed(const ProbePlan& plan) {
   for (const StepFunctionPtr& function : plan.functions) armed_series_ |= 1U << function->series;
   if (AllArmed()) searched_.clear();

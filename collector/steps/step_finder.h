@@ -18,9 +18,10 @@ class StepFinder {
   explicit StepFinder(std::vector<StepSpec> specs) : specs_(std::move(specs)) {}
 
   std::shared_ptr<const ProbePlan> PlanFor(const ModulePtr& module);
-  // Notes that the kernel would not probe a plan's functions.
-  void NoteRefusal(const ProbePlan& plan, absl::string_view reason);
+  // Notes that a plan's functions have boundaries.
   void NoteArmed(const ProbePlan& plan);
+
+  const std::vector<StepSpec>& specs() const { return specs_; }
 
   uint32_t armed_series() const { return armed_series_; }
   // The cause and the remedy, for a spec that has no probe. Can take a second.

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "collector/steps/control_flow.h"
+
 namespace stepscope {
 
 // One compiled function whose calls are steps. Addresses are those of its module.
@@ -17,6 +19,8 @@ struct StepFunction {
   uint64_t entry_probe = 0;  // At the entry, or just past instructions there that take no probe.
   std::vector<std::pair<uint64_t, uint64_t>> ranges;  // Its code, with any cold parts.
   std::vector<uint64_t> returns;                      // Its return instructions.
+  std::shared_ptr<const ControlFlow> flow;            // For a line, that of the function around it.
+  bool is_line = false;
   bool is_loop = false;         // A call is an arrival of a loop, and its end is of no interest.
   bool may_jump_out = false;    // It can end in another function, unseen by `returns`.
   bool jumps_to_entry = false;  // Passing its first instruction need not be a call.

@@ -53,12 +53,20 @@ void StepSources::OnCodeChange(const TargetProcess& process, CodeChange change, 
   for (const auto& source : sources_) source->OnCodeChange(process, change, time_ns, expected);
 }
 
-void StepSources::OnProbe(const TargetProcess& process, const probe_record& record) {
-  for (const auto& source : sources_) source->OnProbe(process, record);
+uint32_t StepSources::OnProbe(const TargetProcess& process, const probe_record& record) {
+  uint32_t series = 0;
+  for (const auto& source : sources_) series |= source->OnProbe(process, record);
+  return series;
 }
 
-void StepSources::OnWatch(const TargetProcess& process, std::span<const uint8_t> record) {
-  for (const auto& source : sources_) source->OnWatch(process, record);
+uint32_t StepSources::OnWatch(const TargetProcess& process, std::span<const uint8_t> record) {
+  uint32_t series = 0;
+  for (const auto& source : sources_) series |= source->OnWatch(process, record);
+  return series;
+}
+
+void StepSources::UseSamplesFor(uint32_t series) {
+  for (const auto& source : sources_) source->UseSamplesFor(series);
 }
 
 void StepSources::OnStack(const TargetProcess& process, int32_t tid,

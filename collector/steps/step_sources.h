@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/python/stack_reader.h"
 #include "collector/steps/boundary_source.h"
 #include "collector/symbols/raw_events.h"
@@ -23,12 +23,13 @@ class StepSources final : public BoundarySource {
   void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override;
   void OnCodeChange(const TargetProcess& process, CodeChange change, int64_t time_ns,
                     std::span<const ModulePtr> expected) override;
-  void OnProbe(const TargetProcess& process, const probe_record& record) override;
-  void OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
+  uint32_t OnProbe(const TargetProcess& process, const probe_record& record) override;
+  uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
                const PythonStack* python) override;
   void OnLoss(const Gap& gap) override;
   int64_t OnIdle(int64_t now_ns) override;
+  void UseSamplesFor(uint32_t series) override;
   bool HasTrapAt(const TargetProcess& process, uint64_t address) const override;
   uint32_t FoundSeries() const override;
   std::string Explain(const StepSpec& spec) const override;

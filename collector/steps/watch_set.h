@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "collector/bpf/subscription.h"
+#include "collector/feed/subscription.h"
 #include "collector/process/tree_observer.h"
 
 namespace stepscope {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "collector/elf/demangle.h"
 
 namespace stepscope {
@@ -44,7 +45,9 @@ bool InLinkageTable(const ElfFile& file, uint64_t address) {
 }  // namespace
 
 std::vector<Event> Symbolizer::Name(RawEvents raw) {
-  if (stack_bytes_ > kMaxStackBytes || frames_.size() > kMaxLocations) {
+  if (has_room_.size() > kMaxLocations) has_room_.clear();
+  if (stack_bytes_ > kMaxStackBytes || frames_.size() > kMaxLocations ||
+      std::cmp_greater(stack_bytes_, spare_bytes_())) {
     stacks_.clear();
     stack_bytes_ = 0;
   }
@@ -130,12 +133,7 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
   Function outer = FunctionAt(module, address);
   std::vector<DebugInfo::SourceFrame> sources;
   if (module.file() != nullptr && !module.file()->Changed()) {
-    if (DebugInfo* info = module.debug_info()) sources = info->FramesAt(address);
-    if (module.debug_info_too_large()) {
-      NoticeOnce(
-          absl::StrCat(module.path(), " has over ", DebugInfo::kMaxBytes >> 20,
-                       " MiB of debug information, so its frames have no lines or inlining."));
-    }
+    if (DebugInfo* info = DebugInfoOf(module)) sources = info->FramesAt(address);
   }
   if (sources.empty()) sources.emplace_back();
   std::vector<FramePtr> frames;
@@ -154,6 +152,22 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
                                 .inlined = !frames.empty()}));
   }
   return frames;
+}
+
+DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
+  const auto [has_room, is_new] = has_room_.try_emplace(module.id());
+  if (is_new) {
+    const uint64_t bytes = module.debug_bytes();
+    const bool too_large = bytes > DebugInfo::kMaxBytes;
+    // libdw's tables come on top of the sections.
+    has_room->second = !too_large && (bytes == 0 || std::cmp_less(2 * bytes, spare_bytes_()));
+    if (!has_room->second) {
+      NoticeOnce(absl::StrCat(module.path(), " has ", FormatBytes(bytes), " of debug information, ",
+                              too_large ? "which is too much" : "beyond the run's memory budget",
+                              ", so its frames have no lines or inlining."));
+    }
+  }
+  return has_room->second ? module.debug_info() : nullptr;
 }
 
 Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {

@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_SYMBOLS_SYMBOLIZER_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,11 @@ namespace stepscope {
 // location is looked up once, until the caches fill and are emptied. Used by one thread.
 class Symbolizer {
  public:
+  // `spare_bytes` says how much more memory it may take. Debug information that would not fit is
+  // left unread.
+  explicit Symbolizer(std::function<int64_t()> spare_bytes)
+      : spare_bytes_(std::move(spare_bytes)) {}
+
   std::vector<Event> Name(RawEvents raw);
 
  private:
@@ -26,11 +32,14 @@ class Symbolizer {
   // Outermost first. A named frame is kept, so that its address cannot come to mean another.
   const std::vector<FramePtr>& FramesAt(const Location& location, const RawEvents& raw);
   std::vector<FramePtr> NativeFramesAt(const Module& module, uint64_t address);
+  DebugInfo* DebugInfoOf(const Module& module);
   Function FunctionAt(const Module& module, uint64_t address);
   FramePtr KernelFrameAt(uint64_t address);
   FunctionPtr Intern(Function function);
   void NoticeOnce(const std::string& text);
 
+  const std::function<int64_t()> spare_bytes_;
+  absl::flat_hash_map<uint64_t, bool> has_room_;       // For its debug information, by module.
   absl::flat_hash_map<std::string, StackPtr> stacks_;  // By the bytes of their locations.
   size_t stack_bytes_ = 0;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::vector<FramePtr>> frames_;

@@ -99,7 +99,7 @@ class UnwinderTest : public testing::Test {
     return stack;
   }
 
-  ModuleCache modules_;
+  ModuleCache modules_{AllRights()};
   AddressSpace space_;
   Unwinder unwinder_;
 };

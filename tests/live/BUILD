@@ -13,6 +13,7 @@ live_test(
     ],
     deps = [
         "//base",
+        "//collector/process:procfs",
         "//collector/python:objects",
         "//collector/python:tables",
         "//exporter:recording",

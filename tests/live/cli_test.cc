@@ -49,12 +49,6 @@ TEST_F(CliTest, BadInputGetsOneLineAndLosesNothing) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(Path("")), {}), 1);
 }
 
-TEST_F(CliTest, WithoutPermissionNothingRuns) {
-  options_.as_nobody = true;
-  ExpectRefusal({"run", "--", "/bin/echo", "ran"}, "as root");
-  EXPECT_EQ(output_, "");
-}
-
 TEST_F(CliTest, AFunctionThatNeverAppearsIsAnErrorAtTheEnd) {
   const Words command = {"--", Workload("shapes"), "inlined"};
   ExpectRefusal(Words{"run", "--step", "HasInlnied"} + command, "did you mean shapes::HasInlined");

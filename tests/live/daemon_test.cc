@@ -71,16 +71,14 @@ class DaemonTest : public LiveTest {
     }
   }
 
-  int KernelObjectsOfDaemon() {
+  // What makes a BPF program run.
+  int LinksOfDaemon() {
     int count = 0;
     std::error_code ignored;
     for (const auto& entry :
          std::filesystem::directory_iterator("/proc/" + daemon_->id() + "/fd")) {
       const std::string target = std::filesystem::read_symlink(entry, ignored);
-      count +=
-          target.find("bpf") != std::string::npos || target.find("perf_event") != std::string::npos
-              ? 1
-              : 0;
+      if (target.find("bpf_link") != std::string::npos) ++count;
     }
     return count;
   }
@@ -122,6 +120,7 @@ TEST_F(DaemonTest, AttachmentsToOneProcessDoNotDisturbEachOther) {
   ASSERT_EQ(run.Wait(), 0) << run.err();
   const std::string list = Call({"list"});
   EXPECT_EQ(std::ranges::count(list, '\n'), 3) << list;
+  EXPECT_GT(LinksOfDaemon(), 0);
   EXPECT_THAT(Call({"detach", target_->id()}), HasSubstr("ended after"));
   EXPECT_EQ(Call({"list"}), "Nothing is attached.\n");
   EXPECT_THAT(Call({"detach", target_->id()}, 1), HasSubstr("nothing is attached"));
@@ -133,8 +132,7 @@ TEST_F(DaemonTest, AttachmentsToOneProcessDoNotDisturbEachOther) {
   EXPECT_GT(fast.summary().sample_count(), 5 * loop.summary().sample_count());
   EXPECT_GT(fast.steps_size(), ReportOf(Path("brief")).steps_size());
   EXPECT_EQ(loop.steps().rbegin()->status(), v1::STATUS_UNFINISHED);
-  EXPECT_TRUE(Eventually([&] { return KernelObjectsOfDaemon() == 0; }))
-      << "an idle daemon has nothing in the kernel";
+  EXPECT_TRUE(Eventually([&] { return LinksOfDaemon() == 0; }));
 }
 
 TEST_F(DaemonTest, BatchesWaitForAnOrchestratorThatComesBack) {
@@ -148,16 +146,22 @@ TEST_F(DaemonTest, BatchesWaitForAnOrchestratorThatComesBack) {
   ExpectStoredAsRecorded(Recording());
 }
 
-TEST_F(DaemonTest, ADeadCallerEndsItsAttachmentAndAStoppedDaemonEndsAll) {
+TEST_F(DaemonTest, ADeadCallerEndsItsAttachmentAndOthersOutliveTheDaemon) {
   {
     const Process caller(Command({"attach", target_->id()}));
     ASSERT_TRUE(daemon_->Says("started"));
   }
   EXPECT_TRUE(daemon_->Says("ended with"));
-  Call({"attach", target_->id(), "--background", "-o", Recording()});
+  const std::string run = Call({"attach", target_->id(), "--background"}).substr(4, 16);
   daemon_->Signal(SIGTERM);
   EXPECT_EQ(daemon_->Wait(), 0);
-  EXPECT_EQ(Stored(ReportOf(Recording()).run().id()).end().reason(), v1::RunEnd::REASON_DETACHED);
+  EXPECT_FALSE(Stored(run).has_end());
+  daemon_ = std::make_unique<Process>(DaemonCommand());
+  ASSERT_TRUE(daemon_->Says("listening"));
+  Call({"detach", target_->id()});
+  EXPECT_EQ(Stored(run).end().reason(), v1::RunEnd::REASON_DETACHED);
+  EXPECT_GT(Stored(run).summary().daemon_down_ns(), 0);
+  EXPECT_EQ(Stored(run).summary().missing_batch_count(), 0);
 }
 
 TEST_F(DaemonTest, AKilledDaemonHarmsNoTargetAndCanBeStartedAgain) {
@@ -171,20 +175,6 @@ TEST_F(DaemonTest, AKilledDaemonHarmsNoTargetAndCanBeStartedAgain) {
   ASSERT_TRUE(daemon_->Says("listening"));
   Call({"attach", target_->id(), "--step", "train_step", "--duration", "1s", "-o", Recording()});
   EXPECT_GT(ReportOf(Recording()).steps_size(), 0);
-}
-
-TEST_F(DaemonTest, OnlyRootMayUseTheSocket) {
-  namespace fs = std::filesystem;
-  EXPECT_EQ(fs::status(Path("socket")).permissions(),
-            fs::perms::owner_read | fs::perms::owner_write);
-  // The daemon checks for itself too, in case an operator has opened the file.
-  fs::permissions(Path(""), fs::perms::others_exec, fs::perm_options::add);
-  for (const fs::perms mode : {fs::perms::owner_all, fs::perms::all}) {
-    fs::permissions(Path("socket"), mode);
-    Process cli(Command({"list"}), {.as_nobody = true});
-    EXPECT_EQ(cli.Wait(), 1);
-    EXPECT_THAT(cli.err(), HasSubstr("no permission"));
-  }
 }
 
 }  // namespace

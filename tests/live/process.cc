@@ -1,7 +1,6 @@
 #include "tests/live/process.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -14,8 +13,6 @@
 
 namespace stepscope {
 namespace {
-
-constexpr uid_t kNobody = 65534;
 
 UniqueFd OutputFile() {
   UniqueFd file(memfd_create("output", MFD_CLOEXEC));
@@ -53,13 +50,6 @@ Process::Process(const Words& command, const Options& options)
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
   for (const std::string& entry : options.environment) putenv(const_cast<char*>(entry.c_str()));
-  if (options.as_nobody) {
-    // Opened first, because the build's folder may be closed to others.
-    const int program = open(arguments[0], O_RDONLY | O_CLOEXEC);
-    if (setgroups(0, nullptr) == 0 && setgid(kNobody) == 0 && setuid(kNobody) == 0)
-      fexecve(program, arguments.data(), environ);
-    _exit(126);
-  }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   execvp(arguments[0], arguments.data());
   dprintf(STDERR_FILENO, "cannot run %s\n", arguments[0]);

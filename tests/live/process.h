@@ -22,7 +22,6 @@ class Process {
  public:
   struct Options {
     Words environment;  // Added to the test's own.
-    bool as_nobody = false;
   };
 
   explicit Process(const Words& command) : Process(command, Options()) {}

@@ -1,3 +1,23 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+cc_library(
+    name = "diagnosis",
+    srcs = ["diagnosis.cc"],
+    hdrs = ["diagnosis.h"],
+    deps = [
+        "//base",
+        "//proto:control",
+    ],
+)
+
+unit_test(
+    name = "diagnosis_test",
+    deps = [
+        ":diagnosis",
+        "//tests/support:protos",
+    ],
+)
+
 cc_binary(
     name = "stepscope",
     srcs = [
@@ -5,6 +25,7 @@ cc_binary(
         "daemon_commands.cc",
         "daemon_link.cc",
         "daemon_link.h",
+        "doctor_command.cc",
         "held_child.cc",
         "held_child.h",
         "main.cc",
@@ -22,8 +43,10 @@ cc_binary(
     visibility = ["//:__pkg__"],
     deps = [
         "//collector/process:procfs",
+        ":diagnosis",
         "//daemon:control_socket",
         "//daemon:service",
+        "//daemon/config:attach_options",
         "//exporter:recording",
         "//tools/report",
     ],

@@ -16,6 +16,8 @@ int RunMain(std::span<const std::string> arguments);
 int AttachMain(std::span<const std::string> arguments);
 int ListMain(std::span<const std::string> arguments);
 int DetachMain(std::span<const std::string> arguments);
+int FetchMain(std::span<const std::string> arguments);
+int DoctorMain(std::span<const std::string> arguments);
 int ReportMain(std::span<const std::string> arguments);
 int ExportMain(std::span<const std::string> arguments);
 

@@ -1,6 +1,7 @@
 #include "tools/cli/daemon_link.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/status.h"
 #include "daemon/service.h"
@@ -14,31 +15,33 @@ absl::StatusOr<DaemonLink> DaemonLink::Open(const std::string& socket, bool may_
     ASSIGN_OR_RETURN(link.connection_, std::move(connection));
     return link;
   }
-  ASSIGN_OR_RETURN(Service::Options options, Service::DefaultOptions());
+  ASSIGN_OR_RETURN(const KernelFeatures features, KernelFeatures::FromEnvironment());
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     return ErrnoError("cannot make a socket");
   RaiseDescriptorLimit();
   link.connection_ = UniqueFd(ends[0]);
-  link.own_service_ =
-      std::jthread([options = std::move(options), end = UniqueFd(ends[1])]() mutable {
-        Service(std::move(options)).Serve(std::move(end));
-      });
+  link.own_service_ = std::jthread([features, end = UniqueFd(ends[1])]() mutable {
+    // The kernel itself keeps this process to what its user may see.
+    Attachments attachments({.features = features});
+    Service(&attachments).Serve(std::move(end), {.rights = {.uid = geteuid()}});
+  });
   return link;
 }
 
 absl::StatusOr<v1::ControlReply> DaemonLink::Call(v1::ControlRequest request,
-                                                  std::span<const int> descriptors) {
+                                                  std::span<const int> descriptors,
+                                                  std::vector<UniqueFd>* received) {
   request.set_version(kControlVersion);
   absl::Status sent = SendMessage(fd(), request, descriptors);
   // A daemon that refuses a caller says why and closes, which can make the send fail.
   if (!sent.ok() && !WaitReadable(fd(), 0)) return sent;
-  return Receive();
+  return Receive(received);
 }
 
-absl::StatusOr<v1::ControlReply> DaemonLink::Receive() {
+absl::StatusOr<v1::ControlReply> DaemonLink::Receive(std::vector<UniqueFd>* received) {
   v1::ControlReply reply;
-  RETURN_IF_ERROR(ReceiveMessage(fd(), &reply));
+  RETURN_IF_ERROR(ReceiveMessage(fd(), &reply, received));
   if (reply.has_error()) return absl::AbortedError(reply.error());
   return reply;
 }

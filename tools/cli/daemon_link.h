@@ -21,9 +21,10 @@ class DaemonLink {
   int fd() const { return connection_.get(); }
   // Sends the request and waits for the first reply.
   absl::StatusOr<v1::ControlReply> Call(v1::ControlRequest request,
-                                        std::span<const int> descriptors);
+                                        std::span<const int> descriptors,
+                                        std::vector<UniqueFd>* received = nullptr);
   // An error reply comes as an error.
-  absl::StatusOr<v1::ControlReply> Receive();
+  absl::StatusOr<v1::ControlReply> Receive(std::vector<UniqueFd>* received = nullptr);
   // Asks for a foreground attachment's end. Replies go on until it has ended.
   void HangUp();
 

@@ -24,8 +24,10 @@ constexpr Command kCommands[] = {
     {"attach", "PID", "profile a running process", AttachMain},
     {"list", "", "show the daemon's attachments", ListMain},
     {"detach", "PID", "end the daemon's attachments to a process", DetachMain},
+    {"fetch", "RUN", "copy a recording that the daemon has kept", FetchMain},
     {"report", "FILE", "print a recording's report", ReportMain},
     {"export", "FILE", "convert a recording for other tools", ExportMain},
+    {"doctor", "", "show what this host allows, and how to fix what it lacks", DoctorMain},
 };
 
 void PrintHelp(FILE* out) {
@@ -36,7 +38,7 @@ void PrintHelp(FILE* out) {
                   command.purpose);
   }
   absl::FPrintF(out,
-                "\nExample:\n  sudo stepscope attach 4242 --step train_step --duration 10s\n\n"
+                "\nExample:\n  stepscope attach 4242 --step train_step --duration 10s\n\n"
                 "stepscope COMMAND --help lists a command's options.\n");
 }
 

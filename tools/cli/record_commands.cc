@@ -47,6 +47,7 @@ absl::StatusOr<Recording> StartRecording(const RecordOptions& options,
   *request.mutable_attach() = options.request;
   ASSIGN_OR_RETURN(const v1::ControlReply reply, recording.link.Call(request, descriptors));
   recording.progress = reply.progress();
+  for (const std::string& warning : recording.progress.warnings()) Say(warning);
   return recording;
 }
 
@@ -139,6 +140,10 @@ absl::Status Attach(const RecordOptions& options, const std::string& pid) {
   if (options.request.background()) {
     std::cout << "Run " << recording.progress.run().id() << " is recording process " << target.pid()
               << ". End it with: stepscope detach " << target.pid() << "\n";
+    if (recording.progress.kept()) {
+      std::cout << "Get its recording with: stepscope fetch " << recording.progress.run().id()
+                << " -o FILE\n";
+    }
     return absl::OkStatus();
   }
   const absl::Status outcome = Follow(recording, options.quiet, /*shares_terminal=*/false, signals,

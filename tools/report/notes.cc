@@ -26,9 +26,10 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     const std::string name = Shorten(steps.series.name(), 40);
     if (steps.series.kind() == v1::Series::KIND_WINDOW) continue;
     if (steps.all.empty() && report.has_end() && report.end().error().empty()) {
-      notes.push_back(name +
-                      " was probed but never reached. Record for longer, or check that its callers "
-                      "have not inlined it.");
+      notes.push_back(
+          name +
+          " was found but never seen to run. Record for longer, or check that its callers "
+          "have not inlined it.");
     } else if (steps.by_wall.size() >= 1000 && steps.Percentile(50).wall_ns < kShortStepNs) {
       notes.push_back(
           name +
@@ -54,8 +55,18 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
         summary.lost_event_count() > 0 ? ". Name a step that is called less often, or lower --hz."
                                        : ". Lower --hz."));
   }
-  const auto lives_on = [](const v1::Thread& thread) {
-    return !thread.has_exit_status() && !thread.has_exit_signal();
+  if (summary.daemon_down_ns() > 0) {
+    notes.push_back(absl::StrCat("Nothing was recorded for ",
+                                 FormatDuration(summary.daemon_down_ns()),
+                                 ", while the daemon was down."));
+  }
+  if (summary.missing_batch_count() > 0) {
+    notes.push_back(absl::StrCat("This recording lacks about ", summary.missing_batch_count(),
+                                 " s of the run, from before a restart of the daemon."));
+  }
+  const auto lives_on = [&](const v1::Thread& thread) {
+    return thread.pid() != report.run().pid() && !thread.has_exit_status() &&
+           !thread.has_exit_signal();
   };
   if (report.end().reason() == v1::RunEnd::REASON_TARGET_EXITED &&
       std::ranges::any_of(report.threads(), lives_on)) {
@@ -71,7 +82,7 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
   }
   // A few are usual: a module's code is freed as its import ends.
   if (const uint64_t count = summary.incomplete_python_stack_count();
-      std::cmp_greater(count, stacks / 100)) {
+      std::cmp_greater(count, 5 + stacks / 50)) {
     notes.push_back(absl::StrCat("Some Python frames of ", Plural(count, "stack"),
                                  " could not be read; a frame in brackets stands for them."));
   }

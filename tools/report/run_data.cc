@@ -11,6 +11,7 @@ void RunData::Add(const v1::Batch& batch) {
   if (batch.has_end()) *outline_.mutable_end() = batch.end();
   AddToSummary(batch, outline_.mutable_summary());
   outline_.mutable_gaps()->MergeFrom(batch.gaps());
+  outline_.mutable_adjustments()->MergeFrom(batch.adjustments());
   outline_.mutable_notices()->MergeFrom(batch.notices());
   for (const v1::Thread& thread : batch.threads())
     threads_[{thread.start_unix_ns(), thread.tid()}] = thread;

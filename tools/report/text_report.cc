@@ -18,6 +18,14 @@ using Entry = SeriesSteps::Entry;
 
 constexpr size_t kShownRows = 5;
 
+std::string CostLine(const v1::Summary& summary) {
+  if (!summary.has_cost()) return "";
+  const v1::Cost& cost = summary.cost();
+  return absl::StrCat("  Profiler's cost: ", FormatDuration(cost.profiler_cpu_ns()),
+                      " of CPU, about ", FormatDuration(cost.target_overhead_ns()),
+                      " more in the job, and ", FormatBytes(cost.peak_memory_bytes()), "\n");
+}
+
 std::string Heading(const v1::Report& report) {
   const v1::Run& run = report.run();
   const v1::Summary& summary = report.summary();
@@ -28,7 +36,7 @@ std::string Heading(const v1::Report& report) {
                       "\n  ", FormatDuration(summary.duration_ns()), " at ", run.hz(), " Hz (",
                       Printable(run.event()), "): ", Plural(summary.sample_count(), "CPU sample"),
                       ", ", Plural(summary.wait_sample_count(), "wait"), ", ",
-                      FormatCount(summary.lost_sample_count()), " lost\n");
+                      FormatCount(summary.lost_sample_count()), " lost\n", CostLine(summary));
 }
 
 std::string StepTable(const std::vector<SeriesSteps>& all) {

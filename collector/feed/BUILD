@@ -1,0 +1,15 @@
+cc_library(
+    name = "feed",
+    srcs = ["features.cc"],
+    hdrs = [
+        "features.h",
+        "subscription.h",
+        "watchpoint.h",
+    ],
+    visibility = ["//collector:__subpackages__"],
+    deps = [
+        "//collector/bpf:records",
+        "//collector/perf",
+        "//model",
+    ],
+)

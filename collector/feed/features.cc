@@ -1,0 +1,33 @@
+#include "collector/feed/features.h"
+
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace stepscope {
+
+absl::StatusOr<KernelFeatures> KernelFeatures::FromEnvironment() {
+  KernelFeatures features;
+  const std::map<absl::string_view, bool*> by_name = {{"bpf", &features.bpf},
+                                                      {"sched_exit", &features.sched_exit},
+                                                      {"uprobes", &features.uprobes},
+                                                      {"uprobe_multi", &features.uprobe_multi},
+                                                      {"watchpoints", &features.watchpoints}};
+  const char* names = std::getenv("STEPSCOPE_WITHOUT");
+  for (const absl::string_view name :
+       absl::StrSplit(names == nullptr ? "" : names, ',', absl::SkipEmpty())) {
+    const auto feature = by_name.find(name);
+    if (feature == by_name.end()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "STEPSCOPE_WITHOUT names '", name,
+          "'; it takes any of bpf, sched_exit, uprobes, uprobe_multi and watchpoints"));
+    }
+    *feature->second = false;
+  }
+  return features;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,22 @@
+#ifndef STEPSCOPE_COLLECTOR_FEED_FEATURES_H_
+#define STEPSCOPE_COLLECTOR_FEED_FEATURES_H_
+
+#include "absl/status/statusor.h"
+
+namespace stepscope {
+
+// Features that some hosts lack. Each is used if it is allowed here and the host has it.
+struct KernelFeatures {
+  // All but those that the variable STEPSCOPE_WITHOUT lists, as in "sched_exit,uprobe_multi".
+  static absl::StatusOr<KernelFeatures> FromEnvironment();
+
+  bool bpf = true;  // The others need it.
+  bool sched_exit = true;
+  bool uprobes = true;
+  bool uprobe_multi = true;
+  bool watchpoints = true;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_FEED_FEATURES_H_

@@ -1,0 +1,42 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
+package(default_visibility = [
+    "//daemon:__subpackages__",
+    "//tools/cli:__pkg__",
+])
+
+cc_library(
+    name = "attach_options",
+    srcs = ["attach_options.cc"],
+    hdrs = ["attach_options.h"],
+    deps = [
+        "//base",
+        "//collector/steps:spec",
+        "//proto:control",
+    ],
+)
+
+cc_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "ini_file.cc",
+        "rule.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "ini_file.h",
+        "rule.h",
+    ],
+    deps = [
+        ":attach_options",
+        "//collector/perf",
+        "@system//:ini",
+    ],
+)
+
+unit_test(
+    name = "config_test",
+    data = ["//packaging:stepscoped.conf"],
+    deps = [":config"],
+)

@@ -1,0 +1,29 @@
+#ifndef STEPSCOPE_DAEMON_CONFIG_ATTACH_OPTIONS_H_
+#define STEPSCOPE_DAEMON_CONFIG_ATTACH_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "base/flags.h"
+#include "proto/control.pb.h"
+
+namespace stepscope {
+
+inline constexpr uint32_t kDefaultHz = 99;
+inline constexpr uint32_t kMaxHz = 20'000;
+inline constexpr int64_t kShortestWindowNs = 1'000'000;
+
+// The options that say what to record: on a command line, in a rule or in the variable STEPSCOPE.
+// They write into `request`.
+void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request);
+
+// "yes", "on", "true" or "1", or their opposites, in any case.
+std::optional<bool> ParseSwitch(absl::string_view text);
+
+// The value of STEPSCOPE: a switch, or options that may be quoted. Nothing if it is off.
+absl::StatusOr<std::optional<v1::AttachRequest>> ParseVariable(absl::string_view value);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_DAEMON_CONFIG_ATTACH_OPTIONS_H_

@@ -1,0 +1,49 @@
+#ifndef STEPSCOPE_DAEMON_CONFIG_CONFIG_H_
+#define STEPSCOPE_DAEMON_CONFIG_CONFIG_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/config/attach_options.h"
+#include "daemon/config/rule.h"
+
+namespace stepscope {
+
+// The daemon's config file. packaging/stepscoped.conf explains each key.
+struct Config {
+  // An error names the line and the remedy.
+  static absl::StatusOr<Config> Parse(absl::string_view text);
+  static absl::StatusOr<Config> Load(const std::string& path);
+
+  // As a file that gives the same config.
+  std::string ToString() const;
+
+  struct Daemon {
+    std::string orchestrator;
+    int64_t memory = 2'000'000'000;
+    int64_t keep = 1'000'000'000;
+    bool environment = true;
+  } daemon;
+
+  struct Budget {
+    double cpu = 0.01;
+    int64_t memory = 250'000'000;
+    double max_cpu = 0.5;
+    int64_t max_hz = kMaxHz;
+  } budget;
+
+  struct Users {
+    bool allow = true;
+    bool yama = true;
+    int64_t max_attachments = 8;
+    int64_t max_hz = 2000;
+  } users;
+
+  std::vector<Rule> rules;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_DAEMON_CONFIG_CONFIG_H_

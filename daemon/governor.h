@@ -1,0 +1,73 @@
+#ifndef STEPSCOPE_DAEMON_GOVERNOR_H_
+#define STEPSCOPE_DAEMON_GOVERNOR_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "collector/counts.h"
+
+namespace stepscope {
+
+// In cores for each busy core of the target. A target that is idle counts as one.
+struct CpuBudget {
+  double share = 0;
+  double cap = 0;
+  // What a command line has asked for is held to the cap alone.
+  bool rate_is_explicit = false;
+  bool steps_are_explicit = false;
+};
+
+// A run's totals at one time.
+struct Usage {
+  int64_t time_ns = 0;
+  int64_t profiler_cpu_ns = 0;
+  CollectorCounts counts;
+};
+
+// The CPU that the kernel has taken in the target's own threads, which cannot be measured there.
+int64_t EstimateTargetOverhead(const CollectorCounts& counts);
+
+// Decides when a run must cost less, and when it may have its rate back. A cost that passes, such
+// as that of reading a library's symbols, changes nothing. Pure.
+class Governor {
+ public:
+  static constexpr uint32_t kLowestHz = 5;
+
+  struct Change {
+    uint32_t hz = 0;  // Zero if it is a series that changes.
+    uint32_t sampled_series = 0;
+    double share = 0;
+    double allowed_share = 0;
+  };
+
+  Governor(const CpuBudget& budget, uint32_t hz, const Usage& start)
+      : budget_(budget), full_hz_(hz), last_(start) {}
+
+  // Call about once a second.
+  std::optional<Change> Judge(const Usage& now);
+
+ private:
+  struct Cost {
+    double sampling = 0;
+    double steps = 0;
+    std::optional<uint32_t> busiest_series;
+  };
+
+  Cost CostSince(const Usage& before, const Usage& now) const;
+  std::optional<Change> Cut(const Cost& cost, double share, double allowed, bool over_cap);
+  uint32_t hz() const { return full_hz_ >> halvings_; }
+
+  const CpuBudget budget_;
+  const uint32_t full_hz_;
+  Usage last_;
+  int halvings_ = 0;
+  uint32_t sampled_series_ = 0;  // One bit each.
+  int rounds_over_ = 0;
+  double least_excess_ = 0;  // Of those rounds, as a ratio.
+  int rounds_under_ = 0;
+  int patience_ = 5;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_DAEMON_GOVERNOR_H_

@@ -1,0 +1,88 @@
+#include "daemon/governor.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+
+namespace stepscope {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// A job whose stacks cost the profiler `stack_ns` each, and whose series 1 is hit often.
+struct Job {
+  explicit Job(CpuBudget budget, uint32_t rate = 99) : hz(rate), governor(budget, rate, {}) {}
+
+  std::vector<std::string> Run(int seconds) {
+    std::vector<std::string> changes;
+    for (; seconds > 0; --seconds) {
+      usage.time_ns += kSecond;
+      usage.profiler_cpu_ns += cores * hz * stack_ns + hits * 1000;
+      usage.counts.stacks += cores * hz;
+      usage.counts.target_cpu_ns += cores * kSecond;
+      usage.counts.hits += hits + 10;
+      usage.counts.hits_of_series[0] += 10;
+      usage.counts.hits_of_series[1] += hits;
+      const std::optional<Governor::Change> change = governor.Judge(usage);
+      if (!change) continue;
+      changes.push_back(change->hz != 0 ? absl::StrCat(hz = change->hz, " Hz")
+                                        : absl::StrCat("series ", change->sampled_series));
+      if (change->hz == 0) hits = 0;
+    }
+    return changes;
+  }
+
+  uint32_t hz;
+  int64_t cores = 1;
+  int64_t stack_ns = 20'000;
+  int64_t hits = 0;
+  Usage usage;
+  Governor governor;
+};
+
+constexpr CpuBudget kDefault{.share = 0.01, .cap = 0.5};
+
+TEST(Governor, TheBudgetGrowsWithBusyCoresAndForgivesAPassingCost) {
+  Job job(kDefault);
+  job.cores = 64;
+  job.usage.profiler_cpu_ns = 5 * kSecond;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+}
+
+TEST(Governor, LowersTheRateUntilItFitsAndRaisesItAgain) {
+  Job job(kDefault);
+  job.stack_ns = 300'000;
+  EXPECT_THAT(job.Run(60), ElementsAre("24 Hz"));
+  job.stack_ns = 20'000;
+  EXPECT_THAT(job.Run(60), ElementsAre("49 Hz", "99 Hz"));
+  job.stack_ns = kSecond;
+  EXPECT_THAT(job.Run(60), ElementsAre("6 Hz"));
+}
+
+TEST(Governor, SamplesOnlyTheStepThatIsCalledTooOften) {
+  Job job(kDefault);
+  job.hits = 5000;
+  EXPECT_THAT(job.Run(60), ElementsAre("series 1"));
+}
+
+TEST(Governor, HonoursACommandLineUpToTheCap) {
+  Job job({.share = 0.01, .cap = 0.5, .rate_is_explicit = true, .steps_are_explicit = true}, 4999);
+  job.hits = 20'000;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+  job.hits = 100'000;
+  EXPECT_THAT(job.Run(1), ElementsAre("series 1"));
+  job.stack_ns = 150'000;
+  EXPECT_THAT(job.Run(60), ElementsAre("2499 Hz"));
+}
+
+TEST(Governor, AnExplicitStepDoesNotCostTheRate) {
+  Job job({.share = 0.01, .cap = 0.5, .steps_are_explicit = true});
+  job.hits = 20'000;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+}
+
+}  // namespace
+}  // namespace stepscope

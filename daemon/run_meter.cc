@@ -1,0 +1,66 @@
+#include "daemon/run_meter.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+namespace stepscope {
+
+RunMeter::Worker::Worker(RunMeter* meter)
+    : meter_(meter), memory_(meter->memory_), reported_ns_(ReadClock(CLOCK_THREAD_CPUTIME_ID)) {}
+
+void RunMeter::Worker::Report() {
+  const int64_t now = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  meter_->cpu_ns_ += now - std::exchange(reported_ns_, now);
+}
+
+std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now_ns) {
+  if (!settings_.cpu_budget || now_ns - judged_ns_ < kSecond) return std::nullopt;
+  judged_ns_ = now_ns;
+  const v1::Run& run = settings_.run;
+  const Usage usage{now_ns, cpu_ns_, collector.counts()};
+  if (!governor_) {
+    governor_.emplace(*settings_.cpu_budget, hz_ = run.hz(), usage);
+    return std::nullopt;
+  }
+  const std::optional<Governor::Change> change = governor_->Judge(usage);
+  if (!change) return std::nullopt;
+
+  v1::Adjustment adjustment;
+  adjustment.set_time_unix_ns(now_ns + run.unix_offset_ns());
+  adjustment.set_cpu_share(change->share);
+  adjustment.set_allowed_cpu_share(change->allowed_share);
+  std::string what;
+  if (change->hz == 0) {
+    collector.UseSamplesFor(change->sampled_series);
+    adjustment.set_sampled_series(run.series(static_cast<int>(change->sampled_series)).name());
+    what = adjustment.sampled_series() +
+           " fell back to sampled boundaries, which miss or merge short steps";
+  } else if (collector.ChangeRate(change->hz).ok()) {
+    adjustment.set_hz(change->hz);
+    what = absl::StrFormat("the rate was %s to %d Hz", change->hz < hz_ ? "lowered" : "raised",
+                           change->hz);
+    hz_ = change->hz;
+  } else {
+    return std::nullopt;
+  }
+  collector.output().Add(Notice{absl::StrFormat(
+      "After %s, %s: the run cost %.2f%% of a core for each busy one, and may cost %g%%.",
+      FormatDuration(adjustment.time_unix_ns() - run.start_unix_ns()), what, 100 * change->share,
+      100 * change->allowed_share)});
+  return adjustment;
+}
+
+v1::Cost RunMeter::Cost(const CollectorCounts& counts) {
+  peak_bytes_ = std::max(peak_bytes_, memory_bytes());
+  v1::Cost cost = settings_.position.summary().cost();
+  cost.set_profiler_cpu_ns(cost.profiler_cpu_ns() + cpu_ns_);
+  cost.set_target_overhead_ns(cost.target_overhead_ns() + EstimateTargetOverhead(counts));
+  cost.set_target_cpu_ns(cost.target_cpu_ns() + counts.target_cpu_ns);
+  cost.set_peak_memory_bytes(std::max(cost.peak_memory_bytes(), peak_bytes_));
+  return cost;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,60 @@
+#ifndef STEPSCOPE_DAEMON_RUN_METER_H_
+#define STEPSCOPE_DAEMON_RUN_METER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "collector/collector.h"
+#include "daemon/governor.h"
+#include "daemon/memory_account.h"
+#include "daemon/run_settings.h"
+
+namespace stepscope {
+
+// Measures what one run costs, and holds it to its budget.
+class RunMeter {
+ public:
+  // Adds its thread's CPU to the run's, and its allocations to the run's memory.
+  class Worker {
+   public:
+    explicit Worker(RunMeter* meter);
+    ~Worker() { Report(); }
+    void Report();
+
+   private:
+    RunMeter* meter_;
+    const MemoryAccount::Scope memory_;
+    int64_t reported_ns_;
+  };
+
+  // `settings` must outlive it.
+  explicit RunMeter(const RunSettings* settings) : settings_(*settings) {}
+
+  // For the thread that has the collector. If it changes that, it adds a notice to its output.
+  std::optional<v1::Adjustment> Govern(Collector& collector, int64_t now_ns);
+  // For one thread. It includes the cost from before a restart.
+  v1::Cost Cost(const CollectorCounts& counts);
+
+  // These are thread-safe.
+  void set_ring_bytes(size_t bytes) { ring_bytes_ = static_cast<int64_t>(bytes); }
+  int64_t memory_bytes() const { return memory_.bytes() + ring_bytes_; }
+  int64_t spare_bytes() const { return settings_.memory_budget - memory_bytes(); }
+
+ private:
+  const RunSettings& settings_;
+  const MemoryAccount memory_;
+  // They order nothing else.
+  std::atomic<int64_t> cpu_ns_ = 0;
+  std::atomic<int64_t> ring_bytes_ = 0;
+
+  int64_t peak_bytes_ = 0;
+  int64_t judged_ns_ = 0;
+  uint32_t hz_ = 0;
+  std::optional<Governor> governor_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_DAEMON_RUN_METER_H_

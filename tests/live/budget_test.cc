@@ -1,0 +1,161 @@
+#include <fcntl.h>
+
+#include <csignal>
+#include <filesystem>
+#include <set>
+
+#include "collector/process/procfs.h"
+#include "exporter/recording.h"
+#include "tests/live/service_test.h"
+
+namespace stepscope {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::Contains;
+using testing::HasSubstr;
+
+class BudgetTest : public ServiceTest {
+ protected:
+  // The run up to two seconds after its first adjustment.
+  v1::Report AfterAnAdjustment(const std::string& run) {
+    EXPECT_TRUE(Eventually([&] {
+      usleep(500'000);
+      Call(0, {"fetch", run, "-o", Recording()});
+      int64_t adjusted_ns = INT64_MAX;
+      int64_t sealed_ns = 0;
+      const UniqueFd file(open(Recording().c_str(), O_RDONLY));
+      const auto read = ReadRecording(file.get(), run, [&](const v1::Batch& batch) {
+        sealed_ns = batch.sealed_unix_ns();
+        if (batch.adjustments_size() > 0) adjusted_ns = std::min(adjusted_ns, sealed_ns);
+      });
+      return read.ok() && sealed_ns - adjusted_ns > 2'000'000'000;
+    }));
+    return ReportOf(Recording());
+  }
+
+  static int64_t ExactStepsAfter(const v1::Report& report, const std::string& name,
+                                 int64_t time_ns) {
+    return std::ranges::count_if(StepsNamed(report, name), [&](const v1::Step& step) {
+      return step.start_unix_ns() > time_ns && step.boundary() == v1::BOUNDARY_EXACT;
+    });
+  }
+
+  struct Level {
+    int64_t memory_kb = 0;
+    size_t mappings = 0;
+    std::multiset<std::string> descriptors;  // BPF objects among them.
+  };
+
+  Level DaemonsLevel() {
+    Level level{static_cast<int64_t>(ProcStatus(daemon_->pid()).Numbers("RssAnon").at(0)),
+                ReadMaps(daemon_->pid()).size()};
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator("/proc/" + daemon_->id() + "/fd")) {
+      level.descriptors.insert(fs::read_symlink(entry, ignored));
+    }
+    return level;
+  }
+};
+
+TEST_F(BudgetTest, TheRateIsLoweredUnlessACommandLineGaveIt) {
+  StartDaemon("[budget]\ncpu = 0.01%");
+  const Process job({Workload("load"), "deep", "100000"}, {.environment = {"STEPSCOPE=--hz 999"}});
+  const std::string budgeted = RunOf(job);
+  const std::string typed = RunIn(Call(0, {"attach", job.id(), "--hz", "999", "--background"}));
+  const v1::Report report = AfterAnAdjustment(budgeted);
+  EXPECT_LT(report.adjustments(0).hz(), 99);
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("the rate was lowered")));
+  EXPECT_LT(report.steps().rbegin()->sample_count(), report.steps(0).sample_count() / 5);
+  EXPECT_EQ(Fetch(typed).adjustments_size(), 0);
+}
+
+TEST_F(BudgetTest, ANativeStepThatIsCalledTooOftenLosesItsProbesAndOthersKeepTheirs) {
+  StartDaemon("[budget]\ncpu = 5%");
+  const Process job({Workload("load"), "deep", "100000"},
+                    {.environment = {"STEPSCOPE=--step descend --step leaf"}});
+  const v1::Report report = AfterAnAdjustment(RunOf(job));
+  EXPECT_EQ(report.adjustments(0).sampled_series(), "descend");
+  const int64_t after_ns = report.adjustments(0).time_unix_ns() + 200'000'000;
+  EXPECT_GT(ExactStepsAfter(report, "descend", 0), 0);
+  EXPECT_EQ(ExactStepsAfter(report, "descend", after_ns), 0);
+  EXPECT_GT(StepsNamed(report, "descend").back().start_unix_ns(), after_ns);
+  EXPECT_GT(ExactStepsAfter(report, "leaf", after_ns), 100);
+}
+
+TEST_F(BudgetTest, EvenATypedPythonStepIsHeldToTheCap) {
+  StartDaemon("[budget]\nmax_cpu = 5%");
+  const Process job({"/usr/bin/python3", Workload("python_load.py"), "1000000"});
+  const v1::Report report =
+      AfterAnAdjustment(RunIn(Call(0, {"attach", job.id(), "--step", "path_a", "--background"})));
+  EXPECT_EQ(report.adjustments(0).sampled_series(), "path_a");
+  EXPECT_DOUBLE_EQ(report.adjustments(0).allowed_cpu_share(), 0.05);
+  EXPECT_EQ(ExactStepsAfter(report, "path_a", report.adjustments(0).time_unix_ns() + 200'000'000),
+            0);
+}
+
+TEST_F(BudgetTest, MemoryIsHeldForEachRunAndForAll) {
+  const auto job = StartJob(0);
+  const Words attach = {"attach", job->id(), "-o", Recording()};
+  StartDaemon("[budget]\nmemory = 9MB");
+  EXPECT_THAT(Call(0, attach, 1), HasSubstr("raise memory under [budget]"));
+  EXPECT_EQ(ReportOf(Recording()).end().reason(), v1::RunEnd::REASON_OVER_BUDGET);
+  StartDaemon("[daemon]\nmemory = 10MB");
+  EXPECT_THAT(Call(0, attach, 1), HasSubstr("no room under its ceiling"));
+  StartDaemon();
+  Call(0, {"attach", job->id(), "--background"});
+  WriteConfig("[daemon]\nmemory = 5MB");
+  daemon_->Signal(SIGHUP);
+  EXPECT_TRUE(daemon_->Says("this was its largest run"));
+}
+
+TEST_F(BudgetTest, EveryRunReportsItsOwnCost) {
+  const v1::Cost cost =
+      Run({"--step", "train_step"}, {Workload("native_steps"), "20"}).summary().cost();
+  EXPECT_GT(cost.profiler_cpu_ns(), 0);
+  EXPECT_GT(cost.target_overhead_ns(), 0);
+  EXPECT_NEAR(cost.target_cpu_ns(), 20 * 18e6, 10 * 18e6);
+  EXPECT_GT(cost.peak_memory_bytes(), 8 << 20);
+  EXPECT_THAT(errors_, HasSubstr("Profiler's cost: "));
+}
+
+TEST_F(BudgetTest, FiveHundredAttachmentsLeaveTheDaemonLevel) {
+  StartDaemon();
+  const Process python({"/usr/bin/python3", Workload("python_steps.py"), "1000000"});
+  ASSERT_TRUE(python.Says("index"));
+  const Process sleeper({"sleep", "1000"});
+  // While another run lasts the BPF programs stay, and otherwise each cycle has new ones.
+  const auto cycles = [&](int first, int last, bool beside_another) {
+    if (beside_another) Call(0, {"attach", sleeper.id(), "--background", "-o", "/dev/null"});
+    for (int i = first; i < last && !HasFailure(); ++i) {
+      const std::string name = "job" + std::to_string(i);
+      const auto job = i % 5 == 0 ? nullptr : StartJob(kUser, {}, name);
+      fs::remove(Path(name));
+      const std::string pid = job == nullptr ? python.id() : job->id();
+      Call(job == nullptr ? 0 : kUser,
+           {"attach", pid, "--step", job == nullptr ? "nothing" : "train_step", "--background"});
+      Call(0, {"detach", pid}, job == nullptr ? 1 : 0);
+    }
+    if (beside_another) Call(0, {"detach", sleeper.id()});
+  };
+  const size_t idle_threads = ListThreads(daemon_->pid()).size();
+  const auto settled = [&] {
+    Call(0, {"doctor"});  // It returns once the next attachment's programs are loaded.
+    EXPECT_TRUE(Eventually([&] { return ListThreads(daemon_->pid()).size() == idle_threads; }));
+    return DaemonsLevel();
+  };
+  cycles(0, 20, false);
+  cycles(20, 50, true);
+  const Level before = settled();
+  cycles(50, 100, false);
+  cycles(100, 500, true);
+  const Level after = settled();
+  EXPECT_EQ(after.descriptors, before.descriptors);
+  EXPECT_EQ(after.mappings, before.mappings);
+  EXPECT_LT(after.memory_kb - before.memory_kb, 4000);
+  std::cout << "Anonymous memory after 50 and 500 cycles: " << before.memory_kb << " and "
+            << after.memory_kb << " kB; descriptors: " << after.descriptors.size() << "\n";
+}
+
+}  // namespace
+}  // namespace stepscope
