@@ -61,6 +61,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   if (kind == RECORD_WAIT && raw_.locations.empty() && thread.wait_stack_since_ns != 0) {
     // A short wait is one of many, and an earlier one can stand in for it. A long one is unique.
     const bool own = thread.wait_stack_since_ns == WaitStartOf(record);
+    if (own) boundaries_->OnWaitEnd(thread.id.tid, sample.end());
     sample.stack_borrowed = !own && !sample.exact();
     if (own || sample.stack_borrowed) {
       stack = &thread.wait_stack;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 
 namespace stepscope {
 namespace {
@@ -82,8 +83,10 @@ void PythonProcesses::Search(const TargetProcess& process) {
     const std::optional<uint64_t> description =
         subscription_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
     if (!description) return Refuse(process.pid, *interpreter, "too many builds are being read");
-    processes_[process.pid] = {&process, interpreter, region.bias, *description, MemoryOf(process)};
-    return Publish(process, *description);
+    Publish(process, *description);
+    processes_[process.pid] = {&process,     interpreter,       region.bias,
+                               *description, MemoryOf(process), MonotonicNow()};
+    return;
   }
 }
 

@@ -22,6 +22,7 @@ struct PythonProcess {
   uint64_t bias = 0;
   uint64_t description = 0;  // For the BPF programs.
   std::shared_ptr<Memory> memory;
+  int64_t read_since_ns = 0;
   int32_t forked_from = 0;  // A process that had the same objects at the same addresses.
 
   uint64_t runtime() const { return interpreter->runtime + bias; }

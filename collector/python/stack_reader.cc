@@ -112,7 +112,7 @@ Subscription::SnapshotReader PythonStackReader::WaitingThreadReader() const {
     const PythonProcess* process = processes_->Find(header.pid);
     if (process == nullptr || (snapshot.record.flags & STACK_HAS_REGISTERS) == 0) return;
     const python_layout& layout = process->interpreter->layout;
-    Memory& memory = *process->memory;
+    CachedMemory memory(process->memory.get());
     const auto [states, added] = known->try_emplace(header.pid);
     if (added) states->second = ListThreadStates(memory, layout, process->runtime(), MAX_THREADS);
     const uint64_t state = states->second[subscription_->ThreadPointerOf(header.slot, header.tid)];

@@ -148,6 +148,11 @@ class NativeSteps final : public BoundarySource {
     }
   }
 
+  void OnWaitEnd(int32_t tid, const Moment& end) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end())
+      tracker->second.sampled.OnWaitEnd(end);
+  }
+
   void OnLoss(const Gap& gap) override {
     if (gap.lost_other == 0) return;
     for (auto& [pid, probed] : processes_) probed.blind = {gap.start_ns, gap.end_ns};

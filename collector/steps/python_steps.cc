@@ -99,7 +99,15 @@ class PythonSteps final : public BoundarySource {
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
                const PythonStack* stack) override {
     if (stack == nullptr) return;
-    Look(*stacks_->processes().Find(process.pid), tid, sighting.from, sighting.to, *stack, nullptr);
+    const PythonProcess& python = *stacks_->processes().Find(process.pid);
+    // Taken before frames were being read, it does not show that there were none.
+    if (stack->frames.empty() && sighting.to.time_ns < python.read_since_ns) return;
+    Look(python, tid, sighting.from, sighting.to, *stack, nullptr);
+  }
+
+  void OnWaitEnd(int32_t tid, const Moment& end) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end())
+      tracker->second.OnWaitEnd(end);
   }
 
   void OnLoss(const Gap& gap) override {

@@ -24,6 +24,7 @@ class PythonTracker {
   // The thread had this stack from `from` to `to`. `hit` is null for a sample or a wait.
   void OnStack(const Moment& from, const Moment& to, const PythonStack& stack, const WatchHit* hit,
                const StepCodes& codes);
+  void OnWaitEnd(const Moment& end) { look_.previous = end; }
   void OnHitsLost(int64_t until_ns) { look_.hits_lost_until_ns = until_ns; }
   void OnExec(const Moment& at);
   void OnEnd() { calls_.Settle(look_); }

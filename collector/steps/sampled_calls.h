@@ -24,6 +24,7 @@ class SampledCalls {
   // Calls that began before `watched_since_ns` are taken to be of unknown length.
   void OnSighting(const CallTracker::Sighting& sighting, std::span<const StepFunctionPtr> functions,
                   int64_t watched_since_ns, const Emit& emit);
+  void OnWaitEnd(const Moment& end) { previous_ = end; }
   void OnExec(const Moment& at, const Emit& emit);
 
  private:

@@ -74,6 +74,10 @@ void StepSources::OnStack(const TargetProcess& process, int32_t tid,
   for (const auto& source : sources_) source->OnStack(process, tid, sighting, python);
 }
 
+void StepSources::OnWaitEnd(int32_t tid, const Moment& end) {
+  for (const auto& source : sources_) source->OnWaitEnd(tid, end);
+}
+
 void StepSources::OnLoss(const Gap& gap) {
   for (const auto& source : sources_) source->OnLoss(gap);
 }

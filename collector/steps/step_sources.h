@@ -27,6 +27,7 @@ class StepSources final : public BoundarySource {
   uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
   void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
                const PythonStack* python) override;
+  void OnWaitEnd(int32_t tid, const Moment& end) override;
   void OnLoss(const Gap& gap) override;
   int64_t OnIdle(int64_t now_ns) override;
   void UseSamplesFor(uint32_t series) override;

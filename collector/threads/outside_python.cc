@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <span>
 
 #include "base/clock.h"
 #include "collector/arch/registers.h"
@@ -42,6 +43,22 @@ size_t SharedFrames(const python_record& a, const python_record& b) {
     if (one.instruction != other.instruction) break;
   }
   return shared;
+}
+
+// Calls that last microseconds reuse one another's frames, and two reads can be torn alike. So the
+// innermost callers are read several times more. Returns how many frames lie below one that moves.
+size_t FramesInFlux(Memory& memory, const python_layout& layout,
+                    std::span<const python_frame> frames) {
+  constexpr size_t kCallers = 4;
+  constexpr int kReads = 8;
+  size_t in_flux = 0;
+  for (int read = 0; read < kReads; ++read) {
+    for (size_t i = in_flux + 1; i < std::min(frames.size(), kCallers + 1); ++i) {
+      const uint64_t instruction = memory.Word(frames[i].address + layout.frame_instruction);
+      if (static_cast<uint32_t>(instruction) != frames[i].instruction) in_flux = i;
+    }
+  }
+  return in_flux;
 }
 
 }  // namespace
@@ -100,7 +117,8 @@ std::vector<uint8_t> OutsidePython::Read(const ThreadId& thread, int32_t inner_t
   if (state == 0) return {};
   RemoteMemory memory(thread.tid);
   const auto walk = [&] {
-    return WalkFromOutside(memory, LayoutOf(process), RuntimeIn(process.description), state,
+    CachedMemory cached(&memory);
+    return WalkFromOutside(cached, LayoutOf(process), RuntimeIn(process.description), state,
                            nullptr);
   };
   for (int attempt = 0; attempt < 2 && !too_late; ++attempt) {
@@ -110,8 +128,9 @@ std::vector<uint8_t> OutsidePython::Read(const ThreadId& thread, int32_t inner_t
     if (((record.flags | RecordIn(second).flags) & PYTHON_BROKEN) != 0) continue;
     const size_t shared = SharedFrames(record, RecordIn(second));
     if (shared == 0 && record.frame_count != 0) continue;
-    const size_t dropped = record.frame_count - shared;
-    record.frame_count = shared;
+    size_t dropped = record.frame_count - shared;
+    dropped += FramesInFlux(memory, LayoutOf(process), {record.frames + dropped, shared});
+    record.frame_count -= dropped;
     first.erase(
         first.begin() + kHeadBytes,
         first.begin() + static_cast<ptrdiff_t>(kHeadBytes + dropped * sizeof(python_frame)));

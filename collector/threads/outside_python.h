@@ -10,9 +10,9 @@
 
 namespace stepscope {
 
-// Reads the Python frames of a running thread, which can change during a read. It reads them twice
-// and keeps the outer frames that stood still, so a stack may lack its innermost calls but does not
-// mix two.
+// Reads the Python frames of a running thread, which can change during a read. It reads them again
+// and keeps the outer frames that stood still, so a stack may lack its innermost calls but seldom
+// mixes two.
 class OutsidePython {
  public:
   uint64_t Describe(uint64_t runtime, const python_layout& layout);

@@ -66,6 +66,14 @@ TEST_F(UnprivilegedTest, PythonHasFramesAndSampledSteps) {
   EXPECT_GT(Folded("wall", "train_step;save_checkpoint;"), 3 * 60'000'000);
 }
 
+TEST_F(UnprivilegedTest, PythonStacksThatChangeDuringTheReadAreCutAndNotMixed) {
+  Profile(
+      {"run", "--hz", "999", "--", "/usr/bin/python3", Public(Workload("python_load.py")), "2000"});
+  EXPECT_LE(Folded("cpu", "path_a;parse_b") + Folded("cpu", "path_b;parse_a"),
+            Folded("cpu", "descend") / 500);
+  EXPECT_GT(Folded("cpu", "descend"), 0);
+}
+
 TEST_F(UnprivilegedTest, ChildrenAreFollowedAndTheExitStatusIsKept) {
   const std::string steps = Public(Workload("native_steps"));
   const v1::Report report = Profile(

@@ -112,17 +112,15 @@ class Doctor {
   }
 
   void Boundaries() {
-    const bool bpf = host_.bpf_error().empty();
-    Add("Uprobes",
-        host_.uprobes() ? "available"
-        : bpf           ? "refused"
-                        : "need BPF",
-        host_.uprobes() || !bpf, "native steps have sampled boundaries",
+    if (!host_.bpf_error().empty()) {
+      for (const char* name : {"Uprobes", "Breakpoints"})
+        checks_.push_back({name, "of no use without BPF", Check::Verdict::kOfNoUse});
+      return;
+    }
+    Add("Uprobes", host_.uprobes() ? "available" : "refused", host_.uprobes(),
+        "native steps have sampled boundaries",
         Has(CAP_SYS_ADMIN) ? "boot a kernel with CONFIG_UPROBE_EVENTS" : Grant("CAP_SYS_ADMIN"));
-    Add("Breakpoints",
-        !host_.watchpoints() ? "none"
-        : bpf                ? "available"
-                             : "need BPF",
+    Add("Breakpoints", host_.watchpoints() ? "available" : "none",
         host_.watchpoints() || !host_.perf_events(), "Python steps have sampled boundaries",
         "use a machine whose hypervisor passes on the debug registers");
   }

@@ -10,12 +10,12 @@
 namespace stepscope {
 
 struct Check {
-  enum class Verdict : uint8_t { kFine, kLimits, kPrevents };
+  enum class Verdict : uint8_t { kFine, kOfNoUse, kLimits, kPrevents };
 
   std::string name;
   std::string state;
   Verdict verdict = Verdict::kFine;
-  std::string effect;  // These two are empty if it is fine.
+  std::string effect;  // These two are empty unless it limits or prevents.
   std::string fix;
 };
 

@@ -31,7 +31,7 @@ std::vector<std::string> Fixes(const std::string& change, bool of_daemon = false
   EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(change, &host));
   std::vector<std::string> fixes;
   for (const Check& check : Diagnose(host, of_daemon)) {
-    if (check.verdict != Check::Verdict::kFine) fixes.push_back(check.name + ": " + check.fix);
+    if (!check.fix.empty()) fixes.push_back(check.name + ": " + check.fix);
   }
   return fixes;
 }

@@ -28,14 +28,11 @@ absl::Status Doctor(const std::string& socket) {
       << "\n\n";
   const std::vector<Check> checks = Diagnose(reply.host(), of_daemon);
   for (const Check& check : checks) {
-    const bool fine = check.verdict == Check::Verdict::kFine;
-    std::cout << absl::StrFormat("  %-7s %-14s %s\n",
-                                 fine                                       ? "ok"
-                                 : check.verdict == Check::Verdict::kLimits ? "limited"
-                                                                            : "FAILS",
+    constexpr const char* kVerdicts[] = {"ok", "-", "limited", "FAILS"};
+    std::cout << absl::StrFormat("  %-7s %-14s %s\n", kVerdicts[static_cast<int>(check.verdict)],
                                  check.name, Printable(check.state));
-    if (!fine)
-      std::cout << absl::StrFormat("%25sSo %s.\n%25sFix: %s\n", "", check.effect, "", check.fix);
+    if (check.fix.empty()) continue;
+    std::cout << absl::StrFormat("%25sSo %s.\n%25sFix: %s\n", "", check.effect, "", check.fix);
   }
   if (std::ranges::count(checks, Check::Verdict::kPrevents, &Check::verdict) == 0)
     return absl::OkStatus();

@@ -1,0 +1,83 @@
+# stepscoped on every node. This has not been run on a cluster; see docs/service.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: stepscope
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: stepscope
+  namespace: stepscope
+data:
+  # See stepscoped.conf(5). Restart the DaemonSet after a change; its runs are resumed.
+  stepscoped.conf: |
+    [daemon]
+    memory = 1500MB
+    #orchestrator = stepscope-orchestrator.stepscope:7410
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: stepscope
+  namespace: stepscope
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stepscope
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stepscope
+    spec:
+      # It sees only the processes of its own PID namespace, and of those below it.
+      hostPID: true
+      automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+        kubernetes.io/arch: amd64
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: stepscoped
+          # Build it with the Dockerfile beside this file, and push it to your registry.
+          image: stepscope:0.1.0
+          args: [--config, /etc/stepscope/stepscoped.conf]
+          securityContext:
+            readOnlyRootFilesystem: true
+            # A runtime's default profile keeps a container from reading other containers' processes.
+            appArmorProfile:
+              type: Unconfined
+            seccompProfile:
+              type: Unconfined
+            capabilities:
+              drop: [ALL]
+              # SYS_ADMIN can go on Linux 6.10 or later, if kernel.perf_event_paranoid is at most 2.
+              add: [PERFMON, BPF, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_ADMIN]
+          readinessProbe:
+            exec:
+              command: [stepscope, list]
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+            limits:
+              memory: 2Gi
+          volumeMounts:
+            - {name: config, mountPath: /etc/stepscope, readOnly: true}
+            - {name: socket, mountPath: /run/stepscope}
+            - {name: state, mountPath: /var/lib/stepscope}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: stepscope}
+        - name: socket
+          hostPath: {path: /run/stepscope, type: DirectoryOrCreate}
+        - name: state
+          hostPath: {path: /var/lib/stepscope, type: DirectoryOrCreate}
+        - name: tmp
+          emptyDir: {}
