@@ -42,6 +42,24 @@ TEST(Admit, KeepsToTheOperatorsLimits) {
   EXPECT_THAT(Answer(config, Of(1, 99)), HasSubstr("root only"));
 }
 
+TEST(Admit, RulesLeaveRoomForUsers) {
+  const Holding of_rule{.hz = 99, .by_rule = true};
+  const std::vector<Holding> crowd(20, of_rule);
+  EXPECT_THAT(Answer(Config(), of_rule, crowd), HasSubstr("rules have 20 runs"));
+  EXPECT_EQ(Answer(Config(), Of(1, 99), crowd), "99");
+}
+
+TEST(ChooseToEnd, TakesFromTheUserWhoHasTheMost) {
+  Config config;
+  std::vector<Holding> holdings = {Of(1, 99), Of(2, 99), Of(2, 99)};
+  holdings[0].memory_bytes = 50;
+  holdings[1].memory_bytes = 30;
+  holdings[2].memory_bytes = 40;
+  config.daemon.memory = 120;
+  EXPECT_EQ(ChooseToEnd(config, holdings, 0), std::nullopt);
+  EXPECT_EQ(ChooseToEnd(config, holdings, 1), 2);
+}
+
 TEST(Yama, LetsAUserTraceDescendantsAtMost) {
   EXPECT_TRUE(CheckYama(0, /*is_descendant=*/false).ok());
   EXPECT_TRUE(CheckYama(1, /*is_descendant=*/true).ok());

@@ -57,7 +57,7 @@ Attachment::Attachment(ProcessHandle target, RunSettings settings, std::function
     : target_(std::move(target)), settings_(std::move(settings)), on_done_(std::move(on_done)) {
   *progress_.mutable_run() = settings_.run;
   *progress_.mutable_summary() = settings_.position.summary();
-  progress_.set_hz(settings_.run.hz());
+  progress_.set_hz(settings_.collector.event.hz());
   progress_.set_kept(settings_.kept);
 }
 
@@ -119,6 +119,8 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   const int64_t start_ns = MonotonicNow();
   const int64_t deadline_ns =
       settings_.duration_ns == 0 ? INT64_MAX : start_ns + settings_.duration_ns;
+  if (auto adjustment = meter_.Begin(*collector, start_ns))
+    HandOver(*collector, {.adjustment = std::move(adjustment)});
   int64_t handed_ns = start_ns;
   bool said_missing = false;
   bool woken = false;

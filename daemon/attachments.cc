@@ -4,13 +4,16 @@
 
 #include <algorithm>
 
-#include "base/clock.h"
 #include "base/status.h"
 #include "base/systemd.h"
 #include "base/text.h"
 
 namespace stepscope {
 namespace {
+
+constexpr char kStoppedError[] =
+    "the run ended early, because the daemon was stopped; one with --background would go on after "
+    "a restart";
 
 std::string LabelOf(const v1::Run& run) {
   return absl::StrCat("run ", run.id(), " of process ", run.pid());
@@ -84,22 +87,18 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle tar
 }
 
 absl::StatusOr<std::list<Attachments::Entry>::iterator> Attachments::Reserve(
-    v1::SavedAttachment* saved, std::vector<std::string>* warnings) {
+    const v1::SavedAttachment& saved, std::vector<std::string>* warnings) {
   const std::lock_guard lock(mutex_);
   if (stopping_) return absl::UnavailableError("the daemon is stopping; try again when it is back");
-  Holding holding{FromSaved(saved->rights()), saved->run().hz()};
-  // A resumed run was admitted once, and its description cannot change.
-  if (setup_ != nullptr && !saved->has_position()) {
-    std::vector<Holding> others;
-    for (const Entry& entry : entries_) {
-      if (entry.attachment == nullptr || !IsDone(*entry.attachment))
-        others.push_back(entry.holding);
-    }
-    ASSIGN_OR_RETURN(Grant grant, Admit(setup_->config, holding, others, MemoryInUse()));
-    saved->mutable_run()->set_hz(holding.hz = grant.hz);
+  Holding holding{FromSaved(saved.rights()), saved.run().hz(),
+                  saved.run().origin() == v1::ORIGIN_RULE};
+  if (setup_ != nullptr) {
+    ASSIGN_OR_RETURN(Grant grant,
+                     Admit(setup_->config, holding, Holdings(), MemoryAccount::SharedBytes()));
+    holding.hz = grant.hz;
     *warnings = std::move(grant.warnings);
   }
-  return entries_.insert(entries_.end(), {std::move(holding), saved->request().background()});
+  return entries_.insert(entries_.end(), {std::move(holding), saved.request()});
 }
 
 absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle target,
@@ -107,11 +106,12 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle ta
                                                                 UniqueFd file) {
   const std::shared_ptr<const Setup> setup = this->setup();
   ASSIGN_OR_RETURN(RunSettings settings, RunSettings::From(saved.request(), target.pid()));
-  ASSIGN_OR_RETURN(const auto entry, Reserve(&saved, &settings.warnings));
+  ASSIGN_OR_RETURN(const auto entry, Reserve(saved, &settings.warnings));
+  if (!saved.has_position()) saved.mutable_run()->set_hz(entry->holding.hz);
   RunOutputs outputs(state_, setup.get(), std::move(file));
   if (std::string warning = outputs.Choose(&saved); !warning.empty())
     settings.warnings.push_back(std::move(warning));
-  settings.Adopt(saved);
+  settings.Adopt(saved, entry->holding.hz);
   settings.collector.rights = std::make_shared<const Rights>(FromSaved(saved.rights()));
   if (setup != nullptr) {
     const Config::Budget& budget = setup->config.budget;
@@ -143,53 +143,10 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle ta
   return attachment;
 }
 
-void Attachments::ResumeSaved(std::map<std::string, UniqueFd> files) {
-  for (const absl::StatusOr<v1::SavedAttachment>& loaded : state_->saved.Load()) {
-    if (!loaded.ok()) {
-      Log(Severity::kWarning, loaded.status().message());
-      continue;
-    }
-    v1::SavedAttachment saved = *loaded;
-    const std::string& id = saved.run().id();
-    auto held = files.extract(id);
-    UniqueFd file = held ? std::move(held.mapped()) : UniqueFd();
-    const absl::Status status = Resume(saved, file.Duplicate());
-    if (status.ok()) continue;
-    Log(Severity::kInfo,
-        absl::StrCat(LabelOf(saved.run()), " was not resumed: ", status.message()));
-    const v1::RunEnd::Reason reason =
-        absl::IsNotFound(status)           ? v1::RunEnd::REASON_TARGET_EXITED
-        : absl::IsDeadlineExceeded(status) ? v1::RunEnd::REASON_DURATION_ELAPSED
-        : absl::IsPermissionDenied(status) ? v1::RunEnd::REASON_FORBIDDEN
-                                           : v1::RunEnd::REASON_ERROR;
-    const bool is_error = reason >= v1::RunEnd::REASON_ERROR;
-    const v1::Batch last = LastBatchOf(saved, reason, is_error ? std::string(status.message()) : "",
-                                       ReadClock(CLOCK_REALTIME));
-    for (const auto& sink : RunOutputs(state_, setup().get(), std::move(file))
-                                .Open(saved)
-                                .value_or(Attachment::Sinks())) {
-      sink->Write(last).IgnoreError();
-    }
-    RunOutputs::Forget(*state_, id);
-  }
-  for (const auto& [id, file] : files) systemd::Drop(id);
-}
-
-absl::Status Attachments::Resume(const v1::SavedAttachment& saved, UniqueFd file) {
-  const v1::Run& run = saved.run();
-  absl::StatusOr<ProcessHandle> target = ProcessHandle::Open(run.pid());
-  const std::optional<ProcStat> stat = ReadStat(run.pid());
-  if (!target.ok() || run.boot_id() != BootId() || !stat ||
-      stat->start_ticks != saved.process_start_ticks()) {
-    return absl::NotFoundError("the process has ended");
-  }
-  const int64_t duration_ns = saved.request().duration_ns();
-  if (duration_ns != 0 &&
-      MonotonicNow() + run.unix_offset_ns() - run.start_unix_ns() >= duration_ns) {
-    return absl::DeadlineExceededError("its duration has passed");
-  }
-  RETURN_IF_ERROR(CheckTarget(*target, FromSaved(saved.rights())).status());
-  return Launch(*std::move(target), saved, std::move(file)).status();
+absl::Status Attachments::Resume(ProcessHandle target, const v1::SavedAttachment& saved,
+                                 UniqueFd file) {
+  RETURN_IF_ERROR(CheckTarget(target, FromSaved(saved.rights())).status());
+  return Launch(std::move(target), saved, std::move(file)).status();
 }
 
 std::vector<std::shared_ptr<Attachment>> Attachments::Live() const {
@@ -209,27 +166,37 @@ std::shared_ptr<const Setup> Attachments::setup() const {
 void Attachments::Configure(std::shared_ptr<const Setup> setup) {
   const std::lock_guard lock(mutex_);
   setup_.swap(setup);
+  for (const Entry& entry : entries_) {
+    if (entry.attachment == nullptr) continue;
+    const v1::Run& run = entry.attachment->run();
+    if (!setup_->config.StillWants(run.origin(), run.trigger(), entry.request))
+      entry.attachment->Stop();
+  }
 }
 
-int64_t Attachments::MemoryInUse() const {
-  int64_t bytes = MemoryAccount::SharedBytes();
+std::vector<Holding> Attachments::Holdings(std::vector<Attachment*>* attachments) const {
+  std::vector<Holding> holdings;
   for (const Entry& entry : entries_) {
-    if (entry.attachment != nullptr) bytes += entry.attachment->memory_bytes();
+    if (entry.attachment != nullptr && IsDone(*entry.attachment)) continue;
+    holdings.push_back(entry.holding);
+    if (entry.attachment != nullptr)
+      holdings.back().memory_bytes = entry.attachment->memory_bytes();
+    if (attachments != nullptr) attachments->push_back(entry.attachment.get());
   }
-  return bytes;
+  return holdings;
 }
 
 void Attachments::KeepUnderCeiling() const {
-  if (setup_ == nullptr || entries_.empty() || MemoryInUse() <= setup_->config.daemon.memory)
-    return;
-  const Entry& largest = *std::ranges::max_element(entries_, {}, [](const Entry& entry) {
-    return entry.attachment == nullptr ? 0 : entry.attachment->memory_bytes();
-  });
-  if (largest.attachment == nullptr) return;
-  largest.attachment->Fail(
+  if (setup_ == nullptr) return;
+  std::vector<Attachment*> attachments;
+  const std::optional<size_t> chosen =
+      ChooseToEnd(setup_->config, Holdings(&attachments), MemoryAccount::SharedBytes());
+  if (!chosen || attachments[*chosen] == nullptr) return;
+  attachments[*chosen]->Fail(
       v1::RunEnd::REASON_OVER_BUDGET,
       absl::StrCat("the daemon passed its ceiling of ", FormatBytes(setup_->config.daemon.memory),
-                   " and this was its largest run; raise memory under [daemon] in its config"));
+                   " and this was the largest run of its heaviest user; raise memory under "
+                   "[daemon] in its config"));
 }
 
 void Attachments::Supervise() {
@@ -241,29 +208,36 @@ void Attachments::Supervise() {
       changed_.wait_for(lock, std::chrono::seconds(1), [this] { return needs_tending_; });
     }
     needs_tending_ = false;
-    std::vector<std::shared_ptr<Attachment>> ended;
+    std::vector<Entry> ended;
     entries_.remove_if([&](Entry& entry) {
       if (entry.attachment == nullptr) return false;
-      if (stopping_) entry.background ? entry.attachment->Suspend() : entry.attachment->Stop();
+      if (stopping_ && entry.request.background()) entry.attachment->Suspend();
+      if (stopping_) entry.attachment->Fail(v1::RunEnd::REASON_DETACHED, kStoppedError);
       if (!IsDone(*entry.attachment)) return false;
-      ended.push_back(std::move(entry.attachment));
+      ended.push_back(std::move(entry));
       return true;
     });
     KeepUnderCeiling();
     const bool prepares = entries_.empty() && !stopping_ && state_ != nullptr;
     lock.unlock();
-    for (std::shared_ptr<Attachment>& attachment : ended) Retire(std::move(attachment));
+    for (const Entry& entry : ended) Retire(entry);
+    ended.clear();
     if (prepares) kernel_.Prepare().IgnoreError();
     lock.lock();
   }
 }
 
-void Attachments::Retire(std::shared_ptr<Attachment> attachment) const {
+void Attachments::Retire(const Entry& entry) {
+  Attachment* attachment = entry.attachment.get();
   attachment->Join();
   if (state_ == nullptr) return;
   const v1::Progress last = attachment->progress();
   if (!attachment->suspended()) RunOutputs::Forget(*state_, last.run().id());
   const std::string& error = last.end().error();
+  if (!error.empty() && entry.request.background()) {
+    mishaps_.Add(attachment->rights(), last.run().pid(),
+                 absl::StrCat("run ", last.run().id(), ": ", error));
+  }
   const std::string& problem = last.export_problem();
   Log(error.empty() && problem.empty() ? Severity::kInfo : Severity::kWarning,
       absl::StrCat(LabelOf(last.run()),

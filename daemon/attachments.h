@@ -2,12 +2,9 @@
 #define STEPSCOPE_DAEMON_ATTACHMENTS_H_
 
 #include <condition_variable>
-#include <deque>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -16,6 +13,7 @@
 #include "daemon/admission.h"
 #include "daemon/attachment.h"
 #include "daemon/kernel_source.h"
+#include "daemon/mishaps.h"
 #include "daemon/run_outputs.h"
 
 namespace stepscope {
@@ -29,7 +27,7 @@ struct Order {
   UniqueFd file;  // For the recording. May be invalid.
 };
 
-// All of a process's attachments: it admits, starts and resumes them, keeps them under the ceiling
+// All of a process's attachments: it admits and starts them, keeps them under the ceiling
 // of memory, and clears them away. Thread-safe.
 class Attachments {
  public:
@@ -45,38 +43,40 @@ class Attachments {
   ~Attachments();
 
   absl::StatusOr<std::shared_ptr<Attachment>> Start(ProcessHandle target, Order order);
-  // Takes up those that an earlier daemon left, or ends their runs. `files` are by run id.
-  void ResumeSaved(std::map<std::string, UniqueFd> files);
+  // Goes on with a run of an earlier daemon's, if it would still be allowed.
+  absl::Status Resume(ProcessHandle target, const v1::SavedAttachment& saved, UniqueFd file);
   // Ends those that a command waits for, suspends the others, and returns when all are gone.
   void Shutdown();
 
   std::vector<std::shared_ptr<Attachment>> Live() const;
   std::shared_ptr<const Setup> setup() const;
+  // Ends the runs of rules that have gone or have other options.
   void Configure(std::shared_ptr<const Setup> setup);
   const StateDir* state() const { return state_; }
   KernelSource& kernel() { return kernel_; }
+  Mishaps& mishaps() { return mishaps_; }
 
  private:
   struct Entry {
     Holding holding;
-    bool background = false;
+    v1::AttachRequest request;
     std::shared_ptr<Attachment> attachment;  // Null while it starts.
   };
 
   // `saved` has a position if the run is resumed.
   absl::StatusOr<std::shared_ptr<Attachment>> Launch(ProcessHandle target,
                                                      v1::SavedAttachment saved, UniqueFd file);
-  absl::StatusOr<std::list<Entry>::iterator> Reserve(v1::SavedAttachment* saved,
+  absl::StatusOr<std::list<Entry>::iterator> Reserve(const v1::SavedAttachment& saved,
                                                      std::vector<std::string>* warnings);
-  absl::Status Resume(const v1::SavedAttachment& saved, UniqueFd file);
   void Supervise();
-  void Retire(std::shared_ptr<Attachment> attachment) const;
-  // These two need `mutex_`.
-  int64_t MemoryInUse() const;
+  void Retire(const Entry& entry);
+  // These two need `mutex_`. The first has one for each entry that is not done, in their order.
+  std::vector<Holding> Holdings(std::vector<Attachment*>* attachments = nullptr) const;
   void KeepUnderCeiling() const;
 
   const StateDir* const state_;
   KernelSource kernel_;
+  Mishaps mishaps_;
   mutable std::mutex mutex_;  // Guards all below.
   std::condition_variable changed_;
   std::shared_ptr<const Setup> setup_;

@@ -18,28 +18,56 @@ constexpr absl::string_view kVariable = "STEPSCOPE=";
 // Every fork, exec and exit on the host is a record, so they are taken in bunches.
 constexpr int kPauseMs = 4;
 constexpr int kMaxTries = 250;
+constexpr size_t kMaxTriggers = 64;
+
+uint64_t StartOf(int32_t pid) { return ReadStat(pid).value_or(ProcStat()).start_ticks; }
+
+std::vector<int32_t> ProcessesOldestFirst() {
+  std::multimap<uint64_t, int32_t> by_age;
+  for (const int pid : ListProcesses()) {
+    const std::optional<ProcStat> stat = ReadStat(pid);
+    if (stat && !stat->is_kernel_thread()) by_age.emplace(stat->start_ticks, pid);
+  }
+  std::vector<int32_t> pids;
+  pids.reserve(by_age.size());
+  for (const auto& [ticks, pid] : by_age) pids.push_back(pid);
+  return pids;
+}
 
 }  // namespace
 
-AutoAttacher::AutoAttacher(Attachments* attachments, Service* service, History* history)
-    : attachments_(attachments),
-      service_(service),
-      history_(*history),
-      setup_(attachments->setup()) {
-  for (const auto& attachment : attachments_->Live()) {
-    const v1::Run& run = attachment->run();
-    if (run.origin() != v1::ORIGIN_COMMAND) IsNew(run.pid(), run.origin(), run.trigger());
+void AutoAttacher::Start() {
+  const std::shared_ptr<const Setup> before = std::exchange(setup_, attachments_->setup());
+  const Config& config = setup_->config;
+  if (before == nullptr) {
+    runs_ = attachments_->Live();
+    std::erase_if(runs_, [](const auto& run) { return run->run().origin() == v1::ORIGIN_COMMAND; });
+    for (const auto& run : runs_)
+      Remember(run->run().pid(), {run->run().origin(), run->run().trigger()});
+  } else {
+    const auto has_changed = [&](const Trigger& trigger) {
+      const auto rule = std::ranges::find(before->config.rules, trigger.second, &Rule::name);
+      return !config.StillWants(
+          trigger.first, trigger.second,
+          rule == before->config.rules.end() ? v1::AttachRequest() : rule->request);
+    };
+    for (auto& [pid, handled] : handled_) std::erase_if(handled.triggers, has_changed);
+    std::erase_if(runs_, [&](const auto& run) {
+      return has_changed({run->run().origin(), run->run().trigger()});
+    });
   }
-  if (setup_->config.daemon.environment || !setup_->config.rules.empty())
-    thread_ = std::thread([this] { Watch(); });
+  stop_ = std::make_unique<Latch>();
+  if (config.daemon.environment || !config.rules.empty())
+    thread_ = std::thread(&AutoAttacher::Watch, this, stop_->fd());
 }
 
-AutoAttacher::~AutoAttacher() {
-  stop_.Raise();
-  if (thread_.joinable()) thread_.join();
+void AutoAttacher::Stop() {
+  if (!thread_.joinable()) return;
+  stop_->Raise();
+  thread_.join();
 }
 
-void AutoAttacher::Watch() {
+void AutoAttacher::Watch(int stop_fd) {
   absl::StatusOr<Sideband> execs = Sideband::Open(/*wake_at_once=*/true, /*with_mappings=*/false);
   if (!execs.ok()) {
     Log(Severity::kWarning,
@@ -47,37 +75,43 @@ void AutoAttacher::Watch() {
         "watched; see stepscope doctor");
     execs = Sideband();
   }
-  std::vector<pollfd> sources = {{.fd = stop_.fd(), .events = POLLIN}};
-  for (const int fd : execs->descriptors()) sources.push_back({.fd = fd, .events = POLLIN});
-
-  std::vector<std::pair<int32_t, int>> pending;  // With the number of tries.
-  const auto add_all = [&] {
-    std::vector<std::pair<uint64_t, int32_t>> by_age;
-    for (const int pid : ListProcesses()) {
-      if (const auto stat = ReadStat(pid); stat && !stat->is_kernel_thread())
-        by_age.emplace_back(stat->start_ticks, pid);
-    }
-    std::ranges::sort(by_age);
-    for (const auto& [ticks, pid] : by_age) pending.emplace_back(pid, 0);
-  };
-  add_all();
+  std::vector<Candidate> pending;
+  bool look_at_all = true;
   do {
     std::vector<SidebandRecord> records = execs->Drain();
     std::ranges::sort(records, {}, &SidebandRecord::time_ns);
     for (const SidebandRecord& record : records) {
       if (record.kind == SidebandRecord::Kind::kExec && record.pid != 0)
-        pending.emplace_back(record.pid, 0);
+        pending.push_back({record.pid, /*has_just_execd=*/true});
+      look_at_all |= record.kind == SidebandRecord::Kind::kLost;
     }
-    if (std::ranges::count(records, SidebandRecord::Kind::kLost, &SidebandRecord::kind) > 0)
-      add_all();
-    for (const auto& [pid, tries] : std::exchange(pending, {})) {
-      if (!Examine(pid) && tries < kMaxTries) pending.emplace_back(pid, tries + 1);
+    look_at_all |= DropEndedRuns();
+    if (std::exchange(look_at_all, false)) {
+      for (const int32_t pid : ProcessesOldestFirst()) pending.push_back({pid});
     }
+    for (Candidate& candidate : std::exchange(pending, {})) {
+      if (!Examine(candidate) && candidate.has_just_execd && ++candidate.tries < kMaxTries)
+        pending.push_back(candidate);
+    }
+    std::vector<pollfd> sources = {{.fd = stop_fd, .events = POLLIN}};
+    for (const int fd : execs->descriptors()) sources.push_back({.fd = fd, .events = POLLIN});
+    for (const auto& run : runs_) sources.push_back({.fd = run->done_fd(), .events = POLLIN});
     if (pending.empty()) poll(sources.data(), sources.size(), -1);
-  } while (!WaitReadable(stop_.fd(), kPauseMs));
+  } while (!WaitReadable(stop_fd, kPauseMs));
 }
 
-bool AutoAttacher::Examine(int32_t pid) {
+bool AutoAttacher::DropEndedRuns() {
+  bool target_exited = false;
+  std::erase_if(runs_, [&](const auto& run) {
+    if (!WaitReadable(run->done_fd(), 0)) return false;
+    target_exited |= run->target_exited();
+    return true;
+  });
+  return target_exited;
+}
+
+bool AutoAttacher::Examine(const Candidate& candidate) {
+  const int32_t pid = candidate.pid;
   // Held first, so that what is read below is its own if it is still alive at the attach.
   const absl::StatusOr<ProcessHandle> process = ProcessHandle::Open(pid);
   if (!process.ok() || pid == getpid() || process->exited()) return true;
@@ -87,29 +121,29 @@ bool AutoAttacher::Examine(int32_t pid) {
   const Config& config = setup_->config;
   const ProcessTraits traits = config.rules.empty() ? ProcessTraits() : ProcessTraits::Of(pid);
   for (const Rule& rule : config.rules) {
-    if (!rule.Matches(traits) || !IsNew(pid, v1::ORIGIN_RULE, rule.name)) continue;
+    if (!rule.Matches(traits) || !IsNew(candidate, {v1::ORIGIN_RULE, rule.name})) continue;
     Attach(*process, {.request = rule.request, .origin = v1::ORIGIN_RULE, .trigger = rule.name},
            "rule " + rule.name);
   }
   const auto variable = std::ranges::find_if(
       environment, [](const std::string& entry) { return absl::StartsWith(entry, kVariable); });
-  if (variable != environment.end() && config.daemon.environment)
-    AttachForVariable(*process, variable->substr(kVariable.size()));
+  if (variable != environment.end() && config.daemon.environment) {
+    AttachForVariable(candidate, *process, variable->substr(kVariable.size()));
+  }
   return true;
 }
 
-void AutoAttacher::AttachForVariable(const ProcessHandle& process, const std::string& value) {
+void AutoAttacher::AttachForVariable(const Candidate& candidate, const ProcessHandle& process,
+                                     const std::string& value) {
   const absl::StatusOr<std::optional<v1::AttachRequest>> request = ParseVariable(value);
   if (request.ok() && !request->has_value()) return;
   // A setuid program only has the variable because its caller had.
   const absl::StatusOr<Rights> owner = Rights::OfOwner(process.pid());
   const std::string trigger = ValidUtf8(value, 4096);
-  if (!owner.ok() || !IsNew(process.pid(), v1::ORIGIN_ENVIRONMENT, trigger)) return;
+  if (!owner.ok() || !IsNew(candidate, {v1::ORIGIN_ENVIRONMENT, trigger})) return;
   const std::string label = absl::StrCat(kVariable, ValidUtf8(value, 80));
-  if (!request.ok()) {
-    return service_->NoteRefusal(*owner, process.pid(),
-                                 absl::StrCat(label, ": ", request.status().message()));
-  }
+  if (!request.ok())
+    return Refuse(*owner, process.pid(), absl::StrCat(label, ": ", request.status().message()));
   Attach(process, {request->value_or(v1::AttachRequest()), *owner, v1::ORIGIN_ENVIRONMENT, trigger},
          label);
 }
@@ -117,30 +151,47 @@ void AutoAttacher::AttachForVariable(const ProcessHandle& process, const std::st
 void AutoAttacher::Attach(const ProcessHandle& process, Order order, const std::string& label) {
   order.request.set_background(true);
   const Rights owner = order.rights;
-  const absl::Status status = attachments_->Start(process.Duplicate(), std::move(order)).status();
-  if (status.ok() || process.exited()) return;
-  service_->NoteRefusal(owner, process.pid(), absl::StrCat(label, ": ", status.message()));
+  absl::StatusOr<std::shared_ptr<Attachment>> run =
+      attachments_->Start(process.Duplicate(), std::move(order));
+  if (run.ok()) {
+    runs_.push_back(*std::move(run));
+  } else if (!process.exited()) {
+    Refuse(owner, process.pid(), absl::StrCat(label, ": ", run.status().message()));
+  }
 }
 
-bool AutoAttacher::IsNew(int32_t pid, v1::Origin origin, const std::string& trigger) {
-  const auto start_of = [](int32_t of) { return ReadStat(of).value_or(ProcStat()).start_ticks; };
-  if (history_.size() >= prune_at_) {
-    std::erase_if(history_, [&](const auto& entry) {
-      return start_of(entry.first) != entry.second.start_ticks;
-    });
-    prune_at_ = 2 * history_.size() + 64;
-  }
-  for (const int ancestor : ListAncestors(pid)) {
-    const auto known = history_.find(ancestor);
-    if (known != history_.end() && known->second.start_ticks == start_of(ancestor) &&
-        known->second.triggers.contains({origin, trigger})) {
-      return false;
+void AutoAttacher::Refuse(const Rights& owner, int32_t pid, const std::string& why) {
+  Log(Severity::kWarning, absl::StrCat("not attaching to process ", pid, ": ", why));
+  attachments_->mishaps().Add(owner, pid, why);
+}
+
+// An ancestor's run has the process too. Once that run is over, only a new program gets another.
+bool AutoAttacher::IsNew(const Candidate& candidate, const Trigger& trigger) {
+  for (const int ancestor : ListAncestors(candidate.pid)) {
+    const auto known = handled_.find(ancestor);
+    if (known == handled_.end() || known->second.start_ticks != StartOf(ancestor) ||
+        !known->second.triggers.contains(trigger)) {
+      continue;
     }
+    const auto is_ancestors = [&](const auto& run) {
+      return run->run().pid() == ancestor &&
+             Trigger(run->run().origin(), run->run().trigger()) == trigger;
+    };
+    if (!candidate.has_just_execd || std::ranges::any_of(runs_, is_ancestors)) return false;
   }
-  constexpr size_t kMaxTriggers = 64;
-  Handled& handled = history_[pid];
-  if (const uint64_t start = start_of(pid); handled.start_ticks != start) handled = {start};
-  return handled.triggers.size() < kMaxTriggers && handled.triggers.emplace(origin, trigger).second;
+  return Remember(candidate.pid, trigger);
+}
+
+bool AutoAttacher::Remember(int32_t pid, const Trigger& trigger) {
+  if (handled_.size() >= prune_at_) {
+    std::erase_if(handled_, [](const auto& entry) {
+      return StartOf(entry.first) != entry.second.start_ticks;
+    });
+    prune_at_ = 2 * handled_.size() + 64;
+  }
+  Handled& handled = handled_[pid];
+  if (const uint64_t start = StartOf(pid); handled.start_ticks != start) handled = {start};
+  return handled.triggers.size() < kMaxTriggers && handled.triggers.insert(trigger).second;
 }
 
 }  // namespace stepscope

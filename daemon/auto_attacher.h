@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
+#include <vector>
 
-#include "daemon/service.h"
+#include "daemon/attachments.h"
 
 namespace stepscope {
 
@@ -15,33 +18,46 @@ namespace stepscope {
 // their environment: to those that run now, and to others as they exec.
 class AutoAttacher {
  public:
-  // The rules that have been applied to a process, and the values of the variable.
-  struct Handled {
-    uint64_t start_ticks = 0;
-    std::set<std::pair<v1::Origin, std::string>> triggers;
-  };
-  // By PID. It is passed from one attacher to the next, so that a reload undoes no detach.
-  using History = std::map<int32_t, Handled>;
+  explicit AutoAttacher(Attachments* attachments) : attachments_(attachments) {}
+  ~AutoAttacher() { Stop(); }
 
-  // It follows the setup that `attachments` has now.
-  AutoAttacher(Attachments* attachments, Service* service, History* history);
-  ~AutoAttacher();
+  // Follows the setup that the attachments have now. It remembers from before a Stop what it has
+  // attached to, so that a reload undoes no detach.
+  void Start();
+  void Stop();
 
  private:
-  void Watch();
+  // A rule's name, or a value of the variable.
+  using Trigger = std::pair<v1::Origin, std::string>;
+  struct Handled {
+    uint64_t start_ticks = 0;
+    std::set<Trigger> triggers;
+  };
+  struct Candidate {
+    int32_t pid = 0;
+    bool has_just_execd = false;
+    int tries = 0;
+  };
+
+  void Watch(int stop_fd);
+  // Returns whether a run has ended with its process, whose children may live on.
+  bool DropEndedRuns();
   // False if the process is still in the middle of its exec.
-  bool Examine(int32_t pid);
-  // Whether neither the process nor an ancestor, whose run has it too, has had this trigger.
-  bool IsNew(int32_t pid, v1::Origin origin, const std::string& trigger);
-  void AttachForVariable(const ProcessHandle& process, const std::string& value);
+  bool Examine(const Candidate& candidate);
+  bool IsNew(const Candidate& candidate, const Trigger& trigger);
+  // False if it has had the trigger already.
+  bool Remember(int32_t pid, const Trigger& trigger);
+  void AttachForVariable(const Candidate& candidate, const ProcessHandle& process,
+                         const std::string& value);
   void Attach(const ProcessHandle& process, Order order, const std::string& label);
+  void Refuse(const Rights& owner, int32_t pid, const std::string& why);
 
   Attachments* attachments_;
-  Service* service_;
-  History& history_;
+  std::shared_ptr<const Setup> setup_;
+  std::vector<std::shared_ptr<Attachment>> runs_;
+  std::map<int32_t, Handled> handled_;  // By PID.
   size_t prune_at_ = 0;
-  const std::shared_ptr<const Setup> setup_;
-  const Latch stop_;
+  std::unique_ptr<Latch> stop_;
   std::thread thread_;
 };
 

@@ -40,8 +40,11 @@ class Governor {
     double allowed_share = 0;
   };
 
-  Governor(const CpuBudget& budget, uint32_t hz, const Usage& start)
-      : budget_(budget), full_hz_(hz), last_(start) {}
+  // A resumed run may begin at a `hz` below its `full_hz`.
+  Governor(const CpuBudget& budget, uint32_t full_hz, uint32_t hz, const Usage& start)
+      : budget_(budget), full_hz_(full_hz), last_(start) {
+    while (this->hz() > hz) ++halvings_;
+  }
 
   // Call about once a second.
   std::optional<Change> Judge(const Usage& now);

@@ -14,7 +14,7 @@ using testing::IsEmpty;
 
 // A job whose stacks cost the profiler `stack_ns` each, and whose series 1 is hit often.
 struct Job {
-  explicit Job(CpuBudget budget, uint32_t rate = 99) : hz(rate), governor(budget, rate, {}) {}
+  explicit Job(CpuBudget budget, uint32_t rate = 99) : hz(rate), governor(budget, rate, rate, {}) {}
 
   std::vector<std::string> Run(int seconds) {
     std::vector<std::string> changes;

@@ -1,5 +1,6 @@
 #include "daemon/listener.h"
 
+#include <linux/capability.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -18,7 +19,17 @@ constexpr timeval kSendTimeout{.tv_sec = 5};
 
 }  // namespace
 
+Listener::Listener(UniqueFd socket, Service* service)
+    : socket_(std::move(socket)),
+      service_(service),
+      serves_others_((ProcStatus(getpid()).Mask("CapEff") >> CAP_SYS_PTRACE & 1) != 0) {}
+
 absl::Status Listener::CheckRoom(const Rights& caller) {
+  if (!serves_others_ && caller.uid != geteuid()) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("no permission: this daemon lacks CAP_SYS_PTRACE, so it serves user ",
+                     geteuid(), " alone; use the system's daemon"));
+  }
   std::erase_if(calls_, [](const Call& call) {
     return call.served.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });

@@ -12,7 +12,7 @@ namespace stepscope {
 // Serves each connection on a thread of its own. Its destructor waits for them.
 class Listener {
  public:
-  Listener(UniqueFd socket, Service* service) : socket_(std::move(socket)), service_(service) {}
+  Listener(UniqueFd socket, Service* service);
 
   // Call Accept when it is readable.
   int fd() const { return socket_.get(); }
@@ -30,6 +30,7 @@ class Listener {
 
   UniqueFd socket_;
   Service* service_;
+  const bool serves_others_;
   std::list<Call> calls_;
 };
 

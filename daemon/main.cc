@@ -12,6 +12,7 @@
 #include "collector/perf/perf_open.h"
 #include "daemon/auto_attacher.h"
 #include "daemon/listener.h"
+#include "daemon/resumption.h"
 #include "exporter/grpc_sink.h"
 
 namespace stepscope {
@@ -27,6 +28,10 @@ struct Flags {
 
 absl::StatusOr<Config> LoadConfig(const Flags& flags) {
   ASSIGN_OR_RETURN(Config config, flags.config.empty() ? Config() : Config::Load(flags.config));
+  for (const Rule& rule : config.rules) {
+    if (const std::string doubt = rule.Doubt(); !doubt.empty())
+      Log(Severity::kWarning, absl::StrCat("rule ", rule.name, ": ", doubt));
+  }
   if (!flags.orchestrator.empty()) config.daemon.orchestrator = flags.orchestrator;
   return config;
 }
@@ -53,15 +58,15 @@ class Daemon {
       Log(Severity::kWarning,
           absl::StrCat("working without BPF (", bpf.message(), "); see stepscope doctor"));
     }
-    attachments_.ResumeSaved(std::move(held_files));
-    attacher_.emplace(&attachments_, &service_, &history_);
+    ResumeSaved(attachments_, std::move(held_files));
+    attacher_.Start();
     Log(Severity::kInfo, Status());
     systemd::SayReady(Status());
     Serve(signals);
     systemd::SayStopping();
     unlink(flags_.socket.c_str());
     listener_.Close();
-    attacher_.reset();
+    attacher_.Stop();
     service_.Shutdown();
     attachments_.Shutdown();
     const auto sink = std::static_pointer_cast<GrpcSink>(attachments_.setup()->orchestrator);
@@ -95,9 +100,9 @@ class Daemon {
       Log(Severity::kError, fault);
       return systemd::SayReady(fault);
     }
-    attacher_.reset();
+    attacher_.Stop();
     attachments_.Configure(MakeSetup(*std::move(config), attachments_.setup().get()));
-    attacher_.emplace(&attachments_, &service_, &history_);
+    attacher_.Start();
     Log(Severity::kInfo, "reloaded; " + Status());
     systemd::SayReady(Status());
   }
@@ -114,8 +119,7 @@ class Daemon {
   Attachments attachments_;
   Service service_{&attachments_};
   Listener listener_;
-  AutoAttacher::History history_;
-  std::optional<AutoAttacher> attacher_;
+  AutoAttacher attacher_{&attachments_};
 };
 
 absl::Status Run(const Flags& flags) {

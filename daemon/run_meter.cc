@@ -16,13 +16,28 @@ void RunMeter::Worker::Report() {
   meter_->cpu_ns_ += now - std::exchange(reported_ns_, now);
 }
 
+std::optional<v1::Adjustment> RunMeter::Begin(Collector& collector, int64_t now_ns) {
+  const v1::Run& run = settings_.run;
+  const v1::RunPosition& position = settings_.position;
+  for (int series = 0; series < run.series_size(); ++series) {
+    if (std::ranges::count(position.sampled_series(), run.series(series).name()) > 0)
+      collector.UseSamplesFor(series);
+  }
+  hz_ = settings_.collector.event.hz();
+  if (hz_ == (position.hz() == 0 ? run.hz() : position.hz())) return std::nullopt;
+  v1::Adjustment adjustment;  // To a cap that is new since the restart.
+  adjustment.set_time_unix_ns(now_ns + run.unix_offset_ns());
+  adjustment.set_hz(hz_);
+  return adjustment;
+}
+
 std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now_ns) {
   if (!settings_.cpu_budget || now_ns - judged_ns_ < kSecond) return std::nullopt;
   judged_ns_ = now_ns;
   const v1::Run& run = settings_.run;
   const Usage usage{now_ns, cpu_ns_, collector.counts()};
   if (!governor_) {
-    governor_.emplace(*settings_.cpu_budget, hz_ = run.hz(), usage);
+    governor_.emplace(*settings_.cpu_budget, settings_.full_hz, hz_, usage);
     return std::nullopt;
   }
   const std::optional<Governor::Change> change = governor_->Judge(usage);

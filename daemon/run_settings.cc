@@ -90,9 +90,11 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
   return settings;
 }
 
-void RunSettings::Adopt(const v1::SavedAttachment& saved) {
+void RunSettings::Adopt(const v1::SavedAttachment& saved, uint32_t granted_hz) {
   run = saved.run();
-  collector.event = collector.event.AtRate(run.hz());
+  full_hz = granted_hz;
+  const uint32_t latest_hz = saved.position().hz();
+  collector.event = collector.event.AtRate(latest_hz == 0 ? full_hz : std::min(latest_hz, full_hz));
   kept = saved.kept();
   if (!saved.has_position()) return;
   position = saved.position();

@@ -20,8 +20,8 @@ struct RunSettings {
   // Uses no privilege and does not touch the process.
   static absl::StatusOr<RunSettings> From(const v1::AttachRequest& request, int32_t pid);
 
-  // Takes the run's description, with the rate that was granted, and where it had got to.
-  void Adopt(const v1::SavedAttachment& saved);
+  // Takes the run's description, and where it had got to.
+  void Adopt(const v1::SavedAttachment& saved, uint32_t granted_hz);
 
   CollectorOptions collector;
   std::optional<Timeline::Windows> windows;
@@ -30,6 +30,7 @@ struct RunSettings {
 
   // The daemon adds these.
   std::optional<CpuBudget> cpu_budget;
+  uint32_t full_hz = 0;
   int64_t memory_budget = INT64_MAX;
   std::vector<std::string> warnings;
   bool kept = false;

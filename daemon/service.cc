@@ -1,5 +1,8 @@
 #include "daemon/service.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include <algorithm>
 
 #include "base/status.h"
@@ -13,13 +16,17 @@ namespace {
 constexpr int kRequestTimeoutMs = 10'000;
 constexpr int kProgressMs = 250;
 constexpr size_t kListedRecordings = 10;
-constexpr size_t kKeptRefusals = 64;
-constexpr int kListedRefusals = 5;
 
 v1::ControlReply ReplyOf(v1::Progress progress) {
   v1::ControlReply reply;
   *reply.mutable_progress() = std::move(progress);
   return reply;
+}
+
+// A caller that has been suspended must find room left for the last message.
+bool HasReadAll(int connection) {
+  int unread = 0;
+  return ioctl(connection, SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
 // Keeps the longest list within one message.
@@ -70,7 +77,8 @@ absl::Status Service::Handle(int connection, const Caller& caller) {
   }
   if (request.has_detach()) {
     ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
-    ASSIGN_OR_RETURN(*reply.mutable_attachments(), Detach(target.pid(), caller.rights));
+    ASSIGN_OR_RETURN(*reply.mutable_attachments(),
+                     Detach(target.pid(), request.detach().run_id(), caller.rights));
   } else if (request.has_list()) {
     *reply.mutable_attachments() = List(caller.rights);
   } else if (request.has_status()) {
@@ -104,6 +112,7 @@ absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& ca
 
   // A caller that closes its side, or dies, ends its attachment.
   while (FirstReadable({attachment->done_fd(), connection}, kProgressMs) < 0) {
+    if (!HasReadAll(connection)) continue;
     SendMessage(connection, ReplyOf(attachment->progress()), {}, /*may_wait=*/false).IgnoreError();
   }
   attachment->Stop();
@@ -111,9 +120,12 @@ absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& ca
   return SendMessage(connection, ReplyOf(attachment->progress()));
 }
 
-absl::StatusOr<v1::AttachmentList> Service::Detach(int32_t pid, const Rights& caller) {
+absl::StatusOr<v1::AttachmentList> Service::Detach(int32_t pid, const std::string& run_id,
+                                                   const Rights& caller) {
   std::vector<std::shared_ptr<Attachment>> ending = attachments_->Live();
-  std::erase_if(ending, [pid](const auto& attachment) { return attachment->run().pid() != pid; });
+  std::erase_if(ending, [&](const auto& attachment) {
+    return attachment->run().pid() != pid || (!run_id.empty() && attachment->run().id() != run_id);
+  });
   const bool others_have_some = std::erase_if(ending, [&](const auto& attachment) {
                                   return !caller.Covers(attachment->rights());
                                 }) > 0;
@@ -123,9 +135,9 @@ absl::StatusOr<v1::AttachmentList> Service::Detach(int32_t pid, const Rights& ca
                      ", which are not yours; run stepscope as root (sudo)"));
   }
   if (ending.empty()) {
-    return absl::NotFoundError(absl::StrCat("nothing is attached to process ", pid,
-                                            caller.everything ? "" : " for you",
-                                            "; see stepscope list"));
+    return absl::NotFoundError(
+        absl::StrCat("nothing is attached to process ", pid, run_id.empty() ? "" : " as that run",
+                     caller.everything ? "" : " for you", "; see stepscope list"));
   }
   for (const auto& attachment : ending) attachment->Stop();
   v1::AttachmentList list;
@@ -153,23 +165,9 @@ v1::AttachmentList Service::List(const Rights& caller) {
       *list.add_recordings() = std::move(recording);
     }
   }
-  const std::lock_guard lock(mutex_);
-  for (const auto& [owner, refusal] : refusals_) {
-    if (caller.Covers(owner) && list.refusals_size() < kListedRefusals)
-      *list.add_refusals() = refusal;
-  }
+  for (v1::Mishap& mishap : attachments_->mishaps().For(caller))
+    *list.add_mishaps() = std::move(mishap);
   return list;
-}
-
-void Service::NoteRefusal(const Rights& owner, int32_t pid, absl::string_view error) {
-  v1::Refusal refusal;
-  refusal.set_pid(pid);
-  refusal.set_owner_uid(owner.uid);
-  refusal.set_error(ValidUtf8(error, 512));
-  Log(Severity::kWarning, absl::StrCat("not attaching to process ", pid, ": ", refusal.error()));
-  const std::lock_guard lock(mutex_);
-  refusals_.emplace_front(owner, std::move(refusal));
-  if (refusals_.size() > kKeptRefusals) refusals_.pop_back();
 }
 
 }  // namespace stepscope

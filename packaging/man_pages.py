@@ -36,7 +36,8 @@ def rows(text: str) -> dict[str, str]:
 def usage(*command: str) -> tuple[str, str]:
     """A command's synopsis, and its description with its options."""
     synopsis, description, options = help_of(*command).split("\n\n")
-    return escape(synopsis.removeprefix("Usage: ")), f"{escape(description)}\n{entries(rows(options))}"
+    text = f"{escape(description)}\n{entries(rows(options))}"
+    return escape(synopsis.removeprefix("Usage: ")), text
 
 
 def write(folder: Path, page: str, purpose: str, sections: dict[str, str]) -> None:

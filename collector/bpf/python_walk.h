@@ -13,7 +13,7 @@
 
 #include "collector/bpf/python_records.h"
 
-// NOLINTBEGIN(readability-identifier-naming,readability-implicit-bool-conversion): this is C.
+// NOLINTBEGIN(readability-identifier-naming,google-readability-casting): this is C.
 #define PYTHON_BLOCK_BYTES 256
 #define PYTHON_FIRST_SHIM_OWNER 3
 #define PYTHON_REFERENCE_TAGS 3
@@ -191,6 +191,6 @@ PYTHON_FUNCTION void python_note_activity(struct python_walk* walk,
 PYTHON_FUNCTION __u64 python_futex_of(const __u64* registers) {
   return registers[REGISTER_SYSCALL] == SYSCALL_FUTEX ? registers[REGISTER_ARGUMENT] : 0;
 }
-// NOLINTEND(readability-identifier-naming,readability-implicit-bool-conversion)
+// NOLINTEND(readability-identifier-naming,google-readability-casting)
 
 #endif  // STEPSCOPE_COLLECTOR_BPF_PYTHON_WALK_H_

@@ -17,8 +17,8 @@ bool IsStillMapped(const PythonProcess& python) {
   });
 }
 
-std::shared_ptr<Memory> MemoryOf(const TargetProcess& process) {
-  return std::make_shared<ProgramMemory>(process.LiveThread(), *process.rights);
+std::shared_ptr<Memory> MemoryOf(const TargetProcess& process, int32_t live_tid) {
+  return std::make_shared<ProgramMemory>(live_tid, *process.rights);
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ void PythonProcesses::OnThreadStart(const TargetProcess& process, const NewThrea
       parent != nullptr && thread.creator.pid != process.pid) {
     PythonProcess& child = processes_[process.pid] = *parent;
     child.target = &process;
-    child.memory = MemoryOf(process);
+    child.memory = MemoryOf(process, thread.tid);
     child.forked_from = thread.creator.pid;
   }
   // It has inherited this, unless it started before its creator had it.
@@ -50,7 +50,7 @@ void PythonProcesses::OnThreadEnd(const TargetProcess& process, const ThreadEnd&
 void PythonProcesses::OnExec(const TargetProcess& process, int32_t /*tid*/, const Moment& /*at*/) {
   processes_.erase(process.pid);
   Publish(process, 0);
-  Search(process);
+  Search(process, process.pid);  // Whichever thread execs has that number by now.
 }
 
 void PythonProcesses::OnCodeChange(const TargetProcess& process, CodeChange change,
@@ -62,7 +62,7 @@ void PythonProcesses::OnCodeChange(const TargetProcess& process, CodeChange chan
     processes_.erase(process.pid);
     Publish(process, 0);
   }
-  Search(process);
+  Search(process, process.LiveThread());
 }
 
 const InterpreterPtr& PythonProcesses::InterpreterIn(const Module& module) {
@@ -73,7 +73,7 @@ const InterpreterPtr& PythonProcesses::InterpreterIn(const Module& module) {
 }
 
 // A static program that also loads libpython runs its own copy, which has the lower address.
-void PythonProcesses::Search(const TargetProcess& process) {
+void PythonProcesses::Search(const TargetProcess& process, int32_t live_tid) {
   for (const CodeRegion& region : process.space.regions()) {
     if (region.module == nullptr) continue;
     const InterpreterPtr interpreter = InterpreterIn(*region.module);
@@ -84,8 +84,9 @@ void PythonProcesses::Search(const TargetProcess& process) {
         subscription_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
     if (!description) return Refuse(process.pid, *interpreter, "too many builds are being read");
     Publish(process, *description);
-    processes_[process.pid] = {&process,     interpreter,       region.bias,
-                               *description, MemoryOf(process), MonotonicNow()};
+    processes_[process.pid] = {
+        &process,      interpreter, region.bias, *description, MemoryOf(process, live_tid),
+        MonotonicNow()};
     return;
   }
 }

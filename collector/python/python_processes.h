@@ -48,7 +48,7 @@ class PythonProcesses final : public TreeObserver {
 
  private:
   const InterpreterPtr& InterpreterIn(const Module& module);
-  void Search(const TargetProcess& process);
+  void Search(const TargetProcess& process, int32_t live_tid);
   void Refuse(int32_t pid, const Interpreter& interpreter, absl::string_view reason);
   void Publish(const TargetProcess& process, uint64_t description);
 

@@ -162,8 +162,8 @@ void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
 
 void PythonCalls::CloseOnHit(const PythonLook& look) {
   // Two names for one function are two calls with one frame.
-  for (size_t i = calls_.size(); i-- > 0 && IndexOf(calls_[i], look) == 0;) {
-    Call& call = calls_[i];
+  for (size_t count = calls_.size(); count > 0 && IndexOf(calls_[count - 1], look) == 0; --count) {
+    Call& call = calls_[count - 1];
     const StepCode& code = *call.code;
     const int32_t unit = call.position.unit;
     if (code.exit_kind == Exit::kReturn && look.HitOn(code.exit) &&

@@ -208,10 +208,12 @@ class PythonSteps final : public BoundarySource {
         if (code->first_run_ns != INT64_MAX) NoteSampled(*code, process);
         continue;
       }
-      code->watched_since_ns = std::max(process.watches.Since(code->arrival),
-                                        code->exit ? process.watches.Since(*code->exit) : 0);
-      if (code->raise && process.watches.Since(*code->raise) == INT64_MAX &&
-          code->exit_kind == StepCode::Exit::kRelease && code->first_run_ns != INT64_MAX) {
+      const auto since = [&](const std::optional<Watchpoint>& watchpoint) {
+        return watchpoint ? process.watches.Since(*watchpoint) : 0;
+      };
+      code->watched_since_ns = std::max(since(code->arrival), since(code->exit));
+      if (since(code->raise) == INT64_MAX && code->exit_kind == StepCode::Exit::kRelease &&
+          code->first_run_ns != INT64_MAX) {
         NoteOnce(*code,
                  " does not show which of its steps fail: no debug register is left for "
                  "exceptions. Name fewer steps.");
@@ -221,9 +223,14 @@ class PythonSteps final : public BoundarySource {
 
   void NoteSampled(const StepCode& code, const Process& process) {
     std::string reason =
-        absl::StrCat("the ", process.watches.registers(),
-                     " debug registers that are free hold no "
-                     "more. A step takes two and a loop one; name fewer, or more exactly");
+        "a thread's four debug registers hold no more. A step takes two and a loop one; name "
+        "fewer, or more exactly";
+    if (absl::IsResourceExhausted(process.failure)) {
+      reason = absl::StrCat(
+          "another run or a debugger holds ",
+          WatchSet::kDebugRegisters - process.watches.registers(),
+          " of the four debug registers; see stepscope list. A step takes two and a loop one");
+    }
     if (!code.watchable) {
       reason = "free-threaded builds and frozen modules cannot be watched";
     } else if (absl::IsUnavailable(process.failure)) {

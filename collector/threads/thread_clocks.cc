@@ -89,6 +89,7 @@ void ThreadClocks::Exec(const ThreadEvent& event) {
   ThreadEvent exec = event;
   exec.parent = std::exchange(thread.id, event.thread);
   thread.name = event.name;
+  thread.inner_tid = event.inner_tid;
   EmitTask(threads_[event.thread.tid] = std::move(thread), RECORD_EXEC, exec);
 }
 

@@ -277,6 +277,7 @@ class ThreadSubscription final : public Subscription {
       events_.push_back({.kind = Kind::kExec,
                          .time_ns = record->time_ns,
                          .thread = {record->pid, record->tid},
+                         .inner_tid = InnerTid(record->tid),
                          .name = record->name});
     } else if (record->kind == SidebandRecord::Kind::kLost) {
       // Samples fill the ring, so they are most of what is lost.

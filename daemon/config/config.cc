@@ -163,9 +163,11 @@ class Parser {
         absl::StripPrefix(absl::StripAsciiWhitespace(rest.substr(rest.empty() ? 0 : 1)), "\""),
         "\""));
     if (section_ == kRule) {
-      if (name.empty() || Printable(name) != name ||
-          std::ranges::count(config_.rules, name, &Rule::name) > 0) {
-        return At(entry.line, "a rule needs a name of its own; write it as [rule training]");
+      if (name.empty() || Printable(name) != name) {
+        return At(entry.line, "a rule needs a name; write it as [rule training]");
+      }
+      if (std::ranges::count(config_.rules, name, &Rule::name) > 0) {
+        return At(entry.line, absl::StrCat("there is a rule ", name, " already; rename one"));
       }
       rule_ = {.name = name};
       rule_line_ = entry.line;
@@ -290,6 +292,13 @@ absl::StatusOr<Config> Config::Load(const std::string& path) {
                               : Parse(text.substr(0, *size));
   if (config.ok()) return config;
   return absl::InvalidArgumentError(absl::StrCat(path, ": ", config.status().message()));
+}
+
+bool Config::StillWants(v1::Origin origin, const std::string& trigger,
+                        const v1::AttachRequest& request) const {
+  if (origin != v1::ORIGIN_RULE) return origin != v1::ORIGIN_ENVIRONMENT || daemon.environment;
+  const auto rule = std::ranges::find(rules, trigger, &Rule::name);
+  return rule != rules.end() && OptionLines(rule->request) == OptionLines(request);
 }
 
 std::string Config::ToString() const {

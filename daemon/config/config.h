@@ -20,6 +20,10 @@ struct Config {
   // As a file that gives the same config.
   std::string ToString() const;
 
+  // Whether a run that a rule or the variable has started is still asked for, with those options.
+  bool StillWants(v1::Origin origin, const std::string& trigger,
+                  const v1::AttachRequest& request) const;
+
   struct Daemon {
     std::string orchestrator;
     int64_t memory = 2'000'000'000;

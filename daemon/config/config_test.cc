@@ -110,6 +110,13 @@ TEST(Rule, NeedsAllOfItsConditions) {
   }
 }
 
+TEST(Rule, SaysIfItProbablyMatchesNothing) {
+  EXPECT_THAT(Rule{.executable = "/proc/self/exe"}.Doubt(), HasSubstr("is a link"));
+  EXPECT_THAT(Rule{.command = "train.py"}.Doubt(), HasSubstr("*train.py*"));
+  EXPECT_THAT(Rule{.cgroup = "/sys/fs/cgroup/a"}.Doubt(), HasSubstr("leave out"));
+  EXPECT_EQ(Config::Parse(kExample)->rules[0].Doubt(), "");
+}
+
 TEST(Variable, IsASwitchOrOptions) {
   for (const char* on : {"1", "On", " yes", "TRUE"}) EXPECT_TRUE(ParseVariable(on)->has_value());
   for (const char* off : {"", " ", "0", "off"}) EXPECT_FALSE(ParseVariable(off)->has_value());

@@ -47,6 +47,29 @@ bool Rule::HasCondition() const {
   return !(executable.empty() && command.empty() && cgroup.empty() && unit.empty());
 }
 
+std::string Rule::Doubt() const {
+  std::error_code error;
+  const std::string real = std::filesystem::canonical(executable, error);
+  if (executable.starts_with('/') && !error && real != executable) {
+    return absl::StrCat(executable, " is a link, and no process has that as its executable; write ",
+                        real);
+  }
+  if (cgroup.starts_with("/sys/fs/cgroup"))
+    return "a cgroup is named as in /proc/PID/cgroup; leave out /sys/fs/cgroup";
+  if (!command.empty() && command.find_first_of("*? ") == std::string::npos) {
+    return absl::StrCat("command must match the whole command line; for a part, write *", command,
+                        "*");
+  }
+  for (const v1::Series& series : request.series()) {
+    const size_t mark = series.name().find_first_of(",(<");
+    if (mark != std::string::npos && series.name()[mark] == ',') {
+      return absl::StrCat("'", series.name(),
+                          "' is taken as one name; give each on a line of its own");
+    }
+  }
+  return "";
+}
+
 bool Rule::Matches(const ProcessTraits& process) const {
   const bool by_path = absl::StrContains(executable, '/');
   const std::string group =

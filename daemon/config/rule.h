@@ -22,6 +22,8 @@ struct ProcessTraits {
 struct Rule {
   bool HasCondition() const;
   bool Matches(const ProcessTraits& process) const;
+  // Why it probably does not do what its writer meant, on this host; empty if nothing suggests so.
+  std::string Doubt() const;
 
   std::string name;
   std::string executable;  // The whole path if it has a slash, and else the file's name.

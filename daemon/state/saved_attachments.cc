@@ -35,6 +35,10 @@ class Tracker final : public BatchSink {
           static_cast<int>(std::ranges::find(all, step.name(), &v1::Series::name) - all.begin());
       position.set_next_indexes(series, std::max(position.next_indexes(series), step.index() + 1));
     }
+    for (const v1::Adjustment& adjustment : batch.adjustments()) {
+      if (adjustment.has_hz()) position.set_hz(adjustment.hz());
+      if (adjustment.has_sampled_series()) position.add_sampled_series(adjustment.sampled_series());
+    }
     failed_ = !batch.has_end() && !Save();
     if (failed_ || batch.has_end()) unlink(path_.c_str());
     return absl::OkStatus();

@@ -68,6 +68,11 @@ TEST_F(BudgetTest, TheRateIsLoweredUnlessACommandLineGaveIt) {
   EXPECT_THAT(report.notices(), Contains(HasSubstr("the rate was lowered")));
   EXPECT_LT(report.steps().rbegin()->sample_count(), report.steps(0).sample_count() / 5);
   EXPECT_EQ(Fetch(typed).adjustments_size(), 0);
+
+  StartDaemon("[budget]\nmax_hz = 50");
+  const std::string list = Call(0, {"list"});
+  EXPECT_THAT(list, testing::ContainsRegex(budgeted + ".* s +[0-9] ")) << "it stays lowered";
+  EXPECT_THAT(list, testing::ContainsRegex(typed + ".* s +50 ")) << "a new cap holds";
 }
 
 TEST_F(BudgetTest, ANativeStepThatIsCalledTooOftenLosesItsProbesAndOthersKeepTheirs) {
@@ -106,7 +111,7 @@ TEST_F(BudgetTest, MemoryIsHeldForEachRunAndForAll) {
   Call(0, {"attach", job->id(), "--background"});
   WriteConfig("[daemon]\nmemory = 5MB");
   daemon_->Signal(SIGHUP);
-  EXPECT_TRUE(daemon_->Says("this was its largest run"));
+  EXPECT_TRUE(daemon_->Says("this was the largest run"));
 }
 
 TEST_F(BudgetTest, EveryRunReportsItsOwnCost) {

@@ -163,6 +163,13 @@ TEST_F(DebianPythonTest, ForkedAndSpawnedWorkersAreOnTheTimeline) {
   }
 }
 
+TEST_F(DebianPythonTest, AnExecFromAnyThreadIsFollowed) {
+  ExpectStepsMatchCalls(RunScenario({"--step", "plain"}, {"thread_execs"}), "plain");
+  options_.environment = {"STEPSCOPE_WITHOUT=bpf"};
+  RunScenario({"--hz", "999"}, {"thread_execs"});
+  EXPECT_GT(Folded("wall", "calls;settle"), 0);
+}
+
 TEST_F(DebianPythonTest, ANameMayHaveItsFileOrItsModule) {
   for (const char* name :
        {"python_shapes.py:plain", "workloads/python_shapes.py:plain", "python_shapes.plain"}) {

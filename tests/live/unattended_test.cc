@@ -52,6 +52,56 @@ TEST_F(UnattendedTest, TheVariableGivesOneRunForATreeWithItsOwnersRights) {
   EXPECT_EQ(list.find("(STEPSCOPE)"), list.rfind("(STEPSCOPE)")) << list;
 }
 
+TEST_F(UnattendedTest, AJobThatOutlastsItsLaunchersRunGetsItsOwn) {
+  StartDaemon();
+  const std::string steps = Public(Workload("native_steps"));
+  Process patient(
+      {"env", "STEPSCOPE=--duration 300ms", "sh", "-c", "read line; " + steps + " 41; true"});
+  ASSERT_TRUE(daemon_->Says("ended with"));
+  ASSERT_EQ(patient.Wait("\n"), 0);
+  Process hasty({"env", "STEPSCOPE=1", "sh", "-c", steps + " 100 & read line"});
+  RunOf(hasty);
+  ASSERT_TRUE(hasty.Says("index"));
+  ASSERT_EQ(hasty.Wait("\n"), 0);
+  EXPECT_TRUE(Eventually([&] {
+    const std::string list = Call(0, {"list"});
+    return list.find("  " + steps + " 41\n") != std::string::npos &&
+           list.find("  " + steps + " 100\n") != std::string::npos;
+  }));
+  EXPECT_TRUE(hasty.Says("\"index\":99"));
+}
+
+TEST_F(UnattendedTest, ARulesRunsFollowItsChanges) {
+  const std::string rule = "[rule jobs]\nexecutable = " + Path("job") + "\nstep = ";
+  StartDaemon(rule + "trian_step");
+  const auto job = StartJob(0);
+  const std::string misspelt = RunOf(*job);
+  WriteConfig(rule + "train_step");
+  daemon_->Signal(SIGHUP);
+  ASSERT_TRUE(Eventually([&] { return RunOf(*job) != misspelt && Fetch(misspelt).has_end(); }));
+  EXPECT_TRUE(Eventually(
+      [&] { return Call(0, {"list"}).find("did you mean train_step") != std::string::npos; }));
+  const std::string corrected = RunOf(*job);
+  WaitForSteps(corrected, 1);
+  StartDaemon();
+  EXPECT_EQ(Fetch(corrected).end().reason(), v1::RunEnd::REASON_DETACHED);
+}
+
+TEST_F(UnattendedTest, ACommandLearnsThatTheDaemonHasStoppedEvenIfItWasSuspended) {
+  StartDaemon();
+  const auto job = StartJob(0);
+  Process cli({Cli(), "attach", job->id(), "--socket", Path("socket")});
+  const std::string run = RunOf(*job);
+  const std::string other = RunIn(Call(0, {"attach", job->id(), "--background"}));
+  EXPECT_THAT(Call(0, {"detach", job->id(), "--run", other}), Not(HasSubstr(run)));
+  cli.Signal(SIGSTOP);
+  daemon_->Signal(SIGTERM);
+  EXPECT_EQ(daemon_->Wait(), 0);
+  cli.Signal(SIGCONT);
+  EXPECT_EQ(cli.Wait(), 1);
+  EXPECT_THAT(cli.err(), HasSubstr("because the daemon was stopped"));
+}
+
 TEST_F(UnattendedTest, ABadVariableIsExplainedToItsOwnerAlone) {
   StartDaemon();
   const auto off = StartJob(kUser, {"STEPSCOPE=0"});

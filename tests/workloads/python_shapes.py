@@ -135,6 +135,10 @@ def threads():
     run_threads(lambda: work(True), lambda: work(False))
 
 
+def thread_execs():
+    run_threads(lambda: os.execv(sys.executable, [sys.executable, __file__, "calls", "plain"]))
+
+
 def run_threads(*functions):
     started = [threading.Thread(target=function) for function in functions]
     for thread in started:

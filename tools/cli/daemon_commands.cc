@@ -29,20 +29,23 @@ std::string CommandOf(const v1::Run& run) {
   return ValidUtf8(absl::StrJoin(run.command(), " "), 48);
 }
 
+std::string LocalTime(int64_t unix_ns) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixNanos(unix_ns), absl::LocalTimeZone());
+}
+
 std::string History(const v1::AttachmentList& list) {
   Table table({">PID", "RUN", "BY", "STARTED", ">SIZE", "COMMAND"});
   for (const v1::KeptRecording& kept : list.recordings()) {
     const v1::Run& run = kept.run();
-    table.Add({absl::StrCat(run.pid()), run.id(), StartedBy(run),
-               absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixNanos(run.start_unix_ns()),
-                                absl::LocalTimeZone()),
+    table.Add({absl::StrCat(run.pid()), run.id(), StartedBy(run), LocalTime(run.start_unix_ns()),
                FormatBytes(kept.bytes()), CommandOf(run)});
   }
   std::string text =
       table.empty() ? "" : "\nEnded, and kept for stepscope fetch RUN -o FILE\n" + table.Render();
-  if (!list.refusals().empty()) text += "\nNot attached\n";
-  for (const v1::Refusal& refusal : list.refusals()) {
-    absl::StrAppend(&text, "  Process ", refusal.pid(), ": ", Printable(refusal.error()), "\n");
+  if (!list.mishaps().empty()) text += "\nLatest errors\n";
+  for (const v1::Mishap& mishap : list.mishaps()) {
+    absl::StrAppend(&text, "  ", LocalTime(mishap.time_unix_ns()), "  process ", mishap.pid(), ", ",
+                    Printable(mishap.error()), "\n");
   }
   return text;
 }
@@ -76,11 +79,11 @@ absl::Status List(const std::string& socket) {
   return absl::OkStatus();
 }
 
-absl::Status Detach(const std::string& socket, const std::string& pid) {
+absl::Status Detach(const std::string& socket, const std::string& pid, const std::string& run_id) {
   ASSIGN_OR_RETURN(const ProcessHandle target, OpenOperand(pid));
   ASSIGN_OR_RETURN(DaemonLink link, DaemonLink::Open(socket, /*may_serve_self=*/false));
   v1::ControlRequest request;
-  request.mutable_detach();
+  request.mutable_detach()->set_run_id(ValidUtf8(run_id, 64));
   ASSIGN_OR_RETURN(const v1::ControlReply reply, link.Call(request, std::array{target.fd()}));
   absl::Status outcome;
   for (const v1::Progress& progress : reply.attachments().attachments()) {
@@ -155,9 +158,12 @@ int DetachMain(std::span<const std::string> arguments) {
   FlagSet flags(
       "stepscope detach PID [OPTIONS]\n\nEnds the daemon's attachments to a process. The process "
       "goes on.");
+  std::string run_id;
+  flags.AddString("--run RUN", "end only this one", &run_id);
   AddSocketFlag(flags, &socket);
-  return RunCommand(flags, arguments, {"PID"},
-                    [&](const auto& operands) { return ExitCodeOf(Detach(socket, operands[0])); });
+  return RunCommand(flags, arguments, {"PID"}, [&](const auto& operands) {
+    return ExitCodeOf(Detach(socket, operands[0], run_id));
+  });
 }
 
 }  // namespace stepscope
