@@ -99,7 +99,7 @@ TEST(Walk, ARunThatIsHalfLinkedIsSkippedOrMarked) {
 }
 
 TEST(Objects, RandomMemoryIsReadWithinBounds) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must repeat.
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int round = 0; round < 600; ++round) {
     FakeMemory memory;
     const auto pointer = [&] { return FakeMemory::kBase + random() % 2000 * 8; };

@@ -90,8 +90,10 @@ absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
   if (!sites.empty()) {
     links = subscription_->Arm(group.module->file()->fd(), process.pid, bound_tid_, sites);
   }
-  if (!links.ok())
-    return is_alive() ? absl::AbortedError(links.status().message()) : absl::NotFoundError("");
+  // A thread that execs gives up its number before any record tells of that.
+  if (absl::IsNotFound(links.status()) || (!links.ok() && !is_alive()))
+    return absl::NotFoundError("the thread has ended");
+  if (!links.ok()) return absl::AbortedError(links.status().message());
   closer_->Close(std::exchange(group.links, *std::move(links)));
   group.replaced_id = std::exchange(group.id, id);
   group.armed_ns = MonotonicNow();

@@ -68,7 +68,11 @@ WatchPlan PlanWatchpoints(std::span<const StepCodePtr> codes, size_t registers) 
   for (const StepCodePtr& code : codes) {
     if (code->watchable) order.push_back(code.get());
   }
-  std::ranges::stable_sort(order, {}, &StepCode::first_run_ns);
+  // Of those that have not been seen to run, the job's own are likelier to be meant.
+  std::ranges::stable_sort(order, {}, [](const StepCode* code) {
+    return std::pair(code->first_run_ns,
+                     code->code->file().find("/lib/python3") != std::string::npos);
+  });
   std::vector<Request> requests;
   absl::flat_hash_map<uint32_t, size_t> ranks;
   for (StepCode* code : order) {

@@ -124,6 +124,7 @@ def calls(name):
     function = Trainer().step if "step" in name else globals()[name]
     for index in range(CALLS):
         timed(name, function, index)
+    time.sleep(0.05)  # Its stack shows the end of a last call that no watchpoint saw leave.
 
 
 def threads():
