@@ -14,6 +14,7 @@
 
 #define NOTABLE_WAIT_NS 1000000
 #define CREDIT_BURST 16
+#define CREDIT_FOR_LONG_WAIT 4
 
 // Without sched_exit_tp nothing runs in a woken thread, so stacks are copied as waits begin.
 const volatile int has_sched_exit;
@@ -30,6 +31,9 @@ __attribute__((noinline)) int judge_wait(__u32 id, __u32 index) {
   __u64 interval = attachment_at(id)->interval_ns;
   if (!slot || interval == 0) return 0;
   __u64 length = slot->wait_blocked_ns + slot->wait_queued_ns;
+  // In a loop of a few short waits and a long one, the short ones would take every copy.
+  if (!has_sched_exit && length >= interval && slot->credit_ns > CREDIT_FOR_LONG_WAIT * interval)
+    slot->credit_ns -= CREDIT_FOR_LONG_WAIT * interval;
   if (length >= interval || slot->wait_has_stack ||
       (has_sched_exit && length >= NOTABLE_WAIT_NS &&
        (slot->wait_exact || take_credit(slot, slot->since_ns, interval)))) {

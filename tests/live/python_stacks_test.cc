@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -283,8 +285,10 @@ TEST_F(PythonHostsTest, TheLineThatBlocksAnEventLoopIsNamed) {
 
 TEST_F(PythonHostsTest, WaitsHaveTheirFramesOnKernelsWithoutSchedExit) {
   options_.environment = {"STEPSCOPE_WITHOUT=sched_exit"};
+  // On one CPU, each handover of the GIL has several short waits around the long one.
   const v1::Report report =
-      Run({"--step", "contended", "--hz", "499"}, {kDebianPython, Shapes(), "gil"});
+      Run({"--step", "contended", "--hz", "499"},
+          {"taskset", "-c", std::to_string(sched_getcpu()), kDebianPython, Shapes(), "gil"});
   EXPECT_GT(Folded("wall", "steps;settle"), 250'000'000);
   const v1::SeriesSummary& totals = report.summary().series(0);
   EXPECT_GT(totals.gil_wait_ns(), totals.blocked_ns() / 2);
