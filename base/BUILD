@@ -35,6 +35,33 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "tls_files",
+    srcs = ["tls_files.cc"],
+    hdrs = ["tls_files.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":base",
+        "@system//:crypto",
+    ],
+)
+
+cc_library(
+    name = "grpc_util",
+    hdrs = ["grpc_util.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":base",
+        "@system//:grpc",
+    ],
+)
+
+cc_library(
+    name = "worker_thread",
+    hdrs = ["worker_thread.h"],
+    visibility = ["//visibility:public"],
+)
+
 unit_test(
     name = "base_test",
     deps = [":base"],

@@ -26,7 +26,12 @@ TEST(Text, ACutNeverSplitsACharacter) {
 TEST(Text, Durations) {
   EXPECT_EQ(ParseDuration("500ms"), 500'000'000);
   EXPECT_EQ(ParseDuration("1m30s"), 90'000'000'000);
-  for (const char* bad : {"10", "-1s", "inf", "ten", ""}) EXPECT_FALSE(ParseDuration(bad)) << bad;
+  EXPECT_EQ(ParseDuration("1.5d"), ParseDuration("36h"));
+  EXPECT_EQ(ParseBytes("1.5 GB"), 1'500'000'000);
+  EXPECT_EQ(ParseBytes("64MiB"), 64 << 20);
+  EXPECT_FALSE(ParseBytes("250"));
+  for (const char* bad : {"10", "-1s", "inf", "ten", "1h1d", ""})
+    EXPECT_FALSE(ParseDuration(bad)) << bad;
   EXPECT_EQ(FormatDuration(26'210'000), "26.2 ms");
   EXPECT_EQ(FormatDuration(999'900), "1.00 ms");
   EXPECT_EQ(FormatCount(1234567), "1,234,567");

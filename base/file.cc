@@ -66,6 +66,16 @@ absl::Status WriteAll(int fd, absl::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status ReplaceFile(const std::string& path, absl::string_view bytes) {
+  const std::string draft = path + ".new";
+  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (file.valid() && WriteAll(file.get(), bytes).ok() && rename(draft.c_str(), path.c_str()) == 0)
+    return absl::OkStatus();
+  absl::Status error = ErrnoError("cannot write ", path);
+  unlink(draft.c_str());
+  return error;
+}
+
 absl::StatusOr<size_t> ReadUpTo(int fd, void* buffer, size_t size) {
   size_t done = 0;
   while (done < size) {

@@ -75,6 +75,9 @@ class Latch {
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::StatusOr<std::string> ReadAll(int fd);
 absl::Status WriteAll(int fd, absl::string_view bytes);
+// Writes a private file by way of PATH.new, so that a crash leaves the old or the new one. Nothing
+// is synced.
+absl::Status ReplaceFile(const std::string& path, absl::string_view bytes);
 // Reads until `size` bytes have come or the file ends, and returns how many came.
 absl::StatusOr<size_t> ReadUpTo(int fd, void* buffer, size_t size);
 // True if all `size` bytes at `offset` were read.

@@ -96,9 +96,14 @@ size_t CharacterCount(absl::string_view text) {
 }
 
 std::optional<int64_t> ParseDuration(absl::string_view text) {
+  std::string word = absl::StrReplaceAll(text, {{" ", ""}});
+  // Abseil has no unit longer than an hour.
+  const bool in_days = word.ends_with('d') && std::ranges::count_if(word, absl::ascii_isalpha) == 1;
+  if (in_days) word.back() = 'h';
   absl::Duration duration;
-  if (!absl::ParseDuration(absl::StrReplaceAll(text, {{" ", ""}}), &duration) ||
-      duration < absl::ZeroDuration() || duration > absl::Hours(24 * 365 * 10)) {
+  if (!absl::ParseDuration(word, &duration)) return std::nullopt;
+  if (in_days) duration *= 24;
+  if (duration < absl::ZeroDuration() || duration > absl::Hours(24 * 365 * 10)) {
     return std::nullopt;
   }
   return absl::ToInt64Nanoseconds(duration);

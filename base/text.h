@@ -18,7 +18,7 @@ std::string Printable(absl::string_view text);
 // The number of characters in valid UTF-8.
 size_t CharacterCount(absl::string_view text);
 
-// "500ms", "10s", "5m" or "1h30m", in nanoseconds. A unit is required.
+// "500ms", "10s", "5m", "1h30m" or "30d", in nanoseconds. A unit is required.
 std::optional<int64_t> ParseDuration(absl::string_view text);
 // Three significant digits and a unit: "26.2 ms".
 std::string FormatDuration(int64_t ns);

@@ -83,17 +83,22 @@ cc_binary(
     srcs = [
         "auto_attacher.cc",
         "auto_attacher.h",
+        "fleet_link.cc",
+        "fleet_link.h",
         "listener.cc",
         "listener.h",
         "main.cc",
         "resumption.cc",
         "resumption.h",
+        "uplink.cc",
+        "uplink.h",
     ],
     visibility = ["//:__pkg__"],
     deps = [
         ":service",
         "//collector/perf",
-        "//exporter:grpc_sink",
+        "//exporter:sender",
+        "//proto:fleet",
     ],
 )
 

@@ -21,6 +21,8 @@ std::string LabelOf(const v1::Run& run) {
 
 std::string OriginOf(const v1::Run& run) {
   if (run.origin() == v1::ORIGIN_RULE) return "rule " + run.trigger();
+  if (run.origin() == v1::ORIGIN_ORCHESTRATOR)
+    return absl::StrCat("the orchestrator", run.trigger().empty() ? "" : ", token ", run.trigger());
   return absl::StrCat("user ", run.owner_uid(),
                       run.origin() == v1::ORIGIN_ENVIRONMENT ? ", through STEPSCOPE" : "");
 }
@@ -115,7 +117,7 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle ta
   settings.collector.rights = std::make_shared<const Rights>(FromSaved(saved.rights()));
   if (setup != nullptr) {
     const Config::Budget& budget = setup->config.budget;
-    const bool typed = saved.run().origin() == v1::ORIGIN_COMMAND;
+    const bool typed = IsTyped(saved.run());
     settings.cpu_budget = {budget.cpu, budget.max_cpu, typed && saved.request().hz() != 0, typed};
     settings.memory_budget = budget.memory;
   }

@@ -50,7 +50,7 @@ class Attachments {
 
   std::vector<std::shared_ptr<Attachment>> Live() const;
   std::shared_ptr<const Setup> setup() const;
-  // Ends the runs of rules that have gone or have other options.
+  // Ends the runs that the config no longer wants, such as those of a rule that has changed.
   void Configure(std::shared_ptr<const Setup> setup);
   const StateDir* state() const { return state_; }
   KernelSource& kernel() { return kernel_; }

@@ -41,7 +41,7 @@ void AutoAttacher::Start() {
   const Config& config = setup_->config;
   if (before == nullptr) {
     runs_ = attachments_->Live();
-    std::erase_if(runs_, [](const auto& run) { return run->run().origin() == v1::ORIGIN_COMMAND; });
+    std::erase_if(runs_, [](const auto& run) { return IsTyped(run->run()); });
     for (const auto& run : runs_)
       Remember(run->run().pid(), {run->run().origin(), run->run().trigger()});
   } else {

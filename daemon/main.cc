@@ -13,7 +13,7 @@
 #include "daemon/auto_attacher.h"
 #include "daemon/listener.h"
 #include "daemon/resumption.h"
-#include "exporter/grpc_sink.h"
+#include "daemon/uplink.h"
 
 namespace stepscope {
 namespace {
@@ -26,26 +26,23 @@ struct Flags {
   bool check = false;
 };
 
-absl::StatusOr<Config> LoadConfig(const Flags& flags) {
+// A config that has been found usable, with the way to its orchestrator if it has one.
+struct Loaded {
+  Config config;
+  std::unique_ptr<Client> client;
+};
+
+absl::StatusOr<Loaded> LoadConfig(const Flags& flags) {
   ASSIGN_OR_RETURN(Config config, flags.config.empty() ? Config() : Config::Load(flags.config));
   for (const Rule& rule : config.rules) {
     if (const std::string doubt = rule.Doubt(); !doubt.empty())
       Log(Severity::kWarning, absl::StrCat("rule ", rule.name, ": ", doubt));
   }
-  if (!flags.orchestrator.empty()) config.daemon.orchestrator = flags.orchestrator;
-  return config;
-}
-
-// The sink stays, with the batches that wait in it, for as long as its address does.
-std::shared_ptr<const Setup> MakeSetup(Config config, const Setup* before) {
-  Setup setup{std::move(config)};
-  const std::string& address = setup.config.daemon.orchestrator;
-  if (before != nullptr && before->config.daemon.orchestrator == address) {
-    setup.orchestrator = before->orchestrator;
-  } else if (!address.empty()) {
-    setup.orchestrator = std::make_shared<GrpcSink>(address);
-  }
-  return std::make_shared<const Setup>(std::move(setup));
+  ClientOptions& options = config.orchestrator.client;
+  if (!flags.orchestrator.empty()) options.addresses = flags.orchestrator;
+  if (options.addresses.empty()) return Loaded{std::move(config)};
+  ASSIGN_OR_RETURN(std::unique_ptr<Client> client, Client::Create(options));
+  return Loaded{std::move(config), std::move(client)};
 }
 
 class Daemon {
@@ -53,12 +50,14 @@ class Daemon {
   Daemon(const Flags& flags, Attachments::Options options, UniqueFd socket)
       : flags_(flags), attachments_(std::move(options)), listener_(std::move(socket), &service_) {}
 
-  void Run(const SignalReader& signals, std::map<std::string, UniqueFd> held_files) {
+  void Run(Loaded loaded, const SignalReader& signals, std::map<std::string, UniqueFd> held_files) {
+    Configure(std::move(loaded.config));
     if (const absl::Status bpf = attachments_.kernel().Prepare().status(); !bpf.ok()) {
       Log(Severity::kWarning,
           absl::StrCat("working without BPF (", bpf.message(), "); see stepscope doctor"));
     }
     ResumeSaved(attachments_, std::move(held_files));
+    Connect(std::move(loaded.client));
     attacher_.Start();
     Log(Severity::kInfo, Status());
     systemd::SayReady(Status());
@@ -69,14 +68,34 @@ class Daemon {
     attacher_.Stop();
     service_.Shutdown();
     attachments_.Shutdown();
-    const auto sink = std::static_pointer_cast<GrpcSink>(attachments_.setup()->orchestrator);
-    if (sink == nullptr) return;
-    const GrpcSink::Counts counts = sink->counts();
-    Log(Severity::kInfo, absl::StrCat("stopped; batches sent: ", counts.sent,
-                                      ", never delivered: ", counts.dropped + counts.waiting));
+    if (spool_ == nullptr) return;
+    const Spool::Counts counts = spool_->counts();
+    Log(Severity::kInfo,
+        absl::StrCat("stopped; batches delivered: ", counts.delivered,
+                     ", dropped: ", counts.dropped + counts.only_in_memory,
+                     ", left in the spool: ", counts.waiting - counts.only_in_memory));
   }
 
  private:
+  // There is one spool, so what waits in it goes to whichever orchestrator the config names next.
+  void Configure(Config config) {
+    const auto limit = static_cast<uint64_t>(config.orchestrator.spool);
+    const bool exports = !config.orchestrator.client.addresses.empty();
+    if (exports && spool_ == nullptr) {
+      std::vector<std::string> complaints;
+      spool_ = std::make_shared<Spool>(attachments_.state()->spool_folder, Spool::Limits{limit},
+                                       &complaints);
+      for (const std::string& complaint : complaints) Log(Severity::kWarning, complaint);
+    }
+    if (spool_ != nullptr) spool_->SetLimit(limit);
+    attachments_.Configure(
+        std::make_shared<const Setup>(Setup{std::move(config), exports ? spool_ : nullptr}));
+  }
+
+  void Connect(std::unique_ptr<Client> client) {
+    uplink_.reset();
+    if (client != nullptr) uplink_.emplace(std::move(client), spool_.get(), &attachments_);
+  }
   void Serve(const SignalReader& signals) {
     const int watchdog_ms = systemd::WatchdogMs();
     while (true) {
@@ -94,14 +113,15 @@ class Daemon {
 
   void Reload() {
     systemd::SayReloading();
-    absl::StatusOr<Config> config = LoadConfig(flags_);
-    if (!config.ok()) {
-      const std::string fault = absl::StrCat("keeping the old config: ", config.status().message());
+    absl::StatusOr<Loaded> loaded = LoadConfig(flags_);
+    if (!loaded.ok()) {
+      const std::string fault = absl::StrCat("keeping the old config: ", loaded.status().message());
       Log(Severity::kError, fault);
       return systemd::SayReady(fault);
     }
     attacher_.Stop();
-    attachments_.Configure(MakeSetup(*std::move(config), attachments_.setup().get()));
+    Configure(std::move(loaded->config));
+    Connect(std::move(loaded->client));
     attacher_.Start();
     Log(Severity::kInfo, "reloaded; " + Status());
     systemd::SayReady(Status());
@@ -109,7 +129,7 @@ class Daemon {
 
   std::string Status() const {
     const std::shared_ptr<const Setup> setup = attachments_.setup();
-    const std::string& address = setup->config.daemon.orchestrator;
+    const std::string& address = setup->config.orchestrator.client.addresses;
     return absl::StrCat("listening at ", flags_.socket, " with ",
                         Plural(setup->config.rules.size(), "rule"),
                         address.empty() ? "" : ", exporting to ", address);
@@ -120,14 +140,17 @@ class Daemon {
   Service service_{&attachments_};
   Listener listener_;
   AutoAttacher attacher_{&attachments_};
+  std::shared_ptr<Spool> spool_;  // Null until a config names an orchestrator.
+  std::optional<Uplink> uplink_;
 };
 
 absl::Status Run(const Flags& flags) {
   std::map<std::string, UniqueFd> held_files = systemd::TakeHeld();
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
-  ASSIGN_OR_RETURN(Config config, LoadConfig(flags));
+  UseSystemResolver();
+  ASSIGN_OR_RETURN(Loaded loaded, LoadConfig(flags));
   if (flags.check) {
-    std::cout << config.ToString();
+    std::cout << loaded.config.ToString();
     return absl::OkStatus();
   }
   IgnoreWriteSignals();
@@ -141,8 +164,8 @@ absl::Status Run(const Flags& flags) {
   std::error_code ignored;  // ListenAt says what is wrong.
   std::filesystem::create_directories(std::filesystem::path(flags.socket).parent_path(), ignored);
   ASSIGN_OR_RETURN(UniqueFd socket, ListenAt(flags.socket));
-  Daemon(flags, {features, &state, MakeSetup(std::move(config), nullptr)}, std::move(socket))
-      .Run(signals, std::move(held_files));
+  Daemon(flags, {features, &state}, std::move(socket))
+      .Run(std::move(loaded), signals, std::move(held_files));
   return absl::OkStatus();
 }
 
@@ -157,8 +180,8 @@ int Main(std::span<const std::string> arguments) {
                 &flags.socket);
   set.AddString("--state-dir DIR", absl::StrCat("this daemon's own folder (", flags.state_dir, ")"),
                 &flags.state_dir);
-  set.AddAddress("--orchestrator HOST:PORT", "send every run there, whatever the config says",
-                 &flags.orchestrator);
+  set.Add("--orchestrator HOST:PORT", "send every run there, whatever the config's address is",
+          AddressesSetter(&flags.orchestrator));
   return RunCommand(set, arguments, {}, [&](const std::vector<std::string>&) {
     const absl::Status status = Run(flags);
     if (!status.ok()) Log(Severity::kError, status.message());

@@ -15,6 +15,10 @@ struct Ending {
 std::optional<Ending> TryToResume(Attachments& attachments, const v1::SavedAttachment& saved,
                                   UniqueFd file) {
   const v1::Run& run = saved.run();
+  if (!saved.request().background()) {
+    return Ending{v1::RunEnd::REASON_ERROR,
+                  "the daemon died during the run; one with --background would have gone on"};
+  }
   absl::StatusOr<ProcessHandle> target = ProcessHandle::Open(run.pid());
   const std::optional<ProcStat> stat = ReadStat(run.pid());
   if (!target.ok() || run.boot_id() != BootId() || !stat ||

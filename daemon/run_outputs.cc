@@ -25,15 +25,17 @@ absl::StatusOr<std::vector<std::shared_ptr<BatchSink>>> RunOutputs::Open(
                      state_->kept.Write(FromSaved(saved.rights()), id, setup_->config.daemon.keep));
   }
   const bool is_resumed = saved.has_position();
-  if (state_ != nullptr && saved.request().background()) {
+  const bool background = saved.request().background();
+  // Whatever a file has, the spool then has too.
+  const bool is_exported = setup_ != nullptr && setup_->orchestrator != nullptr;
+  if (is_exported) sinks.insert(sinks.begin(), setup_->orchestrator);
+  if (state_ != nullptr && (background || is_exported))
     sinks.insert(sinks.begin(), state_->saved.Track(saved));
-    if (file_.valid() && !is_resumed) systemd::Hold(id, file_.get());
-  }
+  if (background && file_.valid() && !is_resumed) systemd::Hold(id, file_.get());
   if (file_.valid()) {
     sinks.push_back(is_resumed ? ResumeRecordingWriter(std::move(file_))
                                : MakeRecordingWriter(std::move(file_)));
   }
-  if (setup_ != nullptr && setup_->orchestrator != nullptr) sinks.push_back(setup_->orchestrator);
   return sinks;
 }
 

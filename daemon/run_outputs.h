@@ -28,7 +28,7 @@ class RunOutputs {
 
   // Notes in `saved` what there will be. Returns a warning, or an empty string.
   std::string Choose(v1::SavedAttachment* saved) const;
-  // A run in the background is also saved, for after a restart.
+  // The run is also saved, if a later daemon would have to resume it or tell of its end.
   absl::StatusOr<std::vector<std::shared_ptr<BatchSink>>> Open(const v1::SavedAttachment& saved);
   // Lets go of what was saved for a run that has ended.
   static void Forget(const StateDir& state, const std::string& run_id);

@@ -81,6 +81,11 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
 
   settings.collector.interpreter_frames = request.interpreter_frames();
   run.set_job(ValidUtf8(request.job(), kMaxJobBytes));
+  if (request.rank() < 0 || run.job().find('\0') != std::string::npos) {
+    return absl::InvalidArgumentError(
+        "the rank is negative or the job has a zero byte; leave out what the process does not "
+        "have");
+  }
   if (request.has_rank()) run.set_rank(request.rank());
   if (request.has_launch()) {
     const auto& files = request.launch().expected_files();
@@ -115,6 +120,11 @@ void Describe(v1::Run* run) {
   run->set_start_unix_ns(MonotonicNow() + run->unix_offset_ns());
   if (run->command().empty()) SetCommand(ReadProcStrings(run->pid(), "cmdline"), run);
   TakeJobFromEnvironment(ReadProcStrings(run->pid(), "environ"), run);
+}
+
+void Abridge(v1::Run* run) {
+  run->set_trigger(ValidUtf8(run->trigger(), 128));
+  for (v1::Series& series : *run->mutable_series()) series.set_name(ValidUtf8(series.name(), 32));
 }
 
 void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run) {

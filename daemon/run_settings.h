@@ -43,6 +43,14 @@ void Describe(v1::Run* run);
 // Fills in a missing job or rank from the variables of torchrun, Slurm and MPI.
 void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run);
 
+// Whether someone has asked for this very run, here or through the orchestrator.
+inline bool IsTyped(const v1::Run& run) {
+  return run.origin() == v1::ORIGIN_COMMAND || run.origin() == v1::ORIGIN_ORCHESTRATOR;
+}
+
+// Cuts long names, so that a list of all runs fits in one message.
+void Abridge(v1::Run* run);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_DAEMON_RUN_SETTINGS_H_

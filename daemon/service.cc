@@ -29,12 +29,6 @@ bool HasReadAll(int connection) {
   return ioctl(connection, SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
-// Keeps the longest list within one message.
-void Abridge(v1::Run* run) {
-  run->set_trigger(ValidUtf8(run->trigger(), 128));
-  for (v1::Series& series : *run->mutable_series()) series.set_name(ValidUtf8(series.name(), 32));
-}
-
 v1::Progress Abridged(v1::Progress progress) {
   Abridge(progress.mutable_run());
   progress.mutable_summary()->clear_series();
@@ -165,6 +159,8 @@ v1::AttachmentList Service::List(const Rights& caller) {
       *list.add_recordings() = std::move(recording);
     }
   }
+  if (const auto setup = attachments_->setup(); setup != nullptr && setup->orchestrator != nullptr)
+    list.set_export_problem(ValidUtf8(setup->orchestrator->Problem(), 1024));
   for (v1::Mishap& mishap : attachments_->mishaps().For(caller))
     *list.add_mishaps() = std::move(mishap);
   return list;

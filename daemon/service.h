@@ -17,14 +17,15 @@ class Service {
 
   // Serves one connection. For an attach in the foreground it returns when that has ended.
   void Serve(UniqueFd connection, const Caller& caller);
+  // Ends the caller's attachments to a process, or the one that is named, and waits for them.
+  absl::StatusOr<v1::AttachmentList> Detach(int32_t pid, const std::string& run_id,
+                                            const Rights& caller);
   // Ends the calls that still wait for their request.
   void Shutdown() { shutdown_.Raise(); }
 
  private:
   absl::Status Handle(int connection, const Caller& caller);
   absl::Status Attach(ProcessHandle target, Order order, const Caller& caller, int connection);
-  absl::StatusOr<v1::AttachmentList> Detach(int32_t pid, const std::string& run_id,
-                                            const Rights& caller);
   v1::AttachmentList List(const Rights& caller);
 
   Attachments* attachments_;

@@ -38,16 +38,52 @@ cc_library(
     deps = [
         ":batch_sink",
         "//proto:batch",
-        "@system//:zstd",
     ],
 )
 
 cc_library(
-    name = "grpc_sink",
-    srcs = ["grpc_sink.cc"],
-    hdrs = ["grpc_sink.h"],
+    name = "spool",
+    srcs = [
+        "lost_batches.cc",
+        "spool.cc",
+        "spool_files.cc",
+    ],
+    hdrs = [
+        "lost_batches.h",
+        "spool.h",
+        "spool_files.h",
+    ],
     deps = [
         ":batch_sink",
+        "//proto:batch",
+    ],
+)
+
+cc_library(
+    name = "client_options",
+    srcs = ["client_options.cc"],
+    hdrs = ["client_options.h"],
+    deps = ["//base:tls_files"],
+)
+
+cc_library(
+    name = "client",
+    srcs = ["client.cc"],
+    hdrs = ["client.h"],
+    deps = [
+        ":client_options",
+        "//base:grpc_util",
+    ],
+)
+
+cc_library(
+    name = "sender",
+    srcs = ["sender.cc"],
+    hdrs = ["sender.h"],
+    deps = [
+        ":client",
+        ":spool",
+        "//base:worker_thread",
         "//proto:ingest",
     ],
 )
@@ -56,14 +92,16 @@ unit_test(
     name = "exporter_test",
     srcs = [
         "batch_builder_test.cc",
-        "grpc_sink_test.cc",
         "recording_test.cc",
+        "sender_test.cc",
+        "spool_test.cc",
     ],
     deps = [
         ":batch_builder",
-        ":grpc_sink",
         ":recording",
+        ":sender",
         "//tests/support:protos",
         "//tests/support:stacks",
+        "//tests/support:synthetic_run",
     ],
 )

@@ -18,7 +18,8 @@ constexpr Proto AfterUnspecified(Model value) {
 }
 static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Status_MAX);
 static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
-static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) == v1::Gap::Cause_MAX);
+static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) ==
+              v1::Gap::CAUSE_DAEMON_DOWN);
 static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
 
 template <typename Message>

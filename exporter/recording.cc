@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <unistd.h>
-#include <zstd.h>
 
 #include <bit>
 #include <climits>
@@ -11,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/batch.h"
+#include "proto/packing.h"
 
 namespace stepscope {
 namespace {
@@ -19,7 +19,6 @@ static_assert(std::endian::native == std::endian::little);
 
 // The line ending and end-of-file mark show up a transfer in text mode.
 constexpr absl::string_view kMagic = "STEPSCOPE\r\n\x1a";
-constexpr int kCompressionLevel = 1;
 
 void AppendNumber(uint32_t number, std::string* out) {
   out->append(reinterpret_cast<const char*>(&number), sizeof number);
@@ -40,24 +39,17 @@ absl::Status WriteUnlessStalled(int fd, absl::string_view bytes) {
 
 class RecordingWriter final : public BatchSink {
  public:
-  RecordingWriter(UniqueFd file, bool started) : file_(std::move(file)), started_(started) {
-    ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
-    ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
-  }
+  RecordingWriter(UniqueFd file, bool started) : file_(std::move(file)), started_(started) {}
 
   absl::Status Write(const v1::Batch& batch) override {
-    batch.SerializeToString(&plain_);
-    packed_.resize(ZSTD_compressBound(plain_.size()));
-    const size_t size = ZSTD_compress2(compressor_.get(), packed_.data(), packed_.size(),
-                                       plain_.data(), plain_.size());
-    if (ZSTD_isError(size) != 0) return absl::InternalError(ZSTD_getErrorName(size));
+    const std::string packed = Pack(batch);
     std::string bytes;
     if (!std::exchange(started_, true)) {
       bytes = std::string(kMagic);
       AppendNumber(kRecordingVersion, &bytes);
     }
-    AppendNumber(size, &bytes);
-    bytes.append(packed_, 0, size);
+    AppendNumber(packed.size(), &bytes);
+    bytes += packed;
     absl::Status status = WriteUnlessStalled(file_.get(), bytes);
     if (status.ok()) return status;
     return {status.code(), absl::StrCat("the recording stops early (", status.message(),
@@ -66,10 +58,6 @@ class RecordingWriter final : public BatchSink {
 
  private:
   UniqueFd file_;
-  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor_{ZSTD_createCCtx(),
-                                                                   ZSTD_freeCCtx};
-  std::string plain_;
-  std::string packed_;
   bool started_;
 };
 
@@ -108,16 +96,11 @@ class BatchReader {
     ASSIGN_OR_RETURN(size_t count, ReadUpTo(fd_, &length, sizeof length));
     if (count == 0) return false;
     if (count < sizeof length) return absl::DataLossError("is cut");
-    if (length > ZSTD_compressBound(kMaxBatchBytes)) return absl::DataLossError("is damaged");
+    if (length > kMaxPackedBatchBytes) return absl::DataLossError("is damaged");
     packed_.resize(length);
     ASSIGN_OR_RETURN(count, ReadUpTo(fd_, packed_.data(), length));
     if (count < length) return absl::DataLossError("is cut");
-    const uint64_t size = ZSTD_getFrameContentSize(packed_.data(), length);
-    if (size > kMaxBatchBytes) return absl::DataLossError("is damaged");
-    plain_.resize(size);
-    if (ZSTD_decompressDCtx(decompressor_.get(), plain_.data(), size, packed_.data(), length) !=
-            size ||
-        !batch->ParseFromString(plain_) || !ValidateBatch(*batch).ok()) {
+    if (!Unpack(packed_, kMaxBatchBytes, batch) || !ValidateBatch(*batch).ok()) {
       return absl::DataLossError("is damaged");
     }
     return true;
@@ -125,10 +108,7 @@ class BatchReader {
 
  private:
   int fd_;
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> decompressor_{ZSTD_createDCtx(),
-                                                                     ZSTD_freeDCtx};
   std::string packed_;
-  std::string plain_;
 };
 
 }  // namespace
@@ -181,7 +161,7 @@ absl::StatusOr<RecordingState> ReadRecording(int fd, absl::string_view name,
       break;
     }
     ++state.batch_count;
-    next_sequence = batch.sequence() + 1;
+    next_sequence = NextSequence(batch);
     if (batch.has_end()) fault.clear();
     visit(batch);
   }

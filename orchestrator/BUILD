@@ -1,44 +1,52 @@
 load("//bazel:unit_test.bzl", "unit_test")
 
 cc_library(
-    name = "store",
-    srcs = [
-        "sqlite.cc",
-        "sqlite.h",
-        "sqlite_store.cc",
-    ],
-    hdrs = ["store.h"],
+    name = "parameters",
+    srcs = ["parameters.cc"],
+    hdrs = ["parameters.h"],
     deps = [
-        "//proto:batch",
-        "@system//:sqlite",
-        "@system//:zstd",
+        "//base",
+        "@system//:protobuf",
     ],
 )
 
 cc_binary(
     name = "stepscope-orchestrator",
     srcs = [
-        "http_api.cc",
-        "http_api.h",
-        "ingest_server.cc",
-        "ingest_server.h",
+        "grpc_for_daemons.cc",
+        "grpc_for_users.cc",
+        "grpc_server.cc",
+        "grpc_services.h",
+        "http_routes.cc",
+        "http_routes.h",
+        "http_server.cc",
         "main.cc",
+        "options.cc",
+        "options.h",
+        "server.h",
     ],
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
-        ":store",
-        "//base:systemd",
+        ":parameters",
+        "//base:grpc_util",
+        "//base:tls_files",
         "//dashboard:front_page",
-        "//proto:ingest",
+        "//orchestrator/api",
+        "//proto:health",
+        "@system//:grpc_reflection",
         "@system//:httplib",
+        "@system//:jemalloc",
+        "@system//:ssl",
     ],
 )
 
 unit_test(
-    name = "store_test",
+    name = "parameters_test",
     deps = [
-        ":store",
-        "//tests/support:protos",
-        "@system//:sqlite",
+        ":parameters",
+        "//proto:query",
     ],
 )

@@ -1,61 +1,103 @@
 // stepscope-orchestrator: stores the runs that daemons send, and serves them.
-#include "absl/strings/match.h"
+#include "base/clock.h"
 #include "base/command.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/systemd.h"
-#include "orchestrator/http_api.h"
-#include "orchestrator/ingest_server.h"
+#include "base/worker_thread.h"
+#include "orchestrator/options.h"
+#include "orchestrator/server.h"
+#include "orchestrator/store/schema.h"
 
 namespace stepscope {
 namespace {
 
-struct Flags {
-  std::string database = "stepscope.db";
-  std::string grpc = "127.0.0.1:7410";
-  std::string http = "127.0.0.1:7411";
+absl::Status LoadTokens(const std::string& path, Access& access) {
+  if (path.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string text, ReadSecretFile(path));
+  const absl::Status status = access.SetTokens(text);
+  return {status.code(), absl::StrCat(path, ": ", status.message())};
+}
+
+// Logs a task's trouble when it begins, changes and ends.
+class TroubleLog {
+ public:
+  explicit TroubleLog(std::string task) : task_(std::move(task)) {}
+  void Note(const absl::Status& status) {
+    if (std::exchange(last_, status) == status) return;
+    status.ok() ? Log(Severity::kInfo, task_ + " succeeds again")
+                : Log(Severity::kError, absl::StrCat(task_, " fails: ", status.message()));
+  }
+
+ private:
+  const std::string task_;
+  absl::Status last_;
 };
 
 std::string WithPort(const std::string& address, const Server& server) {
   return absl::StrCat(address.substr(0, address.rfind(':') + 1), server.port());
 }
 
-absl::Status Run(const Flags& flags) {
+void AwaitStop(const SignalReader& signals, const Options& options, Access& access, Api& api) {
+  while (true) {
+    systemd::FeedWatchdog();
+    if (!WaitReadable(signals.fd(), systemd::WatchdogMs())) continue;
+    if (signals.Read().ssi_signo != SIGHUP) return;
+    const absl::Status status = LoadTokens(options.tokens, access);
+    api.switchboard().CheckTokens();
+    status.ok() ? Log(Severity::kInfo,
+                      options.tokens.empty() ? "no tokens to reload" : "reloaded the tokens")
+                : Log(Severity::kError, absl::StrCat("keeping the old tokens: ", status.message()));
+  }
+}
+
+absl::Status Run(const Options& options) {
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
   IgnoreWriteSignals();
   RaiseDescriptorLimit();
-  if (absl::StrContains(flags.database, "://")) {
-    return absl::UnimplementedError("this version stores runs in SQLite only; give --db a file");
-  }
-  ASSIGN_OR_RETURN(const std::unique_ptr<Store> store, OpenSqliteStore(flags.database));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Server> ingest,
-                   StartIngestServer(flags.grpc, store.get()));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Server> http, StartHttpServer(flags.http, store.get()));
-  const std::string status = absl::StrCat("gRPC at ", WithPort(flags.grpc, *ingest),
-                                          ", HTTP at http://", WithPort(flags.http, *http));
+  RETURN_IF_ERROR(options.CheckExposure());
+  ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options.tls));
+  Access access(/*mutual_tls=*/!tls.ca.empty());
+  RETURN_IF_ERROR(LoadTokens(options.tokens, access));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(options.database));
+  RETURN_IF_ERROR(Migrate(*database));
+
+  Api api(database.get(), &access);
+  const bool is_open = !access.authenticates() && !options.allow_unauthenticated;
+  ASSIGN_OR_RETURN(const auto http, StartHttpServer({options.http, tls, is_open}, &api));
+  ASSIGN_OR_RETURN(const auto grpc, StartGrpcServer({options.grpc, tls}, &api));
+  const WorkerThread health([&, log = TroubleLog("the database")]() mutable {
+    const absl::Status status = api.Check();
+    log.Note(status);
+    grpc->SetHealthy(status.ok());
+    return kSecond;
+  });
+  const WorkerThread retention([&, log = TroubleLog("retention")]() mutable {
+    const absl::StatusOr<bool> more = ExpireSome(*database, options.Retention());
+    log.Note(more.status());
+    return more.value_or(false) ? kMillisecond : kSecond;
+  });
+
+  const std::string status = absl::StrCat(
+      "storing in ", Database::IsPostgres(options.database) ? "PostgreSQL" : options.database,
+      "; gRPC at ", WithPort(options.grpc, *grpc), ", HTTP at http",
+      tls.certificate.empty() ? "" : "s", "://", WithPort(options.http, *http));
   Log(Severity::kInfo, status);
   systemd::SayReady(status);
-  // It has nothing to reload on SIGHUP.
-  while (!WaitReadable(signals.fd(), systemd::WatchdogMs()) || signals.Read().ssi_signo == SIGHUP) {
-    if (store->Check().ok()) systemd::FeedWatchdog();
-  }
+  AwaitStop(signals, options, access, api);
   systemd::SayStopping();
+  api.Stop();
   return absl::OkStatus();
 }
 
 int Main(std::span<const std::string> arguments) {
-  Flags flags;
-  FlagSet set(
-      "stepscope-orchestrator [OPTIONS]\n\nStores the runs that daemons send, and serves them. It "
-      "has no authentication:\nwhoever can reach its ports can read and add runs.");
-  set.AddString("--db FILE", absl::StrCat("the SQLite database (", flags.database, ")"),
-                &flags.database);
-  set.AddAddress("--grpc HOST:PORT", absl::StrCat("where daemons send (", flags.grpc, ")"),
-                 &flags.grpc);
-  set.AddAddress("--http HOST:PORT", absl::StrCat("where the API is served (", flags.http, ")"),
-                 &flags.http);
-  return RunCommand(set, arguments, {},
-                    [&](const std::vector<std::string>&) { return ExitCodeOf(Run(flags)); });
+  Options options;
+  FlagSet flags(
+      "stepscope-orchestrator [OPTIONS]\n\nStores the runs that daemons send, and serves them.\n"
+      "SIGHUP makes it read its tokens again.");
+  options.AddTo(flags);
+  return RunCommand(flags, arguments, {},
+                    [&](const std::vector<std::string>&) { return ExitCodeOf(Run(options)); });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ load("//bazel:unit_test.bzl", "unit_test")
 package(default_visibility = [
     "//daemon:__subpackages__",
     "//exporter:__pkg__",
-    "//orchestrator:__pkg__",
+    "//orchestrator:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])
@@ -23,20 +23,19 @@ cc_proto(
 cc_proto(
     name = "control",
     src = "control.proto",
-    deps = [
-        ":events",
-        ":report",
-    ],
+    deps = [":report"],
 )
 
 cc_proto(
     name = "state",
     src = "state.proto",
-    deps = [
-        ":control",
-        ":events",
-        ":report",
-    ],
+    deps = [":control"],
+)
+
+cc_proto(
+    name = "stored",
+    src = "stored.proto",
+    deps = [":report"],
 )
 
 cc_proto(
@@ -46,30 +45,64 @@ cc_proto(
     deps = [":events"],
 )
 
+cc_proto(
+    name = "query",
+    src = "query.proto",
+    grpc = True,
+    deps = [":report"],
+)
+
+cc_proto(
+    name = "fleet",
+    src = "fleet.proto",
+    grpc = True,
+    deps = [
+        ":control",
+        ":query",
+    ],
+)
+
+# Nothing refers to it: it registers itself at load.
+cc_proto(
+    name = "health",
+    src = "health.proto",
+    alwayslink = True,
+)
+
 # What every reader of batches needs, so that a report and the orchestrator agree.
 cc_library(
     name = "batch",
     srcs = [
         "batch.cc",
+        "digest.cc",
         "json.cc",
+        "packing.cc",
         "summary.cc",
     ],
     hdrs = [
         "batch.h",
+        "digest.h",
         "json.h",
+        "packing.h",
         "summary.h",
     ],
     deps = [
-        ":events",
-        ":report",
+        ":stored",
         "//base",
+        "@system//:zstd",
     ],
 )
 
 unit_test(
-    name = "batch_test",
+    name = "proto_test",
+    srcs = [
+        "batch_test.cc",
+        "digest_test.cc",
+        "json_test.cc",
+    ],
     deps = [
         ":batch",
         "//tests/support:protos",
+        "//tests/support:synthetic_run",
     ],
 )

@@ -10,8 +10,16 @@
 namespace stepscope {
 namespace {
 
-constexpr int kMaxSeriesPerRun = 32;
 constexpr uint32_t kMaxPathLength = 4096;
+constexpr size_t kMaxRunBytes = 256 << 10;
+constexpr size_t kMaxLabelBytes = 256;
+constexpr size_t kMaxFunctionBytes = 4096;
+constexpr size_t kMaxTextBytes = 8192;
+// With its functions' names written out, so that a step fits in any reply.
+constexpr size_t kMaxStepBytes = 3 << 20;
+constexpr uint64_t kMaxCount = uint64_t{1} << 48;
+// The year 2200.
+constexpr int64_t kMaxUnixNs = 7'258'118'400'000'000'000;
 // Ten years. Keeps sums of times far from overflow.
 constexpr int64_t kMaxSpanNs = 315'360'000'000'000'000;
 
@@ -23,17 +31,47 @@ bool AreSpans(std::initializer_list<int64_t> values) {
   return std::ranges::all_of(values, [](int64_t ns) { return ns >= 0 && ns <= kMaxSpanNs; });
 }
 
+bool AreDates(std::initializer_list<int64_t> values) {
+  return std::ranges::all_of(values, [](int64_t ns) { return ns >= 0 && ns <= kMaxUnixNs; });
+}
+
 absl::Status ValidateRun(const v1::Run& run) {
   const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
   if (run.id().empty() || run.id().size() > 64 || !std::ranges::all_of(run.id(), plain)) {
     return Malformed("the run id must be 1 to 64 letters, digits, '-' or '_'");
   }
   if (run.series_size() > kMaxSeriesPerRun) return Malformed("too many series");
-  if (run.start_unix_ns() < 0) return Malformed("the run starts before 1970");
+  if (!AreDates({run.start_unix_ns()})) return Malformed("the run's start is out of range");
+  if (run.ByteSizeLong() > kMaxRunBytes) return Malformed("the run's description is over 256 KiB");
+  for (const std::string& label : {run.job(), run.host()}) {
+    if (label.size() > kMaxLabelBytes || label.find('\0') != std::string::npos)
+      return Malformed("the job and the host must be text of at most 256 bytes");
+  }
+  if (run.rank() < 0) return Malformed("the rank is negative");
+  return absl::OkStatus();
+}
+
+absl::Status ValidateRemarks(const v1::Batch& batch) {
+  const auto fits = [](const auto& message) { return message.ByteSizeLong() <= kMaxTextBytes; };
+  const auto is_short = [](const std::string& text) { return text.size() <= kMaxTextBytes; };
+  if (!fits(batch.end()) || !std::ranges::all_of(batch.adjustments(), fits) ||
+      !std::ranges::all_of(batch.gaps(), fits) || !std::ranges::all_of(batch.notices(), is_short)) {
+    return Malformed("a notice, gap, adjustment or error is over 8 KiB");
+  }
+  for (const v1::Gap& gap : batch.gaps()) {
+    if (std::max({gap.lost_sample_count(), gap.lost_event_count(), gap.lost_step_count()}) >
+        kMaxCount) {
+      return Malformed("a gap's count is out of range");
+    }
+  }
   return absl::OkStatus();
 }
 
 absl::Status ValidateTables(const v1::Batch& batch) {
+  for (const v1::Function& function : batch.functions()) {
+    if (function.ByteSizeLong() > kMaxFunctionBytes)
+      return Malformed("a function's names are over 4 KiB");
+  }
   for (const v1::Frame& frame : batch.frames()) {
     if (frame.function() >= static_cast<uint32_t>(batch.functions_size())) {
       return Malformed("a frame refers to no function");
@@ -57,7 +95,11 @@ absl::Status ValidateTables(const v1::Batch& batch) {
   return absl::OkStatus();
 }
 
-absl::Status ValidateStep(const v1::Step& step, uint32_t function_count) {
+absl::Status ValidateStep(const v1::Step& step, const FunctionTable& functions) {
+  if (!AreDates({step.start_unix_ns()}) || step.index() > kMaxCount ||
+      !v1::Status_IsValid(step.status())) {
+    return Malformed("a step's start, index or status is out of range");
+  }
   if (!AreSpans({step.wall_ns(), step.cpu_ns(), step.run_queue_ns(), step.blocked_ns()}) ||
       step.wall_ns() != step.cpu_ns() + step.run_queue_ns() + step.blocked_ns()) {
     return Malformed("a step's times do not add up");
@@ -67,40 +109,36 @@ absl::Status ValidateStep(const v1::Step& step, uint32_t function_count) {
       step.gc_ns() > step.cpu_ns() || !std::ranges::all_of(step.gil_holders(), is_span)) {
     return Malformed("a step's GIL or garbage collection time is not a part of its times");
   }
+  size_t bytes = step.ByteSizeLong();
   const auto known = [&](const v1::FunctionTime& time) {
-    return !time.has_function() || time.function() < function_count;
+    if (!time.has_function() || time.function() >= static_cast<uint32_t>(functions.size()))
+      return false;
+    bytes += functions[static_cast<int>(time.function())].GetCachedSize();  // By ValidateTables.
+    return AreSpans({time.wall_ns(), time.cpu_ns(), time.self_wall_ns(), time.self_cpu_ns()});
   };
   const auto all_known = [&](const v1::OtherThread& thread) {
     return std::ranges::all_of(thread.functions(), known);
   };
   if (!std::ranges::all_of(step.functions(), known) ||
       !std::ranges::all_of(step.other_threads(), all_known)) {
-    return Malformed("a step refers to no function");
+    return Malformed("a step refers to no function, or gives one a time that is out of range");
   }
-  return absl::OkStatus();
-}
-
-void Expand(const FunctionTable& functions, v1::FunctionTime& time) {
-  if (!time.has_function() || time.function() >= static_cast<uint32_t>(functions.size())) return;
-  const v1::Function& function = functions[static_cast<int>(time.function())];
-  time.set_name(function.name());
-  time.set_module(function.module());
-  time.set_file(function.file());
-  time.set_line(function.line());
-  time.set_kind(function.kind());
-  time.clear_function();
+  return bytes > kMaxStepBytes ? Malformed("a step is over 3 MiB") : absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status ValidateBatch(const v1::Batch& batch) {
+  if (batch.format_version() == 0) return Malformed("it has no format_version; set that to 1");
   if (batch.format_version() != kBatchFormatVersion) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return absl::FailedPreconditionError(absl::StrCat(
         "the batch has format version ", batch.format_version(), " and this is version ",
         kBatchFormatVersion, "; use a stepscope as new as the one that wrote it"));
   }
   RETURN_IF_ERROR(ValidateRun(batch.run()));
-  if (batch.sequence() >= INT64_MAX || batch.sealed_unix_ns() < 0) {
+  RETURN_IF_ERROR(ValidateRemarks(batch));
+  if (std::max(batch.sequence(), batch.dropped_batch_count()) > kMaxCount ||
+      !AreDates({batch.sealed_unix_ns()})) {
     return Malformed("its sequence number or time is out of range");
   }
   const v1::Cost& cost = batch.cost();
@@ -113,25 +151,40 @@ absl::Status ValidateBatch(const v1::Batch& batch) {
   for (const v1::Series& series : batch.run().series()) names.insert(series.name());
   for (const v1::Step& step : batch.steps()) {
     if (!names.contains(step.name())) return Malformed("a step belongs to no series of its run");
-    RETURN_IF_ERROR(ValidateStep(step, batch.functions_size()));
+    RETURN_IF_ERROR(ValidateStep(step, batch.functions()));
   }
   for (const v1::Sample& sample : batch.samples()) {
     if (sample.stack() == 0 ||
         sample.stack() > static_cast<uint32_t>(batch.stacks().frame_size())) {
       return Malformed("a sample refers to no stack");
     }
-    if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns()})) {
+    if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns(),
+                   sample.wait().blocked_ns(), sample.wait().run_queue_ns()}) ||
+        sample.offset_ns() < -kMaxSpanNs || sample.offset_ns() > kMaxSpanNs) {
       return Malformed("a sample's time is out of range");
     }
   }
   return absl::OkStatus();
 }
 
+void NameFunction(const v1::Function& function, v1::FunctionTime* time) {
+  time->set_name(function.name());
+  time->set_module(function.module());
+  time->set_file(function.file());
+  time->set_line(function.line());
+  time->set_kind(function.kind());
+  time->clear_function();
+}
+
+void ExpandStep(absl::FunctionRef<const v1::Function*(uint32_t)> find, v1::Step* step) {
+  const auto expand = [&](v1::FunctionTime& time) { NameFunction(*find(time.function()), &time); };
+  std::ranges::for_each(*step->mutable_functions(), expand);
+  for (v1::OtherThread& thread : *step->mutable_other_threads())
+    std::ranges::for_each(*thread.mutable_functions(), expand);
+}
+
 void ExpandStep(const FunctionTable& functions, v1::Step* step) {
-  for (v1::FunctionTime& time : *step->mutable_functions()) Expand(functions, time);
-  for (v1::OtherThread& thread : *step->mutable_other_threads()) {
-    for (v1::FunctionTime& time : *thread.mutable_functions()) Expand(functions, time);
-  }
+  ExpandStep([&](uint32_t index) { return &functions[static_cast<int>(index)]; }, step);
 }
 
 bool IsWhole(const v1::Step& step) {

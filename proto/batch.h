@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "proto/events.pb.h"
 
@@ -13,13 +14,38 @@ inline constexpr uint32_t kBatchFormatVersion = 1;
 // gRPC's default limit, less room for the request around the batch.
 inline constexpr size_t kMaxBatchBytes = (4 << 20) - 1024;
 
+// What zstd can make of that at worst.
+inline constexpr size_t kMaxPackedBatchBytes = kMaxBatchBytes + kMaxBatchBytes / 128;
+inline constexpr int kMaxSeriesPerRun = 32;
+
 using FunctionTable = google::protobuf::RepeatedPtrField<v1::Function>;
 
-// Checks the version and every index, so that the functions below need not.
+// Checks every index and size, so that readers need not. A newer version is FAILED_PRECONDITION,
+// and any other fault INVALID_ARGUMENT.
 absl::Status ValidateBatch(const v1::Batch& batch);
 
 // Replaces a step's references to its batch's function table with the names.
 void ExpandStep(const FunctionTable& functions, v1::Step* step);
+
+void ExpandStep(absl::FunctionRef<const v1::Function*(uint32_t)> find, v1::Step* step);
+void NameFunction(const v1::Function& function, v1::FunctionTime* time);
+
+// The same for a function in any batch of any run. It takes a Function or a named FunctionTime.
+template <typename Named>
+std::string FunctionKey(const Named& function) {
+  return function.name() + '\n' + function.module() + '\n' + function.file() + '\n' +
+         static_cast<char>(function.kind());
+}
+
+// The sequence number after the batch's, or after those that it stands for.
+inline uint64_t NextSequence(const v1::Batch& batch) {
+  return batch.sequence() + (batch.dropped_batch_count() == 0 ? 1 : batch.dropped_batch_count());
+}
+
+// A wait's own length, and zero for a sample on the CPU.
+inline int64_t LengthOf(const v1::Sample& sample) {
+  return sample.wait().blocked_ns() + sample.wait().run_queue_ns();
+}
 
 // Whether the step's times cover all of it, so that it belongs in percentiles.
 bool IsWhole(const v1::Step& step);

@@ -14,7 +14,16 @@ namespace {
 TEST(Batch, EveryBrokenReferenceIsRefused) {
   ASSERT_TRUE(ValidateBatch(OneStepBatch(0)).ok());
   const std::vector<std::function<void(v1::Batch&)>> faults = {
-      [](v1::Batch& b) { b.set_format_version(2); },
+      [](v1::Batch& b) { b.set_format_version(0); },
+      [](v1::Batch& b) { b.set_dropped_batch_count(UINT64_MAX); },
+      [](v1::Batch& b) { b.mutable_steps(0)->set_start_unix_ns(INT64_MAX); },
+      [](v1::Batch& b) { b.mutable_steps(0)->set_status(static_cast<v1::Status>(4)); },
+      [](v1::Batch& b) { b.mutable_steps(0)->mutable_functions(0)->set_wall_ns(-1); },
+      [](v1::Batch& b) { b.mutable_samples(0)->set_offset_ns(INT64_MAX); },
+      [](v1::Batch& b) {
+        b.mutable_functions(0)->set_name(std::string(4000, 'n'));
+        for (int i = 0; i < 1000; ++i) b.mutable_steps(0)->add_functions()->set_function(0);
+      },
       [](v1::Batch& b) { b.mutable_run()->set_id("../x"); },
       [](v1::Batch& b) { b.mutable_frames(0)->set_function(2); },
       [](v1::Batch& b) { b.mutable_stacks()->set_parent_distance(0, 0); },

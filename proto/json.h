@@ -7,7 +7,8 @@
 
 namespace stepscope {
 
-// Proto3 JSON on one line, with default values written out.
+// Proto3 JSON on one line, with default values written out. It does not know maps, floats or the
+// well-known types, of which the schema has none.
 std::string ToJson(const google::protobuf::Message& message);
 
 }  // namespace stepscope

@@ -2,10 +2,25 @@
 
 #include <algorithm>
 
+#include "proto/batch.h"
+
 namespace stepscope {
 namespace {
 
-int64_t SaturatingSum(int64_t a, int64_t b) { return a > INT64_MAX - b ? INT64_MAX : a + b; }
+void AddNumbers(const google::protobuf::Message& other, google::protobuf::Message* sum) {
+  using Field = google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& access = *other.GetReflection();
+  std::vector<const Field*> fields;
+  access.ListFields(other, &fields);
+  for (const Field* field : fields) {
+    if (field->cpp_type() == Field::CPPTYPE_UINT64) {
+      access.SetUInt64(sum, field, access.GetUInt64(*sum, field) + access.GetUInt64(other, field));
+    } else if (field->cpp_type() == Field::CPPTYPE_INT64) {
+      access.SetInt64(sum, field,
+                      SaturatingSum(access.GetInt64(*sum, field), access.GetInt64(other, field)));
+    }
+  }
+}
 
 v1::SeriesSummary& SeriesNamed(const std::string& name, v1::Summary& summary) {
   for (v1::SeriesSummary& series : *summary.mutable_series()) {
@@ -28,8 +43,9 @@ void CountStep(const v1::Step& step, Totals& totals) {
 
 void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
   const uint64_t expected =
-      std::max(summary->batch_count() + summary->missing_batch_count(), batch.sequence() + 1);
-  summary->set_batch_count(summary->batch_count() + 1);
+      std::max(summary->batch_count() + summary->missing_batch_count(), NextSequence(batch));
+  summary->set_batch_count(summary->batch_count() + NextSequence(batch) - batch.sequence());
+  summary->set_dropped_batch_count(summary->dropped_batch_count() + batch.dropped_batch_count());
   summary->set_missing_batch_count(expected - std::min(expected, summary->batch_count()));
   summary->set_duration_ns(
       std::max(summary->duration_ns(), batch.sealed_unix_ns() - batch.run().start_unix_ns()));
@@ -59,7 +75,7 @@ void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
       summary->set_cut_stack_count(summary->cut_stack_count() + 1);
     }
   }
-  if (batch.has_cost() && batch.sequence() + 1 == expected) *summary->mutable_cost() = batch.cost();
+  if (batch.has_cost() && NextSequence(batch) == expected) *summary->mutable_cost() = batch.cost();
   summary->set_adjustment_count(summary->adjustment_count() + batch.adjustments_size());
   for (const v1::Gap& gap : batch.gaps()) {
     if (gap.cause() == v1::Gap::CAUSE_DAEMON_DOWN && gap.start_unix_ns() >= 0 &&
@@ -69,6 +85,20 @@ void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
     }
     summary->set_lost_sample_count(summary->lost_sample_count() + gap.lost_sample_count());
     summary->set_lost_event_count(summary->lost_event_count() + gap.lost_event_count());
+    summary->set_lost_step_count(summary->lost_step_count() + gap.lost_step_count());
+  }
+}
+
+void MergeSummary(const v1::Summary& other, v1::Summary* summary) {
+  const int64_t longest_ns = std::max(summary->duration_ns(), other.duration_ns());
+  AddNumbers(other, summary);
+  summary->set_duration_ns(longest_ns);
+  AddNumbers(other.cost(), summary->mutable_cost());
+  for (const v1::SeriesSummary& series : other.series()) {
+    if (summary->series_size() < kMaxSeriesPerRun ||
+        std::ranges::count(summary->series(), series.name(), &v1::SeriesSummary::name) > 0) {
+      AddNumbers(series, &SeriesNamed(series.name(), *summary));
+    }
   }
 }
 

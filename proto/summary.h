@@ -6,8 +6,15 @@
 
 namespace stepscope {
 
-// Adds a valid batch to its run's totals. Batches may come in any order, but each only once.
+// Of two times that are not negative.
+inline int64_t SaturatingSum(int64_t a, int64_t b) { return a > INT64_MAX - b ? INT64_MAX : a + b; }
+
+// Adds a valid batch to its run's counts and sums. Batches may come in any order, but each only
+// once.
 void AddToSummary(const v1::Batch& batch, v1::Summary* summary);
+
+// Adds another run's counts and sums. Series go by name, up to the most that a run may have.
+void MergeSummary(const v1::Summary& other, v1::Summary* summary);
 
 }  // namespace stepscope
 

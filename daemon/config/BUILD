@@ -31,6 +31,7 @@ cc_library(
     deps = [
         ":attach_options",
         "//collector/perf",
+        "//exporter:client_options",
         "@system//:ini",
     ],
 )

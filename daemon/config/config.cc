@@ -82,20 +82,37 @@ Access Text(std::string* value, const std::string& wanted, bool (*is_valid)(cons
       [](const std::string& text) { return text; });
 }
 
+Access Path(std::string* value) {
+  return Text(value, "an absolute path",
+              [](const std::string& text) { return text.empty() || text.starts_with('/'); });
+}
+
 Key MakeKey(std::string section, std::string name, Access access) {
   return {std::move(section), std::move(name), std::move(access.first), std::move(access.second)};
 }
 
 std::vector<Key> KeysOf(Config* config) {
   const auto is_address = [](const std::string& text) {
-    return text.empty() || ParseHostPort(text);
+    return text.empty() || !SplitAddresses(text).empty();
   };
+  const auto is_node = [](const std::string& text) {
+    return text.size() <= 253 && Printable(text) == text;
+  };
+  ClientOptions& client = config->orchestrator.client;
   return {
-      MakeKey("daemon", "orchestrator",
-              Text(&config->daemon.orchestrator, "HOST:PORT, such as 127.0.0.1:7410", is_address)),
       MakeKey("daemon", "memory", Size(&config->daemon.memory)),
       MakeKey("daemon", "keep", Size(&config->daemon.keep)),
       MakeKey("daemon", "environment", Switch(&config->daemon.environment)),
+      MakeKey("orchestrator", "address", Text(&client.addresses, kAddressesWanted, is_address)),
+      MakeKey("orchestrator", "spool", Size(&config->orchestrator.spool)),
+      MakeKey("orchestrator", "token_file", Path(&client.token_file)),
+      MakeKey("orchestrator", "tls", Switch(&client.tls)),
+      MakeKey("orchestrator", "tls_ca", Path(&client.tls_files.ca)),
+      MakeKey("orchestrator", "tls_cert", Path(&client.tls_files.certificate)),
+      MakeKey("orchestrator", "tls_key", Path(&client.tls_files.key)),
+      MakeKey("orchestrator", "node",
+              Text(&config->orchestrator.node, "a name of at most 253 bytes", is_node)),
+      MakeKey("orchestrator", "allow_attach", Switch(&config->orchestrator.allow_attach)),
       MakeKey("budget", "cpu", Percentage(&config->budget.cpu)),
       MakeKey("budget", "memory", Size(&config->budget.memory)),
       MakeKey("budget", "max_cpu", Percentage(&config->budget.max_cpu)),
@@ -176,13 +193,14 @@ class Parser {
     if (name.empty() && std::ranges::count(keys_, section_, &Key::section) > 0)
       return absl::OkStatus();
     NearNames near(section_);
-    for (const char* known : {"daemon", "budget", "users"})
+    for (const char* known : {"daemon", "orchestrator", "budget", "users"})
       near.Offer(known, absl::StrCat("[", known, "]"));
     near.Offer(kRule, "[rule NAME]");
     return At(
         entry.line,
         absl::StrCat("unknown section [", entry.section, "]; ",
-                     near.Suggestion("there are [daemon], [budget], [users] and [rule NAME]")));
+                     near.Suggestion(
+                         "there are [daemon], [orchestrator], [budget], [users] and [rule NAME]")));
   }
 
   absl::Status Value(const IniEntry& entry) {
@@ -210,6 +228,7 @@ class Parser {
   std::string Unknown(const IniEntry& entry, const std::string& name) const {
     NearNames here(name);
     NearNames elsewhere(name);
+    elsewhere.Offer("orchestrator", "address under [orchestrator]");
     std::string all;
     for (const Key& key : keys_) {
       if (key.section != section_) {
@@ -296,6 +315,7 @@ absl::StatusOr<Config> Config::Load(const std::string& path) {
 
 bool Config::StillWants(v1::Origin origin, const std::string& trigger,
                         const v1::AttachRequest& request) const {
+  if (origin == v1::ORIGIN_ORCHESTRATOR) return orchestrator.allow_attach;
   if (origin != v1::ORIGIN_RULE) return origin != v1::ORIGIN_ENVIRONMENT || daemon.environment;
   const auto rule = std::ranges::find(rules, trigger, &Rule::name);
   return rule != rules.end() && OptionLines(rule->request) == OptionLines(request);

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "daemon/config/attach_options.h"
 #include "daemon/config/rule.h"
+#include "exporter/client_options.h"
 
 namespace stepscope {
 
@@ -25,11 +26,17 @@ struct Config {
                   const v1::AttachRequest& request) const;
 
   struct Daemon {
-    std::string orchestrator;
     int64_t memory = 2'000'000'000;
     int64_t keep = 1'000'000'000;
     bool environment = true;
   } daemon;
+
+  struct Orchestrator {
+    ClientOptions client;  // There is none if it has no address.
+    int64_t spool = 1'000'000'000;
+    std::string node;
+    bool allow_attach = false;
+  } orchestrator;
 
   struct Budget {
     double cpu = 0.01;

@@ -66,7 +66,7 @@ TEST(Config, AFaultNamesItsLineAndTheRemedy) {
       {"[budget]\n\nmemroy = 1GB",
        "line 3: unknown key 'memroy' in [budget]; did you mean memory?"},
       {"[users]\ncpu = 1%", "did you mean cpu under [budget]?"},
-      {"orchestrator = a:1", "before any section; did you mean orchestrator under [daemon]?"},
+      {"orchestrator = a:1", "before any section; did you mean address under [orchestrator]?"},
       {"[budgets]", "line 1: unknown section [budgets]; did you mean [budget]?"},
       {"[budget]\ncpu = 0.01", "line 2: bad value '0.01' for cpu; give a percentage"},
       {"[budget]\nmemory = 250", "give a size with its unit"},

@@ -129,8 +129,9 @@ absl::StatusOr<UniqueFd> KeptRecordings::Open(const Rights& caller,
     if (file.path.stem() != run_id) continue;
     if (UniqueFd fd(open(file.path.c_str(), O_RDONLY | O_CLOEXEC)); fd.valid()) return fd;
   }
-  return absl::NotFoundError(absl::StrCat("the daemon keeps no recording '", ValidUtf8(run_id, 64),
-                                          "' for you; see stepscope list"));
+  return absl::NotFoundError(
+      absl::StrCat("the daemon keeps no recording '", ValidUtf8(run_id, 64),
+                   "' for you; see stepscope list, or add --orchestrator if it was sent to one"));
 }
 
 }  // namespace stepscope

@@ -1,6 +1,5 @@
 #include "daemon/state/saved_attachments.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,7 +38,7 @@ class Tracker final : public BatchSink {
       if (adjustment.has_hz()) position.set_hz(adjustment.hz());
       if (adjustment.has_sampled_series()) position.add_sampled_series(adjustment.sampled_series());
     }
-    failed_ = !batch.has_end() && !Save();
+    failed_ = !batch.has_end() && !ReplaceFile(path_, saved_.SerializeAsString()).ok();
     if (failed_ || batch.has_end()) unlink(path_.c_str());
     return absl::OkStatus();
   }
@@ -51,14 +50,6 @@ class Tracker final : public BatchSink {
   }
 
  private:
-  // Nothing is synced: what a crash of the host would lose is of no use after it.
-  bool Save() const {
-    const std::string draft = path_ + ".new";
-    const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-    return WriteAll(file.get(), saved_.SerializeAsString()).ok() &&
-           rename(draft.c_str(), path_.c_str()) == 0;
-  }
-
   const std::string path_;
   v1::SavedAttachment saved_;
   std::atomic<bool> failed_ = false;  // Orders nothing else.

@@ -40,11 +40,12 @@ absl::StatusOr<StateDir> StateDir::Claim(const std::string& path) {
   }
   const std::string saved = path + "/attachments";
   const std::string kept = path + "/runs";
-  for (const std::string& folder : {saved, kept}) {
+  const std::string spool = path + "/spool";
+  for (const std::string& folder : {saved, kept, spool}) {
     if (const absl::Status status = MakePrivate(folder); !status.ok())
       return WithRemedy(status, kRemedy);
   }
-  return StateDir{std::move(lock), SavedAttachments(saved), KeptRecordings(kept)};
+  return StateDir{std::move(lock), SavedAttachments(saved), KeptRecordings(kept), spool};
 }
 
 }  // namespace stepscope

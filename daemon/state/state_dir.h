@@ -17,6 +17,7 @@ struct StateDir {
   UniqueFd lock;
   SavedAttachments saved;
   KeptRecordings kept;
+  std::string spool_folder;
 };
 
 }  // namespace stepscope

@@ -16,7 +16,8 @@ data:
   stepscoped.conf: |
     [daemon]
     memory = 1500MB
-    #orchestrator = stepscope-orchestrator.stepscope:7410
+    [orchestrator]
+    #address = stepscope-orchestrator.stepscope:7410
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -8,7 +8,10 @@ live_test(
     ]),
     data = [
         "//:binaries",
+        "//docs:api.md",
+        "//tests/soak",
         "//tests/workloads",
+        "//tools/dev:postgres.sh",
         "//tools/dev:python_tables",
     ],
     deps = [
@@ -16,7 +19,9 @@ live_test(
         "//collector/process:procfs",
         "//collector/python:objects",
         "//collector/python:tables",
+        "//exporter:client",
         "//exporter:recording",
-        "//proto:report",
+        "//orchestrator/store",
+        "//tests/support:synthetic_run",
     ],
 )

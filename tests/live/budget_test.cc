@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include <csignal>
+#include <deque>
 #include <filesystem>
 #include <set>
 
@@ -132,15 +133,27 @@ TEST_F(BudgetTest, FiveHundredAttachmentsLeaveTheDaemonLevel) {
   // While another run lasts the BPF programs stay, and otherwise each cycle has new ones.
   const auto cycles = [&](int first, int last, bool beside_another) {
     if (beside_another) Call(0, {"attach", sleeper.id(), "--background", "-o", "/dev/null"});
+    // A detach mostly waits for the kernel, so a few go on while the next ones attach.
+    std::deque<std::pair<std::unique_ptr<Process>, std::unique_ptr<Process>>> detaching;
+    const auto finish_down_to = [&](size_t count) {
+      for (; detaching.size() > count; detaching.pop_front()) {
+        const auto& [job, detach] = detaching.front();
+        EXPECT_EQ(detach->Wait(), job == nullptr ? 1 : 0) << detach->err();
+      }
+    };
     for (int i = first; i < last && !HasFailure(); ++i) {
       const std::string name = "job" + std::to_string(i);
-      const auto job = i % 5 == 0 ? nullptr : StartJob(kUser, {}, name);
+      auto job = i % 5 == 0 ? nullptr : StartJob(kUser, {}, name);
       fs::remove(Path(name));
       const std::string pid = job == nullptr ? python.id() : job->id();
       Call(job == nullptr ? 0 : kUser,
            {"attach", pid, "--step", job == nullptr ? "nothing" : "train_step", "--background"});
-      Call(0, {"detach", pid}, job == nullptr ? 1 : 0);
+      detaching.emplace_back(
+          std::move(job),
+          std::make_unique<Process>(Words{Cli(), "detach", pid, "--socket", Path("socket")}));
+      finish_down_to(beside_another ? 3 : 0);
     }
+    finish_down_to(0);
     if (beside_another) Call(0, {"detach", sleeper.id()});
   };
   const size_t idle_threads = ListThreads(daemon_->pid()).size();

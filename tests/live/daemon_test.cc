@@ -1,9 +1,8 @@
 #include <csignal>
 #include <filesystem>
 #include <optional>
-#include <regex>
 
-#include "tests/live/live_test.h"
+#include "tests/live/orchestrator_test.h"
 
 namespace stepscope {
 namespace {
@@ -27,16 +26,8 @@ class DaemonTest : public LiveTest {
             "--orchestrator",           grpc_};
   }
   void StartOrchestrator(const std::string& grpc) {
-    orchestrator_ =
-        std::make_unique<Process>(Words{Built("orchestrator/stepscope-orchestrator"), "--db",
-                                        Path("db"), "--grpc", grpc, "--http", "127.0.0.1:0"});
-    ASSERT_TRUE(orchestrator_->Says("\n"));
-    const std::string line = orchestrator_->err();
-    std::smatch match;
-    ASSERT_TRUE(std::regex_search(line, match, std::regex("gRPC at (\\S+), HTTP at (\\S+)")))
-        << line;
-    grpc_ = match[1];
-    http_ = match[2];
+    orchestrator_ = std::make_unique<Orchestrator>(Path("db"), Words{"--grpc", grpc});
+    grpc_ = orchestrator_->grpc();
   }
 
   Words Command(const Words& arguments) {
@@ -48,14 +39,9 @@ class DaemonTest : public LiveTest {
     return cli.out() + cli.err();
   }
   std::string Get(const std::string& route, const std::string& expected_code = "200") {
-    Process curl({"curl", "-s", "--noproxy", "*", "-w", "%{stderr}%{http_code}", http_ + route});
-    curl.Wait();
-    EXPECT_EQ(curl.err(), expected_code) << route;
-    return curl.out();
+    return orchestrator_->Get(route, expected_code);
   }
-  v1::StoredRun Stored(const std::string& id) {
-    return FromJson<v1::GetRunResponse>(Get("/api/v1/runs/" + id)).run();
-  }
+  v1::StoredRun Stored(const std::string& id) { return orchestrator_->Run(id); }
 
   void ExpectStoredAsRecorded(const std::string& recording) {
     const v1::Report report = ReportOf(recording);
@@ -84,8 +70,7 @@ class DaemonTest : public LiveTest {
   }
 
   std::string grpc_;
-  std::string http_;
-  std::unique_ptr<Process> orchestrator_;
+  std::unique_ptr<Orchestrator> orchestrator_;
   std::unique_ptr<Process> daemon_;
   std::unique_ptr<Process> target_;
 };
@@ -99,6 +84,15 @@ TEST_F(DaemonTest, TheOrchestratorHasTheSameStepsAsTheRecording) {
   ASSERT_EQ(runs.runs_size(), 1);
   EXPECT_EQ(runs.runs(0).info().pid(), target_->pid());
   EXPECT_EQ(runs.runs(0).end().reason(), v1::RunEnd::REASON_DURATION_ELAPSED);
+
+  // The batches come back whole, with their samples.
+  Process fetch({Cli(), "fetch", runs.runs(0).id(), "--orchestrator", grpc_, "-o", Path("copy")});
+  ASSERT_EQ(fetch.Wait(), 0) << fetch.err();
+  EXPECT_EQ(ReadFile(Path("copy")), ReadFile(Recording()));
+  const v1::Profile profile =
+      orchestrator_->Read<v1::GetProfileResponse>("runs/" + runs.runs(0).id() + "/profile")
+          .profile();
+  EXPECT_NEAR(profile.stacks().nodes().at(0).wall_ns(), profile.wall_ns(), profile.wall_ns() / 4.0);
 
   const std::string steps = "/api/v1/runs/" + runs.runs(0).id() + "/steps";
   EXPECT_THAT(Get(steps + "?offset=999999"), HasSubstr(R"("steps":[])"));

@@ -23,3 +23,10 @@ cc_library(
     hdrs = ["stacks.h"],
     deps = ["//model"],
 )
+
+cc_library(
+    name = "synthetic_run",
+    srcs = ["synthetic_run.cc"],
+    hdrs = ["synthetic_run.h"],
+    deps = ["//proto:batch"],
+)

@@ -12,7 +12,7 @@ test_the_main_job_needs_only_the_declared_dependencies() {
   says save_checkpoint stepscope attach $! --step train_step --duration 2s -o run.steps
   local run recorded
   run=$(http_get /api/v1/runs | grep -o '"id":"[^"]*' | sed -n '1s/.*"//p')
-  recorded=$(stepscope report run.steps --json | grep -o BOUNDARY_EXACT | wc -l)
+  recorded=$(stepscope report run.steps --json | tail -n+2 | grep -o BOUNDARY_EXACT | wc -l)
   ((recorded > 10))
   (($(http_get "/api/v1/runs/$run/steps?limit=1000" | grep -o BOUNDARY_EXACT | wc -l) == recorded))
 }

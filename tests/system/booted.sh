@@ -73,7 +73,7 @@ test_a_user_is_refused_roots_process() {
 
 test_a_reload_brings_in_a_rule_and_a_bad_one_changes_nothing() {
   cp $config /tmp/shipped.conf
-  printf '[daemon]\r\norchestrator = 127.0.0.1:7410\r\n[rule mine]\r\nunit = ruled*\r\nstep = train_step\r\n' >$config
+  printf '[orchestrator]\r\naddress = 127.0.0.1:7410\r\n[rule mine]\r\nunit = ruled*\r\nstep = train_step\r\n' >$config
   systemctl reload stepscoped
   eventually says reloaded journal
   echo 'durration = 1s' >>$config
@@ -86,6 +86,30 @@ test_a_reload_brings_in_a_rule_and_a_bad_one_changes_nothing() {
   systemctl stop ruled
   cp /tmp/shipped.conf $config
   systemctl restart stepscoped
+}
+
+test_a_token_attaches_through_the_orchestrator() {
+  local dropin=/run/systemd/system/stepscope-orchestrator.service.d
+  mkdir -p $dropin
+  printf 'nodes write 0123456789abcdef\noncall read,attach fedcba9876543210\n' >/etc/stepscope/tokens
+  chmod 600 /etc/stepscope/tokens
+  printf '[Service]\nLoadCredential=tokens:/etc/stepscope/tokens\n' >$dropin/tokens.conf
+  echo 'OPTIONS="--tokens /run/credentials/stepscope-orchestrator.service/tokens"' >>/etc/default/stepscope-orchestrator
+  echo 0123456789abcdef >/etc/stepscope/token
+  printf '[orchestrator]\naddress = localhost:7410\ntoken_file = /etc/stepscope/token\nnode = here\nallow_attach = yes\n' >$config
+  systemctl daemon-reload
+  systemctl restart stepscope-orchestrator
+  systemctl reload stepscoped stepscope-orchestrator
+  refused 'wants a token' stepscope nodes
+  eventually says allowed env STEPSCOPE_TOKEN=fedcba9876543210 stepscope nodes
+  STEPSCOPE_TOKEN=fedcba9876543210 stepscope attach "$(main_pid job)" --node here --step train_step \
+    --duration 2s -o /tmp/remote.steps >/dev/null
+  holds /tmp/remote.steps "len(r['steps']) > 10 and r['run']['trigger'] == 'oncall'"
+  sed -i '$d' /etc/default/stepscope-orchestrator
+  rm -r $dropin /etc/stepscope/token{,s}
+  cp /tmp/shipped.conf $config
+  systemctl daemon-reload
+  systemctl restart stepscoped stepscope-orchestrator
 }
 
 test_the_variable_attaches_with_the_owners_rights() {

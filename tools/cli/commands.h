@@ -7,6 +7,8 @@
 #include "absl/status/statusor.h"
 #include "collector/process/procfs.h"
 #include "exporter/recording.h"
+#include "tools/cli/output_file.h"
+#include "tools/cli/record_options.h"
 #include "tools/report/run_data.h"
 
 namespace stepscope {
@@ -17,14 +19,21 @@ int AttachMain(std::span<const std::string> arguments);
 int ListMain(std::span<const std::string> arguments);
 int DetachMain(std::span<const std::string> arguments);
 int FetchMain(std::span<const std::string> arguments);
+int NodesMain(std::span<const std::string> arguments);
 int DoctorMain(std::span<const std::string> arguments);
 int ReportMain(std::span<const std::string> arguments);
 int ExportMain(std::span<const std::string> arguments);
 
+absl::StatusOr<int32_t> ParsePid(const std::string& pid);
 // The process that a PID operand names.
 absl::StatusOr<ProcessHandle> OpenOperand(const std::string& pid);
 
 absl::StatusOr<RecordingState> LoadRun(int fd, absl::string_view name, RunData* run);
+
+// The report at the end of a recording. After an error there is one only if there are steps to
+// show.
+void PrintReport(const OutputFile& recording, const RecordOptions& options,
+                 const absl::Status& outcome, std::ostream& out);
 
 }  // namespace stepscope
 

@@ -14,6 +14,7 @@
 #include "tools/cli/output_file.h"
 #include "tools/cli/progress_line.h"
 #include "tools/cli/record_options.h"
+#include "tools/cli/remote_attach.h"
 #include "tools/cli/signal_relay.h"
 #include "tools/report/text_report.h"
 
@@ -73,24 +74,6 @@ absl::Status Follow(Recording& recording, bool quiet, bool shares_terminal,
   return error.empty() ? absl::OkStatus() : absl::AbortedError(error);
 }
 
-// After an error there is a report only if there are steps to show.
-void PrintReport(const Recording& recording, const RecordOptions& options,
-                 const absl::Status& outcome, std::ostream& out) {
-  if (options.quiet || !recording.file) return;
-  const UniqueFd file = recording.file->Reopen();
-  RunData run;
-  if (!file.valid() || !LoadRun(file.get(), options.output, &run).ok() ||
-      (!outcome.ok() && run.steps().empty()))
-    return;
-  out << TextReport(run) << "\n"
-      << (options.output.empty()
-              ? "Add -o FILE to keep the recording, for single steps, JSON and flame graphs."
-              : absl::StrCat("One step in full: stepscope report ", Printable(options.output),
-                             " --step-index N"))
-      << '\n'
-      << std::flush;
-}
-
 int Run(RecordOptions& options, const std::vector<std::string>& command) {
   const absl::StatusOr<std::string> program = FindProgram(command[0]);
   if (!program.ok()) {
@@ -127,7 +110,7 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
   while (FirstReadable({child->process().fd(), signals.fd()}, -1) == signals.fd())
     pass_on(signals.Read());
   const int exit_code = child->Wait();
-  PrintReport(*recording, options, outcome, std::cerr);
+  if (const auto& file = recording->file) PrintReport(*file, options, outcome, std::cerr);
   const int own_code = ExitCodeOf(outcome);
   return exit_code != 0 ? exit_code : own_code;
 }
@@ -148,11 +131,28 @@ absl::Status Attach(const RecordOptions& options, const std::string& pid) {
   }
   const absl::Status outcome = Follow(recording, options.quiet, /*shares_terminal=*/false, signals,
                                       [&](const signalfd_siginfo&) { recording.link.HangUp(); });
-  PrintReport(recording, options, outcome, std::cout);
+  if (recording.file) PrintReport(*recording.file, options, outcome, std::cout);
   return outcome;
 }
 
 }  // namespace
+
+void PrintReport(const OutputFile& recording, const RecordOptions& options,
+                 const absl::Status& outcome, std::ostream& out) {
+  if (options.quiet) return;
+  const UniqueFd file = recording.Reopen();
+  RunData run;
+  if (!file.valid() || !LoadRun(file.get(), options.output, &run).ok() ||
+      (!outcome.ok() && run.steps().empty()))
+    return;
+  out << TextReport(run) << "\n"
+      << (options.output.empty()
+              ? "Add -o FILE to keep the recording, for single steps, JSON and flame graphs."
+              : absl::StrCat("One step in full: stepscope report ", Printable(options.output),
+                             " --step-index N"))
+      << '\n'
+      << std::flush;
+}
 
 int RunMain(std::span<const std::string> arguments) {
   RecordOptions options;
@@ -175,9 +175,13 @@ int AttachMain(std::span<const std::string> arguments) {
       "Ctrl-C or its end.");
   options.AddTo(flags);
   flags.AddSwitch("--background", "leave the attachment to the daemon, until detach", &background);
+  FleetOptions fleet;
+  fleet.AddNodeTo(flags);
   return RunCommand(flags, arguments, {"PID"}, [&](const auto& operands) {
     options.request.set_background(background);
-    return ExitCodeOf(Attach(options, operands[0]));
+    if (!fleet.node.empty()) return ExitCodeOf(AttachOnNode(fleet, options, operands[0]));
+    const absl::Status unused = fleet.CheckUnused();
+    return ExitCodeOf(unused.ok() ? Attach(options, operands[0]) : unused);
   });
 }
 

@@ -6,3 +6,5 @@ filegroup(
     ],
     visibility = ["//tests/live:__pkg__"],
 )
+
+exports_files(["postgres.sh"])

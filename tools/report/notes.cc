@@ -47,7 +47,11 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
                                  Plural(late, "time"),
                                  "; a call that began and ended before they did is missing."));
   }
-  if (summary.lost_sample_count() + summary.lost_event_count() > 0) {
+  if (summary.dropped_batch_count() > 0) {
+    notes.push_back(absl::StrCat("The daemon could not deliver about ",
+                                 summary.dropped_batch_count(), " s of the run, with ",
+                                 Plural(summary.lost_step_count(), "step"), "."));
+  } else if (summary.lost_sample_count() + summary.lost_event_count() > 0) {
     notes.push_back(absl::StrCat(
         "The profiler lost ", Plural(summary.lost_sample_count(), "sample"), " and ",
         Plural(summary.lost_event_count(), "other event"), ", which touches ",
@@ -61,8 +65,9 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
                                  ", while the daemon was down."));
   }
   if (summary.missing_batch_count() > 0) {
-    notes.push_back(absl::StrCat("This recording lacks about ", summary.missing_batch_count(),
-                                 " s of the run, from before a restart of the daemon."));
+    notes.push_back(absl::StrCat(
+        "This recording lacks about ", summary.missing_batch_count(),
+        " s of the run, which a restart of the daemon or the orchestrator's retention has taken."));
   }
   const auto lives_on = [&](const v1::Thread& thread) {
     return thread.pid() != report.run().pid() && !thread.has_exit_status() &&

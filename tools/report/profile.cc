@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
+#include "proto/batch.h"
 
 namespace stepscope {
 
@@ -16,10 +16,7 @@ void Cost::Add(const Cost& other) {
 void Profile::Add(const v1::Batch& batch) {
   std::vector<uint32_t> function_ids;
   for (const v1::Function& function : batch.functions()) {
-    const auto [entry, added] =
-        function_ids_.try_emplace(absl::StrCat(function.name(), "\n", function.module(), "\n",
-                                               function.file(), "\n", function.kind()),
-                                  functions_.size());
+    const auto [entry, added] = function_ids_.try_emplace(FunctionKey(function), functions_.size());
     if (added) functions_.push_back(function);
     function_ids.push_back(entry->second);
   }

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "proto/summary.h"
+#include "proto/digest.h"
 
 namespace stepscope {
 
 void RunData::Add(const v1::Batch& batch) {
   if (!outline_.has_run()) *outline_.mutable_run() = batch.run();
   if (batch.has_end()) *outline_.mutable_end() = batch.end();
-  AddToSummary(batch, outline_.mutable_summary());
+  AddToDigest(batch, &digest_);
   outline_.mutable_gaps()->MergeFrom(batch.gaps());
   outline_.mutable_adjustments()->MergeFrom(batch.adjustments());
   outline_.mutable_notices()->MergeFrom(batch.notices());
@@ -45,6 +45,7 @@ void RunData::Add(const v1::Batch& batch) {
 }
 
 void RunData::Finish() {
+  *outline_.mutable_summary() = Summarize(digest_);
   // The orchestrator orders steps the same way.
   std::ranges::stable_sort(
       steps_, {}, [](const StepEntry& step) { return std::pair(step.start_unix_ns, step.depth); });

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proto/batch.h"
-#include "proto/report.pb.h"
+#include "proto/stored.pb.h"
 #include "tools/report/profile.h"
 
 namespace stepscope {
@@ -49,6 +49,7 @@ class RunData {
 
  private:
   v1::Report outline_;
+  v1::Digest digest_;
   std::vector<StepEntry> steps_;
   std::vector<FunctionTable> tables_;
   std::map<std::pair<int64_t, int32_t>, v1::Thread> threads_;  // By start and id.

@@ -1,0 +1,87 @@
+#include "base/grpc_util.h"
+#include "orchestrator/grpc_services.h"
+#include "proto/fleet.grpc.pb.h"
+#include "proto/query.grpc.pb.h"
+
+namespace stepscope {
+namespace {
+
+using grpc::ServerContext;
+
+// Clients take 4 MiB by default.
+constexpr size_t kReplyRoom = 3 << 20;
+
+Call CallOf(ServerContext* context) {
+  return {AuthorizationOf(*context), kReplyRoom, [context] { return context->IsCancelled(); }};
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
+#define STEPSCOPE_UNARY(Method, Request, Response)                                                \
+  grpc::Status Method(ServerContext* context, const v1::Request* request, v1::Response* response) \
+      override {                                                                                  \
+    return ToGrpc(api_->Method(CallOf(context), *request, response));                             \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+class QueryService final : public v1::QueryService::Service {
+ public:
+  explicit QueryService(Api* api) : api_(api) {}
+
+  STEPSCOPE_UNARY(ListRuns, ListRunsRequest, ListRunsResponse)
+  STEPSCOPE_UNARY(GetRun, GetRunRequest, GetRunResponse)
+  STEPSCOPE_UNARY(ListSteps, ListStepsRequest, ListStepsResponse)
+  STEPSCOPE_UNARY(GetStep, GetStepRequest, GetStepResponse)
+  STEPSCOPE_UNARY(GetProfile, StepFilter, GetProfileResponse)
+  STEPSCOPE_UNARY(ListGaps, RunPageRequest, ListGapsResponse)
+  STEPSCOPE_UNARY(ListRollups, RunPageRequest, ListRollupsResponse)
+  STEPSCOPE_UNARY(ListJobs, PageRequest, ListJobsResponse)
+  STEPSCOPE_UNARY(GetJob, GetJobRequest, GetJobResponse)
+  STEPSCOPE_UNARY(ListEvents, EventsRequest, ListEventsResponse)
+
+  grpc::Status ReadBatches(ServerContext* context, const v1::ReadBatchesRequest* request,
+                           grpc::ServerWriter<v1::Batch>* writer) override {
+    return ToGrpc(api_->ReadBatches(CallOf(context), *request,
+                                    [&](const v1::Batch& batch) { return writer->Write(batch); }));
+  }
+
+  grpc::Status Subscribe(ServerContext* context, const v1::EventsRequest* request,
+                         grpc::ServerWriter<v1::Event>* writer) override {
+    bool has_begun = false;
+    return ToGrpc(
+        api_->Subscribe(CallOf(context), *request, [&](const v1::ListEventsResponse& page) {
+          if (!std::exchange(has_begun, true)) writer->SendInitialMetadata();
+          for (int i = 0; i < page.events_size(); ++i) {
+            grpc::WriteOptions options;
+            if (i + 1 < page.events_size()) options.set_buffer_hint();
+            if (!writer->Write(page.events(i), options)) return false;
+          }
+          return true;
+        }));
+  }
+
+ private:
+  Api* api_;
+};
+
+class FleetService final : public v1::FleetService::Service {
+ public:
+  explicit FleetService(Api* api) : api_(api) {}
+
+  STEPSCOPE_UNARY(ListNodes, ListNodesRequest, ListNodesResponse)
+  STEPSCOPE_UNARY(Attach, NodeAttachRequest, NodeAttachResponse)
+  STEPSCOPE_UNARY(Detach, NodeDetachRequest, NodeDetachResponse)
+
+ private:
+  Api* api_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeQueryService(Api* api) {
+  return std::make_unique<QueryService>(api);
+}
+std::unique_ptr<grpc::Service> MakeFleetService(Api* api) {
+  return std::make_unique<FleetService>(api);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,185 @@
+#include "orchestrator/http_routes.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <atomic>
+#include <optional>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "dashboard/front_page.h"
+#include "orchestrator/parameters.h"
+#include "proto/json.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kReplyRoom = 32 << 20;
+// The server cannot tell when a caller has gone.
+constexpr int64_t kLongestCallNs = 120 * kSecond;
+// Half of the server's threads.
+constexpr int kMaxSlowCalls = 32;
+
+using Handler = absl::StatusOr<std::string> (*)(Api&, const Call&, const Parameters&,
+                                                const std::string& body);
+
+struct Route {
+  const char* method;
+  const char* path;  // Below /api/v1/. A part that begins with a colon is that parameter.
+  Handler handler;
+  bool is_slow = false;
+};
+
+template <typename Request, typename Response>
+absl::StatusOr<std::string> Invoke(absl::Status (Api::*method)(const Call&, const Request&,
+                                                               Response*),
+                                   Api& api, const Call& call, const Parameters& parameters,
+                                   const std::string& body) {
+  google::protobuf::Arena arena;
+  auto* request = google::protobuf::Arena::CreateMessage<Request>(&arena);
+  auto* response = google::protobuf::Arena::CreateMessage<Response>(&arena);
+  if (!body.empty()) {
+    if (const auto parsed = google::protobuf::util::JsonStringToMessage(body, request);
+        !parsed.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the body does not parse (", ValidUtf8(parsed.message().ToString(), 200),
+                       "); send a ", Request::descriptor()->full_name(), " as JSON"));
+    }
+  }
+  RETURN_IF_ERROR(SetFields(parameters, request));
+  RETURN_IF_ERROR((api.*method)(call, *request, response));
+  return ToJson(*response) + "\n";
+}
+
+template <auto kMethod>
+constexpr Handler kTo =
+    [](Api& api, const Call& call, const Parameters& parameters, const std::string& body) {
+      return Invoke(kMethod, api, call, parameters, body);
+    };
+
+constexpr Route kRoutes[] = {
+    {"GET", "runs", kTo<&Api::ListRuns>},
+    {"GET", "runs/:runId", kTo<&Api::GetRun>},
+    {"GET", "runs/:runId/steps", kTo<&Api::ListSteps>},
+    {"GET", "runs/:runId/steps/:index", kTo<&Api::GetStep>},
+    {"GET", "runs/:runId/profile", kTo<&Api::GetProfile>, true},
+    {"GET", "runs/:runId/gaps", kTo<&Api::ListGaps>},
+    {"GET", "runs/:runId/rollups", kTo<&Api::ListRollups>},
+    {"GET", "jobs", kTo<&Api::ListJobs>},
+    {"GET", "jobs/:job", kTo<&Api::GetJob>},
+    {"GET", "jobs/:job/steps", kTo<&Api::ListSteps>},
+    {"GET", "jobs/:job/profile", kTo<&Api::GetProfile>, true},
+    {"GET", "events", kTo<&Api::ListEvents>, true},
+    {"GET", "nodes", kTo<&Api::ListNodes>},
+    {"POST", "nodes/:node/attach", kTo<&Api::Attach>, true},
+    {"POST", "nodes/:node/detach", kTo<&Api::Detach>, true},
+};
+
+// A part of a path is unescaped only once it has been split off, since a job's name may have a
+// slash.
+std::string Unescaped(absl::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           absl::ascii_isxdigit(text[i + 1]) && absl::ascii_isxdigit(text[i + 2]);
+    plain += is_escape ? absl::HexStringToBytes(text.substr(i + 1, 2)) : std::string(1, text[i]);
+    if (is_escape) i += 2;
+  }
+  return plain;
+}
+
+std::optional<Parameters> Match(const Route& route, absl::string_view path) {
+  if (!absl::ConsumePrefix(&path, "/api/v1/")) return std::nullopt;
+  const std::vector<absl::string_view> wanted = absl::StrSplit(route.path, '/');
+  const std::vector<absl::string_view> given = absl::StrSplit(absl::StripSuffix(path, "/"), '/');
+  if (wanted.size() != given.size()) return std::nullopt;
+  Parameters parameters;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i][0] == ':' && !given[i].empty()) {
+      parameters.emplace_back(wanted[i].substr(1), Unescaped(given[i]));
+    } else if (wanted[i] != given[i]) {
+      return std::nullopt;
+    }
+  }
+  return parameters;
+}
+
+int HttpStatusOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kOutOfRange:
+      return 400;
+    case absl::StatusCode::kUnauthenticated:
+      return 401;
+    case absl::StatusCode::kPermissionDenied:
+      return 403;
+    case absl::StatusCode::kNotFound:
+      return 404;
+    case absl::StatusCode::kFailedPrecondition:
+      return 409;
+    case absl::StatusCode::kResourceExhausted:
+      return 429;
+    case absl::StatusCode::kUnavailable:
+      return 503;
+    case absl::StatusCode::kDeadlineExceeded:
+      return 504;
+    default:
+      return 500;
+  }
+}
+
+HttpReply Follow(const Route& route, Parameters parameters, absl::string_view query, Api& api,
+                 const HttpRequest& request) {
+  static std::atomic<int> slow_calls = 0;  // Orders nothing else.
+  const int slow = slow_calls += int{route.is_slow};
+  const absl::Cleanup leave = [&] { slow_calls -= int{route.is_slow}; };
+  if (route.is_slow && slow > kMaxSlowCalls)
+    return ErrorReply(429, "too many calls are waiting; try again later, or use gRPC");
+  const std::string spaced = absl::StrReplaceAll(query, {{"+", " "}});
+  for (const absl::string_view pair : absl::StrSplit(spaced, '&', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
+    parameters.emplace_back(Unescaped(parts.first), Unescaped(parts.second));
+  }
+  const int64_t deadline_ns = MonotonicNow() + kLongestCallNs;
+  const Call call{request.authorization, kReplyRoom, [=] { return MonotonicNow() > deadline_ns; }};
+  absl::StatusOr<std::string> json = route.handler(api, call, parameters, request.body);
+  if (!json.ok()) return ErrorReply(HttpStatusOf(json.status().code()), json.status().message());
+  return {200, "application/json", *std::move(json)};
+}
+
+}  // namespace
+
+HttpReply ErrorReply(int status, absl::string_view message) {
+  v1::ErrorResponse error;
+  error.set_error(Printable(message));
+  return {status, "application/json", ToJson(error) + "\n"};
+}
+
+HttpReply Answer(Api& api, const HttpRequest& request) {
+  const std::pair<std::string, std::string> target =
+      absl::StrSplit(request.target, absl::MaxSplits('?', 1));
+  const std::string method = request.method == "HEAD" ? "GET" : request.method;
+  if (method == "GET" && target.first == "/") return {200, "text/html; charset=utf-8", kFrontPage};
+  if (method == "GET" && target.first == "/healthz") {
+    // It needs no token, so the cause goes only to the log.
+    return api.Check().ok() ? HttpReply{200, "text/plain", "ok\n"}
+                            : ErrorReply(503, "the database fails; see the orchestrator's log");
+  }
+  for (const Route& route : kRoutes) {
+    std::optional<Parameters> parameters = Match(route, target.first);
+    if (!parameters) continue;
+    if (method != route.method)
+      return ErrorReply(405, absl::StrCat("that is the wrong method; use ", route.method));
+    return Follow(route, *std::move(parameters), target.second, api, request);
+  }
+  return ErrorReply(404, "no such route; GET / lists the routes");
+}
+
+}  // namespace stepscope

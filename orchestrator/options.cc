@@ -1,0 +1,96 @@
+#include "orchestrator/options.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/systemd.h"
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int64_t kDayNs = kSecond * 24 * 3600;
+
+// A name that does not resolve cannot be listened at.
+bool ReachesOtherHosts(const std::string& address) {
+  addrinfo* found = nullptr;
+  const std::string host = ParseHostPort(address).value_or(HostPort()).host;
+  if (getaddrinfo(host.c_str(), nullptr, nullptr, &found) != 0) return true;
+  bool reaches = false;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    if (each->ai_family == AF_INET) {
+      reaches |=
+          ntohl(reinterpret_cast<const sockaddr_in*>(each->ai_addr)->sin_addr.s_addr) >> 24 != 127;
+    } else {
+      reaches |=
+          !IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(each->ai_addr)->sin6_addr);
+    }
+  }
+  freeaddrinfo(found);
+  return reaches;
+}
+
+FlagSet::Setter LimitSetter(std::optional<int64_t> (*parse)(absl::string_view), int64_t least,
+                            const char* wanted, std::optional<int64_t>* out) {
+  return [=](const std::string& value) {
+    *out = value == "none" ? 0 : parse(value);
+    return value == "none" || *out >= least ? "" : wanted;
+  };
+}
+
+}  // namespace
+
+void Options::AddTo(FlagSet& flags) {
+  constexpr char kAge[] = "a time of 1s or more, such as 12h or 30d, or none for no limit";
+  flags.AddString("--db FILE", absl::StrCat("a SQLite file, or postgresql://... (", database, ")"),
+                  &database);
+  flags.AddAddress("--grpc HOST:PORT", absl::StrCat("for daemons and gRPC clients (", grpc, ")"),
+                   &grpc);
+  flags.AddAddress("--http HOST:PORT", absl::StrCat("for the JSON API (", http, ")"), &http);
+  flags.Add("--keep-steps TIME", "roll older steps up into hourly summaries (30d)",
+            LimitSetter(ParseDuration, kSecond, kAge, &keep_steps_ns));
+  flags.Add("--keep-runs TIME", "remove a run this long after its last batch (365d)",
+            LimitSetter(ParseDuration, kSecond, kAge, &keep_runs_ns));
+  flags.Add("--max-size SIZE", "roll the oldest steps up beyond it (SQLite 10GB, PostgreSQL none)",
+            LimitSetter(ParseBytes, 1'000'000, "a size of 1MB or more, such as 50GB, or none",
+                        &max_bytes));
+  flags.AddString("--tokens FILE", "require bearer tokens: lines of NAME RIGHTS TOKEN", &tokens);
+  flags.AddString("--tls-cert FILE", "use TLS on both ports, with this PEM chain",
+                  &tls.certificate);
+  flags.AddString("--tls-key FILE", "its key", &tls.key);
+  flags.AddString("--tls-client-ca FILE", "require client certificates from this authority",
+                  &tls.ca);
+  flags.AddSwitch("--allow-unauthenticated",
+                  "listen beyond loopback although anyone may do anything", &allow_unauthenticated);
+}
+
+absl::Status Options::CheckExposure() const {
+  if (!tls.ca.empty() && tls.certificate.empty())
+    return absl::InvalidArgumentError("--tls-client-ca needs TLS; add --tls-cert and --tls-key");
+  for (const std::string& address : {grpc, http}) {
+    if (!ReachesOtherHosts(address)) continue;
+    if (tokens.empty() && tls.ca.empty() && !allow_unauthenticated) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          address,
+          " is beyond loopback, where anyone could read runs and attach to nodes; give "
+          "--tokens or --tls-client-ca, or else --allow-unauthenticated"));
+    }
+    if (!tokens.empty() && tls.certificate.empty()) {
+      Log(Severity::kWarning, absl::StrCat("tokens cross the network to ", address,
+                                           " in the clear; add --tls-cert and --tls-key"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+RetentionLimits Options::Retention() const {
+  const int64_t runs_ns = keep_runs_ns.value_or(365 * kDayNs);
+  const int64_t steps_ns =
+      keep_steps_ns.value_or(std::min(30 * kDayNs, runs_ns == 0 ? INT64_MAX : runs_ns));
+  return {steps_ns, runs_ns,
+          max_bytes.value_or(Database::IsPostgres(database) ? 0 : 10'000'000'000)};
+}
+
+}  // namespace stepscope

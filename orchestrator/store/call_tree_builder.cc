@@ -1,0 +1,97 @@
+#include "orchestrator/store/call_tree_builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "proto/batch.h"
+#include "proto/summary.h"
+
+namespace stepscope {
+namespace {
+
+constexpr size_t kMaxNodes = 1'000'000;
+constexpr size_t kMaxFunctions = 100'000;
+constexpr uint32_t kUnknown = UINT32_MAX;
+constexpr size_t kNodeBytes = 32;
+
+}  // namespace
+
+uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function) {
+  is_full_ |= nodes_.size() >= kMaxNodes || functions_.size() >= kMaxFunctions;
+  const std::string key = FunctionKey(function);
+  if (is_full_ && !function_ids_.contains(key)) return parent;
+  const auto [id, is_new_function] = function_ids_.try_emplace(key, functions_.size());
+  if (is_new_function) functions_.push_back(function);
+  if (is_full_ && !children_.contains({parent, id->second})) return parent;
+  const auto [child, is_new] = children_.try_emplace({parent, id->second}, nodes_.size());
+  if (is_new) nodes_.push_back({parent, id->second});
+  return child->second;
+}
+
+void CallTreeBuilder::Add(const v1::Batch& batch,
+                          absl::FunctionRef<double(const v1::Sample&)> share) {
+  const v1::StackTable& table = batch.stacks();
+  std::vector<uint32_t> ours(table.frame_size() + 1, kUnknown);  // For each of the batch's nodes.
+  ours[0] = 0;
+  const auto parent_of = [&](int node) {
+    return node - static_cast<int>(table.parent_distance(node - 1));
+  };
+  std::vector<int> path;
+  for (const v1::Sample& sample : batch.samples()) {
+    const double part = share(sample);
+    if (part <= 0) continue;
+    for (int node = static_cast<int>(sample.stack()); ours[node] == kUnknown;
+         node = parent_of(node))
+      path.push_back(node);
+    for (; !path.empty(); path.pop_back()) {
+      const v1::Frame& frame = batch.frames(static_cast<int>(table.frame(path.back() - 1)));
+      ours[path.back()] =
+          Child(ours[parent_of(path.back())], batch.functions(static_cast<int>(frame.function())));
+    }
+    const auto of = [&](int64_t ns) { return std::llround(part * static_cast<double>(ns)); };
+    Node& leaf = nodes_[ours[sample.stack()]];
+    leaf.wall_ns = SaturatingSum(leaf.wall_ns,
+                                 of(sample.cpu_ns() + sample.run_queue_ns() + sample.blocked_ns()));
+    leaf.cpu_ns = SaturatingSum(leaf.cpu_ns, of(sample.cpu_ns()));
+    ++sample_count_;
+  }
+}
+
+v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
+  std::vector<Node> sums = nodes_;
+  for (size_t i = sums.size() - 1; i > 0; --i) {
+    Node& parent = sums[sums[i].parent];
+    parent.wall_ns = SaturatingSum(parent.wall_ns, sums[i].wall_ns);
+    parent.cpu_ns = SaturatingSum(parent.cpu_ns, sums[i].cpu_ns);
+  }
+  // A parent has no less than its child and a lower number, so it comes first.
+  std::vector<uint32_t> order(sums.size() - 1);
+  std::iota(order.begin(), order.end(), 1);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](uint32_t node) { return sums[node].wall_ns; });
+  v1::CallTree tree;
+  std::vector<uint32_t> numbers(sums.size(), 0);
+  std::vector<uint32_t> function_numbers(functions_.size(), kUnknown);
+  size_t bytes = 0;
+  for (const uint32_t index : order) {
+    if (std::cmp_equal(tree.nodes_size(), max_nodes) || bytes >= max_bytes) break;
+    const Node& node = sums[index];
+    if (function_numbers[node.function] == kUnknown) {
+      function_numbers[node.function] = tree.functions_size();
+      bytes += (*tree.add_functions() = functions_[node.function]).ByteSizeLong();
+    }
+    v1::CallTree::Node& out = *tree.add_nodes();
+    out.set_parent(numbers[node.parent]);
+    out.set_function(function_numbers[node.function]);
+    out.set_wall_ns(node.wall_ns);
+    out.set_cpu_ns(node.cpu_ns);
+    numbers[index] = tree.nodes_size();
+    bytes += kNodeBytes;
+  }
+  tree.set_sample_count(sample_count_);
+  tree.set_pruned(is_full_ || std::cmp_less(tree.nodes_size(), order.size()));
+  return tree;
+}
+
+}  // namespace stepscope

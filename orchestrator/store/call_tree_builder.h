@@ -1,0 +1,44 @@
+#ifndef STEPSCOPE_ORCHESTRATOR_STORE_CALL_TREE_BUILDER_H_
+#define STEPSCOPE_ORCHESTRATOR_STORE_CALL_TREE_BUILDER_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "proto/query.pb.h"
+
+namespace stepscope {
+
+// Merges the stacks of samples from any batches.
+class CallTreeBuilder {
+ public:
+  // `share` says how much of a sample counts, from 0 to 1.
+  void Add(const v1::Batch& batch, absl::FunctionRef<double(const v1::Sample&)> share);
+  // The largest nodes, as many as keep it within both limits.
+  v1::CallTree Finish(size_t max_nodes, size_t max_bytes) const;
+
+ private:
+  struct Node {
+    uint32_t parent = 0;
+    uint32_t function = 0;
+    int64_t wall_ns = 0;  // Without callees.
+    int64_t cpu_ns = 0;
+  };
+
+  // The parent itself, once the tree is full.
+  uint32_t Child(uint32_t parent, const v1::Function& function);
+
+  std::vector<v1::Function> functions_;
+  absl::flat_hash_map<std::string, uint32_t> function_ids_;
+  std::vector<Node> nodes_ = {Node()};  // The first is above the roots.
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
+  uint64_t sample_count_ = 0;
+  bool is_full_ = false;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_ORCHESTRATOR_STORE_CALL_TREE_BUILDER_H_

@@ -1,0 +1,181 @@
+#include "orchestrator/store/run_row.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "orchestrator/store/step_keys.h"
+#include "proto/batch.h"
+#include "proto/digest.h"
+#include "proto/packing.h"
+
+namespace stepscope {
+namespace {
+
+// Beyond this, the oldest hole is closed, and its batches would be taken for repeats.
+constexpr int kMaxSpans = 256;
+// A batch is due every second.
+constexpr int64_t kSilenceNs = 60 * kSecond;
+// A run that has no end may go on, once its daemon is back.
+constexpr int64_t kWaitForEndNs = kSecond * 24 * 3600;
+constexpr int64_t kRowBytes = 400;  // Its numbers, and its entries in indexes.
+
+absl::StatusOr<RunRow> One(Sql& sql, const std::string& rest, const std::string& id) {
+  absl::StatusOr<RunRow> found = NoSuchRun();
+  RETURN_IF_ERROR(RunRow::Visit(sql, rest, {id}, [&](RunRow& run) { found = std::move(run); }));
+  return found;
+}
+
+}  // namespace
+
+absl::Status Damaged() {
+  return absl::DataLossError("the database holds an unreadable row; restore it from a backup");
+}
+
+absl::Status NoSuchRun() {
+  return absl::NotFoundError("there is no run with that id; /api/v1/runs lists them");
+}
+
+absl::Status NoSuchJob() {
+  return absl::NotFoundError("there is no job of that name; /api/v1/jobs lists them");
+}
+
+absl::Status ParseStored(absl::string_view bytes, google::protobuf::Message* message) {
+  return message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ? absl::OkStatus()
+                                                                               : Damaged();
+}
+
+absl::Status UnpackStored(absl::string_view packed, google::protobuf::Message* message) {
+  return Unpack(packed, kMaxStoredBytes, message) ? absl::OkStatus() : Damaged();
+}
+
+absl::Status RunRow::Visit(Sql& sql, const std::string& rest, const Sql::Values& values,
+                           absl::FunctionRef<void(RunRow&)> visit) {
+  absl::Status parsed;
+  RETURN_IF_ERROR(sql.Query(
+      "SELECT run, updated_ns, info, state, digest, $NOW FROM runs " + rest, values,
+      [&](const Sql::Row& row) {
+        RunRow run{.key = row.Integer(0), .updated_ns = row.Integer(1), .read_ns = row.Integer(5)};
+        parsed.Update(ParseStored(row.Bytes(2), &run.info));
+        parsed.Update(ParseStored(row.Bytes(3), &run.state));
+        // It is empty only within the transaction that creates it.
+        if (const absl::string_view digest = row.Bytes(4); !digest.empty()) {
+          parsed.Update(UnpackStored(digest, &run.digest));
+          run.bytes = kRowBytes + std::ssize(row.Bytes(2)) + std::ssize(row.Bytes(3)) +
+                      std::ssize(digest) + run.state.rollup_bytes();
+        }
+        if (parsed.ok()) visit(run);
+      }));
+  return parsed;
+}
+
+absl::StatusOr<RunRow> RunRow::Find(Sql& sql, const std::string& id) {
+  return One(sql, "WHERE id = ?", id);
+}
+
+absl::StatusOr<RunRow> RunRow::Lock(Sql& sql, const std::string& id) {
+  return One(sql, "WHERE id = ? $FOR_UPDATE", id);
+}
+
+absl::StatusOr<RunRow> RunRow::LockOrCreate(Sql& sql, const v1::Run& info) {
+  if (absl::StatusOr<RunRow> known = Lock(sql, info.id()); !absl::IsNotFound(known.status()))
+    return known;
+  RETURN_IF_ERROR(sql.Run(
+      "INSERT INTO runs (id, job, job_rank, host, start_ns, updated_ns, emptied_ns, info, state, "
+      "digest) VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+      {info.id(), info.job(), int64_t{info.has_rank() ? info.rank() : -1}, info.host(),
+       info.start_unix_ns(), Sql::Blob{info.SerializeAsString()}, Sql::Blob{}, Sql::Blob{}}));
+  return Lock(sql, info.id());
+}
+
+absl::StatusOr<int64_t> RunRow::Save(Sql& sql, bool has_news) {
+  const std::string plain_state = state.SerializeAsString();
+  const std::string packed_digest = Pack(digest);
+  const int64_t emptied_ns = updated_ns + (state.has_end() ? 0 : kWaitForEndNs);
+  RETURN_IF_ERROR(sql.Run(absl::StrCat("UPDATE runs SET state = ?, digest = ?, emptied_ns = ?",
+                                       has_news ? ", updated_ns = $NOW" : "", " WHERE run = ?"),
+                          {Sql::Blob{plain_state}, Sql::Blob{packed_digest},
+                           state.batch_count() == 0 ? emptied_ns : 0, key}));
+  const int64_t before = bytes;
+  bytes = kRowBytes + static_cast<int64_t>(info.ByteSizeLong()) + std::ssize(plain_state) +
+          std::ssize(packed_digest) + state.rollup_bytes();
+  return bytes - before;
+}
+
+v1::StoredRun RunRow::ToStored(absl::string_view main_series) const {
+  v1::StoredRun stored;
+  stored.set_id(info.id());
+  *stored.mutable_info() = info;
+  *stored.mutable_summary() = Summarize(digest, main_series);
+  if (state.has_end()) *stored.mutable_end() = state.end();
+  stored.set_updated_unix_ns(updated_ns);
+  stored.set_silent(!state.has_end() && read_ns - updated_ns > kSilenceNs);
+  uint64_t gone = digest.totals().step_count();
+  for (const int64_t count : state.lane_counts()) gone -= count;
+  stored.set_rolled_up_step_count(gone);
+  return stored;
+}
+
+bool RunRow::Receive(const v1::Batch& batch) {
+  using Span = v1::RunState::Span;
+  auto& spans = *state.mutable_received();
+  const auto overlaps = [&](const Span& span) {
+    return span.first() < NextSequence(batch) && batch.sequence() < span.next();
+  };
+  if (std::ranges::any_of(spans, overlaps)) return false;
+  Span& added = *spans.Add();
+  added.set_first(batch.sequence());
+  added.set_next(NextSequence(batch));
+  const bool stands_in = batch.dropped_batch_count() > 0 && !batch.gaps().empty();
+  added.set_first_sealed_unix_ns(stands_in ? batch.gaps(0).start_unix_ns()
+                                           : batch.sealed_unix_ns());
+  added.set_last_sealed_unix_ns(batch.sealed_unix_ns());
+  std::sort(spans.pointer_begin(), spans.pointer_end(),
+            [](const Span* a, const Span* b) { return a->first() < b->first(); });
+  for (int i = spans.size() - 1; i > 0; --i) {
+    if (spans[i - 1].next() != spans[i].first() && (i > 1 || spans.size() <= kMaxSpans)) continue;
+    spans[i - 1].set_next(spans[i].next());
+    spans[i - 1].set_last_sealed_unix_ns(spans[i].last_sealed_unix_ns());
+    spans.DeleteSubrange(i, 1);
+  }
+  return true;
+}
+
+std::vector<v1::Gap> RunRow::MissingBatches() const {
+  std::vector<v1::Gap> gaps;
+  int64_t from_ns = info.start_unix_ns();
+  for (const v1::RunState::Span& span : state.received()) {
+    if (span.first() != 0) {
+      v1::Gap& gap = gaps.emplace_back();
+      gap.set_cause(v1::Gap::CAUSE_BATCHES_MISSING);
+      gap.set_start_unix_ns(from_ns);
+      gap.set_end_unix_ns(span.first_sealed_unix_ns());
+    }
+    from_ns = span.last_sealed_unix_ns();
+  }
+  return gaps;
+}
+
+int RunRow::LaneOrdinal(const v1::Step& step) {
+  const auto place =
+      static_cast<int>(std::ranges::find(state.names(), step.name()) - state.names().begin());
+  if (place == state.names_size()) {
+    state.add_names(step.name());
+    state.mutable_lane_counts()->Resize(state.names_size() * kLanesPerName, 0);
+  }
+  return place * kLanesPerName + step.status();
+}
+
+absl::Status CheckSeriesName(const std::string& name, const v1::Summary& summary) {
+  std::string names;
+  for (const v1::SeriesSummary& series : summary.series()) {
+    if (series.name() == name) return absl::OkStatus();
+    absl::StrAppend(&names, names.empty() ? "" : ", ", ValidUtf8(series.name(), 60));
+  }
+  if (name.empty()) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("there is no series named '", ValidUtf8(name, 60), "'; give one of: ", names));
+}
+
+}  // namespace stepscope

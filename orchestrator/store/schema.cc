@@ -1,0 +1,170 @@
+#include "orchestrator/store/schema.h"
+
+#include "base/status.h"
+
+namespace stepscope {
+namespace {
+
+// Binary columns hold messages of proto/stored.proto; "packed" ones in a zstd frame.
+constexpr const char* kMigrations[] = {R"sql(
+  CREATE TABLE stepscope (
+    version BIGINT NOT NULL,
+    last_event BIGINT NOT NULL,
+    expired_event BIGINT NOT NULL,
+    detail_bytes BIGINT NOT NULL,
+    summary_bytes BIGINT NOT NULL
+  );
+  INSERT INTO stepscope VALUES (0, 0, 0, 0, 0);
+
+  CREATE TABLE runs (
+    run $KEY,
+    id TEXT NOT NULL UNIQUE,
+    job TEXT NOT NULL,
+    job_rank BIGINT NOT NULL,    -- -1 for none
+    host TEXT NOT NULL,
+    start_ns BIGINT NOT NULL,
+    updated_ns BIGINT NOT NULL,
+    emptied_ns BIGINT NOT NULL,  -- 0 while it has batches; else the time that its age counts from
+    info $BLOB NOT NULL,         -- Run
+    state $BLOB NOT NULL,        -- RunState
+    digest $BLOB NOT NULL        -- Packed Digest
+  );
+  CREATE INDEX runs_by_start ON runs (start_ns, run);
+  CREATE INDEX runs_by_job ON runs (job, start_ns, run);
+  CREATE INDEX runs_by_host ON runs (host, start_ns, run);
+  CREATE INDEX emptied_runs ON runs (emptied_ns) WHERE emptied_ns > 0;
+
+  -- One for each batch, in the order of their commits.
+  CREATE TABLE arrivals (
+    last_event $ID,
+    first_event BIGINT NOT NULL,
+    run BIGINT NOT NULL,
+    batch BIGINT NOT NULL,       -- Its sequence number
+    first_position BIGINT NOT NULL,
+    step_count BIGINT NOT NULL,
+    min_start_ns BIGINT NOT NULL,
+    stored_ns BIGINT NOT NULL,
+    bytes BIGINT NOT NULL,
+    remarks $BLOB NOT NULL       -- Remarks
+  );
+  CREATE INDEX arrivals_by_run ON arrivals (run, last_event);
+
+  CREATE TABLE batches (
+    run BIGINT NOT NULL,
+    batch BIGINT NOT NULL,
+    first_position BIGINT NOT NULL,
+    step_count BIGINT NOT NULL,
+    first_sample_ns BIGINT NOT NULL,
+    last_sample_ns BIGINT NOT NULL,
+    rest $BLOB NOT NULL,         -- Packed Batch, without its run and its steps
+    PRIMARY KEY (run, batch)
+  );
+  CREATE INDEX batches_by_time ON batches (run, last_sample_ns, batch);
+
+  CREATE TABLE blocks (
+    run BIGINT NOT NULL,
+    first_position BIGINT NOT NULL,
+    block $BLOB NOT NULL,        -- Packed StepBlock
+    PRIMARY KEY (run, first_position)
+  );
+
+  -- Only what finds and orders steps. They themselves are in blocks. See step_keys.h.
+  CREATE TABLE steps (
+    lane BIGINT NOT NULL,
+    start_ns BIGINT NOT NULL,
+    slot BIGINT NOT NULL,
+    step_index BIGINT NOT NULL,
+    wall_ns BIGINT NOT NULL,
+    PRIMARY KEY (lane, start_ns, slot)
+  ) $CLUSTERED;
+  CREATE INDEX steps_by_index ON steps (lane, step_index, slot, start_ns);
+  CREATE INDEX steps_by_wall ON steps (lane, wall_ns, slot, start_ns, step_index);
+
+  CREATE TABLE gaps (
+    run BIGINT NOT NULL,
+    batch BIGINT NOT NULL,
+    ordinal BIGINT NOT NULL,
+    gap $BLOB NOT NULL,          -- Gap
+    PRIMARY KEY (run, batch, ordinal)
+  ) $CLUSTERED;
+
+  CREATE TABLE rollups (
+    run BIGINT NOT NULL,
+    start_ns BIGINT NOT NULL,
+    digest $BLOB NOT NULL,       -- Packed Digest
+    PRIMARY KEY (run, start_ns)
+  );
+
+  -- The orchestrators that hold control streams, and when each last showed that it lives.
+  CREATE TABLE holders (
+    holder $ID,
+    seen_ns BIGINT NOT NULL
+  );
+  CREATE TABLE nodes (
+    name TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    holder BIGINT NOT NULL,      -- 0 once it has left
+    stream BIGINT NOT NULL,      -- Random, for each control stream
+    updated_ns BIGINT NOT NULL,
+    status $BLOB NOT NULL,       -- NodeStatus
+    PRIMARY KEY (name, instance)
+  );
+  CREATE TABLE commands (
+    command $KEY,
+    holder BIGINT NOT NULL,      -- 0 once it has taken the command
+    stream BIGINT NOT NULL,
+    deadline_ns BIGINT NOT NULL,
+    request $BLOB NOT NULL,      -- NodeCommand
+    result $BLOB NOT NULL        -- CommandResult, or empty
+  );
+)sql"};
+
+absl::Status TooNew() {
+  return absl::FailedPreconditionError(
+      "the database has been migrated by a newer stepscope; upgrade this orchestrator");
+}
+
+absl::StatusOr<Ledger> LedgerFrom(Sql& sql, const std::string& statement,
+                                  const Sql::Values& values) {
+  absl::StatusOr<Ledger> ledger = TooNew();
+  RETURN_IF_ERROR(sql.Query(
+      statement + " version, last_event, expired_event, detail_bytes, summary_bytes, $NOW" +
+          (values.empty() ? " FROM stepscope" : ""),
+      values, [&](const Sql::Row& row) {
+        if (row.Integer(0) != std::ssize(kMigrations)) return;
+        ledger =
+            Ledger{row.Integer(1), row.Integer(2), row.Integer(3), row.Integer(4), row.Integer(5)};
+      }));
+  return ledger;
+}
+
+}  // namespace
+
+std::span<const char* const> Migrations() { return kMigrations; }
+
+absl::Status Migrate(Database& database, std::span<const char* const> migrations) {
+  return database.Write([&](Sql& sql) -> absl::Status {
+    RETURN_IF_ERROR(sql.LockOutOthers(kMigrationLock));
+    ASSIGN_OR_RETURN(const bool exists, sql.HasTable("stepscope"));
+    ASSIGN_OR_RETURN(int64_t version, exists ? sql.Integer("SELECT version FROM stepscope") : 0);
+    if (version > std::ssize(migrations)) return TooNew();
+    if (version < 0) return absl::DataLossError("the database's version is damaged; restore it");
+    for (; version < std::ssize(migrations); ++version) {
+      RETURN_IF_ERROR(sql.RunScript(migrations[version]));
+      RETURN_IF_ERROR(sql.Run("UPDATE stepscope SET version = ?", {version + 1}));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Ledger> Ledger::Read(Sql& sql) { return LedgerFrom(sql, "SELECT", {}); }
+
+absl::StatusOr<Ledger> Ledger::Add(Sql& sql) const {
+  return LedgerFrom(
+      sql,
+      "UPDATE stepscope SET last_event = last_event + ?, expired_event = expired_event + ?, "
+      "detail_bytes = detail_bytes + ?, summary_bytes = summary_bytes + ? RETURNING",
+      {last_event, expired_event, detail_bytes, summary_bytes});
+}
+
+}  // namespace stepscope

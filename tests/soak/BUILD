@@ -1,0 +1,5 @@
+filegroup(
+    name = "soak",
+    srcs = glob(["*.py"]),
+    visibility = ["//tests:__subpackages__"],
+)
