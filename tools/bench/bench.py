@@ -7,10 +7,12 @@ import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Callable
 
 import python_bench
 from measuring import Usage, measure, own_seconds, spread
+from orchestrator_bench import OrchestratorBench
 
 HZ = "999"
 SHORT_ROUNDS = 1000
@@ -121,7 +123,10 @@ def main() -> None:
     parser.add_argument("load", help=argparse.SUPPRESS)
     parser.add_argument("--repeats", type=int, default=3, help="alternating rounds (3)")
     parser.add_argument("--rounds", type=int, default=10_000, help="of the long run (10000)")
-    parser.add_argument("--only", choices=["native", "python"], help="one half of the benchmark")
+    parser.add_argument("--only", choices=["native", "python", "sqlite", "postgresql"],
+                        help="one part of the benchmark")
+    parser.add_argument("--orchestrator", help=argparse.SUPPRESS)
+    parser.add_argument("--fleet-load", help=argparse.SUPPRESS)
     parser.add_argument("--torch-python", help=argparse.SUPPRESS)
     parser.add_argument("--py-spy", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -130,7 +135,7 @@ def main() -> None:
     if os.path.exists(DAEMON_SOCKET):
         sys.exit(f"bench: a daemon at {DAEMON_SOCKET} would do the work unmeasured; stop it")
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "python":
+        if options.only in (None, "native"):
             bench = Bench(options.stepscope, options.load, folder)
             for repeat in range(options.repeats):
                 print(f"Round {repeat + 1} of {options.repeats}", file=sys.stderr)
@@ -138,11 +143,16 @@ def main() -> None:
                 bench.switching()
                 bench.stepping()
             bench.show()
-        if options.only != "native":
+        if options.only in (None, "python"):
             python = python_bench.PythonBench(options.stepscope, os.path.join(folder, "python"))
             python.sampling(options.py_spy, options.repeats)
             python.stepping(options.repeats)
             python.training(options.torch_python)
+        storing = OrchestratorBench(options.orchestrator, options.fleet_load, Path(folder))
+        if options.only in (None, "sqlite"):
+            storing.on_sqlite()
+        if options.only in (None, "postgresql"):
+            storing.on_postgres()
 
 
 if __name__ == "__main__":

@@ -36,6 +36,10 @@ def own_seconds(usage: Usage, clock: str = "wall_s") -> float:
     return float(json.loads(usage.output)[clock])
 
 
+def show(name: str, figure: str) -> None:
+    print(f"{name:64}{figure:>26}", flush=True)
+
+
 def spread(values: list[float]) -> str:
     middle = statistics.median(values)
     digits = 3 if middle < 2 else 1 if middle < 100 else 0

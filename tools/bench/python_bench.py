@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from measuring import measure, own_seconds, spread
+from measuring import measure, own_seconds, show, spread
 
 PYTHON = "/usr/bin/python3"
 WORKLOADS = Path(__file__).resolve().parents[2] / "tests" / "workloads"
@@ -64,10 +64,6 @@ class Job:
             attached.send_signal(signal.SIGINT)
         usual_seconds, usually_interrupted = ((a + b) / 2 for a, b in zip(before, self.measure()))
         return seconds / usual_seconds, 100 * (interrupted - usually_interrupted)
-
-
-def show(name: str, figure: str) -> None:
-    print(f"{name:64}{figure:>26}")
 
 
 def peak_mb(command: list[str]) -> float:
