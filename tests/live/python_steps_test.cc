@@ -114,7 +114,7 @@ TEST_P(PythonStepsTest, WaitsForTheGilNameItsHolder) {
   const v1::Report report = RunScenario({"--step", "contended", "--hz", "499"}, {"gil"});
   ASSERT_EQ(report.steps_size(), 5);
   for (const v1::Step& step : report.steps()) {
-    // Each of its 20 sleeps of 0.1 ms costs a switch interval of 5 ms.
+    // It gives the GIL away 20 times, each for a switch interval of 5 ms.
     EXPECT_GT(step.gil_wait_ns(), step.blocked_ns() / 2);
     ASSERT_EQ(step.gil_holders_size(), 1);
     EXPECT_EQ(step.gil_holders(0).tid(), Said("hog").at(0));

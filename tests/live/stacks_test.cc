@@ -87,7 +87,10 @@ TEST_F(StacksTest, InsideAPidNamespaceTheNumbersAreThatNamespaces) {
 }
 
 TEST_F(StacksTest, AnotherEventTriggersSamplesOrIsRefusedByName) {
-  EXPECT_GT(Run({"--event", "page-faults", "--hz", "999"}, {Workload("shapes"), "threads"})
+  // The rate is shared with all else on the CPU, so the target needs many faults to be seen.
+  EXPECT_GT(Run({"--event", "page-faults", "--hz", "999"},
+                {"/usr/bin/python3", "-c",
+                 "import mmap; mmap.mmap(-1, 1 << 28)[::4096] = bytes(1 << 16)"})
                 .summary()
                 .sample_count(),
             0);

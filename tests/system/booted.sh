@@ -96,6 +96,7 @@ test_a_token_attaches_through_the_orchestrator() {
   printf '[Service]\nLoadCredential=tokens:/etc/stepscope/tokens\n' >$dropin/tokens.conf
   echo 'OPTIONS="--tokens /run/credentials/stepscope-orchestrator.service/tokens"' >>/etc/default/stepscope-orchestrator
   echo 0123456789abcdef >/etc/stepscope/token
+  echo '127.0.0.1 localhost' >>/etc/hosts  # A bare root has none.
   printf '[orchestrator]\naddress = localhost:7410\ntoken_file = /etc/stepscope/token\nnode = here\nallow_attach = yes\n' >$config
   systemctl daemon-reload
   systemctl restart stepscope-orchestrator

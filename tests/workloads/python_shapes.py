@@ -250,23 +250,26 @@ def workers(method):
         child.join()
 
 
-def contended():
+def contended(turns):
     for _ in range(20):
-        time.sleep(0.0001)
+        before = turns[0]
+        while turns[0] == before:
+            os.getcwd()  # It lets go of the GIL, and does not wait for anything else.
 
 
 def gil():
     done = []
+    turns = [0]
 
     def hog():
         say("hog", threading.get_native_id())
         while not done:
-            pass
+            turns[0] += 1
 
     def steps():
         settle()
         for _ in range(5):
-            contended()
+            contended(turns)
         done.append(True)
     run_threads(hog, steps)
 
