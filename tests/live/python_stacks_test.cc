@@ -128,9 +128,11 @@ TEST_P(PythonStacksTest, NoStackIsImpossible) {
 
 TEST_P(PythonStacksTest, ADeepStackHasItsRootOrAMarker) {
   RunScenario({}, {"deep", "900"});
-  EXPECT_GT(Folded("cpu", "<module>;deep;descend"), 200'000'000);
+  EXPECT_GT(Folded("cpu", "<module>;deep;descend"), 0);
+  EXPECT_GE(Folded("cpu", "<module>;deep;descend"), Folded("cpu", "descend;burn"));
   EXPECT_GT(RunScenario({}, {"deep", "2000"}).summary().incomplete_python_stack_count(), 0);
-  EXPECT_GT(Folded("cpu", "[cut: too many"), 200'000'000);
+  EXPECT_GT(Folded("cpu", "[cut: too many"), 0);
+  EXPECT_GE(Folded("cpu", "[cut: too many"), Folded("cpu", "descend;burn"));
 }
 
 TEST_P(PythonStacksTest, EachThreadHasItsOwnFrames) {

@@ -37,11 +37,13 @@ TEST_F(StacksTest, KernelFramesLieUnderTheirSystemCall) {
 TEST_F(StacksTest, ADeepStackHasItsRootOrAMarker) {
   RunShapes({"--hz", "499"}, {"deep", "900"});
   EXPECT_EQ(Folded("cpu", "[cut: too"), 0);
-  EXPECT_GT(Folded("cpu", "main;"), 100'000'000);
+  EXPECT_GT(Folded("cpu", "main;"), Folded("cpu", "shapes::Deep") / 2);
   EXPECT_GT(RunShapes({"--hz", "499"}, {"deep", "5000"}).summary().cut_stack_count(), 0);
-  EXPECT_GT(Folded("cpu", "[cut: too many frames];shapes::Deep"), 100'000'000);
+  EXPECT_GT(Folded("cpu", "[cut: too many frames];shapes::Deep"),
+            Folded("cpu", "shapes::Deep") / 2);
   RunShapes({"--hz", "499"}, {"wide"});
-  EXPECT_GT(Folded("cpu", "[cut: stack larger than its copy];shapes::Wide"), 100'000'000);
+  EXPECT_GT(Folded("cpu", "[cut: stack larger than its copy];shapes::Wide"),
+            Folded("cpu", "shapes::Wide") / 2);
 }
 
 TEST_F(StacksTest, EachSampleIsNamedFromTheLibraryOfItsMoment) {
