@@ -1,6 +1,15 @@
 load("//bazel:cc.bzl", "cc_library")
 load("//bazel:unit_test.bzl", "fuzzer")
 
+# The collector's own parts, and those that it shows its observations to.
+package_group(
+    name = "observers",
+    packages = [
+        "//collector/...",
+        "//steps/...",
+    ],
+)
+
 cc_library(
     name = "counts",
     hdrs = ["counts.h"],
@@ -27,14 +36,14 @@ cc_library(
         ":counts",
         "//collector/access",
         "//collector/bpf",
-        "//collector/discovery",
-        "//collector/named",
+        "//steps/discovery",
+        "//steps/named",
         "//collector/perf",
         "//collector/process",
         "//collector/python",
         "//collector/reasons",
-        "//collector/steps",
-        "//collector/steps:spec",
+        "//steps",
+        "//steps:spec",
         "//collector/symbols",
         "//collector/threads",
         "//collector/unwind",
@@ -45,7 +54,7 @@ cc_library(
 fuzzer(
     name = "records_fuzz",
     deps = [
-        "//collector/named",
+        "//steps/named",
         "//collector/perf",
         "//collector/symbols",
         "//collector/threads",

@@ -10,15 +10,15 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "collector/bpf/bpf_subscription.h"
-#include "collector/discovery/discovery.h"
-#include "collector/named/named_steps.h"
 #include "collector/reasons/cpu_limits.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/sample_builder.h"
-#include "collector/steps/step_sources.h"
 #include "collector/target_tree.h"
 #include "collector/threads/thread_subscription.h"
 #include "collector/wait_sweeper.h"
+#include "steps/discovery/discovery.h"
+#include "steps/named/named_steps.h"
+#include "steps/step_sources.h"
 
 namespace stepscope {
 namespace {

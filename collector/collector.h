@@ -13,11 +13,11 @@
 #include "collector/bpf/kernel_probes.h"
 #include "collector/counts.h"
 #include "collector/perf/sampling_event.h"
-#include "collector/steps/item_counters.h"
-#include "collector/steps/series_names.h"
-#include "collector/steps/step_spec.h"
 #include "collector/symbols/raw_events.h"
 #include "collector/symbols/symbolizer.h"
+#include "steps/item_counters.h"
+#include "steps/series_names.h"
+#include "steps/step_spec.h"
 
 namespace stepscope {
 

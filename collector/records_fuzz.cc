@@ -1,11 +1,11 @@
 #include <bit>
 
 #include "collector/elf/demangle.h"
-#include "collector/named/mark.h"
 #include "collector/perf/sideband.h"
 #include "collector/process/perf_map.h"
 #include "collector/symbols/kernel_symbols.h"
 #include "collector/threads/thread_event.h"
+#include "steps/named/mark.h"
 #include "tests/support/fuzzing.h"
 
 namespace stepscope {

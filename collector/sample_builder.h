@@ -11,10 +11,10 @@
 #include "collector/reasons/cpu_limits.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/stack_composer.h"
-#include "collector/steps/boundary_source.h"
 #include "collector/symbols/raw_events.h"
 #include "collector/target_tree.h"
 #include "collector/unwind/unwinder.h"
+#include "steps/boundary_source.h"
 
 namespace stepscope {
 

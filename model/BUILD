@@ -17,7 +17,7 @@ cc_library(
         "thread_clock.h",
     ],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//daemon:__pkg__",
         "//exporter:__pkg__",
         "//tests:__subpackages__",

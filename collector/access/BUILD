@@ -12,7 +12,7 @@ cc_library(
         "target_root.h",
     ],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//daemon:__subpackages__",
     ],
     deps = ["//collector/process:procfs"],

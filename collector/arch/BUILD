@@ -2,7 +2,7 @@ load("//bazel:cc.bzl", "cc_library")
 load("//bazel:unit_test.bzl", "unit_test")
 
 # All that the collector knows of x86-64.
-package(default_visibility = ["//collector:__subpackages__"])
+package(default_visibility = ["//collector:observers"])
 
 exports_files(["kernel_x86_64.h"])
 

@@ -2,7 +2,7 @@ load("//bazel:cc.bzl", "cc_library")
 load("//bazel:codegen.bzl", "bpf_skeleton")
 load("//bazel:unit_test.bzl", "unit_test")
 
-package(default_visibility = ["//collector:__subpackages__"])
+package(default_visibility = ["//collector:observers"])
 
 bpf_skeleton(
     name = "programs",

@@ -25,7 +25,7 @@ cc_library(
         "symbol_lookup.h",
         "symbol_table.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = ["//collector:observers"],
     deps = [
         "//base",
         "//collector/access",

@@ -6,7 +6,7 @@ cc_library(
         "subscription.h",
         "watchpoint.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = ["//collector:observers"],
     deps = [
         "//collector/bpf:records",
         "//collector/perf",

@@ -18,7 +18,7 @@ cc_library(
         "sideband.h",
     ],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//daemon:__subpackages__",
     ],
     deps = [

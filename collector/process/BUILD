@@ -6,7 +6,7 @@ cc_library(
     srcs = ["procfs.cc"],
     hdrs = ["procfs.h"],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//daemon:__subpackages__",
         "//tests/live:__pkg__",
         "//tools/cli:__pkg__",
@@ -32,7 +32,7 @@ cc_library(
         "target_process.h",
         "tree_observer.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = ["//collector:observers"],
     deps = [
         ":procfs",
         "//collector/elf",

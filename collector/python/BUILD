@@ -1,7 +1,7 @@
 load("//bazel:cc.bzl", "cc_library")
 load("//bazel:unit_test.bzl", "fuzzer", "unit_test")
 
-package(default_visibility = ["//collector:__subpackages__"])
+package(default_visibility = ["//collector:observers"])
 
 cc_library(
     name = "tables",
@@ -14,7 +14,7 @@ cc_library(
         "opcodes.h",
     ],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//tests/live:__pkg__",
     ],
     deps = ["//collector/bpf:records"],
@@ -46,7 +46,7 @@ cc_library(
         "python_stack.h",
     ],
     visibility = [
-        "//collector:__subpackages__",
+        "//collector:observers",
         "//tests/live:__pkg__",
     ],
     deps = [

@@ -15,7 +15,7 @@ cc_library(
         "symbolizer.h",
         "waiting_code.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = ["//collector:observers"],
     deps = [
         "//base:code_origin",
         "//collector/arch:instructions",

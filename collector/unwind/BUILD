@@ -13,7 +13,7 @@ cc_library(
         "libunwind_engine.h",
         "unwinder.h",
     ],
-    visibility = ["//collector:__subpackages__"],
+    visibility = ["//collector:observers"],
     deps = [
         "//collector/arch:instructions",
         "//collector/arch:registers",

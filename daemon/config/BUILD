@@ -12,7 +12,7 @@ cc_library(
     hdrs = ["attach_options.h"],
     deps = [
         "//base",
-        "//collector/steps:spec",
+        "//steps:spec",
         "//proto:control",
     ],
 )

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "collector/steps/step_spec.h"
+#include "steps/step_spec.h"
 
 namespace stepscope {
 namespace {

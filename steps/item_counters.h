@@ -1,0 +1,78 @@
+#ifndef STEPSCOPE_STEPS_ITEM_COUNTERS_H_
+#define STEPSCOPE_STEPS_ITEM_COUNTERS_H_
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "collector/feed/subscription.h"
+#include "collector/python/stack_reader.h"
+#include "collector/symbols/raw_events.h"
+#include "steps/boundary_source.h"
+
+namespace stepscope {
+
+// A place that each item of a stage passes once.
+struct ItemCounter {
+  std::string name;
+  StepSpec place;  // As for a loop.
+  bool is_python = true;
+};
+
+// Counts arrivals at places, and makes no steps of them. That takes one debug register for a Python
+// function, where its calls would take two.
+class ItemCounters final : public BoundarySource {
+ public:
+  ItemCounters(Subscription* subscription, PythonStackReader* python, RawEvents* output)
+      : subscription_(subscription), python_(python), output_(output) {}
+
+  // Also in the processes that are being recorded already.
+  void Add(ItemCounter wanted);
+
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override;
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override;
+  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override;
+  void OnCodeChange(const TargetProcess& process, CodeChange change, int64_t time_ns,
+                    std::span<const ModulePtr> expected) override;
+  uint32_t OnProbe(const TargetProcess& process, const probe_record& record) override;
+  uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
+  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
+               const PythonStack* python) override;
+  void OnWaitEnd(int32_t /*tid*/, const Sample& /*wait*/) override {}
+  void OnLoss(const Gap& /*gap*/) override {}
+  int64_t OnIdle(int64_t now_ns) override;
+  void UseSamplesFor(uint32_t /*series*/) override {}
+  bool HasTrapAt(const TargetProcess& process, uint64_t address) const override;
+  uint32_t FoundSeries() const override { return 0; }
+  std::string Explain(const StepSpec& /*spec*/) const override { return ""; }
+  void Finish() override;
+
+ private:
+  struct Counter {
+    ItemCounter about;
+    RawEvents marks;
+    std::unique_ptr<BoundarySource> source;
+    std::map<int32_t, ItemCount> by_thread;  // Since the last report.
+    uint64_t recent = 0;                     // Likewise.
+    std::optional<ItemCount> latest;         // A count of none, to say that counting has stopped.
+    bool misses_items = false;               // A process has given up the watchpoint.
+  };
+
+  static void TakeMarks(Counter& counter);
+  void Report(Counter& counter, bool stopped);
+
+  Subscription* subscription_;
+  PythonStackReader* python_;
+  RawEvents* output_;
+  std::map<int32_t, const TargetProcess*> processes_;
+  std::list<Counter> counters_;
+
+  int64_t reported_ns_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_STEPS_ITEM_COUNTERS_H_

@@ -1,0 +1,227 @@
+#include "steps/python/python_calls.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace stepscope {
+namespace {
+
+using Exit = StepCode::Exit;
+
+// Deeper calls are part of the step around them.
+constexpr size_t kMaxStepDepth = 256;
+
+// From a new frame's reference to its first instruction, with a trap between.
+constexpr int64_t kFrameSetUpNs = 100'000;
+
+StepMark FailedAt(const Moment& at, absl::string_view type) {
+  return {.at = at,
+          .status = StepStatus::kFailed,
+          .failure = type.empty() ? "exception" : absl::StrCat("exception ", ValidUtf8(type, 256))};
+}
+
+}  // namespace
+
+PythonCalls PythonCalls::Forked(const StepCodes& codes) const {
+  PythonCalls child;
+  for (Call call : calls_) {
+    const auto copies = codes.find(call.code->code->head().address);
+    if (copies == codes.end()) continue;
+    const auto copy = std::ranges::find(copies->second, call.code->series, &StepCode::series);
+    if (copy == copies->second.end()) continue;
+    call.code = *copy;
+    call.is_step = false;
+    // Its last look may be long past, and the child's unit must not seem to have gone back.
+    call.position.unit = StepCode::kEntry;
+    child.calls_.push_back(std::move(call));
+  }
+  return child;
+}
+
+void PythonCalls::OnLook(const PythonLook& look, const PythonCode* entered) {
+  has_hits_ |= look.hit != nullptr;
+  const size_t open_before = calls_.size();
+  CloseEnded(look, entered);
+  const bool closed = calls_.size() < open_before;
+  if (closed) referenced_at_ = 0;
+  OpenNew(look, entered);
+  referenced_at_ = look.hit != nullptr && !closed ? look.hit->address : 0;
+  for (Call& call : calls_) {
+    if (const std::optional<size_t> index = IndexOf(call, look)) {
+      if (*index != 0 || call.position != look.PositionAt(0)) call.raised_at.reset();
+      call.position = look.PositionAt(*index);
+    }
+  }
+  CloseOnHit(look);
+}
+
+std::optional<size_t> PythonCalls::IndexOf(const Call& call, const PythonLook& look) {
+  for (const PythonLook::Step& step : look.steps) {
+    if (step.code == call.code && look.PositionAt(step.index).address == call.position.address) {
+      return step.index;
+    }
+  }
+  return std::nullopt;
+}
+
+bool PythonCalls::IsRelease(const Call& call, const PythonLook& look) {
+  // Up to 3.11 it is the call's end only if the caller has not moved on.
+  return call.code->exit_kind == Exit::kRelease && look.HitOn(call.code->exit) &&
+         (call.code->minor >= 12 || look.PositionAt(0) == call.caller);
+}
+
+bool PythonCalls::HasEnded(const Call& call, const PythonLook& look, const PythonCode* entered) {
+  const StepCode& code = *call.code;
+  const bool watched = look.Watched(code);
+  if (const std::optional<size_t> index = IndexOf(call, look)) {
+    // The next call often has the same frame. From 3.12 no end passes unseen.
+    if (entered != nullptr && *index == 0) return !watched || code.minor < 12;
+    const bool caller_is_known = *index + 1 < look.stack->frames.size();
+    return !watched && ((caller_is_known && look.PositionAt(*index + 1) != call.caller) ||
+                        code.bytecode.CameBy(StepCode::kEntry, call.position.unit,
+                                             look.PositionAt(*index).unit));
+  }
+  if (look.stack->end != PythonStack::End::kRoot) return false;
+  const bool not_yet_linked = call.position.unit <= code.unstarted_unit() && look.hit == nullptr &&
+                              look.PositionAt(0) == call.caller;
+  if (watched && not_yet_linked) return false;
+  if (!watched || code.exit_kind != Exit::kRelease || call.raised_at || look.HitOn(code.exit) ||
+      (entered != nullptr && look.PositionAt(1) == call.caller)) {
+    return true;
+  }
+  // Its locals are freed between the frame's unlinking and its release, and that can take long.
+  for (size_t i = 0; i <= look.stack->frames.size(); ++i) {
+    if (look.PositionAt(i) == call.caller) return false;
+  }
+  return true;
+}
+
+void PythonCalls::CloseEnded(const PythonLook& look, const PythonCode* entered) {
+  size_t open = 0;
+  while (open < calls_.size() && !HasEnded(calls_[open], look, entered)) ++open;
+  // A stack that is too deep hides the outer calls, but shows that the innermost has gone.
+  if (open == calls_.size() && open > 0 && IsRelease(calls_.back(), look) &&
+      look.PositionAt(0) == calls_.back().caller) {
+    --open;
+  }
+  while (calls_.size() > open) {
+    const Call& call = calls_.back();
+    const bool left_by_exception = call.raised_at && call.caller == FramePosition();
+    if (!IsRelease(call, look) || IndexOf(call, look) || left_by_exception) {
+      CloseUnseen(look);
+    } else if (look.hit->exception.empty()) {
+      Close({.at = look.at}, look);
+    } else {
+      Close(FailedAt(look.at, look.hit->exception), look);
+    }
+  }
+}
+
+void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
+  // Steps end innermost first, so none can be slipped in under one that is open.
+  auto first_new = look.steps.begin();
+  bool still_leaving = false;
+  for (auto step = look.steps.begin(); step != look.steps.end(); ++step) {
+    const uint64_t address = look.PositionAt(step->index).address;
+    const bool is_leaving = address == leaving_frame_ && step->code->code.get() == leaving_code_ &&
+                            !(entered != nullptr && step->index == 0);
+    still_leaving |= is_leaving;
+    if (is_leaving || (!calls_.empty() && address == calls_.back().position.address)) {
+      first_new = std::next(step);
+    }
+  }
+  if (!still_leaving) leaving_frame_ = 0;
+  const bool too_deep_to_tell = !calls_.empty() && look.stack->end != PythonStack::End::kRoot &&
+                                !IndexOf(calls_.back(), look);
+
+  for (auto step = first_new; step != look.steps.end() && calls_.size() < kMaxStepDepth; ++step) {
+    const StepCode& code = *step->code;
+    const FramePosition position = look.PositionAt(step->index);
+    const bool is_entry = entered != nullptr && step->index == 0;
+    const bool hit_is_due =
+        code.watched_since_ns <= look.at.time_ns && position.unit <= code.unstarted_unit();
+    const bool is_open = std::ranges::any_of(calls_, [&](const Call& call) {
+      return call.code == step->code && call.position.address == position.address;
+    });
+    if (code.is_loop || is_open || (!is_entry && (hit_is_due || too_deep_to_tell))) continue;
+    StepMark mark = look.Midway(code, StepMark::Kind::kBegin);
+    if (is_entry) {
+      const bool just_referenced = referenced_at_ == code.code->head().address &&
+                                   look.at.time_ns - look.previous.time_ns < kFrameSetUpNs;
+      mark = {.at = just_referenced ? look.previous : look.at, .series = code.series};
+    } else if (look.first_since_attach) {
+      mark = {
+          .at = look.previous, .series = code.series, .sampled = true, .began_before_attach = true};
+    }
+    look.emit(std::move(mark), &code);
+    calls_.push_back({step->code, position, look.PositionAt(step->index + 1)});
+  }
+}
+
+void PythonCalls::CloseOnHit(const PythonLook& look) {
+  // Two names for one function are two calls with one frame.
+  for (size_t count = calls_.size(); count > 0 && IndexOf(calls_[count - 1], look) == 0; --count) {
+    Call& call = calls_[count - 1];
+    const StepCode& code = *call.code;
+    const int32_t unit = call.position.unit;
+    if (code.exit_kind == Exit::kReturn && look.HitOn(code.exit) &&
+        code.bytecode.MayFollow(unit, code.return_unit)) {
+      leaving_frame_ = call.position.address;
+      leaving_code_ = code.code.get();
+      Close({.at = look.at}, look);
+    } else if (!look.HitOn(code.raise)) {
+      return;
+    } else if (code.minor < 11) {
+      // Asking for the frame's line hits too.
+      call.raised_in_block |= look.hit->in_block;
+      if (!look.hit->in_block) call.raised_at = look.at;
+    } else if (!look.hit->exception.empty() && !code.bytecode.HasHandlerAt(unit)) {
+      leaving_frame_ = call.position.address;
+      leaving_code_ = code.code.get();
+      Close(FailedAt(look.at, look.hit->exception), look);
+    } else if (!look.hit->exception.empty()) {
+      // Raising it again puts the frame back where it was first raised, which hides the true place.
+      const uint64_t object = look.hit->exception_object;
+      const bool again = unit == call.handled_unit && object != 0 &&
+                         (call.handled_object == 0 || call.handled_object == object);
+      call.handled_unit = unit;
+      call.handled_object = object;
+      call.raised_at = again ? std::optional(look.at) : std::nullopt;
+      call.raised_type = std::string(look.hit->exception);
+    }
+  }
+}
+
+void PythonCalls::CloseUnseen(const PythonLook& look) {
+  const Call& call = calls_.back();
+  if (call.raised_at) return Close(FailedAt(*call.raised_at, call.raised_type), look);
+  StepMark mark = look.Midway(*call.code, StepMark::Kind::kEnd);
+  // It has gone without its return, or a traceback has kept its frame.
+  if (look.Watched(*call.code) && has_hits_ &&
+      (call.code->exit_kind == Exit::kReturn || call.raised_in_block)) {
+    mark.status = StepStatus::kFailed;
+    mark.failure = "exception";
+  }
+  Close(std::move(mark), look);
+}
+
+void PythonCalls::Close(StepMark mark, const PythonLook& look) {
+  const Call call = std::move(calls_.back());
+  calls_.pop_back();
+  mark.kind = StepMark::Kind::kEnd;
+  mark.series = call.code->series;
+  if (call.is_step) look.emit(std::move(mark), nullptr);
+}
+
+void PythonCalls::Settle(const PythonLook& last) {
+  while (!calls_.empty() && calls_.back().raised_at) CloseUnseen(last);
+}
+
+void PythonCalls::EndAll(const Moment& at, const PythonLook& last) {
+  Settle(last);
+  while (!calls_.empty()) Close({.at = at, .status = StepStatus::kUnfinished}, last);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,64 @@
+#ifndef STEPSCOPE_STEPS_PYTHON_PYTHON_CALLS_H_
+#define STEPSCOPE_STEPS_PYTHON_PYTHON_CALLS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "steps/python/python_look.h"
+
+namespace stepscope {
+
+// Follows one thread's calls of Python step functions. A call is known by its frame's address. A
+// hit that the stack confirms is an exact boundary; a frame that comes or goes without one gives a
+// sampled boundary. Pure.
+class PythonCalls {
+ public:
+  // For a forked child, which is inside its parent's calls. They are not steps of its own.
+  PythonCalls Forked(const StepCodes& codes) const;
+
+  // `entered` is the code whose entry the look's hit is, if any.
+  void OnLook(const PythonLook& look, const PythonCode* entered);
+  // No more looks will come. A call that an exception has left is ended.
+  void Settle(const PythonLook& last);
+  void EndAll(const Moment& at, const PythonLook& last);
+
+ private:
+  struct Call {
+    StepCodePtr code;
+    FramePosition position;
+    FramePosition caller;
+    bool is_step = true;
+    // Where an exception may have left it. The next look must confirm that.
+    std::optional<Moment> raised_at;
+    std::string raised_type;
+    bool raised_in_block = false;
+    // In 3.11, the latest exception that had a handler.
+    int32_t handled_unit = StepCode::kEntry;
+    uint64_t handled_object = 0;
+  };
+
+  static std::optional<size_t> IndexOf(const Call& call, const PythonLook& look);
+  static bool HasEnded(const Call& call, const PythonLook& look, const PythonCode* entered);
+  static bool IsRelease(const Call& call, const PythonLook& look);
+
+  void CloseEnded(const PythonLook& look, const PythonCode* entered);
+  void OpenNew(const PythonLook& look, const PythonCode* entered);
+  void CloseOnHit(const PythonLook& look);
+  // These end the innermost call.
+  void CloseUnseen(const PythonLook& look);
+  void Close(StepMark mark, const PythonLook& look);
+
+  std::vector<Call> calls_;  // Outermost first.
+  // A frame stays linked for a moment after its return or its last exception.
+  uint64_t leaving_frame_ = 0;
+  const PythonCode* leaving_code_ = nullptr;  // The next call, of any code, may get the same frame.
+  // The address of the look before, if that was a hit that ended no call. A new frame first writes
+  // its code's reference count, which is then the better time for its entry.
+  uint64_t referenced_at_ = 0;
+  bool has_hits_ = false;  // A thread that began as the watchpoints were set may lack them.
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_STEPS_PYTHON_PYTHON_CALLS_H_

@@ -1,0 +1,322 @@
+#include "steps/python/python_steps.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/node_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "collector/perf/perf_open.h"
+#include "model/step.h"
+#include "steps/python/copy_notes.h"
+#include "steps/python/process_step_codes.h"
+#include "steps/python/python_tracker.h"
+#include "steps/python/watch_set.h"
+
+namespace stepscope {
+namespace {
+
+constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
+
+class PythonSteps final : public BoundarySource {
+ public:
+  PythonSteps(std::vector<StepSpec> specs, Subscription* subscription, PythonStackReader* stacks,
+              RawEvents* output)
+      : finder_(std::move(specs)), subscription_(subscription), stacks_(stacks), output_(output) {
+    for (const StepSpec& spec : finder_.specs()) {
+      if (spec.sampled) UseSamplesFor(spec.series);
+      if (spec.only_where_seen) only_where_seen_ |= 1U << spec.series;
+    }
+  }
+
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
+    const ThreadId id{process.pid, thread.tid};
+    PythonTracker tracker(thread.at, thread.found_at_attach,
+                          [this, id](StepMark mark, const StepCode* code) {
+                            mark.thread = id;
+                            Emit(std::move(mark), code);
+                          });
+    const auto creator = trackers_.find(thread.creator.tid);
+    const auto known = processes_.find(thread.creator.pid == 0 ? process.pid : thread.creator.pid);
+    if (known != processes_.end() && known->first == process.pid) {
+      if (const absl::Status status = known->second.watches.OnThreadStart(thread); !status.ok()) {
+        known->second.failure = status;
+        Arm(process, known->second);
+      }
+    } else if (known != processes_.end() && creator != trackers_.end()) {
+      const Process& parent = known->second;
+      Process& child = ProcessFor(process);
+      child.codes.CopyFrom(parent.codes);
+      tracker.InheritCalls(creator->second, child.codes.by_address());
+    }
+    trackers_.insert_or_assign(thread.tid, std::move(tracker));
+  }
+
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override {
+    if (auto tracker = trackers_.extract(end.thread.tid)) tracker.mapped().OnEnd();
+    const auto found = processes_.find(process.pid);
+    if (found == processes_.end()) return;
+    found->second.watches.OnThreadEnd(end.thread.tid);
+    if (process.thread_slots.empty()) processes_.erase(found);
+  }
+
+  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
+      tracker->second.OnExec(at);
+    }
+    processes_.erase(process.pid);
+    OnCodeChange(process, CodeChange::kLoaded, at.time_ns, {});
+  }
+
+  void OnCodeChange(const TargetProcess& process, CodeChange /*change*/, int64_t /*time_ns*/,
+                    std::span<const ModulePtr> /*expected*/) override {
+    if (stacks_->processes().Find(process.pid) == nullptr) {
+      processes_.erase(process.pid);
+      return;
+    }
+    saw_python_ = true;
+    ArmIfChanged(process, ProcessFor(process));
+  }
+
+  uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> bytes) override {
+    const PythonProcess* python = stacks_->processes().Find(process.pid);
+    if (python == nullptr) return 0;
+    const auto* record = reinterpret_cast<const python_record*>(bytes.data());
+    const WatchHit hit{
+        .address = record->watched_address,
+        .pc = record->pc,
+        .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
+        .exception_object = record->exception_object,
+        .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
+    const uint32_t series = ProcessFor(process).series_by_address[hit.address];
+    const Moment at = MomentOf(record->header);
+    PythonStack& stack = stacks_->Decode(*python, bytes);
+    if (record->new_frame != 0) {
+      const StepCodes& codes = ProcessFor(process).codes.by_address();
+      const auto found = codes.find(hit.address - python->interpreter->layout.code_bytecode);
+      if (found == codes.end()) return series;
+      const StepCode& code = *found->second.back();
+      stack.frames.insert(stack.frames.begin(),
+                          {code.code.get(), record->new_frame, code.unstarted_unit()});
+    }
+    Look(*python, record->header.tid, at, at, stack, &hit);
+    return series;
+  }
+
+  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
+               const PythonStack* stack) override {
+    if (stack == nullptr) return;
+    const PythonProcess& python = *stacks_->processes().Find(process.pid);
+    // Taken before frames were being read, it does not show that there were none.
+    if (stack->frames.empty() && sighting.to.time_ns < python.read_since_ns) return;
+    Look(python, tid, sighting.from, sighting.to, *stack, nullptr);
+  }
+
+  void OnWaitEnd(int32_t tid, const Sample& wait) override {
+    if (const auto tracker = trackers_.find(tid); tracker != trackers_.end())
+      tracker->second.OnWaitEnd(wait.end());
+  }
+
+  void OnLoss(const Gap& gap) override {
+    if (gap.lost_other == 0) return;
+    for (auto& [tid, tracker] : trackers_) tracker.OnHitsLost(gap.end_ns);
+  }
+
+  int64_t OnIdle(int64_t now_ns) override {
+    const bool check_liveness = now_ns - liveness_checked_ns_ >= kLivenessCheckNs;
+    if (check_liveness) liveness_checked_ns_ = now_ns;
+    int64_t next_ns = INT64_MAX;
+    for (auto& [pid, process] : processes_) {
+      const PythonProcess* python = stacks_->processes().Find(pid);
+      if (python == nullptr || python->target->borrows_memory) continue;
+      if (check_liveness) process.codes.DropFreed(*python);
+      next_ns = std::min(next_ns, process.codes.Search(*python, now_ns));
+      if (python->target->copies.IsHeavyAt(now_ns) != process.is_paused)
+        Arm(*python->target, process);
+      ArmIfChanged(*python->target, process);
+      if (process.copies_before && !process.series_by_address.empty())
+        copy_notes_.OnWatched(*process.copies_before, python->target->copies.totals());
+    }
+    return next_ns;
+  }
+
+  void UseSamplesFor(uint32_t series) override {
+    sampled_series_ |= 1U << series;
+    noted_series_ |= 1U << series;
+    for (auto& [pid, process] : processes_) {
+      const PythonProcess* python = stacks_->processes().Find(pid);
+      if (python != nullptr && !python->target->borrows_memory) Arm(*python->target, process);
+    }
+  }
+
+  uint32_t FoundSeries() const override { return finder_.found_series(); }
+
+  std::string Explain(const StepSpec& spec) const override {
+    if (!spec.MayBePython()) return "";
+    if (saw_python_) return finder_.Explain(spec);
+    if (const std::string& refusal = stacks_->processes().refusal(); !refusal.empty()) {
+      return absl::StrCat("the target runs ", refusal, "; name a native function, or use --window");
+    }
+    return spec.MayBeNative() ? ""
+                              : "no recorded process runs CPython; check the PID or the command";
+  }
+
+  void Finish() override {
+    processes_.clear();
+    prepared_.Reset();
+  }
+
+ private:
+  struct Process {
+    Process(PythonFinder* finder, PythonStackReader* stacks, Subscription* subscription)
+        : codes(finder, stacks, MonotonicNow()), watches(subscription) {}
+
+    ProcessStepCodes codes;
+    WatchSet watches;
+    absl::flat_hash_map<uint64_t, uint32_t> series_by_address;  // Of the watchpoints.
+    absl::Status failure;        // The latest in setting a watchpoint.
+    bool is_paused = false;      // It has no watchpoints, since they would slow its copies.
+    uint32_t paused_series = 0;  // Of the code that it has been seen to run.
+    std::optional<CopyMeter::Totals> copies_before;  // At its first hit since any pause.
+  };
+
+  Process& ProcessFor(const TargetProcess& process) {
+    return processes_.try_emplace(process.pid, &finder_, stacks_, subscription_).first->second;
+  }
+
+  void Look(const PythonProcess& python, int32_t tid, const Moment& from, const Moment& to,
+            const PythonStack& stack, const WatchHit* hit) {
+    const auto tracker = trackers_.find(tid);
+    if (tracker == trackers_.end()) return;
+    Process& process = ProcessFor(*python.target);
+    if (hit != nullptr && !process.is_paused && !process.copies_before)
+      process.copies_before = python.target->copies.totals();
+    process.codes.OnStack(python, stack, from.time_ns);
+    ArmIfChanged(*python.target, process);
+    tracker->second.OnStack(from, to, stack, hit, process.codes.by_address());
+  }
+
+  void ArmIfChanged(const TargetProcess& target, Process& process) {
+    if (!target.borrows_memory && process.codes.TakeChanged()) Arm(target, process);
+  }
+
+  void Arm(const TargetProcess& target, Process& process) {
+    const int64_t now_ns = MonotonicNow();
+    process.is_paused = target.copies.IsHeavyAt(now_ns);
+    std::vector<StepCodePtr> wanted = process.codes.in_order();
+    std::erase_if(wanted, [&](const StepCodePtr& code) {
+      const uint32_t unseen = code->first_run_ns == INT64_MAX ? only_where_seen_ : 0;
+      return ((sampled_series_ | unseen) >> code->series & 1) != 0;
+    });
+    std::vector<StepCodePtr> given_up;
+    if (process.is_paused) {
+      given_up.swap(wanted);
+      process.copies_before.reset();
+    }
+    WatchPlan plan;
+    // Each failure leaves fewer registers to plan with.
+    for (absl::Status status = absl::UnknownError(""); !status.ok();) {
+      plan = PlanWatchpoints(wanted, process.watches.registers());
+      status = process.watches.Change(target, plan.watchpoints);
+      if (!status.ok()) process.failure = status;
+    }
+    TellOfPause(target.pid, process, given_up, process.is_paused ? MonotonicNow() : now_ns);
+    process.series_by_address.clear();
+    for (const StepCode* code : plan.watched) {
+      for (const auto& watchpoint : {std::optional(code->arrival), code->exit, code->raise}) {
+        if (watchpoint) process.series_by_address[watchpoint->address] |= 1U << code->series;
+      }
+    }
+    for (const StepCodePtr& code : process.codes.in_order()) {
+      if (std::ranges::count(plan.watched, code.get()) == 0) {
+        code->watched_since_ns = INT64_MAX;
+        if (code->first_run_ns != INT64_MAX && !process.is_paused) NoteSampled(*code, process);
+        continue;
+      }
+      const auto since = [&](const std::optional<Watchpoint>& watchpoint) {
+        return watchpoint ? process.watches.Since(*watchpoint) : 0;
+      };
+      code->watched_since_ns = std::max(since(code->arrival), since(code->exit));
+      if (since(code->raise) == INT64_MAX && code->exit_kind == StepCode::Exit::kRelease &&
+          code->first_run_ns != INT64_MAX) {
+        NoteOnce(*code,
+                 " does not show which of its steps fail: no debug register is left for "
+                 "exceptions. Name fewer steps.");
+      }
+    }
+  }
+
+  void TellOfPause(int32_t pid, Process& process, const std::vector<StepCodePtr>& given_up,
+                   int64_t time_ns) {
+    if (!given_up.empty()) copy_notes_.OnPause();
+    uint32_t paused = 0;
+    for (const StepCodePtr& code : given_up) {
+      if (code->runs_here) paused |= 1U << code->series;
+    }
+    const uint32_t changed = paused ^ std::exchange(process.paused_series, paused);
+    for (uint32_t series = 0; series < kMaxSeries; ++series) {
+      if ((changed >> series & 1) != 0)
+        output_->Add(WatchPause{pid, series, time_ns, (paused >> series & 1) != 0});
+    }
+  }
+
+  void NoteSampled(const StepCode& code, const Process& process) {
+    std::string reason =
+        "a thread's four debug registers hold no more. A step takes two and a loop one; name "
+        "fewer, or more exactly";
+    if (absl::IsResourceExhausted(process.failure)) {
+      reason = absl::StrCat(
+          "another run or a debugger holds ",
+          WatchSet::kDebugRegisters - process.watches.registers(),
+          " of the four debug registers; see stepscope list. A step takes two and a loop one");
+    }
+    if (!code.watchable) {
+      reason = "free-threaded builds and frozen modules cannot be watched";
+    } else if (absl::IsUnavailable(process.failure)) {
+      reason = absl::StrCat("hardware watchpoints cannot be set (", process.failure.message(), ")");
+    }
+    NoteOnce(code,
+             absl::StrCat(" has sampled boundaries in ", code.code->name(), ": ", reason,
+                          ". Such steps show no failure, and short ones are missed or merged."));
+  }
+
+  void NoteOnce(const StepCode& code, absl::string_view text) {
+    if ((std::exchange(noted_series_, noted_series_ | 1U << code.series) >> code.series & 1) != 0)
+      return;
+    const auto spec = std::ranges::find(finder_.specs(), code.series, &StepSpec::series);
+    output_->Add(Notice{absl::StrCat(spec->AsFlag(), text)});
+  }
+
+  void Emit(StepMark mark, const StepCode* code) {
+    if (code == nullptr) return output_->Add(std::move(mark));
+    scope_.Clear();
+    scope_.end = StackEnd::kRoot;
+    scope_.Add(code->code->FrameAt(0));
+    output_->Add(std::move(mark), scope_);
+  }
+
+  PythonFinder finder_;
+  Subscription* subscription_;
+  PythonStackReader* stacks_;
+  RawEvents* output_;
+  CopyNotes copy_notes_{output_};
+  UniqueFd prepared_ = OpenIdleEvent();
+  absl::node_hash_map<int32_t, Process> processes_;
+  absl::flat_hash_map<int32_t, PythonTracker> trackers_;
+  bool saw_python_ = false;
+  uint32_t sampled_series_ = 0;
+  uint32_t noted_series_ = 0;
+  uint32_t only_where_seen_ = 0;
+  int64_t liveness_checked_ns_ = 0;
+  RawStack scope_;
+};
+
+}  // namespace
+
+std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
+                                                Subscription* subscription,
+                                                PythonStackReader* stacks, RawEvents* output) {
+  return std::make_unique<PythonSteps>(std::move(specs), subscription, stacks, output);
+}
+
+}  // namespace stepscope
