@@ -16,7 +16,6 @@ cc_library(
         "command.h",
         "file.h",
         "flags.h",
-        "notices.h",
         "path_tree.h",
         "recent_lookups.h",
         "signals.h",

@@ -129,7 +129,7 @@ class RingCollector final : public Collector {
   void Count(ItemCounter counter) override { counters_->Add(std::move(counter)); }
 
   const SeriesNames& series() const override { return series_; }
-  std::vector<std::string> Shortcomings() const override { return subscription_->Shortcomings(); }
+  std::vector<Notice> Shortcomings() const override { return subscription_->Shortcomings(); }
   CollectorCounts counts() const override {
     CollectorCounts counts = counts_;
     counts.target_cpu_ns = samples_.sampled_cpu_ns();

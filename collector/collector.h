@@ -29,6 +29,8 @@ struct CollectorOptions {
   bool steps_are_explicit = false;  // A user has asked for them, so they may cost more.
   SeriesNames series;               // All of the run's so far.
   bool discovers_steps = false;
+  bool traces_discovery = false;  // What discovery sees is also output, as TraceChunks.
+  double max_overhead = 0.01;     // The share by which watchpoints may slow the job.
   std::vector<ItemCounter> counters;
   // If not zero, the main thread's clock is read at these intervals, for exact windows.
   int64_t window_ns = 0;
@@ -67,8 +69,8 @@ class Collector {
 
   virtual const SeriesNames& series() const = 0;
 
-  // What this way of recording lacks, a sentence each.
-  virtual std::vector<std::string> Shortcomings() const = 0;
+  // What this way of recording lacks.
+  virtual std::vector<Notice> Shortcomings() const = 0;
   virtual CollectorCounts counts() const = 0;
   // The kernel's memory for the run.
   virtual size_t ring_bytes() const = 0;

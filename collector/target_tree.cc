@@ -39,9 +39,7 @@ void TargetTree::Forbid(const record_header& header) {
   if (header.tid == root_.pid) {
     root_forbidden_ = true;
   } else if (!std::exchange(noted_forbidden_, true)) {
-    output_->Add(Notice{absl::StrCat("Process ", header.pid,
-                                     " is left out, as is any other that you could not trace, such "
-                                     "as a setuid program.")});
+    output_->Add(Notice{.code = Notice::Code::kProcessForbidden, .pid = header.pid});
   }
 }
 

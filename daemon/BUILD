@@ -41,6 +41,7 @@ cc_library(
         "//exporter:batch_builder",
         "//exporter:batch_sink",
         "//proto:state",
+        "//render",
         "//timeline",
         "@system//:jemalloc",
     ],

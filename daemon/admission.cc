@@ -70,8 +70,10 @@ absl::StatusOr<Grant> Admit(const Config& config, const Holding& wanted,
   }
   if (wanted.hz <= most_hz) return Grant{wanted.hz};
   return Grant{static_cast<uint32_t>(most_hz),
-               {absl::StrCat("Sampling at ", most_hz, " Hz and not ", wanted.hz,
-                             ", which is the daemon's cap (", key, ").")}};
+               {{.code = Notice::Code::kRateCapped,
+                 .subject = absl::StrCat(wanted.hz),
+                 .detail = key,
+                 .count = most_hz}}};
 }
 
 std::optional<size_t> ChooseToEnd(const Config& config, std::span<const Holding> holdings,

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "collector/access/rights.h"
 #include "daemon/config/config.h"
+#include "model/notice.h"
 
 namespace stepscope {
 
@@ -23,7 +24,7 @@ struct Holding {
 
 struct Grant {
   uint32_t hz = 0;
-  std::vector<std::string> warnings;
+  std::vector<Notice> warnings;
 };
 
 // Whether the config lets a further attachment start, and at which rate. Pure.

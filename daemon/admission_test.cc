@@ -5,6 +5,7 @@
 
 #include "daemon/caller.h"
 #include "daemon/memory_account.h"
+#include "render/notices.h"
 
 namespace stepscope {
 namespace {
@@ -17,7 +18,7 @@ std::string Answer(const Config& config, const Holding& wanted,
                    const std::vector<Holding>& others = {}, int64_t memory = 0) {
   const absl::StatusOr<Grant> grant = Admit(config, wanted, others, memory);
   if (!grant.ok()) return std::string(grant.status().message());
-  return grant->warnings.empty() ? std::to_string(grant->hz) : grant->warnings[0];
+  return grant->warnings.empty() ? std::to_string(grant->hz) : Render(grant->warnings[0]).text();
 }
 
 TEST(Admit, AUsersAttachmentsShareOneRate) {

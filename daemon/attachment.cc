@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "exporter/batch_builder.h"
 #include "proto/summary.h"
+#include "render/notices.h"
 #include "timeline/hold_back.h"
 #include "timeline/timeline.h"
 
@@ -77,9 +78,9 @@ void Attachment::Join() {
 void Attachment::Announce(Collector& collector) {
   meter_.set_ring_bytes(collector.ring_bytes());
   for (const auto& warnings : {settings_.warnings, collector.Shortcomings()}) {
-    for (const std::string& warning : warnings) {
-      progress_.add_warnings(warning);
-      collector.output().Add(Notice{warning});
+    for (const Notice& warning : warnings) {
+      progress_.add_warnings(Render(warning).text());
+      collector.output().Add(warning);
     }
   }
   if (const v1::Summary& before = settings_.position.summary(); before.batch_count() != 0) {

@@ -89,7 +89,7 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle tar
 }
 
 absl::StatusOr<std::list<Attachments::Entry>::iterator> Attachments::Reserve(
-    const v1::SavedAttachment& saved, std::vector<std::string>* warnings) {
+    const v1::SavedAttachment& saved, std::vector<Notice>* warnings) {
   const std::lock_guard lock(mutex_);
   if (stopping_) return absl::UnavailableError("the daemon is stopping; try again when it is back");
   Holding holding{FromSaved(saved.rights()), saved.run().hz(),
@@ -111,8 +111,8 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle ta
   ASSIGN_OR_RETURN(const auto entry, Reserve(saved, &settings.warnings));
   if (!saved.has_position()) saved.mutable_run()->set_hz(entry->holding.hz);
   RunOutputs outputs(state_, setup.get(), std::move(file));
-  if (std::string warning = outputs.Choose(&saved); !warning.empty())
-    settings.warnings.push_back(std::move(warning));
+  if (std::optional<Notice> warning = outputs.Choose(&saved))
+    settings.warnings.push_back(*std::move(warning));
   settings.Adopt(saved, entry->holding.hz);
   settings.collector.rights = std::make_shared<const Rights>(FromSaved(saved.rights()));
   if (setup != nullptr) {

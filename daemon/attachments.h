@@ -67,7 +67,7 @@ class Attachments {
   absl::StatusOr<std::shared_ptr<Attachment>> Launch(ProcessHandle target,
                                                      v1::SavedAttachment saved, UniqueFd file);
   absl::StatusOr<std::list<Entry>::iterator> Reserve(const v1::SavedAttachment& saved,
-                                                     std::vector<std::string>* warnings);
+                                                     std::vector<Notice>* warnings);
   void Supervise();
   void Retire(const Entry& entry);
   // These two need `mutex_`. The first has one for each entry that is not done, in their order.

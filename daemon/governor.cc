@@ -25,7 +25,8 @@ constexpr int kMostPatience = 3600;
 
 int64_t EstimateTargetOverhead(const CollectorCounts& counts) {
   return static_cast<int64_t>(counts.stacks * kTargetNsOfAStack + counts.hits * kTargetNsOfAHit +
-                              counts.marks * kTargetNsOfAMark);
+                              counts.marks * kTargetNsOfAMark) +
+         counts.probe_cost_ns;
 }
 
 Governor::Cost Governor::CostSince(const Usage& before, const Usage& now) const {

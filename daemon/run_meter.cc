@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_format.h"
 #include "base/clock.h"
-#include "base/text.h"
 
 namespace stepscope {
 
@@ -47,24 +45,23 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now
   adjustment.set_time_unix_ns(now_ns + run.unix_offset_ns());
   adjustment.set_cpu_share(change->share);
   adjustment.set_allowed_cpu_share(change->allowed_share);
-  std::string what;
+  Notice notice{.duration_ns = adjustment.time_unix_ns() - run.start_unix_ns(),
+                .share = change->share,
+                .allowed_share = change->allowed_share};
   if (change->hz == 0) {
     collector.UseSamplesFor(change->sampled_series);
     adjustment.set_sampled_series(collector.series().all()[change->sampled_series].name);
-    what = adjustment.sampled_series() +
-           " fell back to sampled boundaries, which miss or merge short steps";
+    notice.code = Notice::Code::kProbesOverBudget;
+    notice.subject = adjustment.sampled_series();
   } else if (collector.ChangeRate(change->hz).ok()) {
     adjustment.set_hz(change->hz);
-    what = absl::StrFormat("the rate was %s to %d Hz", change->hz < hz_ ? "lowered" : "raised",
-                           change->hz);
+    notice.code = change->hz < hz_ ? Notice::Code::kRateLowered : Notice::Code::kRateRaised;
+    notice.count = change->hz;
     hz_ = change->hz;
   } else {
     return std::nullopt;
   }
-  collector.output().Add(Notice{absl::StrFormat(
-      "After %s, %s: the run cost %.2f%% of a core for each busy one, and may cost %g%%.",
-      FormatDuration(adjustment.time_unix_ns() - run.start_unix_ns()), what, 100 * change->share,
-      100 * change->allowed_share)});
+  collector.output().Add(std::move(notice));
   return adjustment;
 }
 

@@ -6,14 +6,13 @@
 
 namespace stepscope {
 
-std::string RunOutputs::Choose(v1::SavedAttachment* saved) const {
+std::optional<Notice> RunOutputs::Choose(v1::SavedAttachment* saved) const {
   const bool has_lost_file = saved->has_own_file() && !file_.valid();
   saved->set_has_own_file(file_.valid());
   if (state_ != nullptr && !file_.valid() && (has_lost_file || setup_->orchestrator == nullptr))
     saved->set_kept(true);
-  return has_lost_file ? "The file of -o did not outlive the daemon's restart. The daemon keeps "
-                         "the rest of the run; see stepscope fetch."
-                       : "";
+  if (!has_lost_file) return std::nullopt;
+  return Notice{Notice::Code::kOutputFileLost};
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<BatchSink>>> RunOutputs::Open(

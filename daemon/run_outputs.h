@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "daemon/config/config.h"
 #include "daemon/state/state_dir.h"
 #include "exporter/batch_sink.h"
+#include "model/notice.h"
 
 namespace stepscope {
 
@@ -29,8 +31,8 @@ class RunOutputs {
   RunOutputs(const StateDir* state, const Setup* setup, UniqueFd file)
       : state_(state), setup_(setup), file_(std::move(file)) {}
 
-  // Notes in `saved` what there will be. Returns a warning, or an empty string.
-  std::string Choose(v1::SavedAttachment* saved) const;
+  // Notes in `saved` what there will be. Returns a warning if that is less than was asked for.
+  std::optional<Notice> Choose(v1::SavedAttachment* saved) const;
   // The run is also saved, if a later daemon would have to resume it or tell of its end.
   absl::StatusOr<std::vector<std::shared_ptr<BatchSink>>> Open(const v1::SavedAttachment& saved);
   // Lets go of what was saved for a run that has ended.

@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "absl/time/time.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -96,6 +98,15 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
   }
   ASSIGN_OR_RETURN(settings.collector.event, SamplingEvent::Named(run.event(), run.hz()));
 
+  // Anyone may raise it, since it slows only processes that they could stop anyway.
+  const double max_overhead = request.max_overhead();
+  if (std::isnan(max_overhead) || max_overhead < 0 || max_overhead > kMaxShare) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the overhead is out of range; give --max-overhead ", kShareExample));
+  }
+  if (max_overhead != 0) settings.collector.max_overhead = max_overhead;
+  settings.collector.traces_discovery = request.trace_discovery();
+
   if (request.series_size() > static_cast<int>(kMaxSeries)) {
     return absl::InvalidArgumentError(
         absl::StrCat("too many steps and loops; give at most ", kMaxSeries));
@@ -167,6 +178,8 @@ void Describe(v1::Run* run) {
   run->set_profiler_version(kVersion);
   run->set_unix_offset_ns(UnixOffset());
   run->set_start_unix_ns(MonotonicNow() + run->unix_offset_ns());
+  run->set_utc_offset_seconds(
+      absl::LocalTimeZone().At(absl::FromUnixNanos(run->start_unix_ns())).offset);
   if (run->command().empty()) SetCommand(ReadProcStrings(run->pid(), "cmdline"), run);
   TakeJobFromEnvironment(ReadProcStrings(run->pid(), "environ"), run);
 }

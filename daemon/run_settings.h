@@ -33,7 +33,7 @@ struct RunSettings {
   std::optional<CpuBudget> cpu_budget;
   uint32_t full_hz = 0;
   int64_t memory_budget = INT64_MAX;
-  std::vector<std::string> warnings;
+  std::vector<Notice> warnings;
   bool kept = false;
   v1::RunPosition position;  // Empty unless the run is resumed.
 };

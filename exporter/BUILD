@@ -30,6 +30,7 @@ cc_library(
     deps = [
         "//model",
         "//proto:batch",
+        "//render",
     ],
 )
 

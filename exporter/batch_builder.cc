@@ -4,12 +4,12 @@
 
 #include "base/text.h"
 #include "proto/batch.h"
+#include "render/notices.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kMaxThreadNameBytes = 64;
-constexpr size_t kMaxNoticeBytes = 4096;
 constexpr size_t kMaxTextBytes = 256;
 constexpr size_t kMaxOpenSteps = 64;
 constexpr int64_t kPageBytes = 4096;
@@ -37,6 +37,21 @@ template <typename Message>
 void SetThread(const ThreadId& thread, Message* out) {
   out->set_pid(thread.pid);
   out->set_tid(thread.tid);
+}
+
+// Takes a Step or an OpenStep.
+template <typename Message>
+void SetIdentity(const Step& step, Message* out) {
+  out->set_index(step.id.index);
+  SetThread(step.thread, out);
+  out->set_track_id(step.track != 0 ? step.track : static_cast<uint64_t>(step.thread.tid));
+  if (step.job_index) out->set_job_index(*step.job_index);
+  if (step.outer_index) out->set_outer_index(*step.outer_index);
+}
+
+v1::Gap::Cause CauseOf(const Gap& gap) {
+  return gap.cause == Gap::Cause::kPassesUnknown ? v1::Gap::CAUSE_PASSES_UNKNOWN
+                                                 : AfterUnspecified<v1::Gap::Cause>(gap.cause);
 }
 
 void SetReasonsAndMemory(const Step& step, v1::Step* out) {
@@ -100,6 +115,7 @@ void BatchBuilder::Reset() {
   *batch_->mutable_run() = run_;
   tables_ = std::make_unique<BatchTables>(batch_);
   item_bytes_ = 0;
+  uncounted_.clear();
 }
 
 void BatchBuilder::Seal(int64_t now_ns) {
@@ -134,8 +150,7 @@ void BatchBuilder::OnStep(const Step& step) {
   };
   v1::Step* out = batch_->add_steps();
   out->set_name(name_of(step.id));
-  out->set_index(step.id.index);
-  SetThread(step.thread, out);
+  SetIdentity(step, out);
   out->set_start_unix_ns(Unix(step.start_ns));
   out->set_wall_ns(step.time.wall_ns());
   SetTimes(step.time, out);
@@ -181,8 +196,8 @@ void BatchBuilder::AddOpenSteps(std::span<const Step* const> steps) {
   for (const Step* step : steps.first(std::min(steps.size(), kMaxOpenSteps))) {
     v1::OpenStep* out = batch_->add_open_steps();
     out->set_name(run_.series(static_cast<int>(step->id.series)).name());
-    out->set_index(step->id.index);
-    SetThread(step->thread, out);
+    SetIdentity(*step, out);
+    out->set_boundary_error_ns(step->boundary_error_ns);
     out->set_start_unix_ns(Unix(step->start_ns));
   }
 }
@@ -198,6 +213,7 @@ void BatchBuilder::OnSeries(const SeriesFound& series) {
   out.set_discovered(series.kind != SeriesFound::Kind::kNamed);
   out.set_flag(series.flag);
   out.set_function(ValidUtf8(series.function, kMaxTextBytes));
+  out.set_counter(ValidUtf8(series.counter, kMaxTextBytes));
   for (const std::string& other : series.runners_up)
     out.add_runners_up(ValidUtf8(other, kMaxTextBytes));
   *batch_->mutable_run() = run_;
@@ -267,8 +283,19 @@ void BatchBuilder::OnItems(const ItemCount& items) {
 }
 
 void BatchBuilder::OnGap(const Gap& gap) {
-  v1::Gap* out = batch_->add_gaps();
-  out->set_cause(AfterUnspecified<v1::Gap::Cause>(gap.cause));
+  v1::Gap* out = nullptr;
+  if (gap.cause == Gap::Cause::kPassesUnknown) {
+    // A loop can send these as often as it is sampled, and each gap is an event for subscribers.
+    v1::Gap*& latest = uncounted_[{gap.tid, gap.series}];
+    if (latest != nullptr && Unix(gap.start_ns) <= latest->end_unix_ns())
+      return latest->set_end_unix_ns(std::max(latest->end_unix_ns(), Unix(gap.end_ns)));
+    out = latest = batch_->add_gaps();
+    out->set_tid(gap.tid);
+    out->set_series(run_.series(static_cast<int>(gap.series)).name());
+  } else {
+    out = batch_->add_gaps();
+  }
+  out->set_cause(CauseOf(gap));
   out->set_start_unix_ns(Unix(gap.start_ns));
   out->set_end_unix_ns(Unix(gap.end_ns));
   out->set_pid(gap.pid);
@@ -278,8 +305,15 @@ void BatchBuilder::OnGap(const Gap& gap) {
 }
 
 void BatchBuilder::OnNotice(const Notice& notice) {
-  batch_->add_notices(ValidUtf8(notice.text, kMaxNoticeBytes));
-  item_bytes_ += kMaxNoticeBytes;
+  const v1::Notice& out = *batch_->add_typed_notices() = Render(notice);
+  batch_->add_notices(out.text());
+  item_bytes_ += out.text().size();
+  Added(out, latest_ns_);
+}
+
+void BatchBuilder::OnTrace(const TraceChunk& chunk) {
+  batch_->mutable_discovery_trace()->append(chunk.bytes);
+  item_bytes_ += chunk.bytes.size();
   if (item_bytes_ + tables_->bytes() >= kSealBytes) Seal(latest_ns_);
 }
 

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "exporter/batch_tables.h"
 #include "model/step.h"
@@ -33,6 +35,7 @@ class BatchBuilder final : public TimelineSink {
   void OnItems(const ItemCount& items) override;
   void OnGap(const Gap& gap) override;
   void OnNotice(const Notice& notice) override;
+  void OnTrace(const TraceChunk& chunk) override;
 
   void AddAdjustment(const v1::Adjustment& adjustment) { *batch_->add_adjustments() = adjustment; }
   void AddOpenSteps(std::span<const Step* const> steps);
@@ -58,6 +61,8 @@ class BatchBuilder final : public TimelineSink {
   v1::Batch* batch_ = nullptr;  // On the arena.
   std::unique_ptr<BatchTables> tables_;
   size_t item_bytes_ = 0;
+  // This batch's latest gap of unknown passes, by thread and series.
+  std::map<std::pair<int32_t, uint32_t>, v1::Gap*> uncounted_;
 };
 
 }  // namespace stepscope

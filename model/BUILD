@@ -10,6 +10,7 @@ cc_library(
     ],
     hdrs = [
         "event.h",
+        "notice.h",
         "reason.h",
         "stack.h",
         "step.h",
@@ -20,6 +21,7 @@ cc_library(
         "//collector:observers",
         "//daemon:__pkg__",
         "//exporter:__pkg__",
+        "//render:__pkg__",
         "//tests:__subpackages__",
         "//timeline:__pkg__",
     ],

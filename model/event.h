@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/notice.h"
 #include "model/reason.h"
 #include "model/stack.h"
 #include "model/step_labels.h"
@@ -128,6 +129,8 @@ struct StepMark {
     kDiscard,  // The innermost open step of this series was none after all.
     kPast,     // The end of a step whose beginning was not marked.
     kExpect,   // Past steps will follow on this thread. It has no series.
+    // The innermost open step of this series held an unknown number of passes. It becomes a gap.
+    kUncounted,
   };
   ThreadId thread;
   Moment at;
@@ -142,6 +145,10 @@ struct StepMark {
   // For the end of a step that is a process.
   std::string command;
   std::optional<int32_t> exit_status;
+  // These three label the step that kBegin or kArrival begins.
+  std::optional<int64_t> job_index;    // The loop's own counter.
+  std::optional<int64_t> outer_index;  // The pass of the loop around it.
+  uint64_t track = 0;                  // Zero for the thread itself.
 
   // The rest is for named steps. With a token, kEnd and kDiscard mean the step that began with it.
   uint64_t token = 0;
@@ -171,6 +178,7 @@ struct SeriesFound {
   std::string flag;
   std::string function;
   std::vector<std::string> runners_up;
+  std::string counter;
 };
 
 // Marks that belong among earlier events, which are being held back for them.
@@ -191,6 +199,7 @@ struct Gap {
     kProbesNotArmed,
     kTooManyThreads,
     kDaemonDown,
+    kPassesUnknown,
   };
   Cause cause = Cause::kRingFull;
   int64_t start_ns = 0;
@@ -198,6 +207,9 @@ struct Gap {
   int32_t pid = 0;  // Zero if any process may be affected.
   uint64_t lost_samples = 0;
   uint64_t lost_other = 0;
+  // These two are for kPassesUnknown.
+  int32_t tid = 0;
+  uint32_t series = 0;
 };
 
 // A process gives up the watchpoints of a series, which would slow its copies, or gets them back.
@@ -208,14 +220,14 @@ struct WatchPause {
   bool begins = true;
 };
 
-// Something the user should know, as one sentence.
-struct Notice {
-  std::string text;
+// A piece of the record of what discovery saw. A run's pieces, joined, are the whole record.
+struct TraceChunk {
+  std::string bytes;  // At most 256 KiB.
 };
 
 using Event =
     std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading, StepMark,
-                 ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause, Notice>;
+                 ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause, Notice, TraceChunk>;
 
 }  // namespace stepscope
 

@@ -42,6 +42,7 @@ struct GilHolder {
 struct StepRef {
   uint32_t series = 0;
   uint64_t index = 0;
+  bool operator==(const StepRef&) const = default;
 };
 
 struct Step {
@@ -49,6 +50,9 @@ struct Step {
   std::optional<StepRef> parent;
   uint32_t depth = 0;
   ThreadId thread;
+  uint64_t track = 0;  // Zero for the thread itself.
+  std::optional<int64_t> job_index;
+  std::optional<int64_t> outer_index;
   int64_t start_ns = 0;
   TimeSplit time;
   StepStatus status = StepStatus::kOk;
@@ -90,6 +94,7 @@ class TimelineSink {
   virtual void OnItems(const ItemCount& items) = 0;
   virtual void OnGap(const Gap& gap) = 0;
   virtual void OnNotice(const Notice& notice) = 0;
+  virtual void OnTrace(const TraceChunk& /*chunk*/) {}
 };
 
 }  // namespace stepscope

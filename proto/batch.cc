@@ -55,7 +55,8 @@ absl::Status ValidateRemarks(const v1::Batch& batch) {
   const auto fits = [](const auto& message) { return message.ByteSizeLong() <= kMaxTextBytes; };
   const auto is_short = [](const std::string& text) { return text.size() <= kMaxTextBytes; };
   if (!fits(batch.end()) || !std::ranges::all_of(batch.adjustments(), fits) ||
-      !std::ranges::all_of(batch.gaps(), fits) || !std::ranges::all_of(batch.notices(), is_short)) {
+      !std::ranges::all_of(batch.gaps(), fits) || !std::ranges::all_of(batch.notices(), is_short) ||
+      !std::ranges::all_of(batch.typed_notices(), fits)) {
     return Malformed("a notice, gap, adjustment or error is over 8 KiB");
   }
   if (batch.analysis().ByteSizeLong() > kMaxAnalysisBytes)
@@ -222,6 +223,15 @@ void ExpandStep(absl::FunctionRef<const v1::Function*(uint32_t)> find, v1::Step*
 
 void ExpandStep(const FunctionTable& functions, v1::Step* step) {
   ExpandStep([&](uint32_t index) { return &functions[static_cast<int>(index)]; }, step);
+}
+
+std::vector<v1::Notice> NoticesOf(const v1::Batch& batch) {
+  std::vector<v1::Notice> notices(batch.notices_size());
+  for (int i = 0; i < batch.notices_size(); ++i) {
+    if (batch.typed_notices_size() == batch.notices_size()) notices[i] = batch.typed_notices(i);
+    notices[i].set_text(batch.notices(i));
+  }
+  return notices;
 }
 
 bool IsWhole(const v1::Step& step) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -52,6 +53,9 @@ inline uint64_t NextSequence(const v1::Batch& batch) {
 inline int64_t LengthOf(const v1::Sample& sample) {
   return sample.wait().blocked_ns() + sample.wait().run_queue_ns();
 }
+
+// The batch's notices as data. Those of an older recording have only their text.
+std::vector<v1::Notice> NoticesOf(const v1::Batch& batch);
 
 // Whether the step's times cover all of it, so that it belongs in percentiles.
 bool IsWhole(const v1::Step& step);

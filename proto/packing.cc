@@ -6,19 +6,22 @@
 
 namespace stepscope {
 
-std::string Pack(const google::protobuf::Message& message) {
+std::string PackBytes(absl::string_view plain) {
   constexpr int kLevel = 1;
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kLevel);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  const std::string plain = message.SerializeAsString();
   const size_t room = ZSTD_compressBound(plain.size());
   const auto buffer = std::make_unique_for_overwrite<char[]>(room);
   const size_t size = ZSTD_compress2(context.get(), buffer.get(), room, plain.data(), plain.size());
   // With that much room, only a lack of memory makes it fail.
   if (ZSTD_isError(size) != 0) throw std::bad_alloc();
   return {buffer.get(), size};
+}
+
+std::string Pack(const google::protobuf::Message& message) {
+  return PackBytes(message.SerializeAsString());
 }
 
 std::optional<size_t> UnpackedSize(absl::string_view packed) {

@@ -11,7 +11,8 @@
 
 namespace stepscope {
 
-// One zstd frame of the message, with its size and a checksum.
+// One zstd frame of the bytes or the message, with its size and a checksum.
+std::string PackBytes(absl::string_view plain);
 std::string Pack(const google::protobuf::Message& message);
 
 // What a frame says that it holds.

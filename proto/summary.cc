@@ -111,10 +111,13 @@ void AddToSummary(const v1::Batch& batch, v1::Summary* summary) {
   if (batch.has_cost() && NextSequence(batch) == expected) *summary->mutable_cost() = batch.cost();
   summary->set_adjustment_count(summary->adjustment_count() + batch.adjustments_size());
   for (const v1::Gap& gap : batch.gaps()) {
-    if (gap.cause() == v1::Gap::CAUSE_DAEMON_DOWN && gap.start_unix_ns() >= 0 &&
-        gap.end_unix_ns() > gap.start_unix_ns()) {
-      summary->set_daemon_down_ns(
-          SaturatingSum(summary->daemon_down_ns(), gap.end_unix_ns() - gap.start_unix_ns()));
+    const bool has_length = gap.start_unix_ns() >= 0 && gap.end_unix_ns() > gap.start_unix_ns();
+    const int64_t length_ns = has_length ? gap.end_unix_ns() - gap.start_unix_ns() : 0;
+    if (gap.cause() == v1::Gap::CAUSE_DAEMON_DOWN)
+      summary->set_daemon_down_ns(SaturatingSum(summary->daemon_down_ns(), length_ns));
+    for (v1::SeriesSummary& series : *summary->mutable_series()) {
+      if (gap.cause() == v1::Gap::CAUSE_PASSES_UNKNOWN && gap.series() == series.name())
+        series.set_uncounted_ns(SaturatingSum(series.uncounted_ns(), length_ns));
     }
     summary->set_lost_sample_count(summary->lost_sample_count() + gap.lost_sample_count());
     summary->set_lost_event_count(summary->lost_event_count() + gap.lost_event_count());

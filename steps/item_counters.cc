@@ -92,10 +92,8 @@ int64_t ItemCounters::OnIdle(int64_t now_ns) {
     if (!stops) return false;
     counter.source->Finish();
     output_->Add(
-        Notice{absl::StrCat("Items passed ", counter.about.place.text,
-                            is_runaway ? " over 5,000 times a second"
-                                       : " in a process whose memory copies a watchpoint slows",
-                            ", so counting them was stopped.")});
+        Notice{.code = is_runaway ? Notice::Code::kItemsTooFast : Notice::Code::kItemsTooCostly,
+               .subject = counter.about.place.text});
     return true;
   });
   return next_ns;

@@ -39,7 +39,8 @@ void HoldBack::Add(Event event) {
       PassOnOldest();
   } else if (const auto* late = std::get_if<LateMarks>(&event)) {
     Insert(*late);
-  } else if (!holding_ || std::holds_alternative<SeriesFound>(event)) {
+  } else if (!holding_ || std::holds_alternative<SeriesFound>(event) ||
+             std::holds_alternative<TraceChunk>(event)) {
     pass_on_(event);
   } else {
     held_.push_back(std::move(event));

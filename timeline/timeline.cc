@@ -16,6 +16,7 @@ struct Timeline::OpenStep {
   StepAccount account;
   uint64_t token = 0;
   bool interleaved = false;
+  bool is_parent = false;  // A step that has ended gives its index as the parent's.
   std::optional<int64_t> unwatched_before_ns;  // Only for a step that has begun at a hit.
 };
 
@@ -192,7 +193,8 @@ void Timeline::On(const StepMark& mark) {
   CutWindowsUpTo(*thread, mark.at);
   if (const std::optional<ThreadId> holder = window_holder_.OnStepMark(mark.at.time_ns))
     Discard(*Find(*holder), {.series = windows_.series});
-  if (mark.kind == StepMark::Kind::kDiscard) return Discard(*thread, mark);
+  if (mark.kind == StepMark::Kind::kDiscard || mark.kind == StepMark::Kind::kUncounted)
+    return Discard(*thread, mark);
   if (mark.kind == StepMark::Kind::kPast) return AddPast(*thread, mark);
   if (mark.kind != StepMark::Kind::kBegin) End(*thread, mark);
   if (mark.kind != StepMark::Kind::kEnd) Begin(*thread, mark);
@@ -234,6 +236,9 @@ void Timeline::Charge(Thread& thread, const Sample& sample) {
 void Timeline::Begin(Thread& thread, const StepMark& mark) {
   Step step{.id = {.series = mark.series},
             .thread = thread.record.start.thread,
+            .track = mark.track,
+            .job_index = mark.job_index,
+            .outer_index = mark.outer_index,
             .start_ns = mark.at.time_ns,
             .sampled_boundary = mark.sampled,
             .boundary_error_ns = mark.error_ns,
@@ -262,10 +267,26 @@ void Timeline::Begin(Thread& thread, const StepMark& mark) {
 }
 
 void Timeline::Discard(Thread& thread, const StepMark& mark) {
-  const uint32_t series = mark.series;
   const std::optional<OpenStep> open = thread.Take(mark);
   if (thread.open.empty()) threads_in_steps_.erase(&thread);
-  if (open && open->step.id.index + 1 == next_index_[series]) --next_index_[series];
+  if (!open) return;
+  const Step& step = open->step;
+  if (mark.kind == StepMark::Kind::kUncounted && mark.at.time_ns > step.start_ns) {
+    sink_->OnGap({.cause = Gap::Cause::kPassesUnknown,
+                  .start_ns = step.start_ns,
+                  .end_ns = mark.at.time_ns,
+                  .pid = step.thread.pid,
+                  .tid = step.thread.tid,
+                  .series = mark.series});
+  }
+  if (step.began_before_attach) return;  // It has taken no index.
+  for (OpenStep& inner : thread.open) {
+    if (inner.step.parent != step.id) continue;
+    inner.step.parent = step.parent;
+    --inner.step.depth;
+  }
+  // A hole among the indexes is better than a child that names the wrong step as its parent.
+  if (!open->is_parent && step.id.index + 1 == next_index_[mark.series]) --next_index_[mark.series];
 }
 
 void Timeline::End(Thread& thread, const StepMark& mark) {
@@ -326,6 +347,7 @@ void Timeline::Close(Thread& thread, OpenStep open, const StepMark& mark) {
     }
     step.id.index = next_index_[mark.series]++;
   }
+  for (OpenStep& outer : thread.open) outer.is_parent |= step.parent == outer.step.id;
   open.account.Settle(open.scope.get(), &step);
   for (GilHolder& holder : step.gil_holders) {
     if (const Thread* known = Find(holder.thread)) holder.name = known->record.start.name;

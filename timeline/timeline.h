@@ -53,6 +53,7 @@ class Timeline {
   void On(const Gap& gap);
   void On(const WatchPause& pause) { unwatched_.Add(pause); }
   void On(const Notice& notice) { sink_->OnNotice(notice); }
+  void On(const TraceChunk& chunk) { sink_->OnTrace(chunk); }
 
   Thread* Find(const ThreadId& id);
   bool IsWindow(const Step& step) const {

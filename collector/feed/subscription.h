@@ -67,8 +67,8 @@ class Subscription {
   virtual absl::Status ChangeRate(const SamplingEvent& event) = 0;
 
   virtual const KernelFeatures& features() const = 0;
-  // What a run made this way lacks, a sentence each.
-  virtual std::vector<std::string> Shortcomings() const { return {}; }
+  // What a run made this way lacks.
+  virtual std::vector<Notice> Shortcomings() const { return {}; }
   // The kernel's memory for its rings.
   virtual size_t ring_bytes() const = 0;
   // Each signals an edge when there is something to read that should not wait.

@@ -95,8 +95,10 @@ void PythonProcesses::Refuse(int32_t pid, const Interpreter& interpreter,
                              absl::string_view reason) {
   refusal_ = absl::StrCat(interpreter.Name(), ", whose frames cannot be read: ", reason);
   if (!refusals_.insert(refusal_).second) return;
-  output_->Add(
-      Notice{absl::StrCat("Process ", pid, " runs ", refusal_, ". Its stacks are native only.")});
+  output_->Add(Notice{.code = Notice::Code::kPythonUnreadable,
+                      .pid = pid,
+                      .subject = interpreter.Name(),
+                      .detail = std::string(reason)});
 }
 
 void PythonProcesses::Publish(const TargetProcess& process, uint64_t description) {

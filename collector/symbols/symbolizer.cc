@@ -182,9 +182,10 @@ DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
     // libdw's tables come on top of the sections.
     has_room->second = !too_large && (bytes == 0 || std::cmp_less(2 * bytes, spare_bytes_()));
     if (!has_room->second) {
-      NoticeOnce(absl::StrCat(module.path(), " has ", FormatBytes(bytes), " of debug information, ",
-                              too_large ? "which is too much" : "beyond the run's memory budget",
-                              ", so its frames have no lines or inlining."));
+      NoticeOnce({.code = too_large ? Notice::Code::kDebugInfoTooLarge
+                                    : Notice::Code::kDebugInfoOverBudget,
+                  .subject = module.path(),
+                  .count = static_cast<int64_t>(bytes)});
     }
   }
   return has_room->second ? module.debug_info() : nullptr;
@@ -194,12 +195,9 @@ Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
   Function function{.module = module.path()};
   const ElfFile* file = module.file();
   if (file == nullptr) {
-    NoticeOnce(absl::StrCat(
-        module.path(),
-        " has no names or callers: it is a 32-bit program, is not ELF, or could not be opened."));
+    NoticeOnce({.code = Notice::Code::kModuleUnreadable, .subject = module.path()});
   } else if (file->Changed()) {
-    NoticeOnce(absl::StrCat(module.path(),
-                            " was overwritten while in use, so some frames have no names."));
+    NoticeOnce({.code = Notice::Code::kModuleOverwritten, .subject = module.path()});
   } else {
     const SymbolTable::Symbol* symbol = module.symbols().Before(address);
     if (symbol == nullptr || address - symbol->address >= symbol->size) {
@@ -229,8 +227,7 @@ Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
 FramePtr Symbolizer::KernelFrameAt(uint64_t address) {
   if (kernel_ == nullptr) kernel_ = KernelSymbols::Running();
   if (kernel_->hidden()) {
-    NoticeOnce(
-        "Kernel frames have no names: /proc/kallsyms hides its addresses (kernel.kptr_restrict).");
+    NoticeOnce({.code = Notice::Code::kKernelNamesHidden});
   }
   const absl::string_view name = kernel_->NameAt(address);
   return MakeFrame({Intern({.name = name.empty() ? "[kernel]" : std::string(name),
@@ -244,9 +241,9 @@ FunctionPtr Symbolizer::Intern(Function function) {
   return functions_.try_emplace(made->key, made).first->second;
 }
 
-void Symbolizer::NoticeOnce(const std::string& text) {
-  if (noticed_.size() < kMaxNotices && noticed_.insert(text).second) {
-    notices_.emplace_back(Notice{text});
+void Symbolizer::NoticeOnce(Notice notice) {
+  if (noticed_.size() < kMaxNotices && noticed_.emplace(notice.code, notice.subject).second) {
+    notices_.emplace_back(std::move(notice));
   }
 }
 

@@ -43,7 +43,7 @@ class Symbolizer {
   Function FunctionAt(const Module& module, uint64_t address);
   FramePtr KernelFrameAt(uint64_t address);
   FunctionPtr Intern(Function function);
-  void NoticeOnce(const std::string& text);
+  void NoticeOnce(Notice notice);
 
   const std::function<int64_t()> spare_bytes_;
   absl::flat_hash_map<uint64_t, bool> has_room_;  // For its debug information, by module.
@@ -53,7 +53,7 @@ class Symbolizer {
   absl::flat_hash_map<uint64_t, FunctionPtr> functions_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<EhFrame>> bounds_;  // By module, during one call.
   std::shared_ptr<const KernelSymbols> kernel_;
-  absl::flat_hash_set<std::string> noticed_;
+  absl::flat_hash_set<std::pair<Notice::Code, std::string>> noticed_;
   std::vector<Event> notices_;
 };
 

@@ -86,16 +86,11 @@ class ThreadSubscription final : public Subscription {
   size_t ring_bytes() const override { return rings_.bytes(); }
   std::vector<int> descriptors() const override { return rings_.descriptors(); }
 
-  std::vector<std::string> Shortcomings() const override {
-    return {absl::StrCat(
-        "Recording without BPF (", why_no_bpf_,
-        "): step boundaries are sampled, named steps are not seen, ",
-        rings_.sees_kernel() ? "" : "kernel frames are missing, ",
-        "the delay after a wake-up counts as blocked, and ",
-        may_read_memory_
-            ? "short waits may lack their stack and Python stacks their innermost calls"
-            : "waits have no stacks and Python no frames, because you may not ptrace the process",
-        ". For all of it, use the daemon or sudo; see stepscope doctor.")};
+  std::vector<Notice> Shortcomings() const override {
+    std::vector<Notice> notices{{.code = Notice::Code::kNoBpf, .detail = why_no_bpf_}};
+    if (!rings_.sees_kernel()) notices.push_back({.code = Notice::Code::kNoKernelFrames});
+    if (!may_read_memory_) notices.push_back({.code = Notice::Code::kNoProcessMemory});
+    return notices;
   }
 
   std::vector<SidebandRecord> BeginRound() override {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -69,6 +70,12 @@ void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request) {
                     });
   flags.AddInteger("--hz N", absl::StrCat("samples a second (", kDefaultHz, ")"), 1, kMaxHz,
                    [=](int64_t hz) { request->set_hz(hz); });
+  flags.Add("--max-overhead SHARE", "how much watchpoints may slow the job, for exact steps (1%)",
+            [=](const std::string& text) {
+              const std::optional<double> share = ParseShare(text);
+              if (share) request->set_max_overhead(*share);
+              return share ? "" : kShareExample;
+            });
   flags.Add("--event NAME", "the libpfm4 event that triggers samples (cpu-clock)",
             TextSetter([=](const std::string& name) { request->set_event(name); }));
   flags.Add("--interpreter-frames", "keep CPython's own native frames in stacks",
@@ -81,6 +88,11 @@ void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request) {
   flags.Add("--diagnose", "say which stage limits a pipeline, as stepscope diagnose does",
             [=](const std::string&) {
               request->set_diagnostic(true);
+              return "";
+            });
+  flags.Add("--trace-discovery", "also record what discovery saw, for a bug report",
+            [=](const std::string&) {
+              request->set_trace_discovery(true);
               return "";
             });
   flags.Add("--key KEY", "stands for the attribute \"key\" in steps that lack it",
@@ -96,6 +108,13 @@ std::optional<bool> ParseSwitch(absl::string_view text) {
   if (word == "on" || word == "off") return word == "on";
   bool on = false;
   return absl::SimpleAtob(word, &on) ? std::optional(on) : std::nullopt;
+}
+
+std::optional<double> ParseShare(absl::string_view text) {
+  double percent = 0;
+  if (!absl::ConsumeSuffix(&text, "%") || !absl::SimpleAtod(text, &percent)) return std::nullopt;
+  const double share = percent / 100;
+  return share > 0 && share <= kMaxShare ? std::optional(share) : std::nullopt;
 }
 
 absl::StatusOr<std::optional<v1::AttachRequest>> ParseVariable(absl::string_view value) {

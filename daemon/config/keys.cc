@@ -53,12 +53,7 @@ Access Size(int64_t* value) {
 }
 
 Access Percentage(double* value) {
-  const auto parse = [](absl::string_view text) {
-    double number = 0;
-    const bool ok = absl::ConsumeSuffix(&text, "%") && absl::SimpleAtod(text, &number);
-    return ok && number > 0 && number <= 1000 ? std::optional(number / 100) : std::nullopt;
-  };
-  return Typed(value, "a percentage above zero, such as 1% or 0.5%", parse,
+  return Typed(value, kShareExample, ParseShare,
                [](double share) { return absl::StrCat(100 * share, "%"); });
 }
 

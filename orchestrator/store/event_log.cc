@@ -131,8 +131,13 @@ class EventPage {
     }
     for (const v1::Gap& gap : remarks.gaps())
       add([&](v1::Event& event) { *event.mutable_gap() = gap; });
-    for (const std::string& notice : remarks.notices())
-      add([&](v1::Event& event) { event.set_notice(notice); });
+    for (int i = 0; i < remarks.notices_size(); ++i) {
+      add([&](v1::Event& event) {
+        event.set_notice(remarks.notices(i));
+        if (remarks.typed_notices_size() == remarks.notices_size())
+          *event.mutable_typed_notice() = remarks.typed_notices(i);
+      });
+    }
     for (const v1::Adjustment& adjustment : remarks.adjustments())
       add([&](v1::Event& event) { *event.mutable_adjustment() = adjustment; });
     for (const v1::Finding& finding : remarks.findings())

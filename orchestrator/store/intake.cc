@@ -26,6 +26,7 @@ v1::Remarks RemarksOf(const v1::Batch& batch, bool starts_run) {
   remarks.set_starts_run(starts_run);
   *remarks.mutable_gaps() = batch.gaps();
   *remarks.mutable_notices() = batch.notices();
+  *remarks.mutable_typed_notices() = batch.typed_notices();
   *remarks.mutable_adjustments() = batch.adjustments();
   for (const v1::Finding& finding : batch.analysis().findings()) {
     if (std::ranges::count(batch.analysis().raised(), finding.id()) > 0)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "base/notices.h"
 #include "steps/discovery/child_steps.h"
 #include "steps/discovery/found_loop.h"
 #include "steps/discovery/loop_search.h"
@@ -144,7 +143,7 @@ class StepDiscovery final : public BoundarySource {
     for (const auto& [tid, thread] : search_.threads()) search_.trials().End(tid);
     for (const auto& loop : loops_) loop->RemoveProbes();
     if (series_.all().size() == 1) {
-      context_.output->Add(Notice{absl::StrCat(kWindowsNotice, search_.Explain(), ".")});
+      context_.output->Add(search_.Explain());
     }
     ReleaseUpTo(INT64_MAX);
   }
@@ -250,9 +249,8 @@ class StepDiscovery final : public BoundarySource {
                                      .function = discovery.name.function,
                                      .runners_up = discovery.runners_up});
     if (!discovery.why_no_probe.empty()) {
-      context_.output->Add(Notice{absl::StrCat("The loop at ", name,
-                                               " has sampled boundaries: ", discovery.why_no_probe,
-                                               ". Name it with --loop to have exact ones.")});
+      context_.output->Add(Notice{
+          .code = Notice::Code::kNoProbes, .subject = name, .detail = discovery.why_no_probe});
     }
     FoundLoop& loop =
         *loops_.emplace_back(std::make_unique<FoundLoop>(context_, discovery, series));
@@ -270,8 +268,7 @@ class StepDiscovery final : public BoundarySource {
     if (!loop.is_runaway()) return false;
     loop.Retire();
     search_.trials().Forget(loop.id());
-    context_.output->Add(Notice{absl::StrCat(
-        "The loop at ", loop.name(), " became too fast for its probe, which was removed.")});
+    context_.output->Add(Notice{.code = Notice::Code::kProbeTooBusy, .subject = loop.name()});
     return true;
   }
 

@@ -196,7 +196,6 @@ LoopSearch::Outcome LoopSearch::LookAt(Thread& thread, const Standing& standing,
               .patience_ns = patience_ns});
   if (!is_python && children_->IsOneOfManyTools(thread.id.pid)) return {};
   Measure(thread, choice, now_ns);
-  copies_much_ = copies_much;
 
   Outcome outcome;
   thread.hold_from_ns = INT64_MAX;
@@ -306,14 +305,10 @@ int64_t LoopSearch::HoldFrom(int64_t now_ns) const {
   return from_ns;
 }
 
-std::string LoopSearch::Explain() const {
-  const char* remedy = copies_much_
-                           ? ". Slower loops may be missed in a job that copies this much memory, "
-                             "which a watchpoint would slow on this CPU; use named steps"
-                           : "";
-  if (!fast_) return absl::StrCat("no loop was seen to come round often enough", remedy);
-  return absl::StrCat("the loop at ", fast_->name, " is too fast, at about ",
-                      FormatDuration(fast_->period_ns), " a pass", remedy);
+Notice LoopSearch::Explain() const {
+  if (!fast_) return {.code = Notice::Code::kNoLoop};
+  return {
+      .code = Notice::Code::kLoopTooFast, .subject = fast_->name, .duration_ns = fast_->period_ns};
 }
 
 }  // namespace stepscope

@@ -79,8 +79,8 @@ class LoopSearch {
   // The earliest time that a loop which may yet be chosen was seen at.
   int64_t HoldFrom(int64_t now_ns) const;
   void StopHolding();
-  // Why there is none, as a clause.
-  std::string Explain() const;
+  // Why there is none.
+  Notice Explain() const;
   // Whether the search has samples enough without this one.
   bool CanSkip(const Sample& sample) const;
   // All that the latest look saw come round was a loop that is too fast for steps.
@@ -124,7 +124,6 @@ class LoopSearch {
   };
   std::optional<FastLoop> fast_;
   bool is_in_fast_loop_ = false;
-  bool copies_much_ = false;  // The process that was last looked at.
   int64_t settled_until_ns_ = 0;
   size_t routines_at_look_ = 0;
 };

@@ -44,17 +44,17 @@ class NamedSteps final : public BoundarySource {
     const Moment at = MomentOf(header);
     if (!KeepsPace(at.time_ns)) return;
     std::optional<Mark> mark = Mark::Parse(bytes);
-    if (!mark) return NoteOnce("A mark of a named step was malformed, and is left out.");
+    if (!mark) return NoteOnce({Notice::Code::kMalformedMark});
     if (mark->kind == Mark::Kind::kExpect)
       return output_->Add(StepMark{.thread = thread, .at = at, .kind = StepMark::Kind::kExpect});
     const Key key(process.pid, mark->token);
     if (mark->kind == Mark::Kind::kBegin) Forget(key, at);
     if (open_.size() >= kMaxOpenSteps && !open_.contains(key)) {
-      return NoteOnce("Over 2,048 named steps were open at once, and further ones are left out.");
+      return NoteOnce({Notice::Code::kTooManyOpenSteps});
     }
     OpenStep& step = open_.try_emplace(key, OpenStep{thread}).first->second;
     if (!MergeLabels(std::move(mark->labels), &step.labels))
-      NoteOnce("A named step had over 32 attributes or 16 KiB of text, and the rest is left out.");
+      NoteOnce({Notice::Code::kTooManyAttributes});
     if (mark->kind == Mark::Kind::kBegin) Begin(*mark, at, step);
     if (mark->kind == Mark::Kind::kEnd || mark->kind == Mark::Kind::kPast) {
       End(*mark, thread, at, std::move(step));
@@ -160,8 +160,7 @@ class NamedSteps final : public BoundarySource {
       if (const std::optional<uint32_t> series = Claim(form, /*spare=*/1))
         return by_name_[name] = *series;
     }
-    NoteOnce(absl::StrCat("A run has at most 32 kinds of step, so further names share \"",
-                          kOtherNames, "\". Put what varies into attributes, not the name."));
+    NoteOnce({.code = Notice::Code::kTooManyStepNames, .subject = kOtherNames});
     MergeLabels({.attributes = {{"name", name}}}, labels);
     return Claim(kOtherNames, /*spare=*/0);
   }
@@ -180,15 +179,13 @@ class NamedSteps final : public BoundarySource {
     }
     if (++marks_in_second_ > kMostMarksInASecond && !std::exchange(is_muted_, true)) {
       invitations_ = {};
-      NoteOnce(
-          "The job sent over 100,000 marks of named steps in a second, so it was told to stop. "
-          "Name larger steps.");
+      NoteOnce({Notice::Code::kTooManyMarks});
     }
     return !is_muted_;
   }
 
-  void NoteOnce(const std::string& text) {
-    if (noted_.insert(text).second) output_->Add(Notice{text});
+  void NoteOnce(const Notice& notice) {
+    if (noted_.insert(notice.code).second) output_->Add(notice);
   }
 
   SeriesNames* series_;
@@ -196,7 +193,7 @@ class NamedSteps final : public BoundarySource {
   Invitations invitations_;
   absl::flat_hash_map<std::string, uint32_t> by_name_;
   std::map<Key, OpenStep> open_;
-  std::set<std::string> noted_;
+  std::set<Notice::Code> noted_;
   int64_t second_ns_ = 0;
   uint64_t marks_in_second_ = 0;
   bool is_muted_ = false;

@@ -170,7 +170,7 @@ class NativeSteps final : public BoundarySource {
   std::string Explain(const StepSpec& spec) const override { return finder_.Explain(spec); }
 
   void Finish() override {
-    for (std::string& text : finder_.Caveats()) output_->Add(Notice{std::move(text)});
+    for (Notice& notice : finder_.Caveats()) output_->Add(std::move(notice));
     processes_.clear();
     closer_.reset();
   }
@@ -225,9 +225,9 @@ class NativeSteps final : public BoundarySource {
     noted_series_ |= unnoted;
     for (const StepSpec& spec : finder_.specs()) {
       if ((unnoted >> spec.series & 1) == 0) continue;
-      output_->Add(Notice{absl::StrCat(spec.AsFlag(), " has sampled boundaries: ", reason,
-                                       ". Such steps show no failure, and short ones are missed "
-                                       "or merged.")});
+      output_->Add(Notice{.code = Notice::Code::kNoProbes,
+                          .subject = spec.AsFlag(),
+                          .detail = std::string(reason)});
     }
   }
 

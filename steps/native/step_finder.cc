@@ -60,19 +60,21 @@ bool StepFinder::AllArmed() const {
   return std::ranges::all_of(specs_, [this](const StepSpec& spec) { return IsArmed(spec); });
 }
 
-std::vector<std::string> StepFinder::Caveats() const {
-  std::vector<std::string> lines;
+std::vector<Notice> StepFinder::Caveats() const {
+  std::vector<Notice> notices;
   for (const StepSpec& spec : specs_) {
     if (IsArmed(spec) && refusals_.contains(spec.series)) {
-      lines.push_back(
-          absl::StrCat(spec.AsFlag(), " may lack steps: ", refusals_.at(spec.series), "."));
+      notices.push_back({.code = Notice::Code::kSomeCallsUnprobed,
+                         .subject = spec.AsFlag(),
+                         .detail = refusals_.at(spec.series)});
     }
     if (twins_.contains(spec.series)) {
-      lines.push_back(absl::StrCat(spec.AsFlag(), " also counts calls of ", twins_.at(spec.series),
-                                   ": the two share their code."));
+      notices.push_back({.code = Notice::Code::kSharedCode,
+                         .subject = spec.AsFlag(),
+                         .detail = twins_.at(spec.series)});
     }
   }
-  return lines;
+  return notices;
 }
 
 std::string StepFinder::Explain(const StepSpec& spec) const {

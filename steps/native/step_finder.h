@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "model/notice.h"
 #include "steps/native/probe_plan.h"
 
 namespace stepscope {
@@ -27,7 +28,7 @@ class StepFinder {
   // The cause and the remedy, for a spec that has no probe. Can take a second.
   std::string Explain(const StepSpec& spec) const;
   // Why specs that do have probes may have too few steps, or too many.
-  std::vector<std::string> Caveats() const;
+  std::vector<Notice> Caveats() const;
 
  private:
   struct Known {

@@ -239,9 +239,7 @@ class PythonSteps final : public BoundarySource {
       code->watched_since_ns = std::max(since(code->arrival), since(code->exit));
       if (since(code->raise) == INT64_MAX && code->exit_kind == StepCode::Exit::kRelease &&
           code->first_run_ns != INT64_MAX) {
-        NoteOnce(*code,
-                 " does not show which of its steps fail: no debug register is left for "
-                 "exceptions. Name fewer steps.");
+        NoteOnce(*code, {Notice::Code::kFailuresUnseen});
       }
     }
   }
@@ -261,30 +259,26 @@ class PythonSteps final : public BoundarySource {
   }
 
   void NoteSampled(const StepCode& code, const Process& process) {
-    std::string reason =
-        "a thread's four debug registers hold no more. A step takes two and a loop one; name "
-        "fewer, or more exactly";
-    if (absl::IsResourceExhausted(process.failure)) {
-      reason = absl::StrCat(
-          "another run or a debugger holds ",
-          WatchSet::kDebugRegisters - process.watches.registers(),
-          " of the four debug registers; see stepscope list. A step takes two and a loop one");
-    }
+    Notice notice{Notice::Code::kRegistersFull};
     if (!code.watchable) {
-      reason = "free-threaded builds and frozen modules cannot be watched";
+      notice = {Notice::Code::kCodeNotWatchable};
     } else if (absl::IsUnavailable(process.failure)) {
-      reason = absl::StrCat("hardware watchpoints cannot be set (", process.failure.message(), ")");
+      notice = {.code = Notice::Code::kNoWatchpoints,
+                .detail = std::string(process.failure.message())};
+    } else if (absl::IsResourceExhausted(process.failure)) {
+      notice = {
+          .code = Notice::Code::kRegistersHeld,
+          .count = static_cast<int64_t>(WatchSet::kDebugRegisters - process.watches.registers())};
     }
-    NoteOnce(code,
-             absl::StrCat(" has sampled boundaries in ", code.code->name(), ": ", reason,
-                          ". Such steps show no failure, and short ones are missed or merged."));
+    NoteOnce(code, std::move(notice));
   }
 
-  void NoteOnce(const StepCode& code, absl::string_view text) {
+  void NoteOnce(const StepCode& code, Notice notice) {
     if ((std::exchange(noted_series_, noted_series_ | 1U << code.series) >> code.series & 1) != 0)
       return;
     const auto spec = std::ranges::find(finder_.specs(), code.series, &StepSpec::series);
-    output_->Add(Notice{absl::StrCat(spec->AsFlag(), text)});
+    notice.subject = spec->AsFlag();
+    output_->Add(std::move(notice));
   }
 
   void Emit(StepMark mark, const StepCode* code) {

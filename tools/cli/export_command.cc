@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "exporter/formats/convert.h"
 #include "exporter/otlp/client.h"
+#include "proto/packing.h"
 #include "tools/cli/commands.h"
 #include "tools/report/torchx_export.h"
 
@@ -25,6 +26,7 @@ constexpr size_t kLargestOtlpFile = 1 << 30;
 
 struct ExportOptions {
   bool is_otlp() const { return format.starts_with("otlp-"); }
+  bool is_trace() const { return format == "discovery-trace"; }
   OtlpSignal signal() const {
     return format == "otlp-traces" ? OtlpSignal::kTraces : OtlpSignal::kProfiles;
   }
@@ -141,7 +143,20 @@ absl::Status WriteTorchx(const BatchSource& source, const StepRange& range, std:
   return absl::OkStatus();
 }
 
+absl::Status WriteDiscoveryTrace(const BatchSource& source, std::ostream& out) {
+  std::string trace;
+  RETURN_IF_ERROR(source([&](const v1::Batch& batch) { trace += batch.discovery_trace(); }));
+  if (trace.empty()) {
+    return absl::NotFoundError(
+        "the run has no discovery trace; record it again with --trace-discovery, and without "
+        "--step, --loop or --window");
+  }
+  out << PackBytes(trace);
+  return absl::OkStatus();
+}
+
 absl::Status Write(const BatchSource& source, const ExportOptions& options, std::ostream& out) {
+  if (options.is_trace()) return WriteDiscoveryTrace(source, out);
   if (options.format == "torchx") return WriteTorchx(source, options.range, out);
   if (options.is_otlp()) {
     return Encode(source, options, kLargestOtlpFile,
@@ -202,7 +217,7 @@ absl::Status Check(const std::string& path, const ExportOptions& options) {
   }
   const absl::StatusOr<const FileFormat*> format = FindFileFormat(options.format);
   if (options.output.empty() && isatty(STDOUT_FILENO) == 1 &&
-      (options.is_otlp() || (format.ok() && !(*format)->is_text)))
+      (options.is_otlp() || options.is_trace() || (format.ok() && !(*format)->is_text)))
     return absl::InvalidArgumentError(
         "that format is binary, and the output is a terminal; give -o FILE");
   return absl::OkStatus();
@@ -229,11 +244,12 @@ int ExportMain(std::span<const std::string> arguments) {
   ExportOptions options;
   std::vector<std::string> formats;
   for (const FileFormat& format : FileFormats()) formats.emplace_back(format.name);
-  formats.insert(formats.end(), {"torchx", "otlp-traces", "otlp-profiles"});
+  formats.insert(formats.end(), {"torchx", "otlp-traces", "otlp-profiles", "discovery-trace"});
   FlagSet flags(
       "stepscope export FILE --format FORMAT [OPTIONS]\n\nConverts a recording for other tools.");
   flags.AddChoice("--format FORMAT",
-                  "folded, pprof, perfetto, speedscope, torchx, otlp-traces or otlp-profiles",
+                  "folded, pprof, perfetto, speedscope, torchx, otlp-traces, otlp-profiles or "
+                  "discovery-trace",
                   formats, &options.format);
   flags.AddChoice("--value cpu|wall", "the time that is counted, in nanoseconds (wall)",
                   {"cpu", "wall"}, &options.value);

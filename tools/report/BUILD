@@ -41,6 +41,7 @@ cc_library(
         "//analysis",
         "//base:code_origin",
         "//proto:batch",
+        "//render",
     ],
 )
 

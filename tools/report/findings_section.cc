@@ -8,8 +8,8 @@
 #include "analysis/phrases.h"
 #include "analysis/reasons.h"
 #include "base/code_origin.h"
-#include "base/notices.h"
 #include "base/text.h"
+#include "render/notices.h"
 #include "tools/report/table.h"
 
 namespace stepscope {
@@ -55,12 +55,11 @@ std::string DiscoveredLoop(const SeriesSteps& steps) {
 }
 
 std::string DiscoveredWindows(const RunData& run, const v1::Series& series) {
-  std::string why = "no loop was found.";
-  for (const std::string& notice : run.outline().notices()) {
-    if (notice.starts_with(kWindowsNotice)) why = notice.substr(std::size(kWindowsNotice) - 1);
-  }
-  return Wrapped("Steps: ",
-                 absl::StrCat("windows of ", FormatDuration(series.window_ns()), ", since ", why)) +
+  std::string why = "no loop was found";
+  for (const v1::Notice& notice : run.outline().typed_notices())
+    why = WhyWindows(notice).value_or(why);
+  return Wrapped("Steps: ", absl::StrCat("windows of ", FormatDuration(series.window_ns()),
+                                         ", since ", why, ".")) +
          "  Name other steps with --step or --loop\n";
 }
 

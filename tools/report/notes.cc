@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "base/notices.h"
 #include "base/text.h"
+#include "render/notices.h"
 #include "tools/report/table.h"
 
 namespace stepscope {
@@ -49,8 +49,19 @@ std::optional<std::string> MissedCalls(const RunData& run, const SeriesSteps& st
 std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
   const v1::Report& report = run.outline();
   const v1::Summary& summary = report.summary();
-  std::vector<std::string> notes(report.notices().begin(), report.notices().end());
-  std::erase_if(notes, [](const std::string& note) { return note.starts_with(kWindowsNotice); });
+  std::vector<std::string> notes;
+  for (const v1::Notice& notice : report.typed_notices()) {
+    // The reason for windows stands at the report's top.
+    if (!WhyWindows(notice)) notes.push_back(notice.text());
+  }
+  for (const v1::SeriesSummary& series : summary.series()) {
+    if (series.uncounted_ns() == 0) continue;
+    notes.push_back(absl::StrCat(
+        "For ", FormatDuration(series.uncounted_ns()), " the passes of ",
+        Shorten(series.name(), 40),
+        " could not be counted, so that time is in no step. Raise --hz or --max-overhead, or use "
+        "named steps."));
+  }
   for (const SeriesSteps& steps : all) {
     const std::string name = Shorten(steps.series.name(), 40);
     if (steps.series.kind() == v1::Series::KIND_WINDOW) continue;

@@ -16,6 +16,7 @@ void RunData::Add(const v1::Batch& batch) {
   outline_.mutable_gaps()->MergeFrom(batch.gaps());
   outline_.mutable_adjustments()->MergeFrom(batch.adjustments());
   outline_.mutable_notices()->MergeFrom(batch.notices());
+  for (v1::Notice& notice : NoticesOf(batch)) *outline_.add_typed_notices() = std::move(notice);
   for (const v1::Thread& thread : batch.threads())
     threads_[{thread.start_unix_ns(), thread.tid()}] = thread;
   profile_.Add(batch);
