@@ -1,33 +1,44 @@
-"""C++ rules that compile a target's files as one under --define=joined=1.
+"""C++ rules that compile a target's files as one, on top of precompiled system headers.
 
-Most of a file's time goes into its headers, so CI and the sanitizers build that way. File-local
-names must therefore differ within a target.
+Most of a file's time would go into its headers. File-local names must differ within a target.
 """
 
-def _joined(name, srcs, deps):
+# Optimising test bodies doubles their build time and tests nothing more.
+TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
+
+def _unless_separate(usual, separate = []):
+    return select({"//bazel:separate_files": separate, "//conditions:default": usual})
+
+def _joined(name, srcs):
     parts = [source for source in srcs if source.endswith(".cc")]
     if len(parts) < 2:
-        return {"srcs": srcs, "deps": deps}
+        return srcs
     whole = "joined_%s.cc" % name
+
+    # Copied, since included files would be inputs of every target that depends on this one.
     native.genrule(
         name = "join_" + name,
         srcs = parts,
         outs = [whole],
-        cmd = """printf '#include "%s"\\n' $(SRCS) >$@""",
+        cmd = """awk 'FNR == 1 { print "#line 1 \\"" FILENAME "\\"" } 1' $(SRCS) >$@""",
         tags = ["manual"],
     )
-    native.cc_library(name = "parts_of_" + name, textual_hdrs = parts, tags = ["manual"])
-    return {
-        "srcs": [source for source in srcs if source not in parts] +
-                select({"//bazel:joined": [whole], "//conditions:default": parts}),
-        "deps": deps + select({"//bazel:joined": ["parts_of_" + name], "//conditions:default": []}),
-    }
+    return [source for source in srcs if source not in parts] + _unless_separate([whole], parts)
 
-def cc_library(name, srcs = [], deps = [], **kwargs):
-    native.cc_library(name = name, **dict(kwargs, **_joined(name, srcs, deps)))
+def _declare(rule, header, name, srcs = [], copts = [], deps = [], **kwargs):
+    rule(
+        name = name,
+        srcs = _joined(name, srcs),
+        copts = copts + _unless_separate(["-include-pch", "$(BINDIR)/bazel/%s.pch" % header]),
+        deps = deps + _unless_separate(["//bazel:" + header]),
+        **kwargs
+    )
 
-def cc_binary(name, srcs = [], deps = [], **kwargs):
-    native.cc_binary(name = name, **dict(kwargs, **_joined(name, srcs, deps)))
+def cc_library(name, **kwargs):
+    _declare(native.cc_library, "common", name, **kwargs)
 
-def cc_test(name, srcs = [], deps = [], **kwargs):
-    native.cc_test(name = name, **dict(kwargs, **_joined(name, srcs, deps)))
+def cc_binary(name, **kwargs):
+    _declare(native.cc_binary, "common", name, **kwargs)
+
+def cc_test(name, copts = [], **kwargs):
+    _declare(native.cc_test, "testing", name, copts = TEST_COPTS + copts, **kwargs)

@@ -1,5 +1,7 @@
 """Code generation with the system's protoc, clang and bpftool."""
 
+load(":cc.bzl", "cc_library")
+
 def cc_proto(name, src, deps = [], grpc = False, **kwargs):
     """A C++ library for one .proto file, which imports by workspace-relative path.
 
@@ -23,7 +25,7 @@ def cc_proto(name, src, deps = [], grpc = False, **kwargs):
         outs = [s + ext for s in stems for ext in [".h", ".cc"]],
         cmd = "protoc -I. --cpp_out=$(GENDIR)%s $(location %s)" % (plugin if grpc else "", src),
     )
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = [s + ".cc" for s in stems],
         hdrs = [s + ".h" for s in stems],

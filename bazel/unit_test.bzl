@@ -1,6 +1,6 @@
 """The project's conventions for a test."""
 
-load(":cc.bzl", "cc_test")
+load(":cc.bzl", "cc_binary", "cc_test")
 
 def unit_test(name, deps, srcs = None, **kwargs):
     """A GoogleTest binary that needs no privileges.
@@ -15,8 +15,6 @@ def unit_test(name, deps, srcs = None, **kwargs):
         name = name,
         size = kwargs.pop("size", "small"),
         srcs = srcs or [name + ".cc"],
-        # Optimising test bodies doubles their build time and tests nothing more.
-        copts = ["-O0", "-U_FORTIFY_SOURCE"],
         deps = deps + ["//tests/support:main"],
         **kwargs
     )
@@ -41,7 +39,7 @@ def fuzzer(name, deps):
       name: name of the binary.
       deps: the libraries under test.
     """
-    native.cc_binary(
+    cc_binary(
         name = name,
         testonly = True,
         srcs = [name + ".cc"],

@@ -46,6 +46,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20, help="of the memory part (20)")
     parser.add_argument("--only", choices=PARTS, help="one part of the benchmark")
     parser.add_argument("--torch-python", help=argparse.SUPPRESS)
+    parser.add_argument("--frameworks-python", help=argparse.SUPPRESS)
     parser.add_argument("--py-spy", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.repeats < 1 or options.rounds < 2 * SHORT_ROUNDS or options.minutes <= 0:

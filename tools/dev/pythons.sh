@@ -12,16 +12,28 @@ declare -A matrix=(
   [3.13-torch]='python=3.13 pytorch-cpu' [3.14]=python=3.14 [3.13t]=python-freethreading=3.13
   [3.14t]=python-freethreading=3.14 [py-spy]=py-spy [grpcurl]=grpcurl [torchx]='python=3.11 torchx'
   [otlp]='python=3.13 opentelemetry-proto=1.45 grpcio'
+  [frameworks]='python=3.12 pytorch-cpu lightning transformers accelerate scikit-learn pandas gevent gunicorn tqdm'
 )
+
+require_micromamba() {
+  command -v micromamba >/dev/null && return
+  cat >&2 <<'END'
+dev: the tests' Pythons come from conda-forge through micromamba, which is not in PATH.
+It is one program and needs no root. Download it as the mamba project's "Micromamba Installation"
+page says, put it in a folder of PATH, and run this command again. ./dev demo does not need it.
+END
+  exit 1
+}
 
 case ${1:-} in
   install)
-    if ! command -v micromamba >/dev/null; then
-      echo "dev: the Pythons come from conda-forge; install micromamba and put it in PATH" >&2
-      exit 1
-    fi
+    # Checkouts share the folder.
+    mkdir -p "$home"
+    exec {lock}>"$home/lock"
+    flock "$lock"
     for name in "${!matrix[@]}"; do
       [[ ! -e $home/$name/complete ]] || continue
+      require_micromamba
       echo "Installing ${matrix[$name]} in $home/$name" >&2
       rm -rf "${home:?}/$name"
       read -ra packages <<<"${matrix[$name]}"

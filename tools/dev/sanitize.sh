@@ -1,8 +1,7 @@
 #!/bin/bash
-# Builds with clang's sanitizers and libFuzzer, beside the ordinary build and without its lock.
+# Builds with the sanitizers and libFuzzer, in an output base of their own. .bazelrc has the flags.
 # Usage: sanitize.sh build asan|tsan|fuzz   leaves the programs in that folder of out; fuzz is optimised
-#        sanitize.sh prepare                builds all that ./dev sanitize runs
-#        sanitize.sh unit                   runs the unit tests of the timeline and the parsers
+#        sanitize.sh unit [TARGET...]       runs unit tests under ASan and UBSan
 #        sanitize.sh fuzz SECONDS [NAME...]
 set -euo pipefail
 checkout=$(sha1sum <<<"$PWD")
@@ -12,30 +11,13 @@ declare -A fuzzers=(
   [python]=collector/python/objects_fuzz [recording]=tools/report/recording_fuzz
   [config]=daemon/config/config_fuzz [ingest]=orchestrator/ingest_fuzz
 )
-declare -A flags=(
-  # The checks that are left out take long to compile, and ASan catches most of their faults.
-  [asan]='-fsanitize=address,undefined -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size,function
-          -fsanitize-address-outline-instrumentation -fsanitize-address-use-after-return=never'
-  [tsan]=-fsanitize=thread
-  [fuzz]='-fsanitize=address,undefined,fuzzer-no-link -O1'
-)
-unit_tests=(//timeline/... //proto:proto_test //collector/{arch,elf,named,perf,python}/... //daemon/config/...)
+unit_tested='^//(timeline|steps|render|proto|collector/(arch|elf|perf|python)|daemon/config)[/:]'
+bazel=(bazel --output_base="$cache/bazel" --max_idle_secs=120)
 
 # run_bazel COMMAND SANITIZER ARGUMENT...
 run_bazel() {
-  local own header
-  read -ra own <<<"${flags[$2]//$'\n'/}"
-  header=$(tools/dev/precompile.sh -D_GLIBCXX_ASSERTIONS "${own[@]}")
   # Line numbers add a fifth to the build's time.
-  [[ -z ${CI:-} ]] || own+=(-g0)
-  mkdir -p "$cache"
-  # The imported options are for the ordinary build.
-  grep -v '^try-import' .bazelrc >"$cache/bazelrc"
-  local bazel=(env CC="$PWD/tools/dev/idle_clang.sh" bazel --noworkspace_rc --bazelrc="$cache/bazelrc" --output_base="$cache/bazel" --max_idle_secs=120)
-  # The server has a session of its own too: see idle_clang.sh.
-  { echo 19 >"/proc/$("${bazel[@]}" info server_pid)/autogroup"; } 2>/dev/null || true
-  "${bazel[@]}" "$1" --config="$2" "${own[@]/#/--copt=}" --copt=-fno-sanitize-recover=all \
-    --cxxopt=-include-pch --cxxopt="$header" "${@:3}"
+  "${bazel[@]}" "$1" --config="$2" ${CI:+--copt=-g0} "${@:3}"
 }
 
 build() {
@@ -83,12 +65,12 @@ fuzz() {
 
 case $1 in
   build) build "$2" ;;
-  prepare)
-    build asan
-    run_bazel build asan "${unit_tests[@]}"
-    build tsan
+  unit)
+    tests=${*:2}
+    [[ -n $tests ]] || tests=$("${bazel[@]}" query "filter('$unit_tested', tests(//...))")
+    read -ra targets <<<"${tests//$'\n'/ }"
+    run_bazel test asan "${targets[@]}"
     ;;
-  unit) run_bazel test asan "${unit_tests[@]}" ;;
   fuzz)
     names=("${@:3}") status=0
     ((${#names[@]} > 0)) || names=("${!fuzzers[@]}")

@@ -1,65 +1,47 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on compile_commands.json, the most recently changed targets first.
+"""Runs clang-tidy on compile_commands.json, and fails if that leaves out any of the given files.
 
-A target's files are checked as one, since most of a file's time goes into its headers. After the
-Unix time in STEPSCOPE_LINT_UNTIL, only the newest targets are begun, and the others are named.
+Usage: tidy.py SOURCE...
+
+A target's files are checked as one, since most of a file's time goes into its headers.
 """
 import json
-import math
 import os
+import re
 import subprocess
 import sys
-import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-
-ALWAYS_CHECKED = 10
+from pathlib import Path
 
 
-@dataclass
-class Target:
-    sources: list[str]
-    changed: float
+def find_targets(wanted: set[str]) -> list[list[str]]:
+    """The sources of each target that has a wanted one, the largest target first."""
+    targets: dict[str, list[str]] = defaultdict(list)
+    for command in json.loads(Path("compile_commands.json").read_text()):
+        source, arguments = command["file"], command["arguments"]
+        # Bazel keeps each target's objects in a folder of their own.
+        output = arguments[arguments.index("-o") + 1] if "-o" in arguments else ""
+        targets[os.path.dirname(output) or source].append(source)
+    chosen = [sorted(sources) for sources in targets.values() if wanted.intersection(sources)]
+    return sorted(chosen, key=lambda sources: -sum(map(os.path.getsize, sources)))
 
 
-def change_times() -> dict[str, float]:
-    """Of the files' last commits. A file that is missing here is newer than them all."""
-    def git(*arguments: str) -> list[str]:
-        return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.split()
-
-    times: dict[str, float] = {}
-    when = 0.0
-    for word in git("log", "--format=%ct", "--name-only", "--", "*.cc"):
-        if word.isdigit():
-            when = float(word)
-        else:
-            times.setdefault(word, when)
-    for name in git("diff", "--name-only", "HEAD"):
-        times.pop(name, None)
-    return times
+def find_omissions(wanted: set[str], targets: list[list[str]]) -> list[str]:
+    compiled = {source for sources in targets for source in sources}
+    # clang-tidy takes all but the last file of a target for headers.
+    reported = re.findall(r"^HeaderFilterRegex: '(.*)'", Path(".clang-tidy").read_text(), re.M)[0]
+    omissions = []
+    for source in sorted(wanted):
+        if source not in compiled:
+            omissions.append(f"{source} is in no target; add it to a BUILD file")
+        elif not re.match(reported, source):
+            omissions.append(f"{source} is outside HeaderFilterRegex; add it in .clang-tidy")
+    return omissions
 
 
-def find_targets() -> list[Target]:
-    groups: dict[str, list[str]] = defaultdict(list)
-    with open("compile_commands.json") as file:
-        for command in json.load(file):
-            source, arguments = command["file"], command["arguments"]
-            # Bazel keeps each target's objects in a folder of their own.
-            output = arguments[arguments.index("-o") + 1] if "-o" in arguments else ""
-            groups[os.path.dirname(output) or source].append(source)
-    times = change_times()
-    targets = [Target(sorted(sources), max(times.get(source, math.inf) for source in sources))
-               for sources in groups.values()]
-    return sorted(targets, key=lambda target: -target.changed)
-
-
-def check(rank: int, target: Target) -> bool:
-    deadline = float(os.environ.get("STEPSCOPE_LINT_UNTIL", math.inf))
-    if rank >= ALWAYS_CHECKED and time.time() > deadline:
-        print("clang-tidy had no time left for", *target.sources, flush=True)
-        return True
-    *others, last = target.sources
+def check(sources: list[str]) -> bool:
+    *others, last = sources
     includes = [f"--extra-arg=-include{source}" for source in others]
     if includes:
         includes.append("--checks=-bugprone-suspicious-include")
@@ -71,10 +53,17 @@ def check(rank: int, target: Target) -> bool:
 
 
 def main() -> None:
-    targets = find_targets()
+    wanted = set(map(os.path.relpath, sys.argv[1:]))
+    if not wanted:
+        sys.exit("tidy.py: give the .cc files to check, or run ./dev lint")
+    targets = find_targets(wanted)
+    omissions = find_omissions(wanted, targets)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, range(len(targets)), targets))
-    sys.exit(0 if all(results) else 1)
+        results = list(pool.map(check, targets))
+    for omission in omissions:
+        print(f"Not checked: {omission}")
+    print(f"clang-tidy: {results.count(True)} of {len(targets)} targets are clean")
+    sys.exit(0 if all(results) and not omissions else 1)
 
 
 if __name__ == "__main__":
