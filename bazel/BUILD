@@ -58,6 +58,7 @@ precompiled_header(
 
 precompiled_header(
     name = "testing",
-    copts = TEST_COPTS,
+    # GoogleTest's pkg-config file gives each test this macro, which its header would define otherwise.
+    copts = TEST_COPTS + ["-DGTEST_HAS_PTHREAD=1"],
     headers = COMMON_HEADERS + ["gmock/gmock.h"],
 )
