@@ -67,7 +67,8 @@ case $1 in
   build) build "$2" ;;
   unit)
     tests=${*:2}
-    [[ -n $tests ]] || tests=$("${bazel[@]}" query "filter('$unit_tested', tests(//...))")
+    # From the other output base, //... would follow the link to the ordinary build's files.
+    [[ -n $tests ]] || tests=$(bazel query "filter('$unit_tested', tests(//...))")
     read -ra targets <<<"${tests//$'\n'/ }"
     run_bazel test asan "${targets[@]}"
     ;;
