@@ -17,6 +17,7 @@ cc_library(
     deps = [
         "//base:code_origin",
         "//proto:batch",
+        "//render",
     ],
 )
 

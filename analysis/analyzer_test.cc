@@ -340,5 +340,97 @@ TEST(Difference, NamesTheSlowerRunsExtraTimeEitherWayRound) {
               HasSubstr("b has no whole step"));
 }
 
+TEST(JobNumbers, FindingsGiveThemWithTheClockTimeAndKeepOurIndexes) {
+  for (const bool restarts : {false, true}) {
+    Scene scene;
+    scene.run.run().set_utc_offset_seconds(3600);
+    scene.run.set_edit([&](v1::Step& step) {
+      const auto index = static_cast<int64_t>(step.index());
+      step.set_job_index(restarts ? index % 25 : 5000 + index);
+      step.set_outer_index(3 + index / 25);
+    });
+    scene.Steps(100, [&](int i) {
+      if (i == 40) scene.run.Do("main;save", REASON_DISK, 900);
+    });
+    const F finding = scene.OnlyFinding();
+    const std::string step = restarts ? "Step 15 of outer pass 4" : "Step 5040";
+    EXPECT_THAT(finding.text(),
+                AllOf(testing::StartsWith(step + " is 900 ms slower"),
+                      testing::EndsWith(step + " began at 05:26:41.000 UTC+01:00.")));
+    EXPECT_THAT(finding.step_indexes(), ElementsAre(40));
+    EXPECT_EQ(finding.step_numbers(0).outer_index(), 4);
+  }
+}
+
+TEST(JobNumbers, AShiftGivesThem) {
+  Scene scene;
+  scene.run.set_edit(
+      [](v1::Step& step) { step.set_job_index(700 + static_cast<int64_t>(step.index())); });
+  scene.Steps(200, [&](int i) {
+    if (i >= 120 && i < 160) scene.run.Do("main;read;fetch", REASON_DISK, 15);
+  });
+  EXPECT_THAT(scene.OnlyFinding().text(),
+              AllOf(HasSubstr("From about step 820 to 859,"), HasSubstr("Step 820 began at")));
+}
+
+void GiveErrors(Scene& scene, int64_t error_ns) {
+  scene.run.set_edit([=](v1::Step& step) {
+    step.set_boundary(v1::BOUNDARY_SAMPLED);
+    step.set_boundary_error_ns(error_ns);
+  });
+}
+
+TEST(SampledBoundaries, AStepIsSlowOnlyBeyondItsError) {
+  for (const auto& [error_ns, is_found] : {std::pair(10'000'000, true), {28'000'000, false}}) {
+    Scene scene;
+    GiveErrors(scene, error_ns);
+    scene.Steps(200, [&](int i) {
+      if (i % 10 == 9) scene.run.Do("main;train;burn", REASON_CPU, 30);
+    });
+    EXPECT_EQ(scene.Findings().size(), is_found ? 1 : 0) << error_ns;
+  }
+}
+
+TEST(SampledBoundaries, ErrorsCancelAmongPassesButNotAmongCalls) {
+  for (const bool are_passes : {true, false}) {
+    Scene scene;
+    scene.run.set_edit([&](v1::Step& step) {
+      step.set_boundary_error_ns(10'000'000);
+      if (!are_passes)
+        step.set_start_unix_ns(step.start_unix_ns() + static_cast<int64_t>(step.index()));
+    });
+    scene.Steps(200, [&](int i) {
+      if (i >= 120) scene.run.Do("main;read;fetch", REASON_DISK, 15);
+    });
+    EXPECT_EQ(scene.Findings().size(), are_passes ? 1 : 0);
+  }
+}
+
+TEST(UnknownPasses, NoPeriodIsMeasuredAcrossThem) {
+  Scene scene;
+  scene.Steps(200, [&](int i) {
+    if (i % 10 == 4) scene.run.LeaveUncounted();
+    if (i % 10 == 4) scene.run.Do("main;train;burn", REASON_CPU, 25);
+    if (i % 10 == 9) scene.run.Do("main;save", REASON_DISK, 300);
+  });
+  const F finding = scene.OnlyFinding();
+  EXPECT_EQ(finding.step_count(), 20);
+  EXPECT_EQ(finding.period(), 0);
+  EXPECT_THAT(finding.text(), testing::Not(HasSubstr("about every")));
+  EXPECT_EQ(scene.analyzer.state().summary().series(0).uncounted_ns(), 20 * 25'000'000);
+}
+
+TEST(Alarms, AnUnfinishedStepHangsOnlyIfItsThreadGoesOn) {
+  for (const auto reason : {v1::RunEnd::REASON_DETACHED, v1::RunEnd::REASON_TARGET_EXITED}) {
+    Scene scene;
+    scene.Steps(100, [](int) {});
+    scene.run.Do("main;write_results", REASON_CPU, 3000);
+    scene.run.set_edit([](v1::Step& step) { step.set_status(v1::STATUS_UNFINISHED); });
+    scene.run.EndStep();
+    scene.run.End(reason);
+    EXPECT_EQ(AlertIn(scene.renewals.back()).empty(), reason == v1::RunEnd::REASON_TARGET_EXITED);
+  }
+}
+
 }  // namespace
 }  // namespace stepscope

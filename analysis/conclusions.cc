@@ -63,12 +63,15 @@ void AddHangs(const RunState& state, const Series& series, std::vector<Found>& f
     std::vector<v1::OpenStep> hanging;
     for (const v1::OpenStep& step : state.open_steps()) {
       if (step.name() != series.about.name() || state.RankOf(step.tid()) != rank) continue;
-      if (state.now_ns() - step.start_unix_ns() > PatienceFor(stream).value_or(INT64_MAX))
-        hanging.push_back(step);
+      const int64_t surely_open_ns =
+          state.now_ns() - step.start_unix_ns() -
+          std::clamp<int64_t>(step.boundary_error_ns(), 0, state.now_ns());
+      if (surely_open_ns > PatienceFor(stream).value_or(INT64_MAX)) hanging.push_back(step);
     }
     if (hanging.empty()) continue;
-    found.push_back(
-        {DescribeHang(hanging, stream, state.history(), state.paths(), state.now_ns()), rank});
+    found.push_back({DescribeHang(hanging, stream, {&state.run(), &series.names}, state.history(),
+                                  state.paths(), state.now_ns()),
+                     rank});
     Name(series, &found.back().finding);
   }
 }
@@ -142,12 +145,14 @@ class Concluder {
     for (const Series& series : state_.series()) {
       // The helpers that a job starts are no build.
       if (&series != main_ && !IsLoopOrCall(series)) continue;
-      for (v1::Finding& finding : series.outcomes.Find()) Add(series, {std::move(finding)});
+      for (v1::Finding& finding : series.outcomes.Find({&state_.run(), &series.names}))
+        Add(series, {std::move(finding)});
       for (const auto& [rank, stream] : series.streams) LookAt(series, rank, stream.Totals());
     }
     std::vector<v1::Finding> findings = FindHangs(state_);
-    const std::optional<v1::Finding> stuck = FindStuck(
-        state_.standstill(), state_.paths(), state_.now_ns(), PatienceBeforeStuck(state_));
+    const std::optional<v1::Finding> stuck =
+        FindStuck(state_.run(), state_.standstill(), state_.paths(), state_.now_ns(),
+                  PatienceBeforeStuck(state_));
     const bool is_stuck = stuck.has_value();
     if (stuck) findings.push_back(*stuck);
     // Windows show the same wait again.
@@ -201,8 +206,9 @@ class Concluder {
     std::vector<SlowSteps> slow;
     std::vector<SlowSteps> bottlenecks = FindBottlenecks(totals, paths, !IsLoopOrCall(series));
     if (IsLoopOrCall(series)) {
-      slow = FindSlowSteps(totals, paths);
-      if (std::optional<v1::Finding> change = FindLevelChange(totals, paths)) {
+      const StepReferences steps(&state_.run(), &series.names);
+      slow = FindSlowSteps(totals, steps, paths);
+      if (std::optional<v1::Finding> change = FindLevelChange(totals, steps, paths)) {
         std::erase_if(bottlenecks, [&](const SlowSteps& one) {
           return one.finding.reason() == change->reason();
         });

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "analysis/phrases.h"
 #include "analysis/reasons.h"
+#include "analysis/step_references.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -149,8 +150,7 @@ std::optional<v1::Finding> CpuShortage::Find(const StepTotals* steps) const {
   finding.set_typical_ns(std::llround(step_ns));
   finding.set_extra_ns(std::llround(lost_ns));
   finding.set_total_ns(std::llround(lost_ns * steps->all.step_count()));
-  finding.mutable_step_indexes()->Add(steps->queued_indexes.begin(), steps->queued_indexes.end());
-  std::ranges::sort(*finding.mutable_step_indexes());
+  ListSteps(steps->queued_steps, &finding);
   v1::ReasonTime& time = *finding.add_reasons();
   time.set_reason(finding.reason());
   time.set_wall_ns(finding.extra_ns());

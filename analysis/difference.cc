@@ -21,6 +21,7 @@ constexpr size_t kMaxComparedFunctions = 20;
 struct Steps {
   v1::Difference::Side side;
   Mix mix;
+  SumError error;
 };
 
 bool Has(const RunState& state, const std::string& name) {
@@ -37,8 +38,11 @@ absl::StatusOr<Steps> StepsOf(const RunState& state, absl::string_view file,
     names.push_back(series.about.name());
     if (names.back() != name) continue;
     Steps steps;
-    for (const StepStream& stream : series.streams | std::views::values)
-      steps.mix.Add(stream.Totals().all);
+    for (const StepStream& stream : series.streams | std::views::values) {
+      const StepTotals totals = stream.Totals();
+      steps.mix.Add(totals.all);
+      steps.error.Add(totals.error);
+    }
     steps.side.set_run_id(state.run().id());
     steps.side.set_series(name);
     steps.side.set_step_count(std::llround(steps.mix.step_count()));
@@ -135,7 +139,10 @@ absl::StatusOr<v1::Difference> CompareRuns(const RunState& before, absl::string_
   *difference.mutable_before() = first.side;
   *difference.mutable_after() = second.side;
   Tabulate(first.mix, second.mix, before.paths(), &difference);
-  if (std::abs(second.mix.mean_ns() - first.mix.mean_ns()) > kSmallestShare * first.mix.mean_ns())
+  const double error_ns =
+      first.error.OfMean(first.mix.step_count()) + second.error.OfMean(second.mix.step_count());
+  if (std::abs(second.mix.mean_ns() - first.mix.mean_ns()) >
+      std::max(kSmallestShare * first.mix.mean_ns(), error_ns))
     *difference.add_findings() = DescribeDifference(first, second, before.paths());
   return difference;
 }

@@ -8,6 +8,7 @@
 #include "analysis/slicer.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "proto/batch.h"
 
 namespace stepscope {
 namespace {
@@ -25,7 +26,8 @@ std::optional<int64_t> PatienceFor(const StepStream& stream) {
 }
 
 v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& stream,
-                         const History& history, const CodePaths& paths, int64_t now_ns) {
+                         const StepReferences& references, const History& history,
+                         const CodePaths& paths, int64_t now_ns) {
   const v1::OpenStep& oldest = steps.front();
   v1::Step so_far;
   so_far.set_tid(oldest.tid());
@@ -34,18 +36,20 @@ v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& 
   v1::Finding finding;
   finding.set_kind(v1::Finding::KIND_HANG);
   finding.set_id(absl::StrCat("hang/", oldest.index()));
-  for (const v1::OpenStep& step : steps) finding.add_step_indexes(step.index());
-  std::ranges::sort(*finding.mutable_step_indexes());
+  std::vector<v1::StepNumber> numbers;
+  for (const v1::OpenStep& step : steps) numbers.push_back(NumberOf(step));
+  ListSteps(numbers, &finding);
   finding.set_step_count(steps.size());
   finding.set_typical_ns(stream.median_ns());
   finding.set_extra_ns(so_far.wall_ns() - finding.typical_ns());
   finding.set_total_ns(finding.extra_ns());
-  finding.set_text(absl::StrCat("Step ", oldest.index(), " has been open for ",
+  finding.set_text(absl::StrCat("Step ", references.Of(numbers[0]), " has been open for ",
                                 FormatDuration(so_far.wall_ns()), ", where the usual one takes ",
                                 FormatDuration(finding.typical_ns()), "."));
   Explain(Compare(SliceStep(so_far, history).mix, Mix(), paths), paths, &finding);
   if (steps.size() > 1)
     absl::StrAppend(finding.mutable_text(), " It is the oldest of ", steps.size(), " that hang.");
+  *finding.mutable_text() += references.Began(numbers[0]);
   return finding;
 }
 

@@ -7,6 +7,7 @@
 
 #include "analysis/code_paths.h"
 #include "analysis/history.h"
+#include "analysis/step_references.h"
 #include "analysis/step_stream.h"
 #include "proto/events.pb.h"
 
@@ -18,7 +19,8 @@ std::optional<int64_t> PatienceFor(const StepStream& stream);
 
 // Takes the steps of one stream that have been open for longer than that, oldest first.
 v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& stream,
-                         const History& history, const CodePaths& paths, int64_t now_ns);
+                         const StepReferences& references, const History& history,
+                         const CodePaths& paths, int64_t now_ns);
 
 }  // namespace stepscope
 

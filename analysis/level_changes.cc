@@ -115,14 +115,17 @@ std::string MemoryChange(const Stretch& early, const Stretch& late) {
 // `slow` and `usual` are compared, and `affected` are all the steps that are slower.
 std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& headline,
                                     const Stretch& slow, const Stretch& usual, Stretches affected,
-                                    const CodePaths& paths) {
+                                    const StepReferences& steps, const CodePaths& paths) {
   const Blame blame = Compare(slow.usual, usual.usual, paths);
   const double usual_ns = usual.usual.mean_ns();
   const bool is_cpu = (blame.cause ? *blame.cause : blame.own).reason == v1::REASON_CPU;
   const double factor = !is_cpu || blame.entry            ? kWaitFactor
                         : kind == v1::Finding::KIND_TREND ? kTrendFactor
                                                           : kCpuFactor;
-  if (blame.extra_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns)) return std::nullopt;
+  const double error_ns =
+      slow.error.OfMean(slow.usual.step_count()) + usual.error.OfMean(usual.usual.step_count());
+  if (blame.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
+    return std::nullopt;
   v1::Finding finding;
   finding.set_kind(kind);
   finding.set_id("level");
@@ -134,47 +137,53 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
                          std::llround(std::max(LevelOf(stretch) - usual_ns, 0.0) *
                                       static_cast<double>(stretch->step_count)));
   }
-  for (uint64_t index = slow.first_index;
-       index <= slow.last_index &&
+  for (uint64_t index = slow.first.index();
+       index <= slow.last.index() &&
        std::cmp_less(finding.step_indexes_size(), StepTotals::kMaxIndexes);
        ++index) {
     finding.add_step_indexes(index);
   }
+  *finding.add_step_numbers() = affected.front()->first;
+  *finding.add_step_numbers() = affected.back()->last;
   finding.set_text(absl::StrCat(headline, Time(slow.usual.mean_ns()), " against ", Time(usual_ns),
                                 ", so each takes ", Time(blame.extra_ns), " more."));
   Explain(blame, paths, &finding);
-  *finding.mutable_text() +=
-      slow.first_index > usual.first_index ? MemoryChange(usual, slow) : MemoryChange(slow, usual);
+  *finding.mutable_text() += slow.first.index() > usual.first.index() ? MemoryChange(usual, slow)
+                                                                      : MemoryChange(slow, usual);
+  *finding.mutable_text() += steps.Began(affected.front()->first);
   return finding;
 }
 
-std::optional<v1::Finding> DescribeTrend(Stretches all, size_t turn, const CodePaths& paths) {
+std::optional<v1::Finding> DescribeTrend(Stretches all, size_t turn, const StepReferences& steps,
+                                         const CodePaths& paths) {
   const size_t few = std::max<size_t>(2, all.size() / 6);
   const std::string from =
-      turn > all.size() / 5 ? absl::StrCat(" from about step ", all[turn]->first_index, " on") : "";
+      turn > all.size() / 5 ? absl::StrCat(" from about step ", steps.Of(all[turn]->first), " on")
+                            : "";
   return Describe(v1::Finding::KIND_TREND,
                   absl::StrCat("Steps grow slower", from, ": the last take "), Sum(all.last(few)),
-                  Sum(all.first(std::max(few, turn))), all.subspan(turn), paths);
+                  Sum(all.first(std::max(few, turn))), all.subspan(turn), steps, paths);
 }
 
 std::optional<v1::Finding> DescribePlateau(Stretches all, const Plateau& plateau,
-                                           const CodePaths& paths) {
+                                           const StepReferences& steps, const CodePaths& paths) {
   const Stretches inside = all.subspan(plateau.begin, plateau.end - plateau.begin);
   const Stretches before = all.first(plateau.begin);
   const Stretches after = all.subspan(plateau.end);
   const Stretch slow = Sum(inside);
   const std::string headline =
-      after.empty() ? absl::StrCat("From about step ", slow.first_index, " on, steps")
+      after.empty() ? absl::StrCat("From about step ", steps.Of(slow.first), " on, steps")
       : before.empty()
-          ? absl::StrCat("Up to about step ", slow.last_index, ", steps")
-          : absl::StrCat("From about step ", slow.first_index, " to ", slow.last_index, ", steps");
+          ? absl::StrCat("Up to about step ", steps.Of(slow.last), ", steps")
+          : absl::StrCat("From about step ", steps.Range(slow.first, slow.last), ", steps");
   return Describe(v1::Finding::KIND_SHIFT, headline + " are slower: ", slow,
-                  Sum(before.size() >= after.size() ? before : after), inside, paths);
+                  Sum(before.size() >= after.size() ? before : after), inside, steps, paths);
 }
 
 }  // namespace
 
-std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const CodePaths& paths) {
+std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const StepReferences& steps,
+                                           const CodePaths& paths) {
   std::vector<const Stretch*> all;
   std::vector<double> levels;
   for (const Stretch& stretch : totals.stretches) {
@@ -187,8 +196,8 @@ std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const CodeP
   const Ramp ramp = BestRamp(levels);
   if (ramp.error < plateau.error &&
       RisingShare(std::span(levels).subspan(ramp.turn)) >= kTrendOrder)
-    return DescribeTrend(all, ramp.turn, paths);
-  return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, paths);
+    return DescribeTrend(all, ramp.turn, steps, paths);
+  return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, steps, paths);
 }
 
 }  // namespace stepscope

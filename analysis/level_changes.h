@@ -4,13 +4,15 @@
 #include <optional>
 
 #include "analysis/code_paths.h"
+#include "analysis/step_references.h"
 #include "analysis/step_stream.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
 
 // A trend, a shift or a slow stretch in the time of the usual steps.
-std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const CodePaths& paths);
+std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const StepReferences& steps,
+                                           const CodePaths& paths);
 
 }  // namespace stepscope
 

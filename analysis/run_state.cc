@@ -13,6 +13,10 @@ namespace {
 // Longer than a step can be open before a batch lists it.
 constexpr int64_t kShortestMemoryNs = 3 * kSecond;
 constexpr size_t kMaxRanks = 16;
+// A batch has about one for each thread in the loop.
+constexpr size_t kMaxGapEnds = 1024;
+// The steps that a detach cuts end within this time of the last batch.
+constexpr int64_t kDetachNs = kSecond / 10;
 
 }  // namespace
 
@@ -33,10 +37,11 @@ void RunState::Add(const v1::Batch& batch) {
   if (pipeline_ != nullptr) pipeline_->Add(batch, history_, stacks);
   // A batch that was sealed for its size does not list the open steps.
   if (!open_steps_.empty() &&
-      (!batch.open_steps().empty() || batch.ByteSizeLong() < kMaxBatchBytes / 8))
+      (has_ended_ || !batch.open_steps().empty() || batch.ByteSizeLong() < kMaxBatchBytes / 8))
     open_steps_.clear();
+  for (const v1::Gap& gap : batch.gaps()) AddGap(gap);
   for (const v1::OpenStep& step : batch.open_steps()) AddOpenStep(step);
-  for (const v1::Step& step : batch.steps()) AddStep(step);
+  for (const v1::Step& step : batch.steps()) AddStep(step, batch.end());
   std::ranges::stable_sort(open_steps_, {}, &v1::OpenStep::start_unix_ns);
 
   int64_t keep_from_ns = now_ns_ - kShortestMemoryNs;
@@ -47,7 +52,35 @@ void RunState::Add(const v1::Batch& batch) {
   history_.KeepFrom(keep_from_ns);
 }
 
-void RunState::AddStep(const v1::Step& step) {
+void RunState::AddGap(const v1::Gap& gap) {
+  const bool is_uncounted = gap.cause() == v1::Gap::CAUSE_PASSES_UNKNOWN;
+  if (!is_uncounted && gap.cause() != v1::Gap::CAUSE_DAEMON_DOWN && gap.lost_step_count() == 0)
+    return;
+  for (Series& series : series_) {
+    if (is_uncounted && series.about.name() != gap.series()) continue;
+    series.gap_ends_ns.insert(gap.end_unix_ns());
+    if (series.gap_ends_ns.size() <= kMaxGapEnds) continue;
+    series.gap_ends_ns.erase(series.gap_ends_ns.begin());
+    ++series.segment;
+  }
+  std::erase_if(open_steps_, [&](const v1::OpenStep& open) {
+    return open.tid() == gap.tid() && open.name() == gap.series() &&
+           open.start_unix_ns() >= gap.start_unix_ns() && open.start_unix_ns() < gap.end_unix_ns();
+  });
+}
+
+// An exit leaves a loop's last pass unfinished too, along with all that the job did after the loop.
+bool RunState::GoesOn(const v1::Step& step, const v1::RunEnd& end) const {
+  if (!has_ended_ || step.status() != v1::STATUS_UNFINISHED ||
+      step.start_unix_ns() + step.wall_ns() + kDetachNs < now_ns_) {
+    return false;
+  }
+  if (end.reason() == v1::RunEnd::REASON_TARGET_EXITED && step.pid() == run_.pid()) return false;
+  const ThreadInfo thread = history_.InfoOf(step.tid());
+  return thread == nullptr || !(thread->has_exit_status() || thread->has_exit_signal());
+}
+
+void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
   Series* series = Find(step.name());
   if (series == nullptr) return;
   std::erase_if(open_steps_, [&](const v1::OpenStep& open) {
@@ -55,15 +88,23 @@ void RunState::AddStep(const v1::Step& step) {
   });
   const v1::Series::Kind kind = series->about.kind();
   standstill_.OnStep(step, series->about);
-  if (kind != v1::Series::KIND_WINDOW) series->outcomes.Add(step, kind == v1::Series::KIND_PROCESS);
-  if (has_ended_ && step.status() == v1::STATUS_UNFINISHED &&
-      step.start_unix_ns() + step.wall_ns() + kSecond / 10 >= now_ns_) {
+  series->names.Observe(step.tid(), NumberOf(step));
+  std::set<int64_t>& gap_ends = series->gap_ends_ns;
+  const auto ahead = gap_ends.upper_bound(step.start_unix_ns());
+  if (ahead != gap_ends.begin() || !IsWhole(step)) ++series->segment;
+  gap_ends.erase(gap_ends.begin(), ahead);
+  if (kind != v1::Series::KIND_WINDOW)
+    series->outcomes.Add(step, series->segment, kind == v1::Series::KIND_PROCESS);
+  if (GoesOn(step, end)) {
     v1::OpenStep open;
     open.set_name(step.name());
     open.set_index(step.index());
     open.set_pid(step.pid());
     open.set_tid(step.tid());
     open.set_start_unix_ns(step.start_unix_ns());
+    if (step.has_job_index()) open.set_job_index(step.job_index());
+    if (step.has_outer_index()) open.set_outer_index(step.outer_index());
+    open.set_boundary_error_ns(step.boundary_error_ns());
     AddOpenStep(open);
   }
   // A recursive call is part of the one around it.
@@ -73,7 +114,7 @@ void RunState::AddStep(const v1::Step& step) {
   const int64_t start_ns = step.start_unix_ns();
   series->latest_tids[rank] = step.tid();
   series->streams.try_emplace(rank, paths_.get())
-      .first->second.Add(step, SliceStep(step, history_),
+      .first->second.Add(step, series->segment, SliceStep(step, history_),
                          history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()));
 }
 

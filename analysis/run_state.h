@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@
 #include "analysis/step_stream.h"
 #include "proto/events.pb.h"
 #include "proto/report.pb.h"
+#include "render/step_names.h"
 
 namespace stepscope {
 
@@ -30,6 +32,10 @@ class RunState {
     std::map<Rank, StepStream> streams;
     std::map<Rank, int32_t> latest_tids;
     Outcomes outcomes;
+    StepNames names;
+    // It rises wherever steps may be missing, which is at these times yet to come.
+    uint64_t segment = 0;
+    std::set<int64_t> gap_ends_ns;
   };
 
   // Runs that are to be compared share their paths.
@@ -51,12 +57,14 @@ class RunState {
   const std::vector<Series>& series() const { return series_; }
   // See Summary.main_series. Null if there are no steps.
   const Series* main_series() const;
-  // At the run's end, those that were left unfinished. Oldest first, and no processes or windows.
+  // At the run's end, those whose threads go on in them. Oldest first, and no processes or windows.
   const std::vector<v1::OpenStep>& open_steps() const { return open_steps_; }
   Rank RankOf(int32_t tid) const;
 
  private:
-  void AddStep(const v1::Step& step);
+  void AddGap(const v1::Gap& gap);
+  void AddStep(const v1::Step& step, const v1::RunEnd& end);
+  bool GoesOn(const v1::Step& step, const v1::RunEnd& end) const;
   void AddOpenStep(const v1::OpenStep& step);
   Series* Find(const std::string& name);
 

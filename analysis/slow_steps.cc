@@ -22,6 +22,8 @@ constexpr double kStallSteps = 4;
 // Fewer samples can land in a rare function by chance.
 constexpr uint64_t kFewestCpuSamples = 8;
 constexpr double kBottleneckShare = 0.2;
+// A longer list would bury the rest of the sentence.
+constexpr uint64_t kMostListedSteps = 6;
 
 bool StandsOut(const SlowGroup& group, const Blame& blame, uint64_t period, double all_ns) {
   const double count = group.slow.step_count();
@@ -38,7 +40,7 @@ bool StandsOut(const SlowGroup& group, const Blame& blame, uint64_t period, doub
 
 // For steps that keep no period in number: " They come about every 1.5 s."
 std::string Rhythm(const SlowGroup& group) {
-  const double intervals = group.slow.step_count() - 1;
+  const double intervals = group.interval_count;
   if (intervals < 4) return "";
   const double mean = group.interval_sum / intervals;
   const double deviation =
@@ -46,11 +48,12 @@ std::string Rhythm(const SlowGroup& group) {
   return deviation < 0.15 * mean ? absl::StrCat(" They come about every ", Time(mean), ".") : "";
 }
 
-std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_t all_steps) {
+std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_t all_steps,
+                     const StepReferences& steps) {
   const std::string slower =
       absl::StrCat(FormatDuration(finding.extra_ns()), " slower than the usual ",
                    FormatDuration(finding.typical_ns()), ".");
-  const uint64_t first = finding.step_indexes(0);
+  const std::string first = steps.Of(finding.step_numbers(0));
   if (finding.step_count() == 1) return absl::StrCat("Step ", first, " is ", slower);
   if (finding.period() != 0) {
     const bool begins_late =
@@ -58,13 +61,13 @@ std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_
     return absl::StrCat(begins_late ? absl::StrCat("From step ", first, " on, every ") : "Every ",
                         Ordinal(finding.period()), " step is ", slower);
   }
-  const std::string which =
-      finding.step_count() <= 6
-          ? Numbered("Step", "Steps",
-                     {finding.step_indexes().begin(), finding.step_indexes().end()})
-          : absl::StrCat(FormatCount(finding.step_count()), " of ", Plural(all_steps, "step"),
-                         ", from step ", first, " on,");
-  return absl::StrCat(which, " are each ", slower, Rhythm(group));
+  if (finding.step_count() > kMostListedSteps) {
+    return absl::StrCat(FormatCount(finding.step_count()), " of ", Plural(all_steps, "step"),
+                        ", from step ", first, " on, are each ", slower, Rhythm(group));
+  }
+  std::vector<std::string> names;
+  for (const v1::StepNumber& step : finding.step_numbers()) names.push_back(steps.Of(step));
+  return absl::StrCat("Steps ", Listed(names), " are each ", slower, Rhythm(group));
 }
 
 }  // namespace
@@ -84,7 +87,8 @@ uint64_t PeriodOf(const std::map<uint64_t, uint64_t>& gaps) {
   return 2 * exact >= all && 10 * multiples >= 7 * all ? period : 0;
 }
 
-std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const CodePaths& paths) {
+std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
+                                     const CodePaths& paths) {
   std::vector<SlowSteps> found;
   if (totals.step_count < kFewestSteps) return found;
   const double all_ns = totals.all.mean_ns() * totals.all.step_count();
@@ -96,20 +100,20 @@ std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const CodePaths& 
     v1::Finding finding;
     finding.set_kind(v1::Finding::KIND_SLOW_STEPS);
     finding.set_id(absl::StrCat("slow/", signature));
-    finding.mutable_step_indexes()->Add(group.indexes.begin(), group.indexes.end());
-    std::ranges::sort(*finding.mutable_step_indexes());
+    ListSteps(group.steps, &finding);
     finding.set_step_count(std::llround(count));
     finding.set_period(period);
     finding.set_typical_ns(std::llround(group.usual.mean_ns()));
     finding.set_extra_ns(std::llround(blame.extra_ns));
     finding.set_total_ns(std::llround(count * blame.extra_ns));
-    finding.set_text(Headline(group, finding, totals.step_count));
+    finding.set_text(Headline(group, finding, totals.step_count, steps));
     Explain(blame, paths, &finding);
     if (const uint64_t started =
             std::llround(static_cast<double>(group.started_processes) / count)) {
       absl::StrAppend(finding.mutable_text(), " ", started,
                       started == 1 ? " process is" : " processes are", " started meanwhile.");
     }
+    *finding.mutable_text() += steps.Began(finding.step_numbers(0));
     found.push_back({std::move(finding), blame});
   }
   return found;

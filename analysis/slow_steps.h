@@ -5,6 +5,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/code_paths.h"
+#include "analysis/step_references.h"
 #include "analysis/step_stream.h"
 #include "proto/findings.pb.h"
 
@@ -16,7 +17,8 @@ struct SlowSteps {
 };
 
 // The groups of slow steps that chance does not explain.
-std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const CodePaths& paths);
+std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
+                                     const CodePaths& paths);
 
 // The waits, and the garbage collection, that take much of a usual step. In windows sleeps count
 // too, since they average away the stalls of a fast loop.

@@ -110,7 +110,7 @@ void Standstill::OnStep(const v1::Step& step, const v1::Series& series) {
   const auto found = stands_.find(step.tid());
   if (found == stands_.end() || step.depth() > 0) return;
   ++found->second.step_count;
-  found->second.last_step_index = step.index();
+  found->second.last_step = NumberOf(step);
   found->second.last_step_end_ns = end_ns;
 }
 

@@ -27,7 +27,7 @@ struct Stand {
   bool has_own_code = false;
   // Its steps.
   uint64_t step_count = 0;
-  uint64_t last_step_index = 0;
+  v1::StepNumber last_step;
   int64_t last_step_end_ns = 0;
 
   bool is_main() const { return thread->tid() == thread->pid(); }

@@ -5,6 +5,7 @@
 
 #include "analysis/blame.h"
 #include "base/clock.h"
+#include "proto/batch.h"
 
 namespace stepscope {
 namespace {
@@ -18,8 +19,6 @@ constexpr double kSlowShare = 0.2;
 constexpr double kSlowSpreads = 6;
 constexpr double kSmallestExtraNs = kMillisecond;
 constexpr double kWarmUpNs = kSecond;
-// A boundary that samples miss makes one step of two.
-constexpr double kMergedSteps = 2.6;
 constexpr size_t kMaxGroups = 32;
 constexpr size_t kMaxGaps = 64;
 constexpr size_t kMaxThreads = 256;
@@ -38,7 +37,8 @@ double Quantile(std::vector<double> values, double quantile) {
 }  // namespace
 
 void Stretch::Append(const Stretch& later) {
-  last_index = later.last_index;
+  last = later.last;
+  error.Add(later.error);
   step_count += later.step_count;
   usual.Add(later.usual);
   if (usual.entries().size() > 2 * kMaxSlicesOfAStretch) usual.ShrinkTo(kMaxSlicesOfAStretch);
@@ -46,15 +46,20 @@ void Stretch::Append(const Stretch& later) {
   page_faults += later.page_faults;
 }
 
-void StepStream::Add(const v1::Step& step, SlicedStep sliced, size_t started_processes) {
+void StepStream::Add(const v1::Step& step, uint64_t segment, SlicedStep sliced,
+                     size_t started_processes) {
   if (ordinals_.size() >= kMaxThreads && !ordinals_.contains(step.tid())) ordinals_.clear();
   double own_ns = 0;
   for (const auto& [slice, entry] : sliced.mix.entries())
     own_ns += slice.lacks_cpu() ? 0 : entry.ns;
-  records_.push_back({.index = step.index(),
+  const bool joins_previous = !records_.empty() && records_.back().tid == step.tid() &&
+                              last_end_ns_ == step.start_unix_ns();
+  last_end_ns_ = step.start_unix_ns() + step.wall_ns();
+  records_.push_back({.number = NumberOf(step),
+                      .segment = segment,
                       .ordinal = ordinals_[step.tid()]++,
                       .tid = step.tid(),
-                      .start_ns = step.start_unix_ns(),
+                      .joins_previous = joins_previous,
                       .wall_ns = static_cast<double>(step.wall_ns()),
                       .own_ns = own_ns,
                       .error_ns = static_cast<double>(step.boundary_error_ns()),
@@ -63,7 +68,6 @@ void StepStream::Add(const v1::Step& step, SlicedStep sliced, size_t started_pro
                       .page_faults = step.page_faults(),
                       .resident_bytes = step.resident_bytes(),
                       .sliced = std::move(sliced)});
-  has_exact_steps_ |= step.boundary() == v1::BOUNDARY_EXACT;
   if (step_count_++ > 0) longest_ns_ = std::max(longest_ns_, step.wall_ns());
   if (records_.size() < folded_ + kFoldedAtOnce + kNeighbours) return;
   Fold(folded_ + kFoldedAtOnce, totals_);
@@ -108,9 +112,15 @@ void StepStream::Fold(size_t end, StepTotals& totals) const {
   }
   const double spread = Quantile(std::move(deviations), kLevelQuantile);
   const auto is_slow = [&](size_t i, double ns) {
+    // The spread already holds the scatter that sampled boundaries cause.
     return ns - levels[i] >
-           std::max({kSlowShare * levels[i], std::min(kSlowSpreads * spread, levels[i]),
-                     kSmallestExtraNs});
+           std::max(std::max(kSlowShare * levels[i], kSmallestExtraNs) + records_[i].error_ns,
+                    std::min(kSlowSpreads * spread, levels[i]));
+  };
+  // A neighbour outside this round is taken for usual if it is no slower than this step allows.
+  const auto is_usual_beside = [&](size_t i, size_t neighbour) {
+    return !is_slow(neighbour >= folded_ && neighbour < end ? neighbour : i,
+                    records_[neighbour].own_ns);
   };
   Mix usual;
   for (size_t i = folded_; i < end; ++i) {
@@ -129,25 +139,24 @@ void StepStream::Fold(size_t end, StepTotals& totals) const {
       FoldSlow(record, here, totals);
     } else if (is_slow(i, levels[i] + record.wall_ns - record.own_ns)) {
       if (totals.queued_count++ < StepTotals::kMaxIndexes)
-        totals.queued_indexes.push_back(record.index);
+        totals.queued_steps.push_back(record.number);
     }
     ++totals.step_count;
     totals.all.Add(record.sliced.mix);
     totals.device_waits += record.sliced.device_waits;
-    FoldIntoStretch(record, is_usual && record.ordinal > 0, totals);
+    const bool is_inner =
+        i > 0 && record.joins_previous && i + 1 < records_.size() && records_[i + 1].joins_previous;
+    totals.error.Add(record.error_ns, is_inner);
+    FoldIntoStretch(record, is_usual && record.ordinal > 0,
+                    is_inner && is_usual_beside(i, i - 1) && is_usual_beside(i, i + 1), totals);
   }
 }
 
 void StepStream::FoldSlow(const Record& record, const Mix& usual, StepTotals& totals) const {
   const double extra_ns = record.own_ns - usual.mean_ns();
-  if (extra_ns <= record.error_ns / 2 || (record.ordinal == 0 && extra_ns < kWarmUpNs)) return;
+  if (record.ordinal == 0 && extra_ns < kWarmUpNs) return;
   const Mix slow = record.sliced.mix.WithoutQueueing();
   const Blame blame = Compare(slow, usual, *paths_);
-  const bool may_be_several =
-      record.error_ns > 0 &&
-      (!blame.is_distinct || (blame.own.reason == v1::REASON_CPU && !blame.entry));
-  if (may_be_several && (has_exact_steps_ || record.own_ns < kMergedSteps * usual.mean_ns()))
-    return;
   const std::string signature = SignatureOf(blame, *paths_);
   if (totals.groups.size() >= kMaxGroups && !totals.groups.contains(signature)) {
     totals.groups.erase(std::ranges::min_element(totals.groups, {}, [](const auto& entry) {
@@ -156,20 +165,25 @@ void StepStream::FoldSlow(const Record& record, const Mix& usual, StepTotals& to
     }));
   }
   SlowGroup& group = totals.groups[signature];
-  if (group.indexes.empty()) {
+  const int64_t start_ns = record.number.start_unix_ns();
+  if (group.steps.empty()) {
     group.first_position = totals.step_count;
+  } else if (group.segment != record.segment) {
+    group.last_ordinals.clear();
   } else {
-    const auto interval = static_cast<double>(record.start_ns - group.last_start_ns);
+    const auto interval = static_cast<double>(start_ns - group.last_start_ns);
+    ++group.interval_count;
     group.interval_sum += interval;
     group.interval_squares += interval * interval;
   }
-  group.last_start_ns = record.start_ns;
+  group.segment = record.segment;
+  group.last_start_ns = start_ns;
   group.slow.Add(slow);
   group.usual.Add(usual);
   for (Mix* mix : {&group.slow, &group.usual}) {
     if (mix->entries().size() > kMaxSlicesOfAGroup) mix->ShrinkTo(kMaxSlicesOfAGroup / 2);
   }
-  if (group.indexes.size() < StepTotals::kMaxIndexes) group.indexes.push_back(record.index);
+  if (group.steps.size() < StepTotals::kMaxIndexes) group.steps.push_back(record.number);
   group.sample_count += record.sample_count;
   group.started_processes += record.started_processes;
   if (group.last_ordinals.size() >= kMaxThreads) group.last_ordinals.clear();
@@ -179,7 +193,8 @@ void StepStream::FoldSlow(const Record& record, const Mix& usual, StepTotals& to
   if (!is_first) ++group.gaps[group.gaps.size() < kMaxGaps || group.gaps.contains(gap) ? gap : 0];
 }
 
-void StepStream::FoldIntoStretch(const Record& record, bool is_usual, StepTotals& totals) {
+void StepStream::FoldIntoStretch(const Record& record, bool is_usual, bool is_inner,
+                                 StepTotals& totals) {
   std::vector<Stretch>& stretches = totals.stretches;
   if (stretches.size() == kMaxStretches && stretches.back().step_count == totals.stretch_steps) {
     for (size_t i = 0; i < kMaxStretches / 2; ++i) {
@@ -190,8 +205,9 @@ void StepStream::FoldIntoStretch(const Record& record, bool is_usual, StepTotals
     totals.stretch_steps *= 2;
   }
   if (stretches.empty() || stretches.back().step_count == totals.stretch_steps)
-    stretches.push_back({.first_index = record.index});
-  stretches.back().Append({.last_index = record.index,
+    stretches.push_back({.first = record.number});
+  if (is_usual) stretches.back().error.Add(record.error_ns, is_inner);
+  stretches.back().Append({.last = record.number,
                            .step_count = 1,
                            .usual = is_usual ? record.sliced.mix.WithoutQueueing() : Mix(),
                            .resident_bytes = record.resident_bytes,

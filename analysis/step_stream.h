@@ -11,6 +11,7 @@
 #include "analysis/code_paths.h"
 #include "analysis/mix.h"
 #include "analysis/slicer.h"
+#include "analysis/sum_error.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -20,12 +21,14 @@ struct SlowGroup {
   Mix slow;
   // What as many usual steps would have been at their places.
   Mix usual;
-  std::vector<uint64_t> indexes;  // The first few.
-  uint64_t first_position = 0;    // Among the stream's steps.
+  std::vector<v1::StepNumber> steps;  // The first few.
+  uint64_t first_position = 0;        // Among the stream's steps.
   // How often two of them on one thread lay so many steps apart.
   std::map<uint64_t, uint64_t> gaps;
   std::map<int32_t, uint64_t> last_ordinals;  // By thread.
-  // The times between them: their sum, the sum of their squares, and the latest start.
+  uint64_t segment = 0;                       // Of the latest.
+  // The times between them: their count, their sum, the sum of their squares, and the latest start.
+  double interval_count = 0;
   double interval_sum = 0;
   double interval_squares = 0;
   int64_t last_start_ns = 0;
@@ -35,10 +38,11 @@ struct SlowGroup {
 
 // Neighbouring steps, without the slow ones among them.
 struct Stretch {
-  uint64_t first_index = 0;
-  uint64_t last_index = 0;
+  v1::StepNumber first;
+  v1::StepNumber last;
   uint64_t step_count = 0;  // With the slow ones.
   Mix usual;
+  SumError error;              // Of the usual ones.
   int64_t resident_bytes = 0;  // At its end.
   uint64_t page_faults = 0;
 
@@ -51,11 +55,12 @@ struct StepTotals {
 
   uint64_t step_count = 0;
   Mix all;
+  SumError error;  // Of all.
   Mix usual;
   uint64_t device_waits = 0;
   std::map<std::string, SlowGroup> groups;  // By signature.
   // The steps that are slow only for want of a CPU.
-  std::vector<uint64_t> queued_indexes;
+  std::vector<v1::StepNumber> queued_steps;
   uint64_t queued_count = 0;
   std::vector<Stretch> stretches;  // In order.
   uint64_t stretch_steps = 5;
@@ -63,12 +68,13 @@ struct StepTotals {
 
 // Sorts the whole steps of one series and rank into usual and slow ones. A step is slow if it is so
 // against the steps on both sides of it, which keeps a change of level from looking like slow
-// steps.
+// steps, and only if the error of its boundaries cannot explain that.
 class StepStream {
  public:
   explicit StepStream(const CodePaths* paths) : paths_(paths) {}
 
-  void Add(const v1::Step& step, SlicedStep sliced, size_t started_processes);
+  // `segment` rises wherever steps may be missing. No period is measured from one to another.
+  void Add(const v1::Step& step, uint64_t segment, SlicedStep sliced, size_t started_processes);
   StepTotals Totals() const;
 
   uint64_t step_count() const { return step_count_; }
@@ -79,10 +85,11 @@ class StepStream {
 
  private:
   struct Record {
-    uint64_t index = 0;
+    v1::StepNumber number;
+    uint64_t segment = 0;
     uint64_t ordinal = 0;  // Among its thread's.
     int32_t tid = 0;
-    int64_t start_ns = 0;
+    bool joins_previous = false;  // It begins where the record before it ends.
     double wall_ns = 0;
     double own_ns = 0;  // Without the time for want of a CPU.
     double error_ns = 0;
@@ -98,7 +105,8 @@ class StepStream {
   void Fold(size_t end, StepTotals& totals) const;
 
   void FoldSlow(const Record& record, const Mix& usual, StepTotals& totals) const;
-  static void FoldIntoStretch(const Record& record, bool is_usual, StepTotals& totals);
+  static void FoldIntoStretch(const Record& record, bool is_usual, bool is_inner,
+                              StepTotals& totals);
 
   const CodePaths* paths_;
   std::deque<Record> records_;
@@ -107,7 +115,7 @@ class StepStream {
   std::map<int32_t, uint64_t> ordinals_;
   uint64_t step_count_ = 0;
   int64_t longest_ns_ = 0;
-  bool has_exact_steps_ = false;
+  int64_t last_end_ns_ = 0;
 };
 
 }  // namespace stepscope

@@ -13,6 +13,7 @@
 #include "analysis/reasons.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "render/step_names.h"
 
 namespace stepscope {
 namespace {
@@ -48,7 +49,8 @@ v1::ThreadGroup::Member MemberOf(const Stand& stand, int64_t now_ns) {
   member.set_name(stand.thread->name());
   if (stand.thread->has_rank()) member.set_rank(stand.thread->rank());
   if (stand.step_count > 0) {
-    member.set_last_step_index(stand.last_step_index);
+    member.set_last_step_index(stand.last_step.index());
+    *member.mutable_last_step() = stand.last_step;
     member.set_step_count(stand.step_count);
     member.set_open_step_ns(now_ns - stand.last_step_end_ns);
   }
@@ -112,6 +114,12 @@ int64_t RanksWaitSince(const Standstill& standstill) {
   return INT64_MAX;
 }
 
+std::string AfterSteps(const v1::ThreadGroup::Member& member) {
+  if (member.last_step().has_job_index())
+    return absl::StrCat(", after step ", StepNames().Of(member.last_step()));
+  return member.step_count() == 0 ? "" : ", after " + Plural(member.step_count(), "step");
+}
+
 std::string Members(const v1::ThreadGroup& group) {
   const auto& threads = group.threads();
   const bool are_main =
@@ -156,10 +164,8 @@ std::string DescribeGroups(std::span<const v1::ThreadGroup> groups) {
   std::vector<std::string> sentences;
   for (const v1::ThreadGroup& group : groups.first(std::min(groups.size(), kGroupsInText))) {
     if (group.threads().empty()) continue;
-    const uint64_t steps = group.threads(0).step_count();
     sentences.push_back(absl::StrCat(Members(group), group.thread_count() == 1 ? " is " : " are ",
-                                     group.text(),
-                                     steps == 0 ? "" : ", after " + Plural(steps, "step"), "."));
+                                     group.text(), AfterSteps(group.threads(0)), "."));
   }
   return absl::StrJoin(sentences, " ");
 }
@@ -169,8 +175,8 @@ bool IsStuck(const Standstill& standstill, int64_t now_ns, int64_t patience_ns) 
          std::min(standstill.since_ns(), RanksWaitSince(standstill)) <= now_ns - patience_ns;
 }
 
-std::optional<v1::Finding> FindStuck(const Standstill& standstill, const CodePaths& paths,
-                                     int64_t now_ns, int64_t patience_ns) {
+std::optional<v1::Finding> FindStuck(const v1::Run& run, const Standstill& standstill,
+                                     const CodePaths& paths, int64_t now_ns, int64_t patience_ns) {
   if (!IsStuck(standstill, now_ns, patience_ns)) return std::nullopt;
   const bool all_stand = now_ns - standstill.since_ns() >= patience_ns;
   const int64_t since_ns = all_stand ? standstill.since_ns() : RanksWaitSince(standstill);
@@ -193,7 +199,8 @@ std::optional<v1::Finding> FindStuck(const Standstill& standstill, const CodePat
       all_stand ? ExplainDeadlock(standstill, paths) : std::nullopt;
   finding.set_text(absl::StrCat(
       all_stand ? "No thread has made progress for " : "Ranks have waited in one place for ",
-      FormatDuration(finding.total_ns()), ". ", why ? *why : DescribeGroups(told)));
+      FormatDuration(finding.total_ns()), ", since ", ClockTime(since_ns, run), " ",
+      TimeZoneOf(run), ". ", why ? *why : DescribeGroups(told)));
   const bool awaits_outside = told.size() == 1 && (told[0].reason() == v1::REASON_SOCKET ||
                                                    told[0].reason() == v1::REASON_OTHER_WAIT);
   if (!why && awaits_outside) *finding.mutable_text() += " If it is a server, it may only be idle.";

@@ -15,8 +15,8 @@ namespace stepscope {
 // Whether no thread has made progress for `patience_ns`, or half the ranks have waited that long in
 // one place.
 bool IsStuck(const Standstill& standstill, int64_t now_ns, int64_t patience_ns);
-std::optional<v1::Finding> FindStuck(const Standstill& standstill, const CodePaths& paths,
-                                     int64_t now_ns, int64_t patience_ns);
+std::optional<v1::Finding> FindStuck(const v1::Run& run, const Standstill& standstill,
+                                     const CodePaths& paths, int64_t now_ns, int64_t patience_ns);
 
 // The group of just this thread.
 v1::ThreadGroup GroupOf(const Stand& stand, const CodePaths& paths, int64_t now_ns);

@@ -16,6 +16,7 @@ cc_library(
         "command.h",
         "file.h",
         "flags.h",
+        "one_off_work.h",
         "path_tree.h",
         "recent_lookups.h",
         "signals.h",

@@ -16,10 +16,17 @@ constexpr double kWeightOfAStack = 4;
 constexpr double kWeightOfASecond = 200;
 constexpr int64_t kMostOwnNsOfAHit = 20 * kMicrosecond;
 
+// While PyTorch is imported, one-off work costs more than sampling. In training it is under half.
+constexpr double kStartUpRatio = 0.5;
+
 constexpr int kRoundsBeforeACut = 3;
 // Probes that take this much of the target are not given further rounds.
 constexpr double kRuinousShare = 0.25;
 constexpr int kMostPatience = 3600;
+// A new rate aims at this part of the budget, so that noise does not call for the next change.
+constexpr double kAim = 0.9;
+// A smaller raise is not worth a note in the report.
+constexpr double kSmallestRaise = 1.25;
 
 }  // namespace
 
@@ -35,12 +42,17 @@ Governor::Cost Governor::CostSince(const Usage& before, const Usage& now) const 
       std::max<double>(elapsed, now.counts.target_cpu_ns - before.counts.target_cpu_ns);
   const auto stacks = static_cast<double>(now.counts.stacks - before.counts.stacks);
   const auto hits = static_cast<double>(now.counts.hits - before.counts.hits);
-  const auto own = static_cast<double>(now.profiler_cpu_ns - before.profiler_cpu_ns);
+  const auto one_off =
+      static_cast<double>(now.one_off_cpu_ns - before.one_off_cpu_ns + now.counts.one_off_cpu_ns -
+                          before.counts.one_off_cpu_ns);
+  const double own =
+      std::max(static_cast<double>(now.profiler_cpu_ns - before.profiler_cpu_ns) - one_off, 0.0);
   const double own_for_hits =
       hits * std::min<double>(kMostOwnNsOfAHit, own / (hits + kWeightOfAStack * stacks +
                                                        kWeightOfASecond * elapsed / kSecond));
   Cost cost{.sampling = (stacks * kTargetNsOfAStack + own - own_for_hits) / busy,
-            .steps = (hits * kTargetNsOfAHit + own_for_hits) / busy};
+            .steps = (hits * kTargetNsOfAHit + own_for_hits) / busy,
+            .one_off = one_off / busy};
   uint64_t most = 0;
   for (uint32_t series = 0; series < kMaxSeries; ++series) {
     const uint64_t count = now.counts.hits_of_series[series] - before.counts.hits_of_series[series];
@@ -59,45 +71,68 @@ std::optional<Governor::Change> Governor::Judge(const Usage& now) {
     return std::nullopt;
 
   const double total = cost.sampling + cost.steps;
-  const double budgeted = (budget_.rate_is_explicit ? 0 : cost.sampling) +
+  // A job that runs through new code also has only new stacks, which miss every cache on their way.
+  const bool is_starting_up = cost.one_off > kStartUpRatio * cost.sampling;
+  const double budgeted = (budget_.rate_is_explicit || is_starting_up ? 0 : cost.sampling) +
                           (budget_.steps_are_explicit ? 0 : cost.steps);
   const bool over_cap = total > budget_.cap;
   const double share = over_cap ? total : budgeted;
   const double allowed = over_cap ? budget_.cap : budget_.share;
   if (share > allowed) {
     rounds_under_ = 0;
-    least_excess_ = rounds_over_ == 0 ? share / allowed : std::min(least_excess_, share / allowed);
+    least_sampling_ = rounds_over_ == 0 ? cost.sampling : std::min(least_sampling_, cost.sampling);
     const bool ruinous = cost.steps > kRuinousShare && (over_cap || !budget_.steps_are_explicit);
     if (++rounds_over_ < kRoundsBeforeACut && !ruinous) return std::nullopt;
     rounds_over_ = 0;
     return Cut(cost, share, allowed, over_cap);
   }
   rounds_over_ = 0;
-  const bool has_room = total + cost.sampling < budget_.cap &&
-                        (budget_.rate_is_explicit || budgeted + cost.sampling < budget_.share);
-  rounds_under_ = has_room ? rounds_under_ + 1 : 0;
-  if (halvings_ == 0 || rounds_under_ < patience_) return std::nullopt;
+  return Raise(cost, share, allowed);
+}
+
+uint32_t Governor::RateFor(double room, double sampling) const {
+  // The part of the cost that no rate changes makes this too high for a cut, so the next round may
+  // cut again, and too low for a raise. Neither overshoots.
+  const double hz = sampling > 0 ? hz_ * kAim * room / sampling : full_hz_;
+  return static_cast<uint32_t>(std::clamp<double>(hz, std::min(kLowestHz, full_hz_), full_hz_));
+}
+
+std::optional<Governor::Change> Governor::Raise(const Cost& cost, double share, double allowed) {
+  double room = budget_.cap - cost.steps;
+  if (!budget_.rate_is_explicit)
+    room = std::min(room, budget_.share - (budget_.steps_are_explicit ? 0 : cost.steps));
+  const uint32_t hz = RateFor(room, cost.sampling);
+  if (hz <= hz_ || (hz < full_hz_ && hz < kSmallestRaise * hz_)) {
+    rounds_under_ = 0;
+    return std::nullopt;
+  }
+  least_affordable_hz_ = rounds_under_ == 0 ? hz : std::min(least_affordable_hz_, hz);
+  if (++rounds_under_ < patience_) return std::nullopt;
   rounds_under_ = 0;
-  --halvings_;
-  return Change{.hz = hz(), .share = share, .allowed_share = allowed};
+  hz_ = least_affordable_hz_;
+  return Change{.hz = hz_, .share = share, .allowed_share = allowed};
 }
 
 std::optional<Governor::Change> Governor::Cut(const Cost& cost, double share, double allowed,
                                               bool over_cap) {
   Change change{.share = share, .allowed_share = allowed};
-  const bool may_lower = (over_cap || !budget_.rate_is_explicit) && hz() / 2 >= kLowestHz;
+  const bool may_lower = (over_cap || !budget_.rate_is_explicit) && hz_ > kLowestHz;
+  const bool steps_count = over_cap || !budget_.steps_are_explicit;
+  // Probes are lost for good, so the budget takes them only if no rate would make room for them.
   const bool steps_are_to_blame =
-      may_lower ? cost.steps > cost.sampling : cost.steps > allowed / 10;
-  if (cost.busiest_series && (over_cap || !budget_.steps_are_explicit) && steps_are_to_blame) {
+      cost.steps > kAim * allowed ||
+      (over_cap && cost.steps > (may_lower ? cost.sampling : allowed / 10));
+  if (cost.busiest_series && steps_count && steps_are_to_blame) {
     change.sampled_series = *cost.busiest_series;
     sampled_series_ |= 1U << change.sampled_series;
     return change;
   }
   if (!may_lower) return std::nullopt;
-  for (; least_excess_ > 1 && hz() / 2 >= kLowestHz; least_excess_ /= 2) ++halvings_;
+  const uint32_t hz = RateFor(allowed - (steps_count ? cost.steps : 0), least_sampling_);
+  if (hz >= hz_) return std::nullopt;
   // Each cut makes the next raise wait longer, so that a long run's rate does not keep swinging.
   patience_ = std::min(2 * patience_, kMostPatience);
-  change.hz = hz();
+  change.hz = hz_ = hz;
   return change;
 }
 

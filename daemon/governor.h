@@ -22,13 +22,16 @@ struct Usage {
   int64_t time_ns = 0;
   int64_t profiler_cpu_ns = 0;
   CollectorCounts counts;
+  // The part of profiler_cpu_ns that was in OneOffWork. counts.one_off_cpu_ns is a further part.
+  int64_t one_off_cpu_ns = 0;
 };
 
 // The CPU that the kernel has taken in the target's own threads, which cannot be measured there.
 int64_t EstimateTargetOverhead(const CollectorCounts& counts);
 
-// Decides when a run must cost less, and when it may have its rate back. A cost that passes, such
-// as that of reading a library's symbols, changes nothing. Pure.
+// Decides when a run must cost less, and when it may have its rate back. It judges the cost that a
+// lower rate or fewer probes would save: neither one-off work nor what armed debug registers cost.
+// Pure.
 class Governor {
  public:
   static constexpr uint32_t kLowestHz = 5;
@@ -42,9 +45,7 @@ class Governor {
 
   // A resumed run may begin at a `hz` below its `full_hz`.
   Governor(const CpuBudget& budget, uint32_t full_hz, uint32_t hz, const Usage& start)
-      : budget_(budget), full_hz_(full_hz), last_(start) {
-    while (this->hz() > hz) ++halvings_;
-  }
+      : budget_(budget), full_hz_(full_hz), hz_(hz), last_(start) {}
 
   // Call about once a second.
   std::optional<Change> Judge(const Usage& now);
@@ -53,21 +54,25 @@ class Governor {
   struct Cost {
     double sampling = 0;
     double steps = 0;
+    double one_off = 0;
     std::optional<uint32_t> busiest_series;
   };
 
   Cost CostSince(const Usage& before, const Usage& now) const;
   std::optional<Change> Cut(const Cost& cost, double share, double allowed, bool over_cap);
-  uint32_t hz() const { return full_hz_ >> halvings_; }
+  std::optional<Change> Raise(const Cost& cost, double share, double allowed);
+  // The highest rate at which sampling would take no more than `room`.
+  uint32_t RateFor(double room, double sampling) const;
 
   const CpuBudget budget_;
   const uint32_t full_hz_;
+  uint32_t hz_;
   Usage last_;
-  int halvings_ = 0;
   uint32_t sampled_series_ = 0;  // One bit each.
   int rounds_over_ = 0;
-  double least_excess_ = 0;  // Of those rounds, as a ratio.
+  double least_sampling_ = 0;  // Of those rounds.
   int rounds_under_ = 0;
+  uint32_t least_affordable_hz_ = 0;  // Of those rounds.
   int patience_ = 5;
 };
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/one_off_work.h"
 
 namespace stepscope {
 namespace {
@@ -20,7 +21,10 @@ struct Job {
     std::vector<std::string> changes;
     for (; seconds > 0; --seconds) {
       usage.time_ns += kSecond;
-      usage.profiler_cpu_ns += cores * hz * stack_ns + hits * 1000;
+      usage.profiler_cpu_ns += cores * hz * stack_ns + hits * 1000 + one_off_ns;
+      usage.one_off_cpu_ns += one_off_ns / 2;
+      usage.counts.one_off_cpu_ns += one_off_ns / 2;
+      usage.counts.probe_cost_ns += probe_cost_ns;
       usage.counts.stacks += cores * hz;
       usage.counts.target_cpu_ns += cores * kSecond;
       usage.counts.hits += hits + 10;
@@ -39,6 +43,9 @@ struct Job {
   int64_t cores = 1;
   int64_t stack_ns = 20'000;
   int64_t hits = 0;
+  // These two are for each second.
+  int64_t one_off_ns = 0;
+  int64_t probe_cost_ns = 0;
   Usage usage;
   Governor governor;
 };
@@ -55,11 +62,11 @@ TEST(Governor, TheBudgetGrowsWithBusyCoresAndForgivesAPassingCost) {
 TEST(Governor, LowersTheRateUntilItFitsAndRaisesItAgain) {
   Job job(kDefault);
   job.stack_ns = 300'000;
-  EXPECT_THAT(job.Run(60), ElementsAre("24 Hz"));
+  EXPECT_THAT(job.Run(60), ElementsAre("28 Hz")) << "32 Hz would take all of the budget";
   job.stack_ns = 20'000;
-  EXPECT_THAT(job.Run(60), ElementsAre("49 Hz", "99 Hz"));
+  EXPECT_THAT(job.Run(60), ElementsAre("99 Hz"));
   job.stack_ns = kSecond;
-  EXPECT_THAT(job.Run(60), ElementsAre("6 Hz"));
+  EXPECT_THAT(job.Run(60), ElementsAre("5 Hz"));
 }
 
 TEST(Governor, SamplesOnlyTheStepThatIsCalledTooOften) {
@@ -75,13 +82,68 @@ TEST(Governor, HonoursACommandLineUpToTheCap) {
   job.hits = 100'000;
   EXPECT_THAT(job.Run(1), ElementsAre("series 1"));
   job.stack_ns = 150'000;
-  EXPECT_THAT(job.Run(60), ElementsAre("2499 Hz"));
+  EXPECT_THAT(job.Run(60), ElementsAre("2794 Hz"));
 }
 
 TEST(Governor, AnExplicitStepDoesNotCostTheRate) {
   Job job({.share = 0.01, .cap = 0.5, .steps_are_explicit = true});
   job.hits = 20'000;
   EXPECT_THAT(job.Run(60), IsEmpty());
+}
+
+TEST(Governor, ACostJustOverTheBudgetTakesLittleOfTheRate) {
+  Job job(kDefault);
+  job.stack_ns = 100'000;
+  EXPECT_THAT(job.Run(600), ElementsAre("80 Hz"));
+}
+
+TEST(Governor, NeitherALongStartUpNorTheCostOfDebugRegistersLowersTheRate) {
+  Job job(kDefault);
+  job.one_off_ns = 900 * kMillisecond;
+  job.probe_cost_ns = 100 * kMillisecond;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+  EXPECT_GT(EstimateTargetOverhead(job.usage.counts), 6 * kSecond);
+}
+
+TEST(Governor, TheDearStacksOfAStartUpAreHeldOnlyToTheCap) {
+  Job job(kDefault);
+  job.one_off_ns = 30 * kMillisecond;
+  job.stack_ns = 170'000;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+  job.one_off_ns = 5 * kMillisecond;
+  EXPECT_THAT(job.Run(3), ElementsAre("48 Hz"));
+  job.one_off_ns = kSecond;
+  job.stack_ns = 20 * kMillisecond;
+  EXPECT_THAT(job.Run(3), ElementsAre("22 Hz"));
+}
+
+TEST(Governor, KeepsProbesThatFitTheBudgetByThemselves) {
+  Job job(kDefault);
+  job.hits = 200;
+  job.stack_ns = 5 * kMillisecond;
+  EXPECT_THAT(job.Run(60), ElementsAre("5 Hz"));
+}
+
+TEST(OneOffWork, CountsNestedScopesOnceAndRecurringWorkNever) {
+  const auto burn = [] {
+    const int64_t start_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+    while (ReadClock(CLOCK_THREAD_CPUTIME_ID) < start_ns + kMillisecond) {
+    }
+  };
+  const int64_t before_ns = OneOffWork::ThreadTotalNs();
+  const int64_t start_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  {
+    const OneOffWork outer;
+    const OneOffWork inner;
+    burn();
+  }
+  const int64_t used_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+  {
+    const OneOffWork recurring(/*counts=*/false);
+    burn();
+  }
+  EXPECT_GE(OneOffWork::ThreadTotalNs() - before_ns, kMillisecond);
+  EXPECT_LE(OneOffWork::ThreadTotalNs() - before_ns, used_ns);
 }
 
 }  // namespace

@@ -3,15 +3,27 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/one_off_work.h"
 
 namespace stepscope {
 
 RunMeter::Worker::Worker(RunMeter* meter)
-    : meter_(meter), memory_(meter->memory_), reported_ns_(ReadClock(CLOCK_THREAD_CPUTIME_ID)) {}
+    : meter_(meter),
+      memory_(meter->memory_),
+      reported_ns_(ReadClock(CLOCK_THREAD_CPUTIME_ID)),
+      reported_one_off_ns_(OneOffWork::ThreadTotalNs()) {}
 
 void RunMeter::Worker::Report() {
   const int64_t now = ReadClock(CLOCK_THREAD_CPUTIME_ID);
-  meter_->cpu_ns_ += now - std::exchange(reported_ns_, now);
+  const int64_t one_off_ns = OneOffWork::ThreadTotalNs();
+  const std::lock_guard lock(meter_->cpu_mutex_);
+  meter_->cpu_.profiler_cpu_ns += now - std::exchange(reported_ns_, now);
+  meter_->cpu_.one_off_cpu_ns += one_off_ns - std::exchange(reported_one_off_ns_, one_off_ns);
+}
+
+Usage RunMeter::CpuSoFar() {
+  const std::lock_guard lock(cpu_mutex_);
+  return cpu_;
 }
 
 std::optional<v1::Adjustment> RunMeter::Begin(Collector& collector, int64_t now_ns) {
@@ -33,7 +45,9 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now
   if (!settings_.cpu_budget || now_ns - judged_ns_ < kSecond) return std::nullopt;
   judged_ns_ = now_ns;
   const v1::Run& run = settings_.run;
-  const Usage usage{now_ns, cpu_ns_, collector.counts()};
+  Usage usage = CpuSoFar();
+  usage.time_ns = now_ns;
+  usage.counts = collector.counts();
   if (!governor_) {
     governor_.emplace(*settings_.cpu_budget, settings_.full_hz, hz_, usage);
     return std::nullopt;
@@ -68,7 +82,7 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now
 v1::Cost RunMeter::Cost(const CollectorCounts& counts) {
   peak_bytes_ = std::max(peak_bytes_, memory_bytes());
   v1::Cost cost = settings_.position.summary().cost();
-  cost.set_profiler_cpu_ns(cost.profiler_cpu_ns() + cpu_ns_);
+  cost.set_profiler_cpu_ns(cost.profiler_cpu_ns() + CpuSoFar().profiler_cpu_ns);
   cost.set_target_overhead_ns(cost.target_overhead_ns() + EstimateTargetOverhead(counts));
   cost.set_target_cpu_ns(cost.target_cpu_ns() + counts.target_cpu_ns);
   cost.set_peak_memory_bytes(std::max(cost.peak_memory_bytes(), peak_bytes_));

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -27,6 +28,7 @@ class RunMeter {
     RunMeter* meter_;
     const MemoryAccount::Scope memory_;
     int64_t reported_ns_;
+    int64_t reported_one_off_ns_;
   };
 
   // `settings` must outlive it.
@@ -45,11 +47,13 @@ class RunMeter {
   int64_t spare_bytes() const { return settings_.memory_budget - memory_bytes(); }
 
  private:
+  Usage CpuSoFar();
+
   const RunSettings& settings_;
   const MemoryAccount memory_;
-  // They order nothing else.
-  std::atomic<int64_t> cpu_ns_ = 0;
-  std::atomic<int64_t> ring_bytes_ = 0;
+  std::atomic<int64_t> ring_bytes_ = 0;  // It orders nothing else.
+  std::mutex cpu_mutex_;
+  Usage cpu_;  // Only its two CPU times, which must be read together.
 
   int64_t peak_bytes_ = 0;
   int64_t judged_ns_ = 0;

@@ -18,7 +18,8 @@ TEST(RunSettings, DefaultsToOneSecondWindowsAt99Hz) {
 
 TEST(RunSettings, RefusesWhatCannotWork) {
   for (const char* text :
-       {"hz: 99999", "duration_ns: -1", "event: 'nope'", "series { kind: KIND_WINDOW }",
+       {"hz: 99999", "duration_ns: -1", "max_overhead: -1", "max_overhead: nan", "max_overhead: 11",
+        "event: 'nope'", "series { kind: KIND_WINDOW }",
         "series { name: 'f' kind: KIND_CALL } series { name: 'f' kind: KIND_LOOP }"}) {
     EXPECT_TRUE(absl::IsInvalidArgument(Settings(text).status())) << text;
   }
@@ -34,6 +35,17 @@ TEST(RunSettings, TheInnermostLauncherNamesTheRankAndAFlagOverridesIt) {
   run.set_rank(0);
   TakeJobFromEnvironment(environment, &run);
   EXPECT_EQ(run.rank(), 0);
+}
+
+TEST(RunSettings, TheOverheadIsOnePercentUnlessAPercentageIsGiven) {
+  EXPECT_EQ(Settings("")->collector.max_overhead, 0.01);
+  const v1::AttachRequest request =
+      ParseVariable("--max-overhead 5% --trace-discovery")->value_or(v1::AttachRequest());
+  const auto settings = RunSettings::From(request, 7);
+  EXPECT_EQ(settings->collector.max_overhead, 0.05);
+  EXPECT_TRUE(settings->collector.traces_discovery);
+  for (const std::string bad : {"5", "0%", "-1%", "nan%", "1001%", "%"})
+    EXPECT_FALSE(ParseVariable("--max-overhead " + bad).ok()) << bad;
 }
 
 }  // namespace

@@ -37,5 +37,60 @@ TEST(BatchBuilder, EveryBatchStandsAloneAndFitsGrpc) {
   EXPECT_GT(sequence, 3);
 }
 
+v1::Batch BatchOf(const std::function<void(BatchBuilder&)>& fill) {
+  v1::Batch only;
+  BatchBuilder builder(OneStepBatch(0).run(), [&](const v1::Batch& batch) { only = batch; });
+  fill(builder);
+  builder.Seal(1);
+  return only;
+}
+
+TEST(BatchBuilder, MergesAdjacentGapsOfUnknownPasses) {
+  const v1::Batch batch = BatchOf([](BatchBuilder& builder) {
+    for (int64_t ns = 0; ns < 1000; ++ns) {
+      for (const int32_t tid : {7, 8}) {
+        if (tid == 7 || ns != 500)
+          builder.OnGap(
+              {.cause = Gap::Cause::kPassesUnknown, .start_ns = ns, .end_ns = ns + 1, .tid = tid});
+      }
+    }
+  });
+  ASSERT_EQ(batch.gaps_size(), 3);
+  EXPECT_EQ(batch.gaps(0).cause(), v1::Gap::CAUSE_PASSES_UNKNOWN);
+  EXPECT_EQ(batch.gaps(0).series(), "work");
+  EXPECT_EQ(batch.gaps(0).end_unix_ns(), 1000);
+  EXPECT_EQ(batch.gaps(2).start_unix_ns(), 501);
+}
+
+TEST(BatchBuilder, StepsHaveATrackAndNoticesHaveBothForms) {
+  const v1::Batch batch = BatchOf([](BatchBuilder& builder) {
+    builder.OnStep({.thread = {7, 9}, .job_index = 0});
+    builder.OnStep({.thread = {7, 9}, .track = 0xabc});
+    builder.OnNotice({Notice::Code::kNoLoop});
+  });
+  EXPECT_EQ(batch.steps(0).track_id(), 9);
+  EXPECT_TRUE(batch.steps(0).has_job_index());
+  EXPECT_EQ(batch.steps(1).track_id(), 0xabc);
+  EXPECT_FALSE(batch.steps(1).has_job_index());
+  EXPECT_EQ(batch.typed_notices(0).code(), v1::Notice::CODE_NO_LOOP);
+  EXPECT_EQ(batch.notices(0), batch.typed_notices(0).text());
+}
+
+TEST(BatchBuilder, SpreadsALongTraceOverBatches) {
+  std::string sent;
+  std::string received;
+  BatchBuilder builder(OneStepBatch(0).run(), [&](const v1::Batch& batch) {
+    EXPECT_LT(batch.ByteSizeLong(), kMaxBatchBytes);
+    received += batch.discovery_trace();
+  });
+  for (char letter = 'a'; letter <= 'z'; ++letter) {
+    const TraceChunk chunk{std::string(256 << 10, letter)};
+    sent += chunk.bytes;
+    builder.OnTrace(chunk);
+  }
+  builder.Seal(1);
+  EXPECT_TRUE(received == sent);
+}
+
 }  // namespace
 }  // namespace stepscope

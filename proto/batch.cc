@@ -62,7 +62,8 @@ absl::Status ValidateRemarks(const v1::Batch& batch) {
   if (batch.analysis().ByteSizeLong() > kMaxAnalysisBytes)
     return Malformed("its analysis is over 512 KiB");
   for (const v1::OpenStep& open : batch.open_steps()) {
-    if (!AreDates({open.start_unix_ns()})) return Malformed("an open step's start is out of range");
+    if (!AreDates({open.start_unix_ns()}) || !AreSpans({open.boundary_error_ns()}))
+      return Malformed("an open step's start is out of range");
   }
   for (const v1::ItemCount& items : batch.item_counts()) {
     if (!fits(items) || items.count() > kMaxCount ||

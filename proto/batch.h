@@ -54,6 +54,17 @@ inline int64_t LengthOf(const v1::Sample& sample) {
   return sample.wait().blocked_ns() + sample.wait().run_queue_ns();
 }
 
+// Takes a Step or an OpenStep.
+template <typename AnyStep>
+v1::StepNumber NumberOf(const AnyStep& step) {
+  v1::StepNumber number;
+  number.set_index(step.index());
+  if (step.has_job_index()) number.set_job_index(step.job_index());
+  if (step.has_outer_index()) number.set_outer_index(step.outer_index());
+  number.set_start_unix_ns(step.start_unix_ns());
+  return number;
+}
+
 // The batch's notices as data. Those of an older recording have only their text.
 std::vector<v1::Notice> NoticesOf(const v1::Batch& batch);
 

@@ -15,12 +15,14 @@ cc_library(
         "window_cutter.cc",
         "window_cutter.h",
         "window_holder.cc",
+        "work_tally.cc",
     ],
     hdrs = [
         "hold_back.h",
         "timeline.h",
         "unwatched_time.h",
         "window_holder.h",
+        "work_tally.h",
     ],
     visibility = ["//daemon:__pkg__"],
     deps = [

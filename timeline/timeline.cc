@@ -117,6 +117,7 @@ void Timeline::On(const ThreadRename& rename) {
   Thread* thread = Find(rename.thread);
   if (thread == nullptr || thread->record.start.name == rename.name) return;
   thread->record.start.name = rename.name;
+  window_holder_.OnRename(rename);
   sink_->OnThread(thread->record);
 }
 
@@ -150,7 +151,19 @@ void Timeline::On(const ThreadEnd& end) {
 void Timeline::On(const Sample& sample) {
   Thread* thread = Find(sample.thread);
   if (thread == nullptr) return;
-  if (window_holder_.OnSample(sample, !threads_in_steps_.empty())) StartWindows(*thread, sample.at);
+  if (const auto move = window_holder_.FollowWork(sample, !threads_in_steps_.empty())) {
+    if (move->from) Discard(*Find(*move->from), {.series = windows_.series});
+    Thread& worker = *Find(move->to);
+    StartWindows(worker, worker.last);
+  }
+  if (const auto start = window_holder_.TakeVacant(sample, !threads_in_steps_.empty())) {
+    if (start->time_ns > sample.at.time_ns) {
+      thread->last = *start;
+      Charge(*thread, sample);
+      return StartWindows(*thread, *start);
+    }
+    StartWindows(*thread, *start);
+  }
   CutWindowsUpTo(*thread, sample.at);
   thread->MemoryAt(sample.at);
   thread->last = sample.end();

@@ -19,17 +19,19 @@ struct Collected : TimelineSink {
   void OnThread(const ThreadRecord&) override {}
   void OnSeries(const SeriesFound&) override {}
   void OnItems(const ItemCount&) override {}
-  void OnGap(const Gap&) override {}
+  void OnGap(const Gap& gap) override { gaps.push_back(gap); }
   void OnNotice(const Notice&) override {}
 
   std::vector<Step> steps;
+  std::vector<Gap> gaps;
   std::vector<uint32_t> masks;
 };
 
 // Plays one thread's part.
 struct Actor {
-  Actor(Timeline& to, int32_t tid) : timeline(to), id{1, tid} {
-    timeline.Add(ThreadStart{id, now, "worker"});
+  Actor(Timeline& to, int32_t tid, const std::string& name = "worker", int32_t pid = 1)
+      : timeline(to), id{pid, tid} {
+    timeline.Add(ThreadStart{id, now, name});
   }
 
   void Pass(const TimeSplit& time) { now = now.After(time); }
@@ -349,6 +351,144 @@ TEST(Timeline, GivesAPastStepTheSamplesOfItsTime) {
   EXPECT_EQ(Find(step, "before").wall_ns, 0);
   // The CPU time of a whole process can be more than the wall time.
   EXPECT_EQ(past(4 * kMs, 9 * kMs).time, TimeSplit{.cpu_ns = 4 * kMs});
+}
+
+TEST_F(TimelineTest, UnknownPassesAreAGapAndLeaveNoHoleAmongTheIndexes) {
+  const auto pass = [&](int64_t job_index) {
+    timeline_.Add(StepMark{.thread = main_.id,
+                           .at = main_.now,
+                           .kind = Kind::kArrival,
+                           .series = 2,
+                           .job_index = job_index,
+                           .outer_index = 1});
+    main_.Pass({.cpu_ns = kMs});
+  };
+  pass(10);
+  pass(11);
+  main_.Mark(Kind::kUncounted, 2);
+  pass(40);
+  main_.Mark(Kind::kEnd, 2);
+  ASSERT_EQ(out_.steps.size(), 2);
+  EXPECT_EQ(out_.steps[1].id.index, 1);
+  EXPECT_EQ(out_.steps[1].job_index, 40);
+  EXPECT_EQ(out_.steps[1].outer_index, 1);
+  const Gap& gap = out_.gaps.at(0);
+  EXPECT_EQ(std::tuple(gap.cause, gap.tid, gap.series, gap.start_ns, gap.end_ns),
+            std::tuple(Gap::Cause::kPassesUnknown, 1, 2U, 1001 * kMs, 1002 * kMs));
+}
+
+TEST_F(TimelineTest, AnIndexThatIsInUseIsNotGivenBack) {
+  Actor other(timeline_, 2);
+  timeline_.Add(StepMark{.thread = other.id, .at = other.now, .began_before_attach = true});
+  main_.Mark(Kind::kBegin);
+  other.Mark(Kind::kUncounted);
+  main_.Mark(Kind::kArrival);
+  // This step is a parent before it is dropped.
+  main_.Mark(Kind::kBegin, 1);
+  main_.Mark(Kind::kEnd, 1);
+  main_.Mark(Kind::kUncounted);
+  main_.Mark(Kind::kBegin);
+  main_.Mark(Kind::kEnd);
+  EXPECT_EQ(out_.steps.at(1).parent.value_or(StepRef()).index, 1);
+  EXPECT_EQ(out_.steps.at(2).id.index, 2);
+}
+
+// Plays threads side by side. As the collector does, it reports a long wait once a second.
+class FollowingWindows : public testing::Test {
+ protected:
+  void Play(int64_t ms, const std::vector<Actor*>& working, const std::vector<Actor*>& waiting) {
+    const auto report_waits = [&] {
+      for (Actor* actor : waiting) {
+        const TimeSplit wait{.blocked_ns = now_ns_ - actor->now.time_ns};
+        timeline_.Add(Sample{actor->id,
+                             actor->now,
+                             ThreadState::kSleeping,
+                             wait,
+                             wait,
+                             true,
+                             false,
+                             -1,
+                             {},
+                             stack_});
+        actor->Pass(wait);
+      }
+    };
+    for (int64_t done = 10; done <= ms; done += 10) {
+      now_ns_ += 10 * kMs;
+      for (Actor* actor : working) {
+        actor->Pass({.cpu_ns = 10 * kMs});
+        timeline_.Add(Sample{.thread = actor->id,
+                             .at = actor->now,
+                             .weight = {.cpu_ns = 10 * kMs},
+                             .stack = stack_});
+      }
+      if (done % 1000 == 0 || done == ms) report_waits();
+    }
+  }
+  // The thread of each window in turn, with repeats left out.
+  std::vector<int32_t> Holders() const {
+    std::vector<int32_t> tids;
+    for (const Step& step : out_.steps) {
+      if (tids.empty() || tids.back() != step.thread.tid) tids.push_back(step.thread.tid);
+    }
+    return tids;
+  }
+
+  const StackPtr stack_ = MakeStack({"f"});
+  int64_t now_ns_ = 1000 * kMs;
+  Collected out_;
+  Timeline timeline_{TimeWindows{.length_ns = 1000 * kMs, .pid = 1, .give_way = true}, &out_};
+  Actor main_{timeline_, 1};
+};
+
+TEST_F(FollowingWindows, GoFromALauncherToTheThreadThatItStartedAndNotToACompiler) {
+  Actor compiler(timeline_, 2, "C2 CompilerThre");
+  Actor java(timeline_, 3, "java");
+  Actor helper(timeline_, 4, "pool-1-thread-1");
+  Play(4000, {&compiler, &helper, &java}, {&main_});
+  EXPECT_EQ(Holders(), std::vector{3});
+  EXPECT_EQ(out_.steps.at(0).id.index, 0);
+  EXPECT_EQ(out_.steps.at(0).time.cpu_ns, 1000 * kMs);
+}
+
+TEST_F(FollowingWindows, GoToAScriptsChildAndBackWithoutOverlap) {
+  Actor child(timeline_, 2, "job", /*pid=*/2);
+  Play(3500, {&child}, {&main_});
+  child.Exit(0);
+  Play(3000, {}, {&main_});
+  EXPECT_EQ(Holders(), (std::vector{2, 1}));
+  for (size_t i = 1; i < out_.steps.size(); ++i)
+    EXPECT_GE(out_.steps[i].start_ns,
+              out_.steps[i - 1].start_ns + out_.steps[i - 1].time.wall_ns());
+}
+
+TEST_F(FollowingWindows, StayIfAllWaitOrIfTheMainThreadWorksToo) {
+  Actor other(timeline_, 2);
+  Play(3000, {}, {&main_, &other});
+  Play(3000, {&main_, &other}, {});
+  EXPECT_EQ(Holders(), std::vector{1});
+  EXPECT_EQ(out_.steps.size(), 6);
+}
+
+TEST_F(FollowingWindows, SettleOnAThreadThatWorksAndWaitsInTurn) {
+  Actor other(timeline_, 2);
+  for (int round = 0; round < 20; ++round) {
+    Play(1600, {&other}, {&main_});
+    Play(800, {&main_}, {&other});
+  }
+  EXPECT_GE(out_.steps.size(), 40);
+  EXPECT_EQ(Holders().back(), 1);
+}
+
+TEST(Windows, ThatWereAskedForStayOnTheMainThread) {
+  Collected out;
+  Timeline timeline(TimeWindows{.length_ns = 10 * kMs, .pid = 1}, &out);
+  Actor main(timeline, 1);
+  Actor worker(timeline, 2);
+  for (int i = 0; i < 100; ++i) worker.Run(kMs, MakeStack({"work"}));
+  main.Wait({.blocked_ns = 100 * kMs}, {.blocked_ns = 100 * kMs}, MakeStack({"join"}));
+  EXPECT_EQ(out.steps.size(), 9);
+  for (const Step& step : out.steps) EXPECT_EQ(step.thread.tid, 1);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/one_off_work.h"
 #include "collector/elf/debug_file.h"
 
 namespace stepscope {
@@ -23,6 +24,7 @@ Module::Module(std::string path, std::unique_ptr<ElfFile> file, TargetRoot root)
 
 const ElfFile* Module::debug_file() const {
   std::call_once(debug_file_once_, [this] {
+    const OneOffWork one_off;
     if (file_->FindSection(".symtab") == nullptr || file_->FindSection(".debug_info") == nullptr) {
       debug_file_ = FindDebugFile(*file_, path_, root_);
     }
@@ -39,13 +41,16 @@ const ElfFile& Module::file_with_dwarf() const {
 }
 
 const SymbolTable& Module::symbols() const {
-  std::call_once(symbols_once_,
-                 [this] { symbols_ = std::make_unique<SymbolTable>(file_.get(), debug_file()); });
+  std::call_once(symbols_once_, [this] {
+    const OneOffWork one_off;
+    symbols_ = std::make_unique<SymbolTable>(file_.get(), debug_file());
+  });
   return *symbols_;
 }
 
 DebugInfo* Module::debug_info() const {
   std::call_once(debug_info_once_, [this] {
+    const OneOffWork one_off;
     const ElfFile& file = file_with_dwarf();
     if (debug_bytes() <= DebugInfo::kMaxBytes)
       debug_info_ = DebugInfo::Open(file, shared_debug_file_.get());
@@ -54,7 +59,10 @@ DebugInfo* Module::debug_info() const {
 }
 
 std::optional<GoTable::Place> Module::GoPlaceAt(uint64_t address) const {
-  std::call_once(go_table_once_, [this] { go_table_ = GoTable::Open(*file_); });
+  std::call_once(go_table_once_, [this] {
+    const OneOffWork one_off;
+    go_table_ = GoTable::Open(*file_);
+  });
   return go_table_ == nullptr ? std::nullopt : go_table_->PlaceAt(address);
 }
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "absl/strings/strip.h"
+#include "base/one_off_work.h"
 
 namespace stepscope {
 namespace {
@@ -68,6 +69,7 @@ ModulePtr ModuleCache::ModuleFor(int tid, const MappedRange& range) {
   if (range.inode == 0) return nullptr;
   const FileId id{range.device, range.inode};
   if (ModulePtr module = Cached(id)) return module;
+  const OneOffWork one_off;
   const std::string path(absl::StripSuffix(range.path, " (deleted)"));
   const TargetRoot& root = RootOf(tid);
   ModulePtr module = Adopt(OpenMapped(tid, range, path, root), path, root);

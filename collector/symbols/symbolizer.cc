@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/one_off_work.h"
 #include "base/text.h"
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
@@ -47,6 +48,7 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
   if (has_room_.size() > kMaxLocations) has_room_.clear();
 
   if (places_.size() > kMaxLocations) {
+    has_overflowed_ = true;
     places_.clear();
     spins_.clear();
     functions_.clear();
@@ -116,6 +118,7 @@ bool Symbolizer::SpinsAt(const Location& location, const RawEvents& raw) {
   if (module == raw.modules_.end() || module->second->file() == nullptr) return false;
   const auto [spins, is_new] = spins_.try_emplace({location.module, location.address});
   if (is_new) {
+    const OneOffWork one_off(!has_overflowed_);
     spins->second = IsInSpinLoop(
         module->second->file()->ReadAddress(location.address - kLongestSpin, 2 * kLongestSpin),
         kLongestSpin);
@@ -127,6 +130,7 @@ const Symbolizer::Place& Symbolizer::PlaceAt(const Location& location, const Raw
   Place& place = places_[{location.module, location.address}];
   std::vector<FramePtr>& frames = place.frames;
   if (!frames.empty()) return place;
+  const OneOffWork one_off(!has_overflowed_ && location.module != Location::kNamed);
   if (location.module == Location::kKernel) {
     frames = {KernelFrameAt(location.address)};
   } else if (location.module == Location::kNamed) {

@@ -52,6 +52,7 @@ class Symbolizer {
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, bool> spins_;  // Likewise by location.
   absl::flat_hash_map<uint64_t, FunctionPtr> functions_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<EhFrame>> bounds_;  // By module, during one call.
+  bool has_overflowed_ = false;  // Locations may since be looked up more than once.
   std::shared_ptr<const KernelSymbols> kernel_;
   absl::flat_hash_set<std::pair<Notice::Code, std::string>> noticed_;
   std::vector<Event> notices_;

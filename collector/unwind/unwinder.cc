@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/one_off_work.h"
 #include "collector/arch/instructions.h"
 #include "collector/unwind/fallback_rules.h"
 
@@ -93,7 +94,8 @@ UnwindRule Unwinder::FindRule(const Module& module, uint64_t address) {
   const std::pair key(module.id(), address);
   if (const auto found = rules_.find(key); found != rules_.end()) return found->second;
   if (rules_.size() >= kMaxRules) rules_.clear();
-  ++counts_.rules_learned;
+  // Once the cache has overflowed, the same rules are learned again and again.
+  const OneOffWork one_off(++counts_.rules_learned <= kMaxRules);
   UnwindRule rule = engine_.Learn(module, address);
   if (rule.kind == UnwindRule::Kind::kNone) rule = FallbackRuleAt(module, address);
   return rules_[key] = rule;

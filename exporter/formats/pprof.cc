@@ -79,6 +79,8 @@ class PprofWriter final : public FormatWriter {
       label("thread")->set_str(strings_.Of(index_.ThreadName(tid)));
     if (!step) return;
     number("step", static_cast<int64_t>(*step));
+    if (const std::optional<int64_t> job_index = index_.JobIndexOf(*step))
+      number("job_step", *job_index);
     label("step_name")->set_str(strings_.Of(index_.name()));
   }
 

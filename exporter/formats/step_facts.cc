@@ -25,6 +25,8 @@ std::vector<v1::Attribute> FactsOf(const v1::Step& step, const v1::Batch& batch)
     return &facts.back();
   };
   add("index")->set_integer(static_cast<int64_t>(step.index()));
+  if (step.has_job_index()) add("job_index")->set_integer(step.job_index());
+  if (step.has_outer_index()) add("outer_index")->set_integer(step.outer_index());
   add("status")->set_text(Word(v1::Status_Name(step.status())));
   add("boundary")->set_text(Word(v1::Boundary_Name(step.boundary())));
   add("cpu_ns")->set_integer(step.cpu_ns());

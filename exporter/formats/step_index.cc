@@ -27,6 +27,7 @@ void StepIndex::Add(const v1::Batch& batch) {
   for (const v1::Step& step : batch.steps()) {
     by_name_[step.name()][step.tid()].push_back(
         {step.start_unix_ns(), step.start_unix_ns() + step.wall_ns(), step.index()});
+    if (step.has_job_index()) job_indexes_[step.name()][step.index()] = step.job_index();
     if (step.has_parent())
       parents_[{step.name(), step.index()}] = {step.parent().name(), step.parent().index()};
   }
@@ -99,6 +100,13 @@ const std::string& StepIndex::ThreadName(int32_t tid) const {
   static const std::string& none = *new std::string;
   const auto found = thread_names_.find(tid);
   return found == thread_names_.end() ? none : found->second;
+}
+
+std::optional<int64_t> StepIndex::JobIndexOf(uint64_t index) const {
+  const auto series = job_indexes_.find(range_.name);
+  if (series == job_indexes_.end()) return std::nullopt;
+  const auto found = series->second.find(index);
+  return found == series->second.end() ? std::nullopt : std::optional(found->second);
 }
 
 StepIndex::Id StepIndex::RootOf(Id step) const {

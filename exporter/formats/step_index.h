@@ -54,6 +54,8 @@ class StepIndex {
   int64_t end_ns() const { return end_ns_; }
   // Empty if it is not known.
   const std::string& ThreadName(int32_t tid) const;
+  // The job's own number for a step of the range's name.
+  std::optional<int64_t> JobIndexOf(uint64_t index) const;
   // The outermost step around one.
   Id RootOf(Id step) const;
 
@@ -82,6 +84,7 @@ class StepIndex {
   SpansByThread chosen_;  // In order and apart.
   std::vector<v1::OpenStep> open_;
   absl::flat_hash_map<Id, Id> parents_;
+  std::map<std::string, absl::flat_hash_map<uint64_t, int64_t>> job_indexes_;  // By name and index.
   absl::flat_hash_map<int32_t, std::string> thread_names_;
 };
 

@@ -75,6 +75,28 @@ TEST(Strips, GiveBackWhatWentIn) {
   EXPECT_FALSE(VisitStrip(strip, note));
 }
 
+TEST(Strips, TakeTheJobsNumbersToTheChart) {
+  v1::Strip strip;
+  ASSERT_TRUE(
+      strip.ParseFromString(PackStrips(FromText<v1::Batch>(R"pb(
+                              steps { name: "a" job_index: 9223372036854775807 outer_index: 3 }
+                              steps { name: "a" index: 1 }
+                              steps { name: "a" index: 2 job_index: -5 })pb"))
+                                .at("a")
+                                .bytes));
+  ChartBuilder builder(1000);
+  builder.AddRow({});
+  ASSERT_TRUE(VisitStrip(strip, [&](const StripStep& step) { builder.Add(0, step.index, step); }));
+  v1::Chart chart;
+  builder.Finish(&chart);
+  const auto& columns = chart.rows(0).columns();
+  EXPECT_EQ(columns[0].slowest_job_index(), INT64_MAX);
+  EXPECT_EQ(columns[0].slowest_outer_index(), 3);
+  EXPECT_FALSE(columns[1].has_slowest_job_index());
+  EXPECT_EQ(columns[2].slowest_job_index(), -5);
+  EXPECT_FALSE(columns[2].has_slowest_outer_index());
+}
+
 TEST(TimelineBuilder, WaitsKeepTheirTimesAndAreNamedByTheJobsOwnCode) {
   TimelineBuilder builder(1000, 2000, 100);
   builder.Add(FromText<v1::Batch>(R"pb(

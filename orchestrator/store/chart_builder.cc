@@ -97,6 +97,8 @@ void ChartBuilder::Finish(v1::Chart* chart) {
       column.set_end_unix_ns(sums.end_ns);
       SetTimes(sums.total, column.mutable_total());
       column.set_slowest_index(sums.slowest.index);
+      if (sums.slowest.job_index) column.set_slowest_job_index(*sums.slowest.job_index);
+      if (sums.slowest.outer_index) column.set_slowest_outer_index(*sums.slowest.outer_index);
       SetTimes(sums.slowest.times, column.mutable_slowest());
     }
     *chart->add_rows() = std::move(row.head);

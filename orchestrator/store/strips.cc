@@ -10,6 +10,13 @@ namespace {
 constexpr uint32_t kFailed = 1;
 constexpr uint32_t kPartial = 2;
 constexpr int kRankShift = 2;
+constexpr uint32_t kHasJobIndex = 1;
+constexpr uint32_t kHasOuterIndex = 2;
+
+// The job's numbers can be anything, so their differences wrap around.
+int64_t DeltaTo(int64_t number, uint64_t& latest) {
+  return static_cast<int64_t>(number - std::exchange(latest, number));
+}
 
 int64_t PeerWaitNs(const v1::Step& step) {
   constexpr v1::Reason kForPeers[] = {v1::REASON_LOCK, v1::REASON_SOCKET, v1::REASON_DEVICE,
@@ -28,6 +35,9 @@ std::map<std::string, PackedStrip> PackStrips(const v1::Batch& batch) {
     v1::Strip strip;
     int64_t index = 0;
     int64_t end_ns = 0;
+    uint64_t job_index = 0;
+    uint64_t outer_index = 0;
+    bool is_numbered = false;
   };
   std::map<std::string, Draft> drafts;
   std::map<std::string, PackedStrip> packed;
@@ -44,11 +54,25 @@ std::map<std::string, PackedStrip> PackStrips(const v1::Batch& batch) {
     const uint64_t rank = step.has_rank() && step.rank() >= 0 ? uint64_t{1} + step.rank() : 0;
     draft.strip.add_marks(rank << kRankShift | (step.status() == v1::STATUS_FAILED ? kFailed : 0) |
                           (step.incomplete() || !IsWhole(step) ? kPartial : 0));
+    draft.is_numbered |= step.has_job_index() || step.has_outer_index();
+    draft.strip.add_numbering((step.has_job_index() ? kHasJobIndex : 0) |
+                              (step.has_outer_index() ? kHasOuterIndex : 0));
+    draft.strip.add_job_index_deltas(
+        step.has_job_index() ? DeltaTo(step.job_index(), draft.job_index) : 0);
+    draft.strip.add_outer_index_deltas(
+        step.has_outer_index() ? DeltaTo(step.outer_index(), draft.outer_index) : 0);
     PackedStrip& strip = packed[step.name()];
     strip.first_index = std::min(strip.first_index, index);
     strip.last_index = std::max(strip.last_index, index);
   }
-  for (auto& [name, strip] : packed) strip.bytes = drafts[name].strip.SerializeAsString();
+  for (auto& [name, draft] : drafts) {
+    if (!draft.is_numbered) {
+      draft.strip.clear_numbering();
+      draft.strip.clear_job_index_deltas();
+      draft.strip.clear_outer_index_deltas();
+    }
+    packed[name].bytes = draft.strip.SerializeAsString();
+  }
   return packed;
 }
 
@@ -59,7 +83,14 @@ bool VisitStrip(const v1::Strip& strip, absl::FunctionRef<void(const StripStep&)
         strip.cpu_ns_size(), strip.run_queue_ns_size(), strip.peer_wait_ns_size()}) {
     if (size != count) return false;
   }
+  const bool is_numbered = !strip.numbering().empty();
+  for (const int size :
+       {strip.numbering_size(), strip.job_index_deltas_size(), strip.outer_index_deltas_size()}) {
+    if (size != (is_numbered ? count : 0)) return false;
+  }
   StripStep step;
+  uint64_t job_index = 0;
+  uint64_t outer_index = 0;
   for (int i = 0; i < count; ++i) {
     const uint64_t marks = strip.marks(i);
     step = {step.index + strip.index_deltas(i),
@@ -68,6 +99,10 @@ bool VisitStrip(const v1::Strip& strip, absl::FunctionRef<void(const StripStep&)
             (marks & kFailed) != 0,
             (marks & kPartial) != 0,
             static_cast<int32_t>(static_cast<int64_t>(marks >> kRankShift) - 1)};
+    const uint32_t numbering = is_numbered ? strip.numbering(i) : 0;
+    if ((numbering & kHasJobIndex) != 0) step.job_index = job_index += strip.job_index_deltas(i);
+    if ((numbering & kHasOuterIndex) != 0)
+      step.outer_index = outer_index += strip.outer_index_deltas(i);
     visit(step);
   }
   return true;

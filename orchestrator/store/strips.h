@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -26,6 +27,8 @@ struct StripStep {
   bool failed = false;
   bool partial = false;
   int32_t rank = -1;  // Only if it is not the run's.
+  std::optional<int64_t> job_index;
+  std::optional<int64_t> outer_index;
 };
 
 struct PackedStrip {

@@ -45,31 +45,31 @@ TEST_F(CopiesTest, WatchpointsAreGivenUpAndComeBack) {
     if (step.start_unix_ns() > Said("copied").at(0)) later.push_back(step.boundary());
   }
   EXPECT_EQ(later, std::vector(kSteps, v1::BOUNDARY_EXACT));
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("copied much memory")));
+  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints were given up")));
 }
 
 TEST_F(CopiesTest, AStepThatWasAskedForStaysExactAtAModestCostWhichIsTold) {
   const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("sometimes"));
   EXPECT_EQ(report.steps_size(), 3 * kSteps);
   EXPECT_EQ(Sampled(report), 0);
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("% of a process's CPU time")));
+  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints slowed the job")));
 }
 
 TEST_F(CopiesTest, AnEarlierPauseDoesNotHideThatCost) {
   const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("burst_first"));
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("copied much memory"),
-                                                     HasSubstr("% of a process's CPU time")));
+  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints were given up"),
+                                                     HasSubstr("Watchpoints slowed the job")));
 }
 
 TEST_F(CopiesTest, ACostThatGrowsIsToldAgain) {
   const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("late"));
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("% of a process's CPU time")).Times(Ge(2)));
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints slowed the job")).Times(Ge(2)));
 }
 
 TEST_F(CopiesTest, ADiscoveredStepIsNotWorthThatCost) {
   const v1::Report report = Run({"--hz", "999"}, Copies("sometimes"));
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("copied much memory")));
-  EXPECT_THAT(report.notices(), testing::Not(Contains(HasSubstr("% of a process's CPU time"))));
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
+  EXPECT_THAT(report.notices(), testing::Not(Contains(HasSubstr("Watchpoints slowed the job"))));
 }
 
 TEST_F(CopiesTest, TheSlowdownIsMeasuredUnlessGiven) {
@@ -85,7 +85,7 @@ TEST_F(CopiesTest, TheSlowdownIsMeasuredUnlessGiven) {
 
 TEST_F(CopiesTest, ShortLivedChildrenAreJudgedTogether) {
   const v1::Report report = Run({"--step", "step", "--hz", "999"}, Copies("forks"));
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("copied much memory")));
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
 }
 
 TEST_F(CopiesTest, ADiscoveredLoopIsCutThroughAPause) {
@@ -94,7 +94,7 @@ TEST_F(CopiesTest, ADiscoveredLoopIsCutThroughAPause) {
   ASSERT_NEAR(steps.size(), 140, 8) << errors_;
   EXPECT_EQ(steps.end()[-45].boundary(), v1::BOUNDARY_SAMPLED);
   EXPECT_EQ(steps.end()[-3].boundary(), v1::BOUNDARY_EXACT);
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("copied much memory")));
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
 }
 
 TEST_F(CopiesTest, AFastLoopIsNotTakenForSteps) {

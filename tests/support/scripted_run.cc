@@ -116,7 +116,19 @@ void ScriptedRun::EndStep(int32_t tid, v1::Boundary boundary) {
     time.set_reason(reason);
     time.set_wall_ns(ns);
   }
-  if (clock.now_ns - sealed_ns_ >= kSecond) Seal();
+  if (edit_) edit_(step);
+  if (clock.now_ns - sealed_ns_ >= kSecond && step.status() != v1::STATUS_UNFINISHED) Seal();
+}
+
+void ScriptedRun::LeaveUncounted(int32_t tid) {
+  Clock& clock = clocks_.at(tid);
+  v1::Gap& gap = *batch_.add_gaps();
+  gap.set_cause(v1::Gap::CAUSE_PASSES_UNKNOWN);
+  gap.set_series("step");
+  gap.set_tid(tid);
+  gap.set_start_unix_ns(kStartNs + clock.step_start_ns);
+  gap.set_end_unix_ns(kStartNs + clock.now_ns);
+  clock = {.pid = clock.pid, .now_ns = clock.now_ns, .step_start_ns = clock.now_ns};
 }
 
 v1::ItemCount& ScriptedRun::CountItems(int32_t tid, uint64_t count) {
@@ -149,8 +161,8 @@ void ScriptedRun::Seal() {
   nodes_.clear();
 }
 
-void ScriptedRun::End() {
-  batch_.mutable_end()->set_reason(v1::RunEnd::REASON_DETACHED);
+void ScriptedRun::End(v1::RunEnd::Reason reason) {
+  batch_.mutable_end()->set_reason(reason);
   Seal();
 }
 

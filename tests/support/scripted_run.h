@@ -33,12 +33,16 @@ class ScriptedRun {
   // Ends a step of the series "step" that holds all that the thread has done since the last. It
   // seals a batch about once a second.
   void EndStep(int32_t tid = kMain, v1::Boundary boundary = v1::BOUNDARY_EXACT);
+  // Called for each step before it goes into a batch.
+  void set_edit(std::function<void(v1::Step&)> edit) { edit_ = std::move(edit); }
+  // Makes a gap of unknown passes of all that the thread has done since its last step.
+  void LeaveUncounted(int32_t tid = kMain);
   // Counts items of the series "step" over all that the thread has done since its last step.
   v1::ItemCount& CountItems(int32_t tid, uint64_t count);
   // Lists the thread's step as open, in the next batch.
   void LeaveOpen(int32_t tid = kMain);
   void Seal();
-  void End();
+  void End(v1::RunEnd::Reason reason = v1::RunEnd::REASON_DETACHED);
 
  private:
   struct Clock {
@@ -52,6 +56,7 @@ class ScriptedRun {
   uint32_t NodeOf(const std::string& stack);
 
   const std::function<void(const v1::Batch&)> deliver_;
+  std::function<void(v1::Step&)> edit_;
   v1::Run run_;
   v1::Batch batch_;
   std::map<std::string, uint32_t> nodes_;

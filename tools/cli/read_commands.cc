@@ -15,24 +15,39 @@
 namespace stepscope {
 namespace {
 
-absl::Status Report(const std::string& path, bool json, std::optional<uint64_t> step_index) {
+std::string NoSuchStep(const RunData& run, const StepChoice& choice) {
+  using Entry = RunData::StepEntry;
+  if (!choice.job_index) {
+    return absl::StrCat("no step ", choice.index.value_or(0), "; ",
+                        run.steps().empty()
+                            ? "it has no steps at all, so leave out --step-index"
+                            : absl::StrCat("give a --step-index from 0 to ",
+                                           std::ranges::max(run.steps(), {}, &Entry::index).index));
+  }
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
+  for (const Entry& step : run.steps()) {
+    least = std::min(least, step.job_index.value_or(least));
+    most = std::max(most, step.job_index.value_or(most));
+  }
+  if (least > most) return "none of the job's own step numbers; use --step-index";
+  return absl::StrCat("no such step; give a --job-step from ", least, " to ", most,
+                      choice.index ? ", or leave out --step-index" : "");
+}
+
+absl::Status Report(const std::string& path, bool json, const StepChoice& choice) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
   RunData run;
   ASSIGN_OR_RETURN(const RecordingState state, LoadRun(file.get(), path, &run));
-  if (step_index && std::ranges::count(run.steps(), *step_index, &RunData::StepEntry::index) == 0) {
-    return absl::NotFoundError(absl::StrCat(
-        path, " has no step ", *step_index, "; ",
-        run.steps().empty()
-            ? "it has no steps at all, so leave out --step-index"
-            : absl::StrCat("give a --step-index from 0 to ",
-                           std::ranges::max(run.steps(), {}, &RunData::StepEntry::index).index)));
-  }
+  const auto is_chosen = [&](const RunData::StepEntry& step) { return choice.Has(step); };
+  if (!choice.is_any() && std::ranges::none_of(run.steps(), is_chosen))
+    return absl::NotFoundError(absl::StrCat(path, " has ", NoSuchStep(run, choice)));
   if (json) {
-    WriteJsonReport(run, step_index, std::cout);
-  } else if (step_index) {
+    WriteJsonReport(run, choice, std::cout);
+  } else if (!choice.is_any()) {
     const char* separator = "";
     for (const RunData::StepEntry& entry : run.steps()) {
-      if (entry.index != *step_index || run.IsStartUpWindow(entry)) continue;
+      if (!choice.Has(entry) || run.IsStartUpWindow(entry)) continue;
       std::cout << std::exchange(separator, "\n")
                 << StepDetail(run.Unpack(entry), run.outline().run());
     }
@@ -76,13 +91,15 @@ absl::StatusOr<RecordingState> LoadRun(int fd, absl::string_view name, RunData* 
 
 int ReportMain(std::span<const std::string> arguments) {
   bool json = false;
-  std::optional<uint64_t> step_index;
+  StepChoice choice;
   FlagSet flags("stepscope report FILE [OPTIONS]\n\nPrints a recording's report.");
   flags.AddSwitch("--json", "every step, as JSON", &json);
   flags.AddInteger("--step-index N", "only this step, in full", 0, INT64_MAX,
-                   [&](int64_t index) { step_index = index; });
+                   [&](int64_t index) { choice.index = index; });
+  flags.AddInteger("--job-step N", "only the steps that the job itself numbers so, in full",
+                   INT64_MIN, INT64_MAX, [&](int64_t number) { choice.job_index = number; });
   return RunCommand(flags, arguments, {"FILE"}, [&](const auto& operands) {
-    return ExitCodeOf(Report(operands[0], json, step_index));
+    return ExitCodeOf(Report(operands[0], json, choice));
   });
 }
 

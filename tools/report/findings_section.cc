@@ -42,14 +42,31 @@ std::string Median(const SeriesSteps& steps) {
   return steps.by_wall.empty() ? "" : ", median " + FormatDuration(steps.Percentile(50).wall_ns);
 }
 
-std::string DiscoveredLoop(const SeriesSteps& steps) {
+// Empty unless the job numbers the steps.
+std::string JobNumbers(const RunData& run, const SeriesSteps& steps, const std::string& lead) {
+  auto numbered = steps.all | std::views::filter([](const SeriesSteps::Entry* step) {
+                    return step->job_index && !step->partial;
+                  });
+  if (numbered.empty()) return "";
+  const StepNames& names = run.NamesOf(steps.series.name());
+  const std::string& counter = steps.series.counter();
+  return absl::StrCat(lead, "from ", names.Of(NumberOf(run.Unpack(*numbered.front()))), " to ",
+                      names.Of(NumberOf(run.Unpack(*numbered.back()))),
+                      counter.empty() ? "" : absl::StrCat(" (", Shorten(counter, 40), ")"), "\n");
+}
+
+std::string DiscoveredLoop(const RunData& run, const SeriesSteps& steps) {
   const v1::Series& series = steps.series;
   const bool names_function =
       !series.function().empty() && !series.name().ends_with(series.function());
-  std::string text = absl::StrCat("Steps: the loop at ", Printable(series.name()),
-                                  names_function ? " in " + Shorten(series.function(), 40) : "",
-                                  ", ", Plural(steps.all.size(), "iteration"), Median(steps),
-                                  "\n  Pin it with ", Printable(series.flag()), "\n");
+  const size_t partial = std::ranges::count_if(steps.all, &SeriesSteps::Entry::partial);
+  std::string text =
+      absl::StrCat("Steps: the loop at ", Printable(series.name()),
+                   names_function ? " in " + Shorten(series.function(), 40) : "", ", ",
+                   Plural(steps.all.size() - partial, "iteration"), Median(steps),
+                   partial == 0 ? "" : absl::StrCat(", and ", partial, " seen in part"), "\n",
+                   JobNumbers(run, steps, "  The job numbers them "), "  Pin it with ",
+                   Printable(series.flag()), "\n");
   for (const std::string& other : series.runners_up()) text += Wrapped("  Runner-up: ", other);
   return text;
 }
@@ -99,8 +116,8 @@ std::string Groups(const v1::Finding& finding, const std::string& indent) {
     tids.resize(std::max<size_t>(tids.size(), std::min(group.thread_count(), 1U << 20)));
     const auto& first = group.threads(0);
     const std::string steps =
-        first.has_last_step_index()
-            ? absl::StrCat("; its last step, ", first.last_step_index(), ", ended ",
+        first.has_last_step()
+            ? absl::StrCat("; its last step, ", StepNames().Of(first.last_step()), ", ended ",
                            FormatDuration(first.open_step_ns()), " ago")
             : "";
     absl::StrAppend(&text, "\n",
@@ -138,8 +155,14 @@ std::string SideLine(const char* which, const std::string& name, const v1::Diffe
 std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& all) {
   std::string text;
   for (const SeriesSteps& steps : all) {
-    if (!steps.series.discovered() || steps.all.empty()) continue;
-    if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(steps);
+    if (!steps.series.discovered()) {
+      text += JobNumbers(
+          run, steps,
+          absl::StrCat("Steps: the job numbers those of ", Shorten(steps.series.name(), 40), " "));
+      continue;
+    }
+    if (steps.all.empty()) continue;
+    if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(run, steps);
     if (steps.series.kind() == v1::Series::KIND_PROCESS) {
       absl::StrAppend(&text, "Steps: each child process, ", FormatCount(steps.all.size()),
                       " in all", Median(steps), "\n");
@@ -177,7 +200,8 @@ std::string DifferenceReport(const v1::Difference& difference, const std::string
                              const std::string& after_name) {
   std::string text = absl::StrCat(SideLine("First:  ", before_name, difference.before()),
                                   SideLine("Second: ", after_name, difference.after()), "\n");
-  if (difference.findings().empty()) text += "Their mean steps differ by under 5%.\n";
+  if (difference.findings().empty())
+    text += "Their mean steps differ by under 5%, or by less than the boundaries' error.\n";
   for (const v1::Finding& finding : difference.findings()) text += Wrapped("", finding.text());
   return text + Rows(difference.reasons(), "REASON, IN A MEAN STEP") +
          Rows(difference.functions(), "FUNCTION, WITH THE LIBRARIES THAT IT CALLS");

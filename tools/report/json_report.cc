@@ -4,7 +4,7 @@
 
 namespace stepscope {
 
-void WriteJsonReport(const RunData& run, std::optional<uint64_t> step_index, std::ostream& out) {
+void WriteJsonReport(const RunData& run, const StepChoice& choice, std::ostream& out) {
   // The steps are written one by one into the outline's empty list, so that they are never all
   // unpacked at once. Quotes inside a JSON string are escaped, so no name can look like this.
   const std::string list = R"("steps":[)";
@@ -13,7 +13,7 @@ void WriteJsonReport(const RunData& run, std::optional<uint64_t> step_index, std
   out << outline.substr(0, inside);
   const char* separator = "\n";
   for (const RunData::StepEntry& entry : run.steps()) {
-    if (step_index && entry.index != *step_index) continue;
+    if (!choice.Has(entry)) continue;
     out << std::exchange(separator, ",\n") << ToJson(run.Unpack(entry));
   }
   out << "\n" << outline.substr(inside) << "\n";

@@ -9,8 +9,19 @@
 
 namespace stepscope {
 
-// A stepscope.v1.Report, with a step on each line. With `step_index`, only the steps that have it.
-void WriteJsonReport(const RunData& run, std::optional<uint64_t> step_index, std::ostream& out);
+// The conditions that are set must all hold.
+struct StepChoice {
+  bool is_any() const { return !index && !job_index; }
+  bool Has(const RunData::StepEntry& step) const {
+    return (!index || step.index == *index) && (!job_index || step.job_index == job_index);
+  }
+
+  std::optional<uint64_t> index;
+  std::optional<int64_t> job_index;
+};
+
+// A stepscope.v1.Report, with a step on each line.
+void WriteJsonReport(const RunData& run, const StepChoice& choice, std::ostream& out);
 
 }  // namespace stepscope
 

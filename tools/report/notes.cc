@@ -65,7 +65,8 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
   for (const SeriesSteps& steps : all) {
     const std::string name = Shorten(steps.series.name(), 40);
     if (steps.series.kind() == v1::Series::KIND_WINDOW) continue;
-    if (steps.all.empty() && report.has_end() && report.end().error().empty()) {
+    if (steps.all.empty() && steps.totals.uncounted_ns() == 0 && report.has_end() &&
+        report.end().error().empty()) {
       notes.push_back(
           name +
           " was found but never seen to run. Record for longer, or check that its callers "

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -61,9 +62,13 @@ std::string WhereTimeWent(const RunData& run, const SeriesSteps& steps) {
            (at + word.size() == function->name().size() ||
             absl::StrContains("(<[", function->name()[at + word.size()]));
   };
+  // Samples keep their bit even if their window is dropped later.
+  std::set<int32_t> tids;
+  for (const SeriesSteps::Entry* step : steps.all) tids.insert(step->tid);
+  const bool any_thread = steps.series.kind() != v1::Series::KIND_WINDOW || tids.empty();
   CallTree tree;
   for (const auto& [key, cost] : run.profile().costs()) {
-    if ((key.series_mask & steps.bit) == 0) continue;
+    if ((key.series_mask & steps.bit) == 0 || !(any_thread || tids.contains(key.tid))) continue;
     const std::vector<const v1::Function*> stack = run.profile().Functions(key.path);
     const auto top = std::ranges::find_if(stack, is_step_function);
     tree.Add({top == stack.end() ? stack.begin() : top, stack.end()}, cost);
@@ -85,13 +90,14 @@ std::string WhereTimeWent(const RunData& run, const SeriesSteps& steps) {
                     : static_cast<int64_t>(static_cast<__int128>(amount) * sampled / all /
                                            (per_step ? count : 1));
   };
-  return absl::StrCat(
-      "\nWhere the time went",
-      per_step ? absl::StrCat(" in an average ", Shorten(name, 40)) : " on the main thread", "\n",
-      TreeTable(tree, !is_call, [&](const Cost& cost) {
-        return Cost{part(counted.cpu_ns, cost.cpu_ns, tree.total().cpu_ns),
-                    part(counted.waiting_ns, cost.waiting_ns, tree.total().waiting_ns)};
-      }));
+  return absl::StrCat("\nWhere the time went",
+                      per_step ? absl::StrCat(" in an average ", Shorten(name, 40))
+                               : " on " + ThreadOfWindows(run, steps),
+                      "\n", TreeTable(tree, !is_call, [&](const Cost& cost) {
+                        return Cost{
+                            part(counted.cpu_ns, cost.cpu_ns, tree.total().cpu_ns),
+                            part(counted.waiting_ns, cost.waiting_ns, tree.total().waiting_ns)};
+                      }));
 }
 
 std::string CpuOutsideSteps(const RunData& run, bool only_windows) {

@@ -17,7 +17,7 @@ void Report(const BatchSource& source) {
   run.Finish();
   Require(TextReport(run).find('\x1b') == std::string::npos);
   std::ostringstream out;
-  WriteJsonReport(run, 1, out);
+  WriteJsonReport(run, {.index = 1}, out);
   if (!run.steps().empty()) StepDetail(run.Unpack(run.steps().back()), run.outline().run());
 }
 

@@ -59,7 +59,7 @@ TEST(Reports, NamesStayText) {
   EXPECT_EQ(StepDetail(run.Unpack(run.steps()[0]), batch.run()).find('\x1b'), std::string::npos);
 
   std::ostringstream json;
-  WriteJsonReport(run, std::nullopt, json);
+  WriteJsonReport(run, {}, json);
   v1::Report report;
   ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json.str(), &report).ok());
   EXPECT_EQ(report.steps(0).functions(0).name(), name);
@@ -96,6 +96,40 @@ TEST(Sparkline, KeepsSpikesWhenItGroups) {
   std::vector<int64_t> values(1000, 1);
   values[501] = 100;
   EXPECT_EQ(Sparkline(values, 4), "▁▁█▁");
+}
+
+TEST(TextReport, GivesTheJobsNumbersAndCountsOnlyWholeIterations) {
+  std::vector<v1::Batch> batches;
+  for (int i = 0; i < 5; ++i) {
+    v1::Batch& batch = batches.emplace_back(OneStepBatch(i));
+    *batch.mutable_run()->mutable_series(0) = FromText<v1::Series>(
+        "name: 'work' kind: KIND_LOOP discovered: true counter: 'self.global_step'");
+    batch.mutable_steps(0)->set_job_index(700 + i);
+  }
+  batches[0].mutable_steps(0)->set_began_before_attach(true);
+  batches[4].mutable_steps(0)->set_status(v1::STATUS_UNFINISHED);
+  *batches[2].add_gaps() =
+      FromText<v1::Gap>("cause: CAUSE_PASSES_UNKNOWN series: 'work' end_unix_ns: 2000000000");
+  const RunData run = RunOf(batches);
+  const std::string text = TextReport(run);
+  EXPECT_THAT(text, HasSubstr("3 iterations, median 10.0 ms, and 2 seen in part\n"
+                              "  The job numbers them from 701 to 703 (self.global_step)\n"));
+  EXPECT_THAT(text, testing::ContainsRegex("JOB'S STEP +BEGAN, UTC.*\n +3 +703 +00:00:00.030 "));
+  EXPECT_THAT(text, HasSubstr("For 2.00 s the passes of work could not be counted"));
+  EXPECT_THAT(StepDetail(run.Unpack(run.steps()[1]), batches[1].run()),
+              HasSubstr("The job's step 701\n  Began 1970-01-01 00:00:00.010 UTC"));
+}
+
+TEST(TextReport, TheReasonForWindowsComesFromACodeAndNeverFromText) {
+  v1::Batch batch = OneStepBatch(0);
+  *batch.mutable_run()->mutable_series(0) =
+      FromText<v1::Series>("name: 'work' kind: KIND_WINDOW discovered: true window_ns: 1000000000");
+  batch.add_notices("Steps are windows of time: old words.");
+  EXPECT_THAT(TextReport(RunOf({batch})), HasSubstr("Notes\n  Steps are windows of time: old"));
+  batch.add_typed_notices()->set_code(v1::Notice::CODE_LOOPS_IN_GENERATED_CODE);
+  const std::string text = TextReport(RunOf({batch}));
+  EXPECT_THAT(text, HasSubstr("Steps: windows of 1.00 s, since the job runs in JIT-compiled code"));
+  EXPECT_THAT(text, testing::Not(HasSubstr("old words")));
 }
 
 }  // namespace

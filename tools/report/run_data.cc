@@ -22,18 +22,23 @@ void RunData::Add(const v1::Batch& batch) {
   profile_.Add(batch);
 
   const auto& series = batch.run().series();
+  for (const v1::Series& one : series) names_.try_emplace(one.name());
   for (const v1::Step& step : batch.steps()) {
+    names_[step.name()].Observe(step.tid(), NumberOf(step));
     steps_.push_back(
         {.start_unix_ns = step.start_unix_ns(),
          .depth = step.depth(),
          .series = static_cast<uint32_t>(std::ranges::find(series, step.name(), &v1::Series::name) -
                                          series.begin()),
          .index = step.index(),
+         .job_index = step.has_job_index() ? std::optional(step.job_index()) : std::nullopt,
+         .tid = step.tid(),
          .wall_ns = step.wall_ns(),
          .cpu_ns = step.cpu_ns(),
          .gil_wait_ns = step.gil_wait_ns(),
          .gc_ns = step.gc_ns(),
          .whole = IsWhole(step),
+         .partial = step.began_before_attach() || step.status() == v1::STATUS_UNFINISHED,
          .recursive = step.parent().name() == step.name(),
          .sampled = step.boundary() == v1::BOUNDARY_SAMPLED,
          .incomplete = step.incomplete(),

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "analysis/run_state.h"
 #include "proto/batch.h"
 #include "proto/stored.pb.h"
+#include "render/step_names.h"
 #include "tools/report/profile.h"
 
 namespace stepscope {
@@ -23,11 +25,14 @@ class RunData {
     uint32_t depth = 0;
     uint32_t series = 0;
     uint64_t index = 0;
+    std::optional<int64_t> job_index;
+    int32_t tid = 0;
     int64_t wall_ns = 0;
     int64_t cpu_ns = 0;
     int64_t gil_wait_ns = 0;
     int64_t gc_ns = 0;
     bool whole = false;      // Its times cover all of it.
+    bool partial = false;    // It began before the attach, or never ended.
     bool recursive = false;  // It lies directly inside a step of the same name.
     bool sampled = false;
     bool incomplete = false;
@@ -45,6 +50,7 @@ class RunData {
   // In start order.
   const std::vector<StepEntry>& steps() const { return steps_; }
   v1::Step Unpack(const StepEntry& entry) const;
+  const StepNames& NamesOf(const std::string& series) const { return names_.at(series); }
   const Profile& profile() const { return profile_; }
   // A window from before discovery found other steps, or from between them.
   bool IsStartUpWindow(const StepEntry& entry) const;
@@ -57,6 +63,7 @@ class RunData {
   std::vector<StepEntry> steps_;
   std::vector<FunctionTable> tables_;
   std::map<std::pair<int64_t, int32_t>, v1::Thread> threads_;  // By start and id.
+  std::map<std::string, StepNames> names_;                     // By series.
   Profile profile_;
   RunState analysis_{std::make_shared<CodePaths>()};
   std::map<std::pair<std::string, int32_t>, v1::GilHolder> gil_holders_;  // By series and thread.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
 namespace stepscope {
 
 std::vector<SeriesSteps> SplitBySeries(const RunData& run) {
@@ -18,6 +21,16 @@ std::vector<SeriesSteps> SplitBySeries(const RunData& run) {
   for (SeriesSteps& steps : all)
     std::ranges::stable_sort(steps.by_wall, {}, &SeriesSteps::Entry::wall_ns);
   return all;
+}
+
+std::string ThreadOfWindows(const RunData& run, const SeriesSteps& windows) {
+  const v1::Report& report = run.outline();
+  const int32_t tid = windows.all.empty() ? report.run().pid() : windows.all[0]->tid;
+  if (std::ranges::any_of(windows.all, [&](const auto* window) { return window->tid != tid; }))
+    return "the working thread";
+  const auto thread = std::ranges::find(report.threads(), tid, &v1::Thread::tid);
+  if (tid == report.run().pid() || thread == report.threads().end()) return "the main thread";
+  return absl::StrCat("thread ", tid, " (", Printable(thread->name()), ")");
 }
 
 }  // namespace stepscope

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "tools/report/run_data.h"
@@ -26,6 +27,9 @@ struct SeriesSteps {
 };
 
 std::vector<SeriesSteps> SplitBySeries(const RunData& run);
+
+// "the main thread", or where the windows have followed the work: "thread 4250 (java)".
+std::string ThreadOfWindows(const RunData& run, const SeriesSteps& windows);
 
 }  // namespace stepscope
 

@@ -4,9 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/time.h"
 #include "analysis/reasons.h"
 #include "base/text.h"
+#include "proto/batch.h"
+#include "render/step_names.h"
 #include "tools/report/table.h"
 
 namespace stepscope {
@@ -109,7 +110,7 @@ std::string StatusText(const v1::Step& step) {
 
 std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
   const int64_t extra_ns = step.wall_ns() - typical.wall_ns();
-  if (extra_ns <= typical.wall_ns() / 10) return "";
+  if (extra_ns <= std::max(typical.wall_ns() / 10, step.boundary_error_ns())) return "";
   if (const int64_t queued_ns = step.run_queue_ns() - typical.run_queue_ns();
       queued_ns > extra_ns / 2) {
     return absl::StrCat("+", FormatDuration(queued_ns), " waiting for a CPU");
@@ -155,10 +156,10 @@ std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
 std::string StepDetail(const v1::Step& step, const v1::Run& run) {
   std::string text =
       absl::StrCat(Printable(step.name()), " step ", step.index(), ": ", StatusText(step), "\n");
-  absl::StrAppend(&text, "  Began ",
-                  absl::FormatTime("%Y-%m-%d %H:%M:%E6S UTC",
-                                   absl::FromUnixNanos(step.start_unix_ns()), absl::UTCTimeZone()),
-                  ", ", FormatDuration(step.start_unix_ns() - run.start_unix_ns()),
+  if (step.has_job_index())
+    absl::StrAppend(&text, "  The job's step ", StepNames().Of(NumberOf(step)), "\n");
+  absl::StrAppend(&text, "  Began ", DateAndTime(step.start_unix_ns(), run), ", ",
+                  FormatDuration(step.start_unix_ns() - run.start_unix_ns()),
                   " into the run, on thread ", step.tid(), " of process ", step.pid(), "\n");
   if (!step.command().empty()) absl::StrAppend(&text, "  ", Printable(step.command()), "\n");
   text += Labels(step);

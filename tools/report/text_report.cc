@@ -35,7 +35,8 @@ std::string Heading(const v1::Report& report) {
                       run.pid(), " on ", Printable(run.host()), run.job().empty() ? "" : ", job ",
                       Printable(run.job()),
                       run.has_rank() ? absl::StrCat(", rank ", run.rank()) : "", ", run ", run.id(),
-                      "\n  ", FormatDuration(summary.duration_ns()), " at ", run.hz(), " Hz (",
+                      "\n  Began ", DateAndTime(run.start_unix_ns(), run), "\n  ",
+                      FormatDuration(summary.duration_ns()), " at ", run.hz(), " Hz (",
                       Printable(run.event()), "): ", Plural(summary.sample_count(), "CPU sample"),
                       ", ", Plural(summary.wait_sample_count(), "wait"), ", ",
                       FormatCount(summary.lost_sample_count()), " lost\n", CostLine(summary));
@@ -59,17 +60,18 @@ std::string StepTable(const std::vector<SeriesSteps>& all) {
 }
 
 // Windows are all as long as each other, so for them it is CPU time that is drawn.
-std::string StepTimes(const SeriesSteps& steps) {
+std::string StepTimes(const RunData& run, const SeriesSteps& steps) {
   const bool windows = steps.series.kind() == v1::Series::KIND_WINDOW;
   std::vector<int64_t> times;
   for (const Entry* step : steps.all) {
     if (step->whole) times.push_back(windows ? step->cpu_ns : step->wall_ns);
   }
   if (times.size() < 2) return "";
-  return absl::StrCat(windows ? "\nCPU of the main thread in each window"
-                              : "\nTimes of " + Shorten(steps.series.name(), 40) + " in order",
-                      ", from ", FormatDuration(std::ranges::min(times)), " to ",
-                      FormatDuration(std::ranges::max(times)), "\n  ", Sparkline(times, 76), "\n");
+  return absl::StrCat(
+      windows ? absl::StrCat("\nCPU of ", ThreadOfWindows(run, steps), " in each window")
+              : "\nTimes of " + Shorten(steps.series.name(), 40) + " in order",
+      ", from ", FormatDuration(std::ranges::min(times)), " to ",
+      FormatDuration(std::ranges::max(times)), "\n  ", Sparkline(times, 76), "\n");
 }
 
 std::string SlowestSteps(const RunData& run, const SeriesSteps& steps) {
@@ -85,16 +87,27 @@ std::string SlowestSteps(const RunData& run, const SeriesSteps& steps) {
   std::ranges::stable_sort(shown, std::greater(), &Entry::wall_ns);
   shown.resize(std::min(shown.size(), kShownRows));
   const bool are_processes = steps.series.kind() == v1::Series::KIND_PROCESS;
-  Table table({">INDEX", ">WALL", ">CPU", ">RUN QUEUE", ">BLOCKED", "STATUS",
-               are_processes ? "COMMAND" : "AGAINST THE MEDIAN STEP"});
+  const bool has_job_numbers =
+      std::ranges::any_of(shown, [](const Entry* entry) { return entry->job_index.has_value(); });
+  const auto row = [&](std::vector<std::string> cells, const std::string& job_number) {
+    if (has_job_numbers) cells.insert(cells.begin() + 1, job_number);
+    return cells;
+  };
+  const v1::Run& about = run.outline().run();
+  Table table(
+      row({">INDEX", absl::StrCat(">BEGAN, ", TimeZoneOf(about)), ">WALL", ">CPU", ">RUN QUEUE",
+           ">BLOCKED", "STATUS", are_processes ? "COMMAND" : "AGAINST THE MEDIAN STEP"},
+          ">JOB'S STEP"));
   for (const Entry* entry : shown) {
     const v1::Step step = run.Unpack(*entry);
-    table.Add({absl::StrCat(step.index()), FormatDuration(step.wall_ns()),
-               FormatDuration(step.cpu_ns()), FormatDuration(step.run_queue_ns()),
-               FormatDuration(step.blocked_ns()), StatusText(step),
-               are_processes           ? ValidUtf8(step.command(), 50)
-               : steps.by_wall.empty() ? ""
-                                       : ExtraTime(step, run.Unpack(steps.Percentile(50)))});
+    table.Add(row(
+        {absl::StrCat(step.index()), ClockTime(step.start_unix_ns(), about),
+         FormatDuration(step.wall_ns()), FormatDuration(step.cpu_ns()),
+         FormatDuration(step.run_queue_ns()), FormatDuration(step.blocked_ns()), StatusText(step),
+         are_processes           ? ValidUtf8(step.command(), 50)
+         : steps.by_wall.empty() ? ""
+                                 : ExtraTime(step, run.Unpack(steps.Percentile(50)))},
+        step.has_job_index() ? run.NamesOf(step.name()).Of(NumberOf(step)) : "-"));
   }
   return absl::StrCat("\nSlowest steps of ", Shorten(steps.series.name(), 40), "\n",
                       table.Render());
@@ -127,8 +140,8 @@ std::string TextReport(const RunData& run) {
   std::string text = absl::StrCat(Heading(run.outline()), DiscoveredSteps(run, all),
                                   Findings(run, all), StepTable(all), counters);
   for (const SeriesSteps& steps : all) {
-    absl::StrAppend(&text, StepTimes(steps), WhereTimeWent(run, steps), PythonLines(run, steps),
-                    GilAndGarbage(run, steps), SlowestSteps(run, steps));
+    absl::StrAppend(&text, StepTimes(run, steps), WhereTimeWent(run, steps),
+                    PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));
   }
   const bool only_windows = all.size() == 1 && all[0].series.kind() == v1::Series::KIND_WINDOW;
   absl::StrAppend(&text, CpuOutsideSteps(run, only_windows), Threads(run), Notes(run, all));

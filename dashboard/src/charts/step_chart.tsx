@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Column, Gap, Times } from "../data/types";
-import { count, dateTime, duration, enumWords, plural } from "../data/words";
+import { count, duration, enumWords, exactTime, jobNumber, plural } from "../data/words";
 import { useWidth } from "../parts/basics";
 import { Swatch, useTheme } from "../parts/theme";
 import { type PlotEvents, type PlotModel, StepPlot } from "./step_plot";
@@ -18,12 +18,17 @@ function Tip({ column, gaps }: { column: Column; gaps: Gap[] }): JSX.Element {
       BigInt(gap.startUnixNs) <= BigInt(column.endUnixNs) &&
       BigInt(gap.endUnixNs) >= BigInt(column.startUnixNs),
   );
+  const number = jobNumber({
+    jobIndex: column.slowestJobIndex,
+    outerIndex: column.slowestOuterIndex,
+  });
   return (
     <>
       <b>
         <span>Step {count(column.slowestIndex)}</span>
         <span>{duration(column.slowest.wallNs)}</span>
       </b>
+      {number && <p>The job’s step {number}</p>}
       {LAYERS.map(([field, label, color]) => (
         <div key={field}>
           <Swatch color={`var(--${color})`} label={label} />
@@ -43,7 +48,7 @@ function Tip({ column, gaps }: { column: Column; gaps: Gap[] }): JSX.Element {
       )}
       {column.partialCount !== "0" && <p>{plural(column.partialCount, "step")} not seen whole</p>}
       {overlapping[0] && <p>Gap: {enumWords(overlapping[0].cause)}</p>}
-      <p>{dateTime(column.startUnixNs)}</p>
+      <p>{exactTime(column.startUnixNs)}</p>
     </>
   );
 }

@@ -21,6 +21,7 @@ export interface Series {
   kind: string;
   flag: string;
   discovered: boolean;
+  counter: string;
 }
 export interface Run {
   id: string;
@@ -106,12 +107,16 @@ export interface Attribute {
   flag?: boolean;
   count?: Int;
 }
-export interface Step extends Times {
-  name: string;
+export interface StepNumber {
   index: Int;
+  jobIndex?: Int;
+  outerIndex?: Int;
+  startUnixNs: Int;
+}
+export interface Step extends Times, StepNumber {
+  name: string;
   pid: number;
   tid: number;
-  startUnixNs: Int;
   status: string;
   boundary: string;
   boundaryErrorNs: Int;
@@ -174,6 +179,7 @@ export interface Finding {
   kind: string;
   series: string;
   stepIndexes: Int[];
+  stepNumbers: StepNumber[];
   stepCount: Int;
   stages: Stage[];
   groups: { threadCount: number; text: string; stack: Place[] }[];
@@ -212,6 +218,8 @@ export interface Column {
   endUnixNs: Int;
   total: Times & { peerWaitNs: Int };
   slowestIndex: Int;
+  slowestJobIndex?: Int;
+  slowestOuterIndex?: Int;
   slowest: Times;
 }
 export interface ChartRow {

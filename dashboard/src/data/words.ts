@@ -50,6 +50,26 @@ export function dateTime(unixNs: Int): string {
   });
 }
 
+/** To the millisecond and with its zone, for finding a step in the job's log. */
+export function exactTime(unixNs: Int): string {
+  return new Date(Number(unixNs) / 1e6).toLocaleString(undefined, {
+    year: "numeric",
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+    second: "2-digit",
+    fractionalSecondDigits: 3,
+    timeZoneName: "short",
+  });
+}
+
+/** "24", or "24 of outer pass 3". Undefined if the job does not number the step. */
+export function jobNumber(step?: { jobIndex?: Int; outerIndex?: Int }): string | undefined {
+  if (step?.jobIndex === undefined) return undefined;
+  return step.jobIndex + (step.outerIndex === undefined ? "" : ` of outer pass ${step.outerIndex}`);
+}
+
 export function age(unixNs: Int): string {
   const minutes = Math.floor((Date.now() - Number(unixNs) / 1e6) / 60e3);
   if (minutes < 0 || minutes >= 24 * 60) return dateTime(unixNs);

@@ -97,7 +97,7 @@ function Result({
         {difference.findings.length > 0 ? (
           <Findings findings={difference.findings} />
         ) : (
-          <p class="muted">The steps differ by under 5%.</p>
+          <p class="muted">The steps differ by under 5%, or by less than the boundaries’ error.</p>
         )}
         {partial && (
           <p class="muted">The means are of about the first 100,000 steps of each run.</p>

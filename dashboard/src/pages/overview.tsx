@@ -5,7 +5,7 @@ import { changesByFunction } from "../data/call_tree";
 import { amended } from "../data/route";
 import type { Step, StoredRun } from "../data/types";
 import { type Options, useApi } from "../data/use_api";
-import { count, duration, percent, reasonName } from "../data/words";
+import { count, duration, exactTime, jobNumber, percent, reasonName } from "../data/words";
 import { Card, Loaded } from "../parts/basics";
 import { Reasons } from "./profile_cards";
 import { useTypical } from "./selection";
@@ -66,6 +66,7 @@ export function Overview({ run, live }: { run: StoredRun; live: Options }): JSX.
               <thead>
                 <tr>
                   <th>Step</th>
+                  {steps.some(jobNumber) && <th>The job’s step</th>}
                   <th>Mostly</th>
                   <th class="number">Wall</th>
                 </tr>
@@ -73,10 +74,11 @@ export function Overview({ run, live }: { run: StoredRun; live: Options }): JSX.
               <tbody>
                 {steps.map((step) => (
                   <tr key={step.index}>
-                    <td class="wide clip">
+                    <td class="wide clip" title={`Began ${exactTime(step.startUnixNs)}`}>
                       <a href={amended({ step: step.index })}>Step {count(step.index)}</a>{" "}
                       <code class="muted">{step.command}</code>
                     </td>
+                    {steps.some(jobNumber) && <td class="tight">{jobNumber(step)}</td>}
                     <td class="tight">{reasonName(mainReason(step) ?? "")}</td>
                     <td class="number">{duration(step.wallNs)}</td>
                   </tr>

@@ -6,7 +6,7 @@ import { apiPath } from "../data/api";
 import { amended, type Range, rangeQuery, type Route } from "../data/route";
 import type { CallTree, Chart, Finding, Profile, Step, StoredRun } from "../data/types";
 import { useApi } from "../data/use_api";
-import { bytes, count, dateTime, duration, plural } from "../data/words";
+import { bytes, count, duration, exactTime, jobNumber, plural } from "../data/words";
 import { Card, Empty, Figures, Loaded } from "../parts/basics";
 import { ExportMenu } from "../parts/export_menu";
 import { Findings } from "../parts/findings";
@@ -74,7 +74,8 @@ function StepFacts({ step }: { step: Step }): JSX.Element {
       {remarks.length > 0 && <p class="muted">{remarks.join(" ")}</p>}
       <Figures
         items={[
-          ["Began", dateTime(step.startUnixNs)],
+          ["The job’s step", jobNumber(step)],
+          ["Began", exactTime(step.startUnixNs)],
           ["Thread", String(step.tid)],
           ["Rank", step.rank?.toString()],
           [

@@ -1,7 +1,16 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Finding, Stage } from "../data/types";
-import { capitalised, count, duration, enumWords, percent, plural, whereIs } from "../data/words";
+import {
+  capitalised,
+  count,
+  duration,
+  enumWords,
+  jobNumber,
+  percent,
+  plural,
+  whereIs,
+} from "../data/words";
 import { Swatch } from "./theme";
 
 const SHOWN_FINDINGS = 3;
@@ -93,6 +102,11 @@ function Evidence({ finding, stepLink }: { finding: Finding; stepLink?: StepLink
   // A step that hangs is not stored until it ends.
   const indexes = finding.kind === "KIND_HANG" ? [] : finding.stepIndexes.slice(0, SHOWN_STEPS);
   const more = Math.max(Number(finding.stepCount), finding.stepIndexes.length) - indexes.length;
+  // A finding's text has the job's numbers, and the chart has the indexes.
+  const remark = (index: string): string => {
+    const number = jobNumber(finding.stepNumbers.find((step) => step.index === index));
+    return number && number !== index ? ` (the job’s ${number})` : "";
+  };
   return (
     <>
       {stepLink && indexes.length > 0 && (
@@ -100,6 +114,7 @@ function Evidence({ finding, stepLink }: { finding: Finding; stepLink?: StepLink
           {indexes.map((index) => (
             <a key={index} href={stepLink(finding.series, index)}>
               Step {count(index)}
+              {remark(index)}
             </a>
           ))}
           {more > 0 && <span>and {count(more)} more</span>}
