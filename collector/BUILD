@@ -18,6 +18,20 @@ cc_library(
 )
 
 cc_library(
+    name = "observer",
+    hdrs = [
+        "observer.h",
+        "observer_context.h",
+    ],
+    visibility = [":observers"],
+    deps = [
+        "//collector/probes",
+        "//collector/python",
+        "//collector/runtime",
+    ],
+)
+
+cc_library(
     name = "collector",
     srcs = [
         "collector.cc",
@@ -34,16 +48,13 @@ cc_library(
     visibility = ["//daemon:__subpackages__"],
     deps = [
         ":counts",
+        ":observer",
         "//collector/access",
         "//collector/bpf",
-        "//steps/discovery",
-        "//steps/named",
         "//collector/perf",
         "//collector/process",
         "//collector/python",
         "//collector/reasons",
-        "//steps",
-        "//steps:spec",
         "//collector/symbols",
         "//collector/threads",
         "//collector/unwind",

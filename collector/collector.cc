@@ -16,9 +16,6 @@
 #include "collector/target_tree.h"
 #include "collector/threads/thread_subscription.h"
 #include "collector/wait_sweeper.h"
-#include "steps/discovery/discovery.h"
-#include "steps/named/named_steps.h"
-#include "steps/step_sources.h"
 
 namespace stepscope {
 namespace {
@@ -36,31 +33,20 @@ using SideRecord =
 
 class RingCollector final : public Collector {
  public:
-  RingCollector(const CollectorOptions& options, std::unique_ptr<Subscription> subscription)
+  RingCollector(const CollectorOptions& options, std::unique_ptr<Subscription> subscription,
+                const MakeObserver& make_observer)
       : pid_(options.pid),
         window_ns_(options.window_ns),
         event_(options.event),
-        series_(options.series),
         subscription_(std::move(subscription)),
-        pythons_(subscription_.get(), &output_),
-        python_stacks_(&pythons_, subscription_.get()),
-        boundaries_(options.steps, subscription_.get(), &python_stacks_, &output_),
+        registers_(subscription_.get(), options.max_overhead),
+        runtime_(subscription_.get(), options.interpreter_frames, &output_),
+        observer_(make_observer({subscription_.get(), &registers_, &runtime_, &output_})),
         tree_({options.pid, options.rights, options.launch_files}, subscription_.get(),
-              {&pythons_, &boundaries_, &limits_}, &output_),
-        samples_(options.event, subscription_->features(),
-                 options.steps_are_explicit ? kGenerousCopies : kFrugalCopies,
-                 options.interpreter_frames, &python_stacks_, &boundaries_, &limits_, &standing_,
+              {&registers_, &runtime_, observer_.get(), &limits_}, &output_),
+        samples_(options.event, &runtime_, &registers_, observer_.get(), &limits_, &standing_,
                  &output_),
-        sweeper_(subscription_.get(), &python_stacks_, options.window_ns != 0 ? options.pid : 0) {
-    if (options.discovers_steps) {
-      boundaries_.Add(
-          MakeDiscovery(pid_, &series_, subscription_.get(), &python_stacks_, &output_));
-    }
-    if (subscription_->features().marks) boundaries_.Add(MakeNamedSteps(&series_, &output_));
-    auto counters = std::make_unique<ItemCounters>(subscription_.get(), &python_stacks_, &output_);
-    counters_ = counters.get();
-    boundaries_.Add(std::move(counters));
-    for (const ItemCounter& counter : options.counters) counters_->Add(counter);
+        sweeper_(subscription_.get(), &runtime_, options.window_ns != 0 ? options.pid : 0) {
     // Edge-triggered, because a ring with records in it is always readable.
     for (const int fd : subscription_->descriptors())
       Watch(fd, EPOLLIN | EPOLLET, /*external=*/false);
@@ -70,7 +56,7 @@ class RingCollector final : public Collector {
     RETURN_IF_ERROR(subscription_->Enrol(pid_));
     Drain();
     Queue(sweeper_.TakeAll());
-    boundaries_due_ns_ = boundaries_.OnIdle(MonotonicNow());
+    observer_due_ns_ = observer_->OnIdle(MonotonicNow());
     return absl::OkStatus();
   }
 
@@ -81,7 +67,7 @@ class RingCollector final : public Collector {
     const int64_t poll_ns =
         now - stirred_ns_ > kCalmAfterNs && !limits_.has_quota() ? kCalmPollNs : kPollNs;
     const int64_t wait_ns = std::min({now + poll_ns, deadline_ns, NextWindowEdge(now),
-                                      boundaries_due_ns_, sweeper_.due_ns()}) -
+                                      observer_due_ns_, sweeper_.due_ns()}) -
                             now;
     epoll_event ready[16];
     const int count = epoll_wait(
@@ -97,7 +83,8 @@ class RingCollector final : public Collector {
       exits_may_be_lost_ |= !vanished.empty();
     }
     limits_.OnIdle(MonotonicNow());
-    boundaries_due_ns_ = boundaries_.OnIdle(MonotonicNow());
+    registers_.OnIdle(MonotonicNow());
+    observer_due_ns_ = observer_->OnIdle(MonotonicNow());
     return std::any_of(ready, ready + std::max(count, 0),
                        [](const epoll_event& event) { return event.data.u32 != 0; });
   }
@@ -113,7 +100,7 @@ class RingCollector final : public Collector {
     subscription_->Withdraw();
     const int64_t end_ns = MonotonicNow();
     for (int attempt = 0; attempt < 1000 && !Drain();) ++attempt;
-    boundaries_.Finish();
+    observer_->Finish();
     for (const auto& [tid, thread] : tree_.threads()) ends.emplace_back(tid, Moment());
     for (const auto& [tid, at] : ends) EndAtLastKnown(tid, at);
     return end_ns;
@@ -124,22 +111,17 @@ class RingCollector final : public Collector {
     side_.emplace(MonotonicNow(), event_.AtRate(hz));
     return absl::OkStatus();
   }
-  void UseSamplesFor(uint32_t series) override { boundaries_.UseSamplesFor(series); }
 
-  void Count(ItemCounter counter) override { counters_->Add(std::move(counter)); }
-
-  const SeriesNames& series() const override { return series_; }
   std::vector<Notice> Shortcomings() const override { return subscription_->Shortcomings(); }
   CollectorCounts counts() const override {
     CollectorCounts counts = counts_;
     counts.target_cpu_ns = samples_.sampled_cpu_ns();
+    counts.probe_cost_ns = registers_.side_cost_ns();
     return counts;
   }
   size_t ring_bytes() const override { return subscription_->ring_bytes(); }
   bool target_forbidden() const override { return tree_.root_forbidden(); }
   RawEvents& output() override { return output_; }
-  bool AnyStepMissing() const override { return boundaries_.AnyMissing(); }
-  std::string ExplainMissing() const override { return boundaries_.ExplainMissing(); }
 
  private:
   void Watch(int fd, uint32_t events, bool external) {
@@ -216,16 +198,19 @@ class RingCollector final : public Collector {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
       ++counts_.marks;
       const auto& record = *reinterpret_cast<const mark_record*>(bytes.data());
-      return boundaries_.OnMark(*thread->process, header,
-                                bytes.subspan(sizeof record, record.size));
+      return observer_->OnMark(*thread->process, header, bytes.subspan(sizeof record, record.size));
     }
     if (header.kind == RECORD_PROBE || header.kind == RECORD_WATCH) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
+      if (header.kind == RECORD_WATCH) {
+        registers_.OnHit(header.pid, reinterpret_cast<const python_record&>(header).watched_address,
+                         MomentOf(header).time_ns);
+      }
       const uint32_t series =
           header.kind == RECORD_WATCH
-              ? boundaries_.OnWatch(*thread->process, bytes)
-              : boundaries_.OnProbe(*thread->process,
-                                    *reinterpret_cast<const probe_record*>(bytes.data()));
+              ? observer_->OnWatch(*thread->process, bytes)
+              : observer_->OnProbe(*thread->process,
+                                   *reinterpret_cast<const probe_record*>(bytes.data()));
       ++counts_.hits;
       if (series != 0) ++counts_.hits_of_series[std::countr_zero(series)];
       return;
@@ -252,7 +237,7 @@ class RingCollector final : public Collector {
 
   void Apply(const Gap& gap) {
     output_.Add(gap);
-    boundaries_.OnLoss(gap);
+    observer_->OnLoss(gap);
     if (gap.cause == Gap::Cause::kRingFull) counts_.hits += gap.lost_other;
     exits_may_be_lost_ |= gap.lost_other != 0;
   }
@@ -262,13 +247,11 @@ class RingCollector final : public Collector {
   const SamplingEvent event_;
   const UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   RawEvents output_;
-  SeriesNames series_;
   std::unique_ptr<Subscription> subscription_;
-  PythonProcesses pythons_;
-  PythonStackReader python_stacks_;
-  StepSources boundaries_;
-  ItemCounters* counters_ = nullptr;  // One of the boundaries.
-  int64_t boundaries_due_ns_ = INT64_MAX;
+  DebugRegisters registers_;
+  PythonRuntime runtime_;
+  std::unique_ptr<Observer> observer_;
+  int64_t observer_due_ns_ = INT64_MAX;
   CpuLimits limits_{&output_};
   TargetTree tree_;
   StandingWaits standing_{[this] { return tree_.ThreadIds(); }};
@@ -283,16 +266,17 @@ class RingCollector final : public Collector {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(
-    const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options) {
+    const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options,
+    const MakeObserver& make_observer) {
   // New code needs its probes at once; otherwise changes can wait for the next poll.
   const BpfSubscription::Options wanted{.event = options.event,
-                                        .urgent = !options.steps.empty(),
+                                        .urgent = options.follows_new_code,
                                         .restricted = !options.rights->everything};
   ASSIGN_OR_RETURN(
       auto subscription,
       kernel.ok() ? BpfSubscription::Create(*kernel, wanted)
                   : MakeThreadSubscription(options.event, std::string(kernel.status().message())));
-  auto collector = std::make_unique<RingCollector>(options, std::move(subscription));
+  auto collector = std::make_unique<RingCollector>(options, std::move(subscription), make_observer);
   RETURN_IF_ERROR(collector->Enrol());
   return collector;
 }

@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_COLLECTOR_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,12 +13,11 @@
 #include "collector/access/rights.h"
 #include "collector/bpf/kernel_probes.h"
 #include "collector/counts.h"
+#include "collector/observer.h"
+#include "collector/observer_context.h"
 #include "collector/perf/sampling_event.h"
 #include "collector/symbols/raw_events.h"
 #include "collector/symbols/symbolizer.h"
-#include "steps/item_counters.h"
-#include "steps/series_names.h"
-#include "steps/step_spec.h"
 
 namespace stepscope {
 
@@ -25,13 +25,8 @@ struct CollectorOptions {
   int32_t pid = 0;
   RightsPtr rights = AllRights();  // Nothing that these could not see is recorded or read.
   SamplingEvent event;
-  std::vector<StepSpec> steps;
-  bool steps_are_explicit = false;  // A user has asked for them, so they may cost more.
-  SeriesNames series;               // All of the run's so far.
-  bool discovers_steps = false;
-  bool traces_discovery = false;  // What discovery sees is also output, as TraceChunks.
   double max_overhead = 0.01;     // The share by which watchpoints may slow the job.
-  std::vector<ItemCounter> counters;
+  bool follows_new_code = false;  // The observer must hear of each fork, exec and mapping at once.
   // If not zero, the main thread's clock is read at these intervals, for exact windows.
   int64_t window_ns = 0;
   // Keeps CPython's own native frames in stacks that have Python frames.
@@ -45,10 +40,13 @@ struct CollectorOptions {
 // result goes to a Symbolizer, on another thread. Used by one thread at a time.
 class Collector {
  public:
+  using MakeObserver = std::function<std::unique_ptr<Observer>(const ObserverContext&)>;
+
   // Returns once sampling has begun and the probes that can be set are set. If `kernel` is an
   // error, it does without BPF and says why.
   static absl::StatusOr<std::unique_ptr<Collector>> Start(
-      const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options);
+      const absl::StatusOr<std::shared_ptr<KernelProbes>>& kernel, const CollectorOptions& options,
+      const MakeObserver& make_observer);
   virtual ~Collector() = default;
 
   // Makes Poll return when `fd` becomes readable.
@@ -57,17 +55,10 @@ class Collector {
   // whether a descriptor given to WakeOn was readable.
   virtual bool Poll(int64_t deadline_ns) = 0;
   // Ends every thread's record and removes the probes. Returns the time at which recording stopped.
-  // Only output() and ExplainMissing() may follow.
+  // No more is recorded.
   virtual int64_t Finish() = 0;
 
   virtual absl::Status ChangeRate(uint32_t hz) = 0;
-  // Removes a series' probes for good. Its boundaries then come from samples.
-  virtual void UseSamplesFor(uint32_t series) = 0;
-
-  // Counts items from now on, where it can.
-  virtual void Count(ItemCounter counter) = 0;
-
-  virtual const SeriesNames& series() const = 0;
 
   // What this way of recording lacks.
   virtual std::vector<Notice> Shortcomings() const = 0;
@@ -79,9 +70,6 @@ class Collector {
 
   // The events so far. The caller moves them out.
   virtual RawEvents& output() = 0;
-  virtual bool AnyStepMissing() const = 0;
-  // Why some step name has no probe, and the remedy. Can take a second.
-  virtual std::string ExplainMissing() const = 0;
 };
 
 }  // namespace stepscope

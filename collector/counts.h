@@ -16,8 +16,6 @@ struct CollectorCounts {
   std::array<uint64_t, kMaxSeries> hits_of_series{};
   int64_t target_cpu_ns = 0;  // From samples.
   int64_t probe_cost_ns = 0;  // The target's time lost to debug registers, beyond their hits.
-  // The draining thread's CPU for work that does not recur, such as opening a module.
-  int64_t one_off_cpu_ns = 0;
 };
 
 }  // namespace stepscope

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "collector/bpf/watchpoints.h"
-
 namespace stepscope {
 namespace {
 
@@ -26,38 +24,30 @@ int64_t WaitStartOf(const stack_record& record) {
   return static_cast<int64_t>(record.header.time_ns - length);
 }
 
-int SlowdownIfWatched(const stack_record& record, int given_copy_slowdown) {
-  if ((record.flags & STACK_IN_COPY) == 0) return 1;
-  return given_copy_slowdown != 0 ? given_copy_slowdown : WatchedCopySlowdown();
-}
-
 }  // namespace
 
 void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
                         std::span<const uint8_t> user_stack,
-                        std::span<const uint8_t> python_record) {
+                        std::span<const uint8_t> managed_record) {
   const uint32_t kind = record.header.kind;
   const Moment end = MomentOf(record.header);
   // A snapshot can be overtaken by the end of its wait.
   if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
-  StackComposer::Parts parts{
+  StackParts parts{
       .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
   native_.frames.clear();
   if ((record.flags & STACK_HAS_REGISTERS) != 0) {
     Unwind(*thread.process, record, copy);
     parts.native = &native_;
-    parts.python_process = python_->processes().Find(thread.id.pid);
+    parts.managed = runtime_->Decode(thread.id.pid, managed_record);
   }
-  if (parts.python_process != nullptr) {
-    parts.python = &python_->Decode(*parts.python_process, python_record);
-  }
-  composer_.Compose(thread, parts, end.time_ns, &raw_);
+  ComposeStack(thread, parts, *runtime_, end.time_ns, &raw_);
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
                   : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}
                                               : WaitSample(thread, record);
-  if (parts.python != nullptr) sample.activity = parts.python->activity;
+  if (parts.managed != nullptr) sample.activity = parts.managed->activity;
   // A thread that has just been given the GIL, or is handing it over, is its last holder itself.
   if (sample.activity.gil_holder == thread.id) sample.activity.gil_holder = sample.waker;
   const WaitObject object = kind == RECORD_SAMPLE     ? WaitObject()
@@ -66,12 +56,15 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   Explain(object, &sample);
   sample.yields = IsYielding(record);
   if (kind == RECORD_SAMPLE) {
-    thread.process->copies.OnSample(end.time_ns, sample.weight.cpu_ns,
-                                    SlowdownIfWatched(record, given_copy_slowdown_),
-                                    copy_allowance_);
+    registers_->OnSample(thread.id,
+                         {.time_ns = end.time_ns,
+                          .cpu_ns = sample.weight.cpu_ns,
+                          .pc = record.kernel_frames == 0 ? record.registers[REGISTER_PC] : 0,
+                          .in_copy = (record.flags & STACK_IN_COPY) != 0});
   }
-  boundaries_->OnStack(*thread.process, thread.id.tid,
-                       {sample.at, sample.end(), &native_, &copy, &sample}, parts.python);
+  observer_->OnStack(*thread.process, thread.id.tid,
+                     {sample.at, sample.end(), &native_, &copy, &sample, parts.managed,
+                      kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED});
   thread.last = sample.end();
   sampled_cpu_ns_ += sample.weight.cpu_ns;
   if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
@@ -86,7 +79,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   if (kind == RECORD_WAIT && raw_.locations.empty() && thread.wait_stack_since_ns != 0) {
     // A short wait is one of many, and an earlier one can stand in for it. A long one is unique.
     const bool own = thread.wait_stack_since_ns == WaitStartOf(record);
-    if (own) boundaries_->OnWaitEnd(thread.id.tid, sample);
+    if (own) observer_->OnWaitEnd(thread.id.tid, sample);
     sample.stack_borrowed = !own && !sample.exact();
     if (own || sample.stack_borrowed) {
       stack = &thread.wait_stack;
@@ -138,7 +131,7 @@ void SampleBuilder::Unwind(const TargetProcess& process, const stack_record& rec
   unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
   // Early in a probe's trap the thread is past an instruction that has not run.
   if (native_.end != StackEnd::kRoot && record.kernel_frames > 0 &&
-      boundaries_->HasTrapAt(process, registers[kProgramCounter] - kBreakpointSize)) {
+      observer_->HasTrapAt(process, registers[kProgramCounter] - kBreakpointSize)) {
     registers[kProgramCounter] -= kBreakpointSize;
     unwinder_.Unwind(process.space, registers, copy, in_syscall, &native_);
   }

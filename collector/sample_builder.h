@@ -5,40 +5,35 @@
 #include <span>
 
 #include "collector/bpf/records.h"
-#include "collector/feed/features.h"
+#include "collector/observer.h"
 #include "collector/perf/sampling_event.h"
-#include "collector/python/stack_reader.h"
+#include "collector/probes/debug_registers.h"
 #include "collector/reasons/cpu_limits.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/stack_composer.h"
 #include "collector/symbols/raw_events.h"
 #include "collector/target_tree.h"
 #include "collector/unwind/unwinder.h"
-#include "steps/boundary_source.h"
 
 namespace stepscope {
 
 // Turns the kernel's stack records into weighted samples with unwound stacks.
 class SampleBuilder {
  public:
-  SampleBuilder(const SamplingEvent& event, const KernelFeatures& features,
-                const CopyAllowance& copy_allowance, bool show_interpreter,
-                PythonStackReader* python, BoundarySource* boundaries, CpuLimits* limits,
-                StandingWaits* standing, RawEvents* output)
+  SampleBuilder(const SamplingEvent& event, Runtime* runtime, DebugRegisters* registers,
+                Observer* observer, CpuLimits* limits, StandingWaits* standing, RawEvents* output)
       : interval_ns_(event.interval_ns()),
         even_intervals_(event.is_clock()),
-        given_copy_slowdown_(features.copy_slowdown),
-        copy_allowance_(copy_allowance),
-        python_(python),
-        boundaries_(boundaries),
+        runtime_(runtime),
+        registers_(registers),
+        observer_(observer),
         limits_(limits),
         standing_(standing),
-        output_(output),
-        composer_(show_interpreter) {}
+        output_(output) {}
 
-  // `python_record` may be empty.
+  // `managed_record` may be empty.
   void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack,
-           std::span<const uint8_t> python_record);
+           std::span<const uint8_t> managed_record);
 
   void set_interval_ns(int64_t interval_ns) { interval_ns_ = interval_ns; }
   // What the CPU samples so far stand for.
@@ -53,14 +48,12 @@ class SampleBuilder {
   int64_t interval_ns_;
   int64_t sampled_cpu_ns_ = 0;
   const bool even_intervals_;
-  const int given_copy_slowdown_;
-  const CopyAllowance copy_allowance_;
-  PythonStackReader* python_;
-  BoundarySource* boundaries_;
+  Runtime* runtime_;
+  DebugRegisters* registers_;
+  Observer* observer_;
   CpuLimits* limits_;
   StandingWaits* standing_;
   RawEvents* output_;
-  StackComposer composer_;
   Unwinder unwinder_;
   NativeStack native_;
   RawStack raw_;

@@ -82,7 +82,6 @@ TargetThread* TargetTree::Start(const task_record& record) {
     process.space = parent->second.process->space;
     process.borrows_memory = record.shares_memory != 0;
     process.forked_from = parent->second.id.pid;
-    process.copies = parent->second.process->childrens_copies;
   } else {
     ReadMappings(process);
   }
@@ -150,8 +149,6 @@ void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_
   for (TreeObserver* observer : observers_) observer->OnThreadEnd(process, end);
   output_->Add(end);
   if (!process.thread_slots.empty()) return;
-  if (const auto parent = processes_.find(process.forked_from); parent != processes_.end())
-    parent->second.childrens_copies = process.copies;
   perf_maps_.erase(end.thread.pid);
   processes_.erase(end.thread.pid);
 }

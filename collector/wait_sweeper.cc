@@ -60,9 +60,9 @@ std::vector<Subscription::Snapshot> WaitSweeper::TakeAll() {
 }
 
 std::vector<Subscription::Snapshot> WaitSweeper::Take(std::span<const uint32_t> slots) const {
-  const Subscription::SnapshotReader read_python = python_->WaitingThreadReader();
+  const Subscription::SnapshotReader read_managed = runtime_->WaitingThreadReader();
   return subscription_->TakeSnapshots(slots, [&](Subscription::Snapshot& snapshot) {
-    read_python(snapshot);
+    read_managed(snapshot);
     StandingWaits::ReadFileOf(snapshot.record);
   });
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "collector/feed/subscription.h"
-#include "collector/python/stack_reader.h"
+#include "collector/runtime/runtime.h"
 #include "collector/target_tree.h"
 
 namespace stepscope {
@@ -16,8 +16,8 @@ namespace stepscope {
 class WaitSweeper {
  public:
   // The waits of `window_tid` are reported every second, because its windows wait for them.
-  WaitSweeper(Subscription* subscription, const PythonStackReader* python, int32_t window_tid)
-      : subscription_(subscription), python_(python), window_tid_(window_tid) {}
+  WaitSweeper(Subscription* subscription, const Runtime* runtime, int32_t window_tid)
+      : subscription_(subscription), runtime_(runtime), window_tid_(window_tid) {}
 
   std::vector<Subscription::Snapshot> TakeDue(const TargetTree& tree);
   std::vector<Subscription::Snapshot> TakeAll();
@@ -29,7 +29,7 @@ class WaitSweeper {
   bool IsDue(const Subscription::ThreadView& view, const TargetThread& thread) const;
 
   Subscription* subscription_;
-  const PythonStackReader* python_;
+  const Runtime* runtime_;
   const int32_t window_tid_;
   int64_t next_sweep_ns_ = 0;
 };

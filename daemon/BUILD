@@ -42,6 +42,7 @@ cc_library(
         "//exporter:batch_sink",
         "//proto:state",
         "//render",
+        "//steps",
         "//timeline",
         "@system//:jemalloc",
     ],

@@ -39,7 +39,13 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachment::Start(
   std::unique_ptr<Collector> collector;
   {
     const RunMeter::Worker worker(&self->meter_);
-    ASSIGN_OR_RETURN(collector, Collector::Start(kernel(), self->settings_.collector));
+    const RunSettings& wanted = self->settings_;
+    const auto make_steps = [&](const ObserverContext& context) {
+      auto steps = std::make_unique<StepSources>(wanted.collector.pid, wanted.steps, context);
+      self->steps_ = steps.get();
+      return steps;
+    };
+    ASSIGN_OR_RETURN(collector, Collector::Start(kernel(), wanted.collector, make_steps));
   }
   // Had it ended first, its number might have been another process's by the time of the attach.
   if (self->target_.exited()) {
@@ -122,7 +128,7 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   const int64_t start_ns = MonotonicNow();
   const int64_t deadline_ns =
       settings_.duration_ns == 0 ? INT64_MAX : start_ns + settings_.duration_ns;
-  if (auto adjustment = meter_.Begin(*collector, start_ns))
+  if (auto adjustment = meter_.Begin(*steps_, start_ns))
     HandOver(*collector, {.adjustment = std::move(adjustment)});
   int64_t handed_ns = start_ns;
   bool said_missing = false;
@@ -131,16 +137,16 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
     if (now - handed_ns >= kHandoverNs || collector->output().bytes() >= kHandoverBytes) {
       worker.Report();
       KeepToMemoryBudget();
-      HandOver(*collector, {.adjustment = meter_.Govern(*collector, now)});
+      HandOver(*collector, {.adjustment = meter_.Govern(*collector, *steps_, now)});
       handed_ns = now;
     }
-    if (now - start_ns >= kPendingNoticeNs && said_missing != collector->AnyStepMissing()) {
+    if (now - start_ns >= kPendingNoticeNs && said_missing != steps_->AnyMissing()) {
       said_missing = !said_missing;
-      const std::string why = ValidUtf8(collector->ExplainMissing(), kMaxErrorBytes);
+      const std::string why = ValidUtf8(steps_->ExplainMissing(), kMaxErrorBytes);
       const std::lock_guard lock(mutex_);
       progress_.set_pending(why);
     }
-    StartCounters(*collector);
+    StartCounters();
     woken = collector->Poll(deadline_ns) || collector->target_forbidden();
   }
   v1::RunEnd end = Finish(*collector, woken);
@@ -150,12 +156,12 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   queue_.Close();
 }
 
-void Attachment::StartCounters(Collector& collector) {
+void Attachment::StartCounters() {
   std::unique_lock lock(mutex_);
   const std::vector<CountingPlace> places = std::exchange(places_to_count_, {});
   lock.unlock();
   for (const CountingPlace& place : places) {
-    if (std::optional<ItemCounter> counter = CounterAt(place)) collector.Count(*std::move(counter));
+    if (std::optional<ItemCounter> counter = CounterAt(place)) steps_->Count(*std::move(counter));
   }
 }
 
@@ -184,7 +190,7 @@ v1::RunEnd Attachment::Finish(Collector& collector, bool woken) {
     order = *stop_order_;
   }
   end.set_reason(order.reason);
-  if (order.error.empty() && !order.suspends) order.error = collector.ExplainMissing();
+  if (order.error.empty() && !order.suspends) order.error = steps_->ExplainMissing();
   end.set_error(ValidUtf8(order.error, kMaxErrorBytes));
   return end;
 }

@@ -75,7 +75,7 @@ class Attachment {
   void Announce(Collector& collector);
   void Drain(std::unique_ptr<Collector> collector);
   void KeepToMemoryBudget();
-  void StartCounters(Collector& collector);
+  void StartCounters();
   v1::RunEnd Finish(Collector& collector, bool woken);
   void HandOver(Collector& collector, Handover handover);
   void Export();
@@ -84,6 +84,7 @@ class Attachment {
   const ProcessHandle target_;
   const RunSettings settings_;
   const std::function<void()> on_done_;
+  StepSources* steps_ = nullptr;  // The collector owns it, and only its thread uses it.
   RunMeter meter_{&settings_};
   const Latch stop_;
   const Latch done_;

@@ -42,9 +42,7 @@ Governor::Cost Governor::CostSince(const Usage& before, const Usage& now) const 
       std::max<double>(elapsed, now.counts.target_cpu_ns - before.counts.target_cpu_ns);
   const auto stacks = static_cast<double>(now.counts.stacks - before.counts.stacks);
   const auto hits = static_cast<double>(now.counts.hits - before.counts.hits);
-  const auto one_off =
-      static_cast<double>(now.one_off_cpu_ns - before.one_off_cpu_ns + now.counts.one_off_cpu_ns -
-                          before.counts.one_off_cpu_ns);
+  const auto one_off = static_cast<double>(now.one_off_cpu_ns - before.one_off_cpu_ns);
   const double own =
       std::max(static_cast<double>(now.profiler_cpu_ns - before.profiler_cpu_ns) - one_off, 0.0);
   const double own_for_hits =

@@ -22,7 +22,7 @@ struct Usage {
   int64_t time_ns = 0;
   int64_t profiler_cpu_ns = 0;
   CollectorCounts counts;
-  // The part of profiler_cpu_ns that was in OneOffWork. counts.one_off_cpu_ns is a further part.
+  // The part of profiler_cpu_ns that was in OneOffWork.
   int64_t one_off_cpu_ns = 0;
 };
 

@@ -22,8 +22,7 @@ struct Job {
     for (; seconds > 0; --seconds) {
       usage.time_ns += kSecond;
       usage.profiler_cpu_ns += cores * hz * stack_ns + hits * 1000 + one_off_ns;
-      usage.one_off_cpu_ns += one_off_ns / 2;
-      usage.counts.one_off_cpu_ns += one_off_ns / 2;
+      usage.one_off_cpu_ns += one_off_ns;
       usage.counts.probe_cost_ns += probe_cost_ns;
       usage.counts.stacks += cores * hz;
       usage.counts.target_cpu_ns += cores * kSecond;

@@ -26,12 +26,12 @@ Usage RunMeter::CpuSoFar() {
   return cpu_;
 }
 
-std::optional<v1::Adjustment> RunMeter::Begin(Collector& collector, int64_t now_ns) {
+std::optional<v1::Adjustment> RunMeter::Begin(StepSources& steps, int64_t now_ns) {
   const v1::Run& run = settings_.run;
   const v1::RunPosition& position = settings_.position;
   for (int series = 0; series < run.series_size(); ++series) {
     if (std::ranges::count(position.sampled_series(), run.series(series).name()) > 0)
-      collector.UseSamplesFor(series);
+      steps.UseSamplesFor(series);
   }
   hz_ = settings_.collector.event.hz();
   if (hz_ == (position.hz() == 0 ? run.hz() : position.hz())) return std::nullopt;
@@ -41,7 +41,8 @@ std::optional<v1::Adjustment> RunMeter::Begin(Collector& collector, int64_t now_
   return adjustment;
 }
 
-std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now_ns) {
+std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, StepSources& steps,
+                                               int64_t now_ns) {
   if (!settings_.cpu_budget || now_ns - judged_ns_ < kSecond) return std::nullopt;
   judged_ns_ = now_ns;
   const v1::Run& run = settings_.run;
@@ -63,8 +64,8 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, int64_t now
                 .share = change->share,
                 .allowed_share = change->allowed_share};
   if (change->hz == 0) {
-    collector.UseSamplesFor(change->sampled_series);
-    adjustment.set_sampled_series(collector.series().all()[change->sampled_series].name);
+    steps.UseSamplesFor(change->sampled_series);
+    adjustment.set_sampled_series(steps.series().all()[change->sampled_series].name);
     notice.code = Notice::Code::kProbesOverBudget;
     notice.subject = adjustment.sampled_series();
   } else if (collector.ChangeRate(change->hz).ok()) {

@@ -36,8 +36,8 @@ class RunMeter {
 
   // These two are for the thread that has the collector. The first puts back what was changed
   // before a restart. If the second changes something, it adds a notice to the collector's output.
-  std::optional<v1::Adjustment> Begin(Collector& collector, int64_t now_ns);
-  std::optional<v1::Adjustment> Govern(Collector& collector, int64_t now_ns);
+  std::optional<v1::Adjustment> Begin(StepSources& steps, int64_t now_ns);
+  std::optional<v1::Adjustment> Govern(Collector& collector, StepSources& steps, int64_t now_ns);
   // For one thread. It includes the cost from before a restart.
   v1::Cost Cost(const CollectorCounts& counts);
 

@@ -50,7 +50,7 @@ absl::Status AddSeries(v1::Series series, RunSettings& settings) {
         .series = index, .length_ns = series.window_ns(), .pid = settings.run.pid()};
     settings.collector.window_ns = series.window_ns();
   } else {
-    ASSIGN_OR_RETURN(settings.collector.steps.emplace_back(),
+    ASSIGN_OR_RETURN(settings.steps.specs.emplace_back(),
                      StepSpec::Parse(series.name(), series.kind() == v1::Series::KIND_LOOP, index));
   }
   if (std::ranges::count(settings.run.series(), series.name(), &v1::Series::name) > 0) {
@@ -63,13 +63,13 @@ absl::Status AddSeries(v1::Series series, RunSettings& settings) {
 
 // Exact calls of three Python functions would take more debug registers than there are, and it is
 // the number of items that a stage needs exactly.
-void CountInsteadOfCutting(CollectorOptions& collector) {
-  if (std::ranges::count_if(collector.steps, &StepSpec::MayBePython) < 3) return;
-  for (StepSpec& spec : collector.steps) {
+void CountInsteadOfCutting(StepOptions& steps) {
+  if (std::ranges::count_if(steps.specs, &StepSpec::MayBePython) < 3) return;
+  for (StepSpec& spec : steps.specs) {
     if (spec.is_loop || !spec.MayBePython()) continue;
     // Each counter plans alone, and a name's idle namesakes in libraries would take every register.
     spec.only_where_seen = true;
-    collector.counters.push_back({spec.text, spec});
+    steps.counters.push_back({spec.text, spec});
     spec.sampled = true;
   }
 }
@@ -105,7 +105,7 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
         absl::StrCat("the overhead is out of range; give --max-overhead ", kShareExample));
   }
   if (max_overhead != 0) settings.collector.max_overhead = max_overhead;
-  settings.collector.traces_discovery = request.trace_discovery();
+  settings.steps.traces_discovery = request.trace_discovery();
 
   if (request.series_size() > static_cast<int>(kMaxSeries)) {
     return absl::InvalidArgumentError(
@@ -119,10 +119,11 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
     RETURN_IF_ERROR(AddSeries(windows, settings));
     run.mutable_series(0)->set_discovered(true);
     if (settings.windows) settings.windows->give_way = true;
-    settings.collector.discovers_steps = !run.diagnostic();
+    settings.steps.discovers = !run.diagnostic();
   }
-  settings.collector.series = NamesOf(run);
-  if (run.diagnostic()) CountInsteadOfCutting(settings.collector);
+  settings.steps.series = NamesOf(run);
+  settings.collector.follows_new_code = !settings.steps.specs.empty();
+  if (run.diagnostic()) CountInsteadOfCutting(settings.steps);
 
   settings.collector.interpreter_frames = request.interpreter_frames();
   run.set_job(ValidUtf8(request.job(), kMaxJobBytes));
@@ -142,8 +143,7 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
 
 void RunSettings::Adopt(const v1::SavedAttachment& saved, uint32_t granted_hz) {
   run = saved.run();
-  collector.series = NamesOf(run);
-  collector.steps_are_explicit = IsTyped(run) && !collector.steps.empty();
+  steps.series = NamesOf(run);
   full_hz = granted_hz;
   const uint32_t latest_hz = saved.position().hz();
   collector.event = collector.event.AtRate(latest_hz == 0 ? full_hz : std::min(latest_hz, full_hz));

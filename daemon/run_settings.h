@@ -12,6 +12,7 @@
 #include "daemon/config/attach_options.h"
 #include "daemon/governor.h"
 #include "proto/state.pb.h"
+#include "steps/step_sources.h"
 #include "timeline/timeline.h"
 
 namespace stepscope {
@@ -25,6 +26,7 @@ struct RunSettings {
   void Adopt(const v1::SavedAttachment& saved, uint32_t granted_hz);
 
   CollectorOptions collector;
+  StepOptions steps;
   std::optional<TimeWindows> windows;
   int64_t duration_ns = 0;
   v1::Run run;  // Without what Describe adds.

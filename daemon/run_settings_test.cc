@@ -43,7 +43,7 @@ TEST(RunSettings, TheOverheadIsOnePercentUnlessAPercentageIsGiven) {
       ParseVariable("--max-overhead 5% --trace-discovery")->value_or(v1::AttachRequest());
   const auto settings = RunSettings::From(request, 7);
   EXPECT_EQ(settings->collector.max_overhead, 0.05);
-  EXPECT_TRUE(settings->collector.traces_discovery);
+  EXPECT_TRUE(settings->steps.traces_discovery);
   for (const std::string bad : {"5", "0%", "-1%", "nan%", "1001%", "%"})
     EXPECT_FALSE(ParseVariable("--max-overhead " + bad).ok()) << bad;
 }

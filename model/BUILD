@@ -27,3 +27,9 @@ cc_library(
     ],
     deps = ["@system//:absl"],
 )
+
+cc_library(
+    name = "pass_count",
+    hdrs = ["pass_count.h"],
+    visibility = ["//collector:observers"],
+)

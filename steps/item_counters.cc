@@ -22,9 +22,10 @@ void ItemCounters::Add(ItemCounter wanted) {
   StepSpec& place = counter.about.place;
 
   place.is_loop = true;
-  counter.source = counter.about.is_python
-                       ? MakePythonSteps({place}, subscription_, python_, &counter.marks)
-                       : MakeNativeSteps({place}, subscription_, &counter.marks);
+  ObserverContext own = context_;
+  own.output = &counter.marks;
+  counter.source = counter.about.is_python ? MakePythonSteps({place}, own, /*loops=*/nullptr)
+                                           : MakeNativeSteps({place}, own.subscription, own.output);
   const Moment now{.time_ns = MonotonicNow()};
   for (const TargetProcess* process : processes_ | std::views::values) {
     for (const int32_t tid : process->thread_slots | std::views::keys)
@@ -65,9 +66,9 @@ uint32_t ItemCounters::OnWatch(const TargetProcess& process, std::span<const uin
 
 // A Python source finds its code on stacks.
 void ItemCounters::OnStack(const TargetProcess& process, int32_t tid,
-                           const CallTracker::Sighting& sighting, const PythonStack* python) {
+                           const StackObservation& seen) {
   for (Counter& counter : counters_) {
-    if (counter.about.is_python) counter.source->OnStack(process, tid, sighting, python);
+    if (counter.about.is_python) counter.source->OnStack(process, tid, seen);
   }
 }
 
@@ -91,7 +92,7 @@ int64_t ItemCounters::OnIdle(int64_t now_ns) {
     if (is_due || stops) Report(counter, stops);
     if (!stops) return false;
     counter.source->Finish();
-    output_->Add(
+    context_.output->Add(
         Notice{.code = is_runaway ? Notice::Code::kItemsTooFast : Notice::Code::kItemsTooCostly,
                .subject = counter.about.place.text});
     return true;
@@ -128,7 +129,7 @@ void ItemCounters::Report(Counter& counter, bool stopped) {
     items.counter = counter.about.name;
     items.tid = tid;
     items.stopped = stopped;
-    output_->Add(std::move(items));
+    context_.output->Add(std::move(items));
   }
   counter.recent = 0;
 }

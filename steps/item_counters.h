@@ -8,9 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "collector/feed/subscription.h"
-#include "collector/python/stack_reader.h"
-#include "collector/symbols/raw_events.h"
+#include "collector/observer_context.h"
 #include "steps/boundary_source.h"
 
 namespace stepscope {
@@ -26,8 +24,7 @@ struct ItemCounter {
 // function, where its calls would take two.
 class ItemCounters final : public BoundarySource {
  public:
-  ItemCounters(Subscription* subscription, PythonStackReader* python, RawEvents* output)
-      : subscription_(subscription), python_(python), output_(output) {}
+  explicit ItemCounters(const ObserverContext& context) : context_(context) {}
 
   // Also in the processes that are being recorded already.
   void Add(ItemCounter wanted);
@@ -39,15 +36,9 @@ class ItemCounters final : public BoundarySource {
                     std::span<const ModulePtr> expected) override;
   uint32_t OnProbe(const TargetProcess& process, const probe_record& record) override;
   uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
-  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
-               const PythonStack* python) override;
-  void OnWaitEnd(int32_t /*tid*/, const Sample& /*wait*/) override {}
-  void OnLoss(const Gap& /*gap*/) override {}
+  void OnStack(const TargetProcess& process, int32_t tid, const StackObservation& seen) override;
   int64_t OnIdle(int64_t now_ns) override;
-  void UseSamplesFor(uint32_t /*series*/) override {}
   bool HasTrapAt(const TargetProcess& process, uint64_t address) const override;
-  uint32_t FoundSeries() const override { return 0; }
-  std::string Explain(const StepSpec& /*spec*/) const override { return ""; }
   void Finish() override;
 
  private:
@@ -64,9 +55,7 @@ class ItemCounters final : public BoundarySource {
   static void TakeMarks(Counter& counter);
   void Report(Counter& counter, bool stopped);
 
-  Subscription* subscription_;
-  PythonStackReader* python_;
-  RawEvents* output_;
+  const ObserverContext context_;
   std::map<int32_t, const TargetProcess*> processes_;
   std::list<Counter> counters_;
 

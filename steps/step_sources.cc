@@ -5,6 +5,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "steps/live/live_loops.h"
+#include "steps/named/named_steps.h"
 #include "steps/native/native_steps.h"
 #include "steps/native/probe_plan.h"
 #include "steps/python/python_steps.h"
@@ -23,15 +25,25 @@ bool IsGoCode(const CodeRegion& region) {
 
 }  // namespace
 
-StepSources::StepSources(std::vector<StepSpec> specs, Subscription* subscription,
-                         PythonStackReader* python, RawEvents* output)
-    : specs_(std::move(specs)), output_(output) {
-  if (std::vector<StepSpec> some = Those(specs_, &StepSpec::MayBePython); !some.empty()) {
-    sources_.push_back(MakePythonSteps(std::move(some), subscription, python, output));
+StepSources::StepSources(int32_t root_pid, const StepOptions& options,
+                         const ObserverContext& context)
+    : specs_(options.specs), series_(options.series), output_(context.output) {
+  std::vector<StepSpec> python = Those(specs_, &StepSpec::MayBePython);
+  std::unique_ptr<LiveLoops> loops;
+  if (options.discovers || !python.empty()) {
+    loops = std::make_unique<LiveLoops>(Discovery::Options{root_pid, options.discovers},
+                                        options.traces_discovery, &series_, context);
   }
-  if (std::vector<StepSpec> some = Those(specs_, &StepSpec::MayBeNative); !some.empty()) {
-    sources_.push_back(MakeNativeSteps(std::move(some), subscription, output));
-  }
+  // It pins a loop before the loops' source sees the stack that has shown it.
+  if (!python.empty()) sources_.push_back(MakePythonSteps(std::move(python), context, loops.get()));
+  if (loops != nullptr) sources_.push_back(std::move(loops));
+  if (std::vector<StepSpec> native = Those(specs_, &StepSpec::MayBeNative); !native.empty())
+    sources_.push_back(MakeNativeSteps(std::move(native), context.subscription, output_));
+  if (context.subscription->features().marks) sources_.push_back(MakeNamedSteps(&series_, output_));
+  auto counters = std::make_unique<ItemCounters>(context);
+  counters_ = counters.get();
+  sources_.push_back(std::move(counters));
+  for (const ItemCounter& counter : options.counters) Count(counter);
 }
 
 void StepSources::OnThreadStart(const TargetProcess& process, const NewThread& thread) {
@@ -82,9 +94,8 @@ void StepSources::UseSamplesFor(uint32_t series) {
   for (const auto& source : sources_) source->UseSamplesFor(series);
 }
 
-void StepSources::OnStack(const TargetProcess& process, int32_t tid,
-                          const CallTracker::Sighting& sighting, const PythonStack* python) {
-  for (const auto& source : sources_) source->OnStack(process, tid, sighting, python);
+void StepSources::OnStack(const TargetProcess& process, int32_t tid, const StackObservation& seen) {
+  for (const auto& source : sources_) source->OnStack(process, tid, seen);
 }
 
 void StepSources::OnWaitEnd(int32_t tid, const Sample& wait) {

@@ -5,20 +5,30 @@
 #include <string>
 #include <vector>
 
-#include "collector/feed/subscription.h"
-#include "collector/python/stack_reader.h"
-#include "collector/symbols/raw_events.h"
+#include "collector/observer_context.h"
 #include "steps/boundary_source.h"
+#include "steps/item_counters.h"
+#include "steps/series_names.h"
 
 namespace stepscope {
 
-// All boundary sources as one. A name goes to each source whose language it could be of.
+struct StepOptions {
+  std::vector<StepSpec> specs;
+  SeriesNames series;  // All of the run's so far.
+  bool discovers = false;
+  bool traces_discovery = false;  // What discovery sees is also output, as TraceChunks.
+  std::vector<ItemCounter> counters;
+};
+
+// All boundary sources as one, to be a collector's observer. A name goes to each source whose
+// language it could be of.
 class StepSources final : public BoundarySource {
  public:
-  StepSources(std::vector<StepSpec> specs, Subscription* subscription, PythonStackReader* python,
-              RawEvents* output);
+  StepSources(int32_t root_pid, const StepOptions& options, const ObserverContext& context);
 
-  void Add(std::unique_ptr<BoundarySource> source) { sources_.push_back(std::move(source)); }
+  const SeriesNames& series() const { return series_; }
+  // Counts items from now on, where it can.
+  void Count(ItemCounter counter) { counters_->Add(std::move(counter)); }
 
   void OnThreadStart(const TargetProcess& process, const NewThread& thread) override;
   void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override;
@@ -29,8 +39,7 @@ class StepSources final : public BoundarySource {
   uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override;
   void OnMark(const TargetProcess& process, const record_header& header,
               std::span<const uint8_t> mark) override;
-  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
-               const PythonStack* python) override;
+  void OnStack(const TargetProcess& process, int32_t tid, const StackObservation& seen) override;
   void OnWaitEnd(int32_t tid, const Sample& wait) override;
   void OnLoss(const Gap& gap) override;
   int64_t OnIdle(int64_t now_ns) override;
@@ -48,8 +57,10 @@ class StepSources final : public BoundarySource {
   bool IsMissing(const StepSpec& spec) const { return (FoundSeries() >> spec.series & 1) == 0; }
 
   const std::vector<StepSpec> specs_;
+  SeriesNames series_;
   RawEvents* output_;
   std::vector<std::unique_ptr<BoundarySource>> sources_;
+  ItemCounters* counters_ = nullptr;  // One of the sources.
   bool has_seen_go_ = false;  // Its names look like Python's, and a stripped program has none.
 };
 

@@ -89,6 +89,7 @@ absl::Status BpfSubscription::OpenRing(size_t bytes) {
 
 BpfSubscription::~BpfSubscription() {
   Withdraw();
+  while (!counted_tids_.empty()) BpfSubscription::ReadCountersOf(*counted_tids_.begin(), {});
   bpf_map_delete_elem(kernel_->rings_fd(), &id_);
   const std::lock_guard lock(kernel_->mutex_);
   kernel_->attachments_in_use_ &= ~(1U << id_);
@@ -184,7 +185,8 @@ std::optional<Subscription::ThreadView> BpfSubscription::ViewSlot(uint32_t slot)
       .now = {now, static_cast<int64_t>(copy.cpu_ns), static_cast<int64_t>(copy.blocked_ns)},
       .since_ns = static_cast<int64_t>(copy.since_ns),
       .on_cpu = copy.state == STATE_RUNNING,
-      .wait_has_stack = copy.wait_has_stack != 0};
+      .wait_has_stack = copy.wait_has_stack != 0,
+      .switches = copy.sequence / 4};  // It rises twice on the way off, and twice on the way on.
   if (view.on_cpu) {
     view.now.cpu_ns += now - view.since_ns - static_cast<int64_t>(copy.stolen_ns);
   } else if (copy.state != STATE_PREEMPTED && copy.state != STATE_NEW) {
@@ -250,11 +252,24 @@ uint64_t BpfSubscription::ThreadPointerOf(uint32_t slot, int32_t tid) {
   return Shared(slots[slot].thread_pointer);
 }
 
-absl::StatusOr<UniqueFd> BpfSubscription::Watch(int32_t tid, const Watchpoint& watchpoint) {
+void BpfSubscription::ReadCountersOf(int32_t tid, const counter_paths& paths) {
+  const uint64_t key = COUNTER_KEY(tid, id_);
+  if (paths.count != 0) {
+    counted_tids_.insert(tid);
+    bpf_map_update_elem(kernel_->counters_fd(), &key, &paths, BPF_ANY);
+  } else if (counted_tids_.erase(tid) != 0) {
+    bpf_map_delete_elem(kernel_->counters_fd(), &key);
+  }
+}
+
+absl::StatusOr<Subscription::WatchEvent> BpfSubscription::Watch(const ThreadId& thread,
+                                                                const Watchpoint& watchpoint) {
   if (!features().watchpoints) return absl::UnavailableError("STEPSCOPE_WITHOUT turns them off");
-  return OpenWatchpoint(
-      kernel_->watch_program_fd(), tid, watchpoint,
-      id_ | (watchpoint.first_instruction ? uint32_t{COOKIE_FIRST_INSTRUCTION} : 0));
+  const uint32_t config = id_ | (watchpoint.limited ? uint32_t{COOKIE_LIMITED} : 0) |
+                          (watchpoint.first_instruction ? uint32_t{COOKIE_FIRST_INSTRUCTION} : 0);
+  ASSIGN_OR_RETURN(UniqueFd event,
+                   OpenWatchpoint(kernel_->watch_program_fd(), thread.tid, watchpoint, config));
+  return std::make_shared<const UniqueFd>(std::move(event));
 }
 
 absl::StatusOr<std::vector<UniqueFd>> BpfSubscription::Arm(int file_fd, int pid, int live_tid,

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "collector/bpf/kernel_probes.h"
 #include "collector/bpf/ring_reader.h"
@@ -46,7 +47,8 @@ class BpfSubscription final : public Subscription {
   void ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) override;
   uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) override;
 
-  absl::StatusOr<UniqueFd> Watch(int32_t tid, const Watchpoint& watchpoint) override;
+  void ReadCountersOf(int32_t tid, const counter_paths& paths) override;
+  absl::StatusOr<WatchEvent> Watch(const ThreadId& thread, const Watchpoint& watchpoint) override;
   absl::StatusOr<std::vector<UniqueFd>> Arm(int file_fd, int pid, int live_tid,
                                             std::span<const ProbeSite> sites) override;
 
@@ -65,6 +67,7 @@ class BpfSubscription final : public Subscription {
   SharedMapping consumer_page_;
   SharedMapping producer_pages_;
   std::unique_ptr<RingReader> ring_;
+  absl::flat_hash_set<int32_t> counted_tids_;
 };
 
 }  // namespace stepscope

@@ -60,6 +60,8 @@ absl::Status KernelProbes::Start(KernelFeatures allowed) {
   skeleton_ = programs::open(&options);
   if (skeleton_ == nullptr) return ErrnoError("cannot open the BPF programs");
   skeleton_->rodata->has_sched_exit = static_cast<int>(features_.sched_exit);
+  bpf_map__set_max_entries(skeleton_->maps.python_scratch,
+                           PYTHON_WALKS_OF_CPU * libbpf_num_possible_cpus());
   bpf_program__set_autoload(skeleton_->progs.on_switched_in, features_.sched_exit);
   bpf_program__set_autoload(skeleton_->progs.on_lock_request, features_.marks);
   bpf_program__set_expected_attach_type(skeleton_->progs.on_multi_probe,
@@ -134,6 +136,7 @@ std::span<thread_slot> KernelProbes::used_slots() const {
 
 int KernelProbes::watch_program_fd() const { return bpf_program__fd(skeleton_->progs.on_watch); }
 
+int KernelProbes::counters_fd() const { return bpf_map__fd(skeleton_->maps.counters); }
 int KernelProbes::rings_fd() const { return bpf_map__fd(skeleton_->maps.rings); }
 
 int KernelProbes::probe_program_fd(bool multi) const {

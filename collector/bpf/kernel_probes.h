@@ -54,6 +54,7 @@ class KernelProbes {
   attachment_state& attachment(uint32_t id) const;
   std::span<thread_slot> used_slots() const;
   int rings_fd() const;
+  int counters_fd() const;
   int probe_program_fd(bool multi) const;
   int watch_program_fd() const;
 

@@ -149,6 +149,7 @@ __attribute__((noinline)) int emit_python(__u32 id, __u32 user) {
   if (!ring || !record || !walk) return 0;
   walk->record.header = record->header;
   walk->record.header.kind = RECORD_PYTHON;
+  read_counters(walk, id);
   bpf_ringbuf_output(ring, &walk->record, python_record_bytes(walk), BPF_RB_NO_WAKEUP);
   return has_new_shape(walk, id);
 }

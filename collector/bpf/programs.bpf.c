@@ -52,8 +52,9 @@ int on_sample(void* ctx) {
   return 0;
 }
 
-// Runs on a watchpoint's hit. The kernel never runs one perf event's program within another's, so
-// the samples' scratch is free. Inherited events lose their cookie, but not their `config`.
+// Runs on a debug register's hit. The kernel never runs one perf event's program within another's,
+// so the samples' scratch is free. Inherited events lose their cookie, but not their `config`. From
+// Linux 6.10 a hit counts against the event's limit only if the program returns 1.
 SEC("perf_event")
 int on_watch(struct bpf_perf_event_data_kern* ctx) {
   __u64 cookie = BPF_CORE_READ(ctx, event, attr.config);
@@ -62,7 +63,8 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   __u32 index = index_of(task);
   struct thread_slot* slot = slot_at(index);
   struct python_walk* walk = python_scratch_of(SCRATCH_SAMPLE);
-  if (!slot || !walk || !((slot->attachments >> id) & 1)) return 0;
+  int is_limited = (cookie & COOKIE_LIMITED) != 0;
+  if (!slot || !walk || !((slot->attachments >> id) & 1)) return is_limited;
   struct python_record* record = &walk->record;
   record->header.kind = RECORD_WATCH;
   read_clock(&record->header, index, slot, task, 1);
@@ -73,8 +75,9 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   read_python(slot, SCRATCH_SAMPLE, 0);
   read_exception(slot, walk);
   record->new_frame = cookie & COOKIE_FIRST_INSTRUCTION ? find_new_frame(slot, walk, registers) : 0;
+  read_counters(walk, id);
   emit_small(id, &record->header, python_record_bytes(walk), 0);
-  return 0;
+  return is_limited;
 }
 
 static __always_inline int report_probe(__u64* registers) {

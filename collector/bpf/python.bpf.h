@@ -15,22 +15,33 @@
 #define LOOP_TURNS 32
 #define NO_THREAD_STATE 1
 #define KNOWN_SHAPES 16384
+#define COUNTED_THREADS 2048
 
 struct python_layout python_layouts[MAX_PYTHON_LAYOUTS];
 // Stacks whose code the collector has been woken for. It must read their names before they are
 // freed.
 __u32 known_shapes[KNOWN_SHAPES];
 
-// For SCRATCH_SAMPLE and SCRATCH_SCHEDULER.
+// For SCRATCH_SAMPLE and SCRATCH_SCHEDULER, on each CPU. A walk is too large for a per-CPU map, so
+// the loader sizes this one.
 struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 2);
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, PYTHON_WALKS_OF_CPU);
   __type(key, __u32);
   __type(value, struct python_walk);
 } python_scratch SEC(".maps");
 
+// By COUNTER_KEY.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, COUNTED_THREADS);
+  __type(key, __u64);
+  __type(value, struct counter_paths);
+} counters SEC(".maps");
+
 static __always_inline struct python_walk* python_scratch_of(__u32 user) {
-  return bpf_map_lookup_elem(&python_scratch, &user);
+  __u32 key = bpf_get_smp_processor_id() * PYTHON_WALKS_OF_CPU + user;
+  return user < PYTHON_WALKS_OF_CPU ? bpf_map_lookup_elem(&python_scratch, &key) : 0;
 }
 
 static __always_inline struct python_layout* python_layout_of(__u64 runtime) {
@@ -121,6 +132,25 @@ __attribute__((noinline)) int read_python(struct thread_slot* slot, __u32 user, 
   python_finish(walk);
   python_note_activity(walk, layout, runtime, state, futex);
   return walk->record.frame_count || walk->record.flags;
+}
+
+__attribute__((noinline)) int take_counter(struct python_walk* walk, struct counter_path* path,
+                                           struct counter_reading* reading) {
+  if (walk && path && reading) python_read_counter(walk, path, reading);
+  return 0;
+}
+
+// After read_python and the record's header, for each attachment that gets the record.
+__attribute__((noinline)) int read_counters(struct python_walk* walk, __u32 id) {
+  if (!walk) return 0;
+  __u64 key = COUNTER_KEY(walk->record.header.tid, id);
+  struct counter_paths* wanted = bpf_map_lookup_elem(&counters, &key);
+  walk->record.counter_count = 0;
+  for (int i = 0; wanted && i < MAX_COUNTERS && i < wanted->count; ++i) {
+    take_counter(walk, &wanted->paths[i], &walk->record.counters[i]);
+    walk->record.counter_count = i + 1;
+  }
+  return 0;
 }
 
 // After read_python.

@@ -10,6 +10,7 @@
 enum {
   MAX_PYTHON_LAYOUTS = 64,
   MAX_PYTHON_FRAMES = 1000,
+  PYTHON_WALKS_OF_CPU = 2,
   PYTHON_ABSENT = -1,        // In a layout: this version has no such field.
   PYTHON_LAYOUT_SHIFT = 56,  // In thread_slot.python_runtime.
 };
@@ -21,6 +22,7 @@ enum python_flags {
   PYTHON_GIL_WAIT = 8,
   PYTHON_IN_BLOCK = 16,  // Up to 3.10: the innermost frame is inside a try or with.
   PYTHON_HOLDS_GIL = 32,
+  PYTHON_WAITING = 64,  // The thread is in a system call.
 };
 // A string's state, from its kind on.
 enum python_text_state {
@@ -52,6 +54,9 @@ struct python_layout {
   __s16 type_name, type_call, type_flags, type_dict_offset;
   __s16 function_code, function_closure, function_qualified_name;
   __s16 dict_keys, dict_values, keys_count;
+  __s16 frame_locals, frame_namespace, frame_value_stack;
+  __s16 code_slot_count, code_local_names, code_names, generator_frame, function_globals;
+  __s16 type_basic_size, type_next, type_shared_keys;
   __s16 frame_bytes;  // How much of a frame a walk reads.
   // The part of a code object that it reads, and a pointer there that tells bodies apart. It holds
   // no field that is ever watched: the walk would trap on every byte of one.
@@ -81,6 +86,9 @@ struct python_record {
   __u64 new_frame;         // One that has fetched its first instruction before it was linked.
   __u64 exception_object;  // In 3.11, once it has been made.
   char exception[48];      // The type of the one that is being raised, or empty.
+
+  __u64 counter_count;
+  struct counter_reading counters[MAX_COUNTERS];
 
   struct python_frame frames[MAX_PYTHON_FRAMES];  // Innermost first.
 };

@@ -105,7 +105,7 @@ PYTHON_FUNCTION void python_clear(struct python_walk* walk) {
   walk->frame = walk->cframe = walk->last_code = walk->last_file = 0;
   walk->run_start = walk->shape = walk->last_file_digest = 0;
   walk->record.flags = walk->record.frame_count = 0;
-  walk->record.gil_holder = 0;
+  walk->record.gil_holder = walk->record.counter_count = 0;
 }
 
 // The run cannot be followed. The evaluator links a new run in a few instructions, and a thread
@@ -212,6 +212,30 @@ PYTHON_FUNCTION void python_note_activity(struct python_walk* walk,
   } else if (state && holder == state && (__u32)python_word(walk, gil, layout->gil_locked)) {
     walk->record.flags |= PYTHON_HOLDS_GIL | (collecting ? PYTHON_COLLECTING : 0);
   }
+}
+
+// Follows a path blindly. The collector checks that its frame was on the stack, and the type of
+// what it led to.
+PYTHON_FUNCTION void python_read_counter(struct python_walk* walk, const struct counter_path* path,
+                                         struct counter_reading* reading) {
+  __u64 object = path->root;
+  __u64 pair[2] = {0, 0};
+  reading->id = reading->length = 0;
+  for (int hop = 0; hop < MAX_COUNTER_HOPS && hop < path->hop_count; ++hop) {
+    if (PYTHON_READ(walk, pair, sizeof pair, object + path->hops[hop] - sizeof(__u64))) return;
+    object = pair[1] & ~(__u64)PYTHON_REFERENCE_TAGS;
+    if (hop == 0) reading->owner = object;
+  }
+  reading->key = pair[0];
+  __u64 bytes = path->byte_count;
+  __u64 word = path->length_word;
+  COMPILER_OPAQUE(bytes);
+  COMPILER_OPAQUE(word);
+  bytes &= sizeof reading->words - 1;
+  word &= COUNTER_WORDS - 1;
+  if (PYTHON_READ(walk, reading->words, bytes, object + path->first_byte)) return;
+  if (word) reading->length = python_word(walk, reading->words[word], (__s16)path->length_offset);
+  reading->id = path->id;
 }
 
 // The word that a thread with these registers waits on, or else zero.

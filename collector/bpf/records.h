@@ -11,6 +11,8 @@
 // Hides a value from the compiler, which would drop a check or a mask that the verifier needs.
 #define COMPILER_OPAQUE(value) asm volatile("" : "+r"(value))
 
+#define COUNTER_KEY(tid, attachment) ((__u64)(tid) * MAX_ATTACHMENTS + (attachment))
+
 // NOLINTBEGIN(performance-enum-size): C cannot choose an enum's size.
 enum {
   MAX_ATTACHMENTS = 32,
@@ -20,6 +22,9 @@ enum {
   FILE_NAME_PARTS = 3,
   FILE_NAME_BYTES = 48,
   MAX_MARK_BYTES = 4096,
+  MAX_COUNTERS = 8,  // Of one thread.
+  MAX_COUNTER_HOPS = 12,
+  COUNTER_WORDS = 8,
 };
 
 // In the order of stepscope::ThreadState.
@@ -62,6 +67,7 @@ enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
 // A probe's cookie holds its attachment in the low bits, then these, then the collector's own.
 enum cookie_bits {
   COOKIE_ATTACHMENT = MAX_ATTACHMENTS - 1,
+  COOKIE_LIMITED = 32,            // Of a debug register that the kernel counts down.
   COOKIE_FIRST_INSTRUCTION = 64,  // Of a watchpoint.
   COOKIE_WAKE_ON_NEW_CALLER = 128,
   COOKIE_TAG_SHIFT = 8,
@@ -129,6 +135,33 @@ struct record_header {
   __u32 faults;
   __u32 major_faults;
   __u64 resident_pages;  // Zero if these three are not known.
+};
+
+// The way from a fixed address to an object that counts a loop's passes. Each hop adds an offset
+// and follows the pointer there.
+struct counter_path {
+  __u64 root;
+  __u32 id;
+  __u8 hop_count;
+  __u8 first_byte;      // Of the object's bytes that are copied,
+  __u8 byte_count;      // and how many.
+  __u8 length_word;     // If not zero, this copied word points to a sequence,
+  __s32 length_offset;  // whose length is here.
+  __s32 hops[MAX_COUNTER_HOPS];
+};
+
+// What one attachment wants read with each stack of one thread.
+struct counter_paths {
+  __u64 count;
+  struct counter_path paths[MAX_COUNTERS];
+};
+
+struct counter_reading {
+  __u64 id;     // Zero if the path led nowhere.
+  __u64 owner;  // Where the first hop led.
+  __u64 key;    // The word before the last pointer, which in a dict is its key.
+  __u64 length;
+  __u64 words[COUNTER_WORDS];
 };
 
 // The file behind a wait's descriptor.

@@ -100,6 +100,9 @@ static __always_inline void describe_own_stacks(void* ctx, struct stack_record* 
   if (slot->python_runtime && record->flags &&
       read_python(slot, user, python_futex_of(record->registers))) {
     record->flags |= STACK_HAS_PYTHON;
+    struct python_walk* walk = python_scratch_of(user);
+    if (walk && (__s64)record->registers[REGISTER_SYSCALL] >= 0)
+      walk->record.flags |= PYTHON_WAITING;
   }
 }
 

@@ -9,9 +9,7 @@
 
 namespace stepscope {
 
-// Runs a program whenever a thread's own code touches the memory. Threads that it starts inherit
-// the watchpoint; forked processes do not, and an exec removes it. Fails with kResourceExhausted if
-// the thread has no register left, with kNotFound if it has ended, and else with kUnavailable.
+// Runs a program at each hit. Fails as WatchpointError says.
 absl::StatusOr<UniqueFd> OpenWatchpoint(int program_fd, int tid, const Watchpoint& watchpoint,
                                         uint64_t config);
 

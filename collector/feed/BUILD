@@ -1,6 +1,9 @@
 cc_library(
     name = "feed",
-    srcs = ["features.cc"],
+    srcs = [
+        "features.cc",
+        "watchpoint.cc",
+    ],
     hdrs = [
         "features.h",
         "subscription.h",

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "collector/bpf/python_records.h"
 #include "collector/feed/features.h"
@@ -18,6 +20,9 @@
 #include "model/event.h"
 
 namespace stepscope {
+
+// Without BPF, Python frames and counters are read after their sample, by at most this long.
+inline constexpr int64_t kLatestOutsideReadNs = 2 * kMillisecond;
 
 inline Moment MomentOf(const record_header& header) {
   return {static_cast<int64_t>(header.time_ns),
@@ -39,6 +44,7 @@ class Subscription {
     int64_t since_ns = 0;  // When it last came on or left the CPU.
     bool on_cpu = false;
     bool wait_has_stack = false;
+    uint32_t switches = 0;  // How often it has left the CPU. It wraps around.
   };
 
   // A waiting thread's registers and stacks.
@@ -99,8 +105,14 @@ class Subscription {
   // Zero if the slot no longer holds that thread.
   virtual uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) = 0;
 
-  // Each hit is a RECORD_WATCH, until the descriptor is closed. See OpenWatchpoint.
-  virtual absl::StatusOr<UniqueFd> Watch(int32_t tid, const Watchpoint& watchpoint) = 0;
+  // Has these read with each of a thread's Python stacks, in place of any earlier ones.
+  virtual void ReadCountersOf(int32_t tid, const counter_paths& paths) = 0;
+
+  // Each hit is a RECORD_WATCH, for as long as the perf event is held. Only DebugRegisters calls
+  // this. Fails as WatchpointError says.
+  using WatchEvent = std::shared_ptr<const UniqueFd>;
+  virtual absl::StatusOr<WatchEvent> Watch(const ThreadId& thread,
+                                           const Watchpoint& watchpoint) = 0;
   // Sets uprobes in a process, until the descriptors are closed. `live_tid` is the main thread if
   // that is alive; the probes may stop firing when it exits.
   virtual absl::StatusOr<std::vector<UniqueFd>> Arm(int file_fd, int pid, int live_tid,

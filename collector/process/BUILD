@@ -18,14 +18,12 @@ cc_library(
     name = "process",
     srcs = [
         "address_space.cc",
-        "copy_meter.cc",
         "module_cache.cc",
         "perf_map.cc",
         "remote_memory.cc",
     ],
     hdrs = [
         "address_space.h",
-        "copy_meter.h",
         "module_cache.h",
         "perf_map.h",
         "remote_memory.h",
@@ -38,11 +36,6 @@ cc_library(
         "//collector/elf",
         "//model",
     ],
-)
-
-unit_test(
-    name = "copy_meter_test",
-    deps = [":process"],
 )
 
 unit_test(

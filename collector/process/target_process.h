@@ -6,7 +6,6 @@
 
 #include "collector/access/rights.h"
 #include "collector/process/address_space.h"
-#include "collector/process/copy_meter.h"
 
 namespace stepscope {
 
@@ -19,9 +18,6 @@ struct TargetProcess {
   std::map<int32_t, uint32_t> thread_slots;  // By thread id. Empty once the process has ended.
   bool borrows_memory = false;               // A vfork child, until it execs.
   int32_t forked_from = 0;                   // Zero if its start was not seen.
-  CopyMeter copies;
-  // Each child goes on from the last one that ended, or short ones would never be judged.
-  CopyMeter childrens_copies;
 
   // The main thread while it lives.
   int32_t LiveThread() const {

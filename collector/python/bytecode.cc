@@ -41,6 +41,9 @@ Bytecode::Bytecode(int minor, std::span<const uint8_t> code, std::span<const uin
     }
     if (operation.role == OpcodeRole::kAbsoluteJump) target = argument / (minor == 9 ? 2 : 1);
     if (target >= 0 && target <= operation.unit) operation.loops_to = target;
+    if (operation.role == OpcodeRole::kForwardBranch || operation.role == OpcodeRole::kForwardJump)
+      target = int64_t{operation.end} + argument / (minor == 9 ? 2 : 1);
+    if (target > operation.unit) operation.skips_to = std::min<int64_t>(target, INT32_MAX);
     operations_.push_back(operation);
     operation = {.unit = operation.end};
     argument = 0;

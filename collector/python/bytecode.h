@@ -31,6 +31,30 @@ class Bytecode {
   };
   std::vector<Loop> Loops() const;
 
+  // The rest of this group is defined in bytecode_loops.cc.
+  // Where the FOR_ITER at a loop's head ends. Nothing for a `while`.
+  std::optional<int32_t> FetchEnd(const Loop& loop) const;
+  // Whether its head is a `while` loop's only test.
+  bool IsTestAt(const LineTable& lines, int32_t unit, int32_t header_line) const;
+  // Whether what a `for` iterates over comes from a call with one argument, as range(n) does.
+  bool IteratesOverOneArgument(const Loop& loop) const;
+  bool RunsOnceInEachPass(const Loop& loop, int32_t unit) const;
+  bool YieldsOnceInEachPass(const Loop& loop) const;
+
+  // A statement such as `step += 1` that each pass runs once.
+  struct Increment {
+    OpcodeRole store = OpcodeRole::kStoreLocal;
+    uint32_t name = 0;                 // A slot, or an index in co_names.
+    std::optional<uint32_t> constant;  // Its index in co_consts. Without one, the amount is 1.
+    int32_t unit = 0;                  // Of the store.
+    int sign = 1;
+  };
+  std::vector<Increment> Increments(const Loop& loop) const;
+
+  // The first globals that are loaded from `unit` on, each with the attributes that are then taken
+  // of it, as indexes in co_names.
+  std::vector<std::vector<uint32_t>> LeadingNames(int32_t unit) const;
+
   // Each instruction, and the one whose place in the source it shares. From 3.12 handlers are moved
   // to the end, and these stand for the code that they guard. All others stand for themselves.
   std::vector<std::pair<int32_t, int32_t>> UnitsInSourceOrder(const LineTable& lines) const;
@@ -50,6 +74,7 @@ class Bytecode {
     int32_t end = 0;
     OpcodeRole role = OpcodeRole::kOther;
     std::optional<int32_t> loops_to;
+    std::optional<int32_t> skips_to;  // For a jump ahead, other than a loop's exit.
     uint8_t opcode = 0;
     uint32_t argument = 0;
   };
@@ -59,6 +84,7 @@ class Bytecode {
   };
 
   const Operation* Covering(int32_t unit) const;
+  uint32_t NameOf(const Operation& operation) const;
   bool IsComprehension(int32_t head) const;
   bool IsCopy(const LineTable& lines, size_t original, size_t other) const;
   std::optional<int32_t> LoopOf(const LineTable& lines, int32_t line, int32_t first) const;

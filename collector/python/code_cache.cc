@@ -1,5 +1,6 @@
 #include "collector/python/code_cache.h"
 
+#include "base/one_off_work.h"
 #include "collector/python/code_search.h"
 
 namespace stepscope {
@@ -17,6 +18,7 @@ const PythonCode* CodeCache::Find(Memory& memory, const Interpreter& interpreter
   if (const auto known = codes_.find(Key(frame.code, frame.fingerprint)); known != codes_.end()) {
     return known->second.get();
   }
+  const OneOffWork one_off;
   ObjectReader reader(&memory, interpreter);
   const std::optional<CodeHead> head = reader.Code(frame.code);
   if (!head || (frame.fingerprint != 0 && frame.fingerprint != head->fingerprint) ||

@@ -9,19 +9,6 @@ namespace {
 constexpr size_t kMaxPending = 100'000;
 constexpr size_t kMaxVisited = 500'000;
 constexpr size_t kMaxScopeBytes = 1024;
-// An interpreter's list is newest first, so the main one is last.
-constexpr int kMaxInterpreters = 64;
-
-uint64_t ModulesOf(ObjectReader& reader, uint64_t runtime) {
-  const python_layout& layout = reader.layout();
-  uint64_t interpreter = reader.memory().Word(runtime + layout.runtime_interpreters);
-  for (int i = 0; i < kMaxInterpreters && interpreter != 0; ++i) {
-    const uint64_t next = reader.memory().Word(interpreter + layout.interpreter_next);
-    if (next == 0) return reader.memory().Word(interpreter + layout.interpreter_modules);
-    interpreter = next;
-  }
-  return 0;
-}
 
 // As the compiler names what a code object defines.
 std::string ScopeInside(const CodeHead& head, const std::string& name) {
@@ -89,11 +76,11 @@ void CodeSearch::VisitCode(ObjectReader& reader, const Pending& code, const Visi
 }
 
 bool ModuleWatcher::HasImported(ObjectReader& reader, uint64_t runtime) const {
-  return reader.DictStamp(ModulesOf(reader, runtime)) != modules_stamp_;
+  return reader.DictStamp(reader.Modules(runtime)) != modules_stamp_;
 }
 
 void ModuleWatcher::AddChanged(ObjectReader& reader, uint64_t runtime, CodeSearch* search) {
-  const uint64_t modules = ModulesOf(reader, runtime);
+  const uint64_t modules = reader.Modules(runtime);
   modules_stamp_ = reader.DictStamp(modules);
   absl::flat_hash_map<uint64_t, uint64_t> stamps;
   for (const uint64_t module : reader.DictValues(modules)) {

@@ -78,6 +78,17 @@ constexpr LayoutField kFields[] = {
     ROW(dict_keys,                   32,    32,    32,    32,    32,    32,    48,    48),
     ROW(dict_values,                 40,    40,    40,    40,    40,    40,    56,    56),
     ROW(keys_count,                  32,    32,    24,    24,    24,    24,    24,    24),
+    ROW(frame_locals,               360,   352,    72,    72,    72,    80,    72,    80),
+    ROW(frame_namespace,             48,    48,     8,    24,    24,    24,    24,    24),
+    ROW(frame_value_stack,           64,    64,    NO,    NO,    NO,    NO,    NO,    NO),
+    ROW(code_slot_count,             NO,    NO,    76,    72,    72,    72,    88,    88),
+    ROW(code_local_names,            72,    72,    96,    96,    96,    96,   112,   112),
+    ROW(code_names,                  64,    64,    32,    32,    32,    32,    48,    48),
+    ROW(generator_frame,             16,    16,    80,    72,    72,    72,    88,    88),
+    ROW(function_globals,            24,    16,    16,    16,    16,    16,    32,    32),
+    ROW(type_basic_size,             32,    32,    32,    32,    32,    32,    48,    48),
+    ROW(type_next,                  224,   224,   224,   224,   224,   224,   240,   240),
+    ROW(type_shared_keys,           864,   872,   872,   880,   880,   880,   896,   896),
 };
 // clang-format on
 #undef ROW

@@ -100,6 +100,34 @@ std::optional<CodeHead> ObjectReader::Code(uint64_t address) {
   return head;
 }
 
+std::optional<Bytecode> ObjectReader::BytecodeOf(const CodeHead& head) {
+  const std::optional<CodeHead> now = Code(head.address);
+  if (!now || now->fingerprint != head.fingerprint) return std::nullopt;
+  const std::vector<uint8_t> instructions =
+      Array<uint8_t>(head.bytecode, 2 * static_cast<uint64_t>(head.units), kMaxBytes);
+  if (instructions.empty()) return std::nullopt;
+  return Bytecode(minor_, instructions, Bytes(head.handlers));
+}
+
+std::string ObjectReader::TypeName(uint64_t object) {
+  char name[32] = {};
+  const uint64_t type = memory_->Word(object + layout_.object_type);
+  memory_->Read(memory_->Word(type + layout_.type_name), name, sizeof name - 1);
+  return name;
+}
+
+// The main interpreter is the last in the list.
+uint64_t ObjectReader::Modules(uint64_t runtime) {
+  constexpr int kMaxInterpreters = 64;
+  uint64_t interpreter = memory_->Word(runtime + layout_.runtime_interpreters);
+  for (int i = 0; i < kMaxInterpreters && interpreter != 0; ++i) {
+    const uint64_t next = memory_->Word(interpreter + layout_.interpreter_next);
+    if (next == 0) return memory_->Word(interpreter + layout_.interpreter_modules);
+    interpreter = next;
+  }
+  return 0;
+}
+
 std::string ObjectReader::Text(uint64_t address) {
   const uint64_t length = std::min(memory_->Word(address + layout_.object_size), kMaxCharacters);
   const uint64_t state = memory_->Word(address + layout_.text_state) >> layout_.text_kind_bit;
@@ -135,7 +163,17 @@ std::vector<uint64_t> ObjectReader::DictValues(uint64_t address) {
     // An instance's, with shared keys. Later versions keep these in ways that are not followed.
     return Array<uint64_t>(values, minor_ < 11 ? count : 0, kMaxItems);
   }
-  // After the count come an index and the entries: a hash unless all keys are strings, key, value.
+  const Entries entries = EntriesOf(keys, kMaxItems);
+  std::vector<uint64_t> values;
+  for (size_t at = entries.words_each - 1; at < entries.words.size(); at += entries.words_each) {
+    if (entries.words[at] != 0) values.push_back(entries.words[at]);
+  }
+  return values;
+}
+
+// After the count come an index and the entries.
+ObjectReader::Entries ObjectReader::EntriesOf(uint64_t keys, uint64_t most) {
+  const uint64_t count = std::min({memory_->Word(keys + layout_.keys_count), most, kMaxItems});
   KeysHead head{};
   if (!memory_->Read(keys, &head, sizeof head)) return {};
   uint64_t index_bytes = uint64_t{1} << (head.log2_index_bytes & 63);
@@ -143,14 +181,11 @@ std::vector<uint64_t> ObjectReader::DictValues(uint64_t address) {
     const uint64_t slots = memory_->Word(keys + offsetof(KeysHead, log2_slots));
     index_bytes = slots * (slots <= UINT8_MAX ? 1 : slots <= UINT16_MAX ? 2 : 4);
   }
-  const size_t words = minor_ >= 11 && head.only_strings != 0 ? 2 : 3;
-  const std::vector<uint64_t> entries = Array<uint64_t>(
-      keys + layout_.keys_count + sizeof count + index_bytes, count * words, kMaxItems * words);
-  std::vector<uint64_t> values;
-  for (size_t at = words - 1; at < entries.size(); at += words) {
-    if (entries[at] != 0) values.push_back(entries[at]);
-  }
-  return values;
+  if (index_bytes > INT32_MAX / 2) return {};
+  Entries entries{static_cast<int32_t>(layout_.keys_count + sizeof count + index_bytes),
+                  minor_ >= 11 && head.only_strings != 0 ? 2U : 3U};
+  entries.words = Array<uint64_t>(keys + entries.offset, count * entries.words_each, 3 * kMaxItems);
+  return entries;
 }
 
 uint64_t ObjectReader::DictStamp(uint64_t address) {

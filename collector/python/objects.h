@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "collector/process/remote_memory.h"
+#include "collector/python/bytecode.h"
 #include "collector/python/interpreter.h"
 
 namespace stepscope {
@@ -52,12 +53,24 @@ class ObjectReader {
 
   Memory& memory() const { return *memory_; }
   const python_layout& layout() const { return layout_; }
+  int minor() const { return minor_; }
+  // The word at this index after an object's header.
+  uint64_t Field(uint64_t object, int index) const {
+    return memory_->Word(object + OffsetOfField(index));
+  }
+  int32_t OffsetOfField(int index) const { return layout_.object_size + index * 8; }
 
   Type TypeOf(uint64_t object);
   // The object's __dict__, if it has one in the ordinary place.
   uint64_t DictOf(uint64_t object);
   // Does not check the type, which a freed object may have lost.
   std::optional<CodeHead> Code(uint64_t address);
+  // Nothing if it is no longer the code that `head` was read from.
+  std::optional<Bytecode> BytecodeOf(const CodeHead& head);
+  // As the type itself has it, cut at 31 bytes.
+  std::string TypeName(uint64_t object);
+  // The main interpreter's sys.modules.
+  uint64_t Modules(uint64_t runtime);
   // In UTF-8, cut at 1,024 characters.
   std::string Text(uint64_t address);
   std::vector<uint8_t> Bytes(uint64_t address);
@@ -65,6 +78,15 @@ class ObjectReader {
   std::vector<uint64_t> DictValues(uint64_t address);
   // Changes when a key is added.
   uint64_t DictStamp(uint64_t address);
+
+  // The entries of a dict's keys, in order. Each is a hash unless all keys are strings, a key and a
+  // value.
+  struct Entries {
+    int32_t offset = 0;  // Of the first, in the keys.
+    size_t words_each = 0;
+    std::vector<uint64_t> words;
+  };
+  Entries EntriesOf(uint64_t keys, uint64_t most);
 
  private:
   template <typename T>

@@ -6,7 +6,7 @@
 
 namespace stepscope {
 
-// What finding a loop or a return needs to know of an opcode.
+// What finding a loop, its counter or a return needs to know of an opcode.
 enum class OpcodeRole : char {
   kOther = '.',
   kExtendedArgument = 'x',
@@ -19,6 +19,24 @@ enum class OpcodeRole : char {
   kForwardBranch = 'c',
   kBackwardBranch = 'd',
   kCleanUpThrow = 't',  // Out of line. A jump back into an await follows it.
+  kForwardJump = 'f',
+  kFetch = 'i',  // FOR_ITER.
+  kYield = 'y',
+  kCall = 'C',  // Without keywords.
+  kLoadConstant = 'k',
+  kLoadSmallInt = 'u',
+  kAddInPlace = '+',
+  kSubtractInPlace = '-',
+  kAdd = 'p',
+  kBinaryOperation = 'o',  // From 3.11, any of the three above, by its argument.
+  kSwap = 'w',
+  kStoreLocal = 'l',
+  kStoreGlobal = 'g',
+  kStoreAttribute = 'm',
+  kLoadGlobal = 'G',
+  kLoadName = 'N',
+  kLoadAttribute = 'A',
+  kLoadMethod = 'M',
 };
 
 // One character for each opcode of a version, as tools/dev/python_tables.py prints them.

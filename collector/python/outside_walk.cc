@@ -39,9 +39,20 @@ std::vector<uint8_t> WalkFromOutside(Memory& memory, const python_layout& layout
   python_finish(walk.get());
   python_note_activity(walk.get(), &layout, runtime, state,
                        registers == nullptr ? 0 : python_futex_of(registers));
+  if (registers != nullptr) walk->record.flags |= PYTHON_WAITING;
   const auto* bytes = reinterpret_cast<const uint8_t*>(&walk->record);
   return {bytes, bytes + offsetof(python_record, frames) +
                      walk->record.frame_count * sizeof(python_frame)};
+}
+
+void ReadCountersFromOutside(Memory& memory, const counter_paths& paths,
+                             std::vector<uint8_t>& record) {
+  python_walk walk;  // Only its source is used.
+  walk.source = &memory;
+  auto* head = reinterpret_cast<python_record*>(record.data());
+  head->counter_count = paths.count;
+  for (size_t i = 0; i < paths.count; ++i)
+    python_read_counter(&walk, &paths.paths[i], &head->counters[i]);
 }
 
 uint32_t CodeFingerprint(Memory& memory, const python_layout& layout, uint64_t name, uint64_t file,

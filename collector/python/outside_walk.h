@@ -23,6 +23,10 @@ ThreadStates ListThreadStates(Memory& memory, const python_layout& layout, uint6
 std::vector<uint8_t> WalkFromOutside(Memory& memory, const python_layout& layout, uint64_t runtime,
                                      uint64_t state, const __u64* registers);
 
+// Adds the readings to the bytes of a python_record.
+void ReadCountersFromOutside(Memory& memory, const counter_paths& paths,
+                             std::vector<uint8_t>& record);
+
 // From the fields of a code object. Never zero.
 uint32_t CodeFingerprint(Memory& memory, const python_layout& layout, uint64_t name, uint64_t file,
                          uint64_t body, uint32_t first_line);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/hash/hash.h"
+
 namespace stepscope {
 
 PythonCode::PythonCode(const CodeHead& head, std::string qualified_name, std::string file,
@@ -12,6 +14,10 @@ PythonCode::PythonCode(const CodeHead& head, std::string qualified_name, std::st
                               .line = static_cast<uint32_t>(std::max(head.first_line, 0)),
                               .kind = FunctionKind::kPython})),
       lines_(std::move(lines)) {}
+
+uint64_t PythonCode::key() const {
+  return absl::HashOf(name(), file(), head_.first_line, head_.units);
+}
 
 const FramePtr& PythonCode::FrameAt(int32_t unit) const {
   const int32_t line = lines_.LineAt(unit);

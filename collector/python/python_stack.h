@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "collector/python/line_table.h"
 #include "collector/python/objects.h"
+#include "collector/runtime/runtime.h"
 #include "model/event.h"
 
 namespace stepscope {
@@ -24,8 +25,18 @@ class PythonCode : public std::enable_shared_from_this<PythonCode> {
   const LineTable& lines() const { return lines_; }
   // The same frame for every unit of a line.
   const FramePtr& FrameAt(int32_t unit) const;
+  // The same in every process.
+  uint64_t key() const;
+
+  // Filled by StudyCode, once.
+  struct Study {
+    std::shared_ptr<const ManagedCode> outline;  // Null until it has been read.
+    std::optional<Bytecode> bytecode;            // Only if it has loops.
+  };
+  Study& study() const { return study_; }
 
  private:
+  mutable Study study_;
   CodeHead head_;
   FunctionPtr function_;
   LineTable lines_;
@@ -41,13 +52,21 @@ struct PythonFrame {
   uint64_t anchor = 0;  // See python_frame.context.
 };
 
+// A frame and the instruction that it is at. All zero for no frame.
+struct FramePosition {
+  uint64_t address = 0;
+  int32_t unit = 0;
+  bool operator==(const FramePosition&) const = default;
+};
+
 // A thread's Python frames at one instant. Valid until the next one is decoded.
-struct PythonStack {
-  enum class End : uint8_t { kRoot, kTooDeep, kUnreadable };
+struct PythonStack : ManagedStack {
+  FramePosition PositionAt(size_t index) const {
+    return index < frames.size() ? FramePosition{frames[index].address, frames[index].unit}
+                                 : FramePosition();
+  }
 
   std::vector<PythonFrame> frames;  // Innermost first.
-  End end = End::kRoot;
-  Activity activity;
 };
 
 }  // namespace stepscope

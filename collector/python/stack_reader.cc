@@ -25,6 +25,8 @@ PythonStack& PythonStackReader::Decode(const PythonProcess& process,
   stack_.frames.clear();
   stack_.end = PythonStack::End::kRoot;
   stack_.activity = {};
+  stack_.counts.clear();
+  stack_.arrival.reset();
   if (bytes.empty()) return stack_;
   codes_.Trim();
   const auto* record = reinterpret_cast<const python_record*>(bytes.data());

@@ -6,6 +6,7 @@ cc_library(
     name = "threads",
     srcs = [
         "outside_python.cc",
+        "thread_breakpoints.cc",
         "thread_clocks.cc",
         "thread_event.cc",
         "thread_rings.cc",
@@ -13,6 +14,7 @@ cc_library(
     ],
     hdrs = [
         "outside_python.h",
+        "thread_breakpoints.h",
         "thread_clocks.h",
         "thread_event.h",
         "thread_rings.h",

@@ -83,6 +83,14 @@ void OutsidePython::Set(int32_t pid, uint64_t description) {
   }
 }
 
+void OutsidePython::SetCounters(int32_t tid, const counter_paths& paths) {
+  if (paths.count == 0) {
+    counters_.erase(tid);
+  } else {
+    counters_[tid] = paths;
+  }
+}
+
 OutsidePython::ThreadState OutsidePython::StateOf(Process& process, int32_t tid,
                                                   int32_t inner_tid) {
   const python_layout& layout = LayoutOf(process);
@@ -123,6 +131,8 @@ std::vector<uint8_t> OutsidePython::Read(const ThreadId& thread, int32_t inner_t
   };
   for (int attempt = 0; attempt < 2 && !too_late; ++attempt) {
     std::vector<uint8_t> first = walk();
+    if (const auto paths = counters_.find(thread.tid); paths != counters_.end())
+      ReadCountersFromOutside(memory, paths->second, first);
     std::vector<uint8_t> second = walk();
     python_record& record = RecordIn(first);
     if (((record.flags | RecordIn(second).flags) & PYTHON_BROKEN) != 0) continue;

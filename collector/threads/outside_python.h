@@ -18,6 +18,7 @@ class OutsidePython {
   uint64_t Describe(uint64_t runtime, const python_layout& layout);
   // Zero forgets the process.
   void Set(int32_t pid, uint64_t description);
+  void SetCounters(int32_t tid, const counter_paths& paths);
 
   uint64_t ThreadPointerOf(const ThreadId& thread, int32_t inner_tid);
   // The bytes of a python_record; empty if the thread runs no Python. If it is `too_late`, the
@@ -42,6 +43,7 @@ class OutsidePython {
 
   std::vector<python_layout> layouts_;
   absl::flat_hash_map<int32_t, Process> processes_;
+  absl::flat_hash_map<int32_t, counter_paths> counters_;  // By thread.
 };
 
 }  // namespace stepscope

@@ -47,10 +47,13 @@ void ThreadClocks::Add(ThreadEvent event) {
   if (thread->state != STATE_RUNNING) SwitchIn(*thread, event.time_ns);
   if (event.kind == Kind::kSample) {
     AddSample(*thread, event);
+  } else if (event.kind == Kind::kHit) {
+    AddHit(*thread, event);
   } else if (event.kind == Kind::kSwitchOut) {
     thread->since = thread->At(event.time_ns);
     thread->state = event.runnable ? STATE_PREEMPTED : STATE_SLEEPING;
     thread->wait_has_stack = false;
+    ++thread->switches;
   } else if (event.kind != Kind::kSwitchIn) {
     EmitTask(*thread, event.kind == Kind::kExit ? RECORD_EXIT : RECORD_FORBIDDEN, event);
     threads_.erase(event.thread.tid);
@@ -121,6 +124,13 @@ void ThreadClocks::AddSample(const Thread& thread, ThreadEvent& event) {
     std::memcpy(bytes->data(), &header, sizeof header);
     records_.push_back(std::move(*bytes));
   }
+}
+
+void ThreadClocks::AddHit(const Thread& thread, const ThreadEvent& event) {
+  std::vector<uint8_t>& bytes = records_.emplace_back(offsetof(python_record, frames));
+  auto* record = reinterpret_cast<python_record*>(bytes.data());
+  record->header = thread.Header(RECORD_WATCH, event.time_ns);
+  record->watched_address = record->pc = event.address;
 }
 
 void ThreadClocks::EmitTask(const Thread& thread, record_kind kind, const ThreadEvent& event) {

@@ -23,6 +23,7 @@ class ThreadClocks {
     ThreadId id;
     thread_state state = STATE_RUNNING;
     bool wait_has_stack = false;
+    uint32_t switches = 0;
     int32_t parent_pid = 0;
     int32_t inner_tid = 0;
     std::string name;
@@ -49,6 +50,7 @@ class ThreadClocks {
   void Exec(const ThreadEvent& event);
   void SwitchIn(Thread& thread, int64_t time_ns);
   void AddSample(const Thread& thread, ThreadEvent& event);
+  void AddHit(const Thread& thread, const ThreadEvent& event);
   void EmitTask(const Thread& thread, record_kind kind, const ThreadEvent& event);
   template <typename Record>
   void Emit(const Record& record);

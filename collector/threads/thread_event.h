@@ -23,6 +23,7 @@ struct ThreadEvent {
     kSwitchIn,
     kSwitchOut,
     kSample,
+    kHit,  // Of a breakpoint.
   };
   Kind kind = Kind::kSample;
   int64_t time_ns = 0;
@@ -31,6 +32,7 @@ struct ThreadEvent {
   bool runnable = false;  // For a thread that is found or switches out.
   int32_t inner_tid = 0;
   int32_t wait_status = 0;
+  uint64_t address = 0;  // For a hit.
   std::string name;
   std::vector<uint8_t> stack;   // A stack_record without its header's contents, and the copy.
   std::vector<uint8_t> python;  // Likewise a python_record, or empty.

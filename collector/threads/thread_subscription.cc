@@ -12,6 +12,7 @@
 #include "collector/arch/registers.h"
 #include "collector/process/remote_memory.h"
 #include "collector/threads/outside_python.h"
+#include "collector/threads/thread_breakpoints.h"
 #include "collector/threads/thread_clocks.h"
 #include "collector/threads/thread_rings.h"
 
@@ -20,8 +21,6 @@ namespace {
 
 using Kind = ThreadEvent::Kind;
 
-// Python frames that are read later than this after a sample do not belong to its native ones.
-constexpr int64_t kPythonWithinNs = 2 * kMillisecond;
 constexpr size_t kSpareDescriptors = 256;
 
 int32_t InnerTid(int32_t tid) {
@@ -151,8 +150,13 @@ class ThreadSubscription final : public Subscription {
     return thread == nullptr ? 0 : python_.ThreadPointerOf(thread->id, thread->inner_tid);
   }
 
-  absl::StatusOr<UniqueFd> Watch(int32_t /*tid*/, const Watchpoint& /*watchpoint*/) override {
-    return absl::UnavailableError("they need BPF");
+  void ReadCountersOf(int32_t tid, const counter_paths& paths) override {
+    python_.SetCounters(tid, paths);
+  }
+
+  absl::StatusOr<WatchEvent> Watch(const ThreadId& thread, const Watchpoint& watchpoint) override {
+    if (!watchpoint.executes) return absl::UnavailableError("they need BPF");
+    return breakpoints_.Set(thread, watchpoint);
   }
 
   absl::StatusOr<std::vector<UniqueFd>> Arm(int /*file_fd*/, int /*pid*/, int /*live_tid*/,
@@ -203,7 +207,8 @@ class ThreadSubscription final : public Subscription {
             .slot = static_cast<uint32_t>(thread.id.tid),
             .now = thread.At(horizon_ns_),
             .since_ns = thread.since.time_ns,
-            .on_cpu = thread.state == STATE_RUNNING};
+            .on_cpu = thread.state == STATE_RUNNING,
+            .switches = thread.switches};
   }
 
   std::optional<Snapshot> TakeSnapshot(int32_t tid, const SnapshotReader& read_more) {
@@ -235,6 +240,7 @@ class ThreadSubscription final : public Subscription {
   void Pump() {
     const int64_t previous_ns = std::exchange(horizon_ns_, MonotonicNow());
     rings_.Drain([&](std::span<const uint8_t> bytes) { Parse(bytes, previous_ns); });
+    breakpoints_.Drain(&events_);
     std::ranges::stable_sort(events_, {}, &ThreadEvent::time_ns);
     AddPythonFrames();
     const auto later = std::ranges::upper_bound(events_, horizon_ns_, {}, &ThreadEvent::time_ns);
@@ -292,12 +298,14 @@ class ThreadSubscription final : public Subscription {
       const bool is_latest = moved_on.insert(event->thread.tid).second;
       const auto* thread = clocks_.Find(event->thread.tid);
       if (event->kind != Kind::kSample || !event->python.empty() || thread == nullptr) continue;
-      event->python = python_.Read(thread->id, thread->inner_tid,
-                                   !is_latest || MonotonicNow() - event->time_ns > kPythonWithinNs);
+      event->python =
+          python_.Read(thread->id, thread->inner_tid,
+                       !is_latest || MonotonicNow() - event->time_ns > kLatestOutsideReadNs);
     }
   }
 
   ThreadRings rings_;
+  ThreadBreakpoints breakpoints_;
   ThreadClocks clocks_;
   OutsidePython python_;
   const std::string why_no_bpf_;

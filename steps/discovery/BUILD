@@ -1,60 +1,74 @@
 load("//bazel:cc.bzl", "cc_library")
+load("//bazel:codegen.bzl", "cc_proto")
 load("//bazel:unit_test.bzl", "unit_test")
 
-# Pure: from trails of stacks to the loop that makes steps, and its passes.
-cc_library(
-    name = "loops",
-    srcs = [
-        "code_shape.cc",
-        "loop_choice.cc",
-        "loop_survey.cc",
-        "pass_cutter.cc",
-        "trail.cc",
-    ],
-    hdrs = [
-        "code_shape.h",
-        "loop_choice.h",
-        "loop_survey.h",
-        "pass_cutter.h",
-        "trail.h",
-    ],
-    deps = [
-        "//collector/arch:instructions",
-        "//collector/python:objects",
-        "//model",
-    ],
-)
+package(default_visibility = ["//steps:__subpackages__"])
 
+# Pure: from observations to the loop that makes steps, and its passes.
 cc_library(
     name = "discovery",
     srcs = [
-        "child_steps.cc",
-        "child_steps.h",
         "discovery.cc",
-        "found_loop.cc",
-        "found_loop.h",
-        "loop_names.cc",
-        "loop_names.h",
-        "loop_search.cc",
-        "loop_search.h",
-        "loop_trials.cc",
-        "loop_trials.h",
-        "routines.cc",
-        "routines.h",
+        "guess_tally.cc",
+        "history.cc",
+        "landmark_tally.cc",
+        "loop_choice.cc",
+        "loop_series.cc",
+        "loop_tally.cc",
+        "pass_cutter.cc",
+        "probe_planner.cc",
+        "process_steps.cc",
         "runners_up.cc",
-        "runners_up.h",
+        "thread_loops.cc",
     ],
-    hdrs = ["discovery.h"],
-    visibility = ["//collector:__pkg__"],
+    hdrs = [
+        "discovery.h",
+        "guess_tally.h",
+        "history.h",
+        "landmark_tally.h",
+        "loop_choice.h",
+        "loop_series.h",
+        "loop_tally.h",
+        "observation.h",
+        "pass_cutter.h",
+        "pass_signs.h",
+        "policy.h",
+        "probe_planner.h",
+        "process_steps.h",
+        "runners_up.h",
+        "target.h",
+        "thread_loops.h",
+    ],
     deps = [
-        ":loops",
-        "//base:code_origin",
-        "//collector/perf",
-        "//steps",
+        "//base",
+        "//model",
+        "//model:pass_count",
+        "//steps:series_names",
     ],
 )
 
-unit_test(
-    name = "loops_test",
-    deps = [":loops"],
+cc_proto(
+    name = "trace",
+    src = "trace.proto",
+)
+
+cc_library(
+    name = "trace_writer",
+    srcs = ["trace_writer.cc"],
+    hdrs = ["trace_writer.h"],
+    deps = [
+        ":discovery",
+        ":trace",
+    ],
+)
+
+cc_library(
+    name = "replay",
+    srcs = ["replay.cc"],
+    hdrs = ["replay.h"],
+    deps = [
+        ":discovery",
+        ":trace",
+        "@system//:zstd",
+    ],
 )

@@ -1,300 +1,426 @@
 #include "steps/discovery/discovery.h"
 
 #include <algorithm>
+#include <ranges>
+#include <tuple>
 
-#include "absl/strings/str_cat.h"
-#include "steps/discovery/child_steps.h"
-#include "steps/discovery/found_loop.h"
-#include "steps/discovery/loop_search.h"
+#include "steps/discovery/policy.h"
+#include "steps/discovery/runners_up.h"
 
 namespace stepscope {
 namespace {
 
-constexpr int64_t kShortestHoldNs = kSecond;
-constexpr int64_t kLongestHoldNs = 20 * kSecond;
-constexpr int64_t kLookNs = 60 * kMillisecond;
-constexpr int64_t kRarestLookNs = kSecond;
-// Looking takes a hundredth of a core at first, and less the longer nothing new has been found.
-constexpr int64_t kEagerNs = 10 * kSecond;
-constexpr int64_t kEagerRest = 100;
-constexpr int64_t kRest = 1000;
-constexpr int64_t kRunningNs = 2 * kSecond;
-constexpr int64_t kNamingNs = 30 * kSecond;
-constexpr size_t kMaxLoopsAtOnce = 3;
+// These bound its memory, at about 20 MB. A pool's threads do not take the room of processes.
+constexpr size_t kMaxTrackedThreads = 512;
+constexpr size_t kMaxHistoryPlaces = 600'000;
+constexpr size_t kMaxPlacesOfThread = 200'000;
+constexpr size_t kSurveyedThreads = 12;
+// While it searches, a high rate is thinned to the default one, or a history would not span a few
+// passes. The first samples are all kept.
+constexpr size_t kCloseSamples = 300;
+constexpr int64_t kSampleSpacingNs = 9 * kMillisecond;
+constexpr int64_t kSearchIntervalNs = 15 * kMillisecond;
+// A loop's first pass begins up to an interval before its first sample.
+constexpr int64_t kHoldMarginNs = 250 * kMillisecond;
 
 constexpr char kProcessSeries[] = "process";
 
-class StepDiscovery final : public BoundarySource {
- public:
-  StepDiscovery(int32_t root_pid, SeriesNames* series, const FoundLoop::Context& context)
-      : context_(context),
-        series_(*series),
-        children_(root_pid, context.output),
-        search_(&context.python->processes(), &children_,
-                context.subscription->features().watchpoints) {
-    context_.output->Add(Release{});
-  }
-
-  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
-    children_.OnThreadStart(process, thread);
-    // A forked child begins inside its parent's loops.
-    if (!thread.found_at_attach && (thread.creator.pid == 0 || thread.creator.pid == process.pid))
-      search_.OnProgramStart(process, thread.tid, thread.at);
-    Tell(process, [&](BoundarySource& source) { source.OnThreadStart(process, thread); });
-  }
-
-  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override {
-    Tell(process, [&](BoundarySource& source) { source.OnThreadEnd(process, end); });
-    for (const auto& loop : loops_) loop->OnThreadEnd(process, end.thread.tid);
-    search_.OnThreadEnd(end.thread.tid);
-    marked_ns_.erase(end.thread.tid);
-    children_.OnThreadEnd(end);
-  }
-
-  void OnExec(const TargetProcess& process, int32_t tid, const Moment& at) override {
-    for (const auto& loop : loops_) loop->OnExec({process.pid, tid}, at);
-    search_.trials().End(tid);
-    search_.OnProgramStart(process, tid, at);
-    children_.OnExec(process.pid, at);
-    eager_since_ns_ = std::max(eager_since_ns_, children_.is_cutting() ? 0 : at.time_ns);
-  }
-
-  void OnCodeChange(const TargetProcess& /*process*/, CodeChange /*change*/, int64_t /*time_ns*/,
-                    std::span<const ModulePtr> /*expected*/) override {}
-
-  uint32_t OnProbe(const TargetProcess& process, const probe_record& record) override {
-    uint32_t series = 0;
-    Tell(process, [&](BoundarySource& source) { series |= source.OnProbe(process, record); });
-    return series;
-  }
-
-  uint32_t OnWatch(const TargetProcess& process, std::span<const uint8_t> record) override {
-    uint32_t series = 0;
-    Tell(process, [&](BoundarySource& source) { series |= source.OnWatch(process, record); });
-    return series;
-  }
-
-  void OnMark(const TargetProcess& /*process*/, const record_header& header,
-              std::span<const uint8_t> /*mark*/) override {
-    marked_ns_[header.tid] = MomentOf(header).time_ns;
-  }
-
-  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
-               const PythonStack* python) override {
-    children_.OnSample(*sighting.sample);
-    if (process.copies.IsHeavyAt(sighting.to.time_ns))
-      search_.trials().CutShort(tid, sighting.to.time_ns);
-    if (loops_.empty() && search_.CanSkip(*sighting.sample)) return;
-    Turn turn;
-    if (const Sight* sight = search_.Add(process, tid, sighting, python, &turn))
-      Follow({process.pid, tid}, *sight, turn);
-    for (const auto& loop : loops_) {
-      if (loop->OnStack(process, tid, sighting, python)) TakeOverFromTrials(*loop, process);
-      TakeArrivals(*loop);
-    }
-  }
-
-  void OnWaitEnd(int32_t tid, const Sample& wait) override {
-    if (const std::optional<Turn> turn = search_.EndWait(tid, wait)) {
-      const LoopSearch::Thread& thread = search_.threads().at(tid);
-      Follow(thread.id, thread.trail.sights().back(), *turn);
-    }
-  }
-
-  void OnLoss(const Gap& /*gap*/) override {}
-
-  int64_t OnIdle(int64_t now_ns) override {
-    children_.OnIdle();
-    std::erase_if(loops_, [this](const auto& loop) { return RetireIfRunaway(*loop); });
-    if (now_ns >= next_look_ns_) {
-      const int64_t cpu_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
-      Look(now_ns, /*is_last=*/false);
-      const int64_t cost_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-      const bool is_eager =
-          now_ns - eager_since_ns_ < (search_.is_in_fast_loop() ? kRunningNs : kEagerNs);
-      next_look_ns_ = now_ns + std::clamp(cost_ns * (is_eager ? kEagerRest : kRest), kLookNs,
-                                          is_eager ? 3 * kLookNs : kRarestLookNs);
-      ReleaseUpTo(std::clamp(std::min(search_.HoldFrom(now_ns), children_.HoldFrom(now_ns)),
-                             now_ns - kLongestHoldNs, now_ns - kShortestHoldNs));
-    }
-    int64_t next_ns = next_look_ns_;
-    for (const auto& loop : loops_) next_ns = std::min(next_ns, loop->OnIdle(now_ns));
-    return next_ns;
-  }
-
-  void UseSamplesFor(uint32_t series) override {
-    for (const auto& loop : loops_) {
-      if (loop->series() == series) loop->RemoveProbes();
-    }
-  }
-
-  bool HasTrapAt(const TargetProcess& process, uint64_t address) const override {
-    return std::ranges::any_of(loops_, [&](const auto& loop) {
-      const BoundarySource* source = loop->ProbesOf(process.pid);
-      return source != nullptr && source->HasTrapAt(process, address);
-    });
-  }
-
-  uint32_t FoundSeries() const override { return 0; }
-  std::string Explain(const StepSpec& /*spec*/) const override { return ""; }
-
-  void Finish() override {
-    Look(MonotonicNow(), /*is_last=*/true);
-    for (const auto& [tid, thread] : search_.threads()) search_.trials().End(tid);
-    for (const auto& loop : loops_) loop->RemoveProbes();
-    if (series_.all().size() == 1) {
-      context_.output->Add(search_.Explain());
-    }
-    ReleaseUpTo(INT64_MAX);
-  }
-
- private:
-  void Tell(const TargetProcess& process, const std::function<void(BoundarySource&)>& what) {
-    for (const auto& loop : loops_) {
-      if (BoundarySource* source = loop->ProbesOf(process.pid)) what(*source);
-      TakeArrivals(*loop);
-    }
-  }
-
-  void TakeArrivals(FoundLoop& loop) {
-    loop.TakeArrivals([&](const StepMark& arrival) {
-      for (const auto& other : loops_) {
-        if (other.get() != &loop && (other->inner_series >> loop.series() & 1) == 0)
-          other->Leave(arrival.thread, arrival.at);
-      }
-    });
-  }
-
-  void Follow(const ThreadId& thread, const Sight& sight, const Turn& turn) {
-    if (!loops_.empty()) SitesIn(*sight.path, &sites_);
-    bool is_explained = false;
-    // One loop's pass ends before another's begins.
-    for (const bool inside : {false, true}) {
-      for (const auto& loop : loops_) {
-        const std::optional<size_t> depth = loop->DepthIn(sites_);
-        if (depth.has_value() != inside) continue;
-        loop->OnSight(thread, sight, inside, turn);
-        is_explained |= inside;
-        for (const auto& inner : loops_) {
-          if (inside && inner->DepthIn(sites_) > depth) loop->inner_series |= 1U << inner->series();
-        }
-      }
-    }
-    if (!is_explained) search_.NoteUnexplained(thread.tid, sight.to.time_ns);
-  }
-
-  void TakeOverFromTrials(FoundLoop& loop, const TargetProcess& process) {
-    for (const auto& [tid, slot] : process.thread_slots) {
-      if (search_.trials().Find(tid, loop.id()) == nullptr) continue;
-      search_.trials().End(tid);
-      loop.Use(tid, *search_.trials().Find(tid, loop.id()));
-    }
-  }
-
-  void Look(int64_t now_ns, bool is_last) {
-    LoopSearch::Standing standing{
-        .is_adopted =
-            [this](const Site::Id& id) {
-              return std::ranges::any_of(loops_,
-                                         [&](const auto& loop) { return loop->id() == id; });
-            },
-        .runs_adopted =
-            [this](int32_t tid) {
-              return std::ranges::any_of(loops_,
-                                         [&](const auto& loop) { return loop->is_run_by(tid); });
-            },
-        .names_steps =
-            [&](int32_t tid) {
-              const auto mark = marked_ns_.find(tid);
-              return mark != marked_ns_.end() && now_ns - mark->second < kNamingNs;
-            },
-        .is_last_look = is_last};
-    for (const auto& loop : loops_) {
-      if (loop->has_open_pass() || now_ns - loop->seen_ns() < kRunningNs)
-        standing.leader = std::min(standing.leader.value_or(loop->rank()), loop->rank());
-    }
-    for (const auto& [tid, thread] : search_.threads()) {
-      if (!standing.names_steps(tid)) continue;
-      const ThreadRank rank = search_.RankOf(thread);
-      standing.leader = std::min(standing.leader.value_or(rank), rank);
-    }
-    if (const std::optional<Discovery> discovery = search_.Look(standing, now_ns)) {
-      Adopt(*discovery);
-      eager_since_ns_ = now_ns;
-    } else if (!standing.leader && (loops_.empty() || !is_last) &&
-               children_.LooksLikeABuild(now_ns, is_last)) {
-      const std::optional<uint32_t> series = series_.Claim(kProcessSeries, /*named=*/false);
-      if (!series) return;
-      context_.output->Add(SeriesFound{*series, kProcessSeries, SeriesFound::Kind::kProcess});
-      context_.output->Add(children_.StartCutting(*series, released_ns_));
-    }
-  }
-
-  void Adopt(const Discovery& discovery) {
-    const std::string& name = discovery.name.name;
-    const std::optional<uint32_t> claimed = series_.Claim(name, /*named=*/false);
-    if (!claimed) return;
-    const uint32_t series = *claimed;
-    const auto stalest =
-        std::ranges::min_element(loops_, {}, [](const auto& loop) { return loop->seen_ns(); });
-    const FoundLoop* evicted = loops_.size() == kMaxLoopsAtOnce ? stalest->get() : nullptr;
-    std::erase_if(loops_, [&](const auto& loop) {
-      const bool retires = loop.get() == evicted || discovery.rank < loop->rank();
-      if (retires) loop->Retire();
-      return retires;
-    });
-    context_.output->Add(SeriesFound{.series = series,
-                                     .name = name,
-                                     .flag = "--loop " + discovery.name.option,
-                                     .function = discovery.name.function,
-                                     .runners_up = discovery.runners_up});
-    if (!discovery.why_no_probe.empty()) {
-      context_.output->Add(Notice{
-          .code = Notice::Code::kNoProbes, .subject = name, .detail = discovery.why_no_probe});
-    }
-    FoundLoop& loop =
-        *loops_.emplace_back(std::make_unique<FoundLoop>(context_, discovery, series));
-    LateMarks late;
-    for (const auto& [tid, thread] : search_.threads()) {
-      loop.CutTrail(thread.id, thread, released_ns_, search_.trials().Find(tid, loop.id()), &late);
-      search_.trials().End(
-          tid, discovery.why_no_probe.empty() ? std::optional(loop.id()) : std::nullopt);
-    }
-    search_.StopHolding();
-    context_.output->Add(std::move(late));
-  }
-
-  bool RetireIfRunaway(FoundLoop& loop) {
-    if (!loop.is_runaway()) return false;
-    loop.Retire();
-    search_.trials().Forget(loop.id());
-    context_.output->Add(Notice{.code = Notice::Code::kProbeTooBusy, .subject = loop.name()});
-    return true;
-  }
-
-  void ReleaseUpTo(int64_t time_ns) {
-    if (time_ns > released_ns_) context_.output->Add(Release{released_ns_ = time_ns});
-  }
-
-  const FoundLoop::Context context_;
-  SeriesNames& series_;
-  absl::flat_hash_map<int32_t, int64_t> marked_ns_;  // By thread, its latest mark of a named step.
-  ChildSteps children_;
-  LoopSearch search_;
-  std::vector<std::unique_ptr<FoundLoop>> loops_;
-  std::vector<Site> sites_;
-  int64_t eager_since_ns_ = MonotonicNow();
-  int64_t next_look_ns_ = 0;
-  int64_t released_ns_ = 0;
-};
-
 }  // namespace
 
-std::unique_ptr<BoundarySource> MakeDiscovery(int32_t root_pid, SeriesNames* series,
-                                              Subscription* subscription, PythonStackReader* python,
-                                              RawEvents* output) {
-  return std::make_unique<StepDiscovery>(root_pid, series,
-                                         FoundLoop::Context{subscription, python, output});
+Discovery::Discovery(const Options& options, SeriesNames* series, Target* target,
+                     std::function<void(Event)> output)
+    : options_(options),
+      names_(*series),
+      target_(*target),
+      output_(std::move(output)),
+      processes_(options.root_pid, output_) {
+  if (options_.searches) output_(Release{});
+}
+
+void Discovery::Add(TargetEvent event) {
+  std::visit([this](auto& value) { On(std::move(value)); }, event);
+}
+
+void Discovery::Pin(SiteId site, uint32_t series) {
+  const auto is_it = [&](const Series& one) {
+    return one.loop.site() == site && one.loop.series() == series;
+  };
+  if (std::ranges::any_of(series_, is_it)) return;
+  pinned_.push_back(site);
+  series_.push_back({LoopSeries(site, series, /*is_pinned=*/true, output_)});
+}
+
+bool Discovery::WantsSample(int32_t tid, int64_t time_ns) const {
+  const auto thread = threads_.find(tid);
+  if (thread == threads_.end()) return false;
+  const std::deque<HistoryEntry>& entries = thread->second.loops.history().entries();
+  return !series_.empty() || entries.size() < kCloseSamples ||
+         time_ns - entries.back().seen.to.time_ns >= kSampleSpacingNs;
+}
+
+bool Discovery::HasLandmark(int32_t tid, SiteId site) const {
+  const auto thread = threads_.find(tid);
+  return thread != threads_.end() && thread->second.planner.HasLandmark(site);
+}
+
+void Discovery::On(Observation seen) {
+  if (const auto waker = threads_.find(seen.waker_tid); waker != threads_.end())
+    waker->second.loops.OnWake();
+  const auto found = threads_.find(seen.thread.tid);
+  if (found == threads_.end() || found->second.has_ended) return;
+  ThreadLoops& thread = found->second.loops;
+  const size_t room =
+      options_.searches ? std::min(kMaxHistoryPlaces / threads_.size(), kMaxPlacesOfThread) : 0;
+  // A thread that is ahead of all others keeps its history, however many those are.
+  const HistoryEntry& entry = thread.Add(
+      std::move(seen), pinned_,
+      options_.searches && thread.id().tid == options_.root_pid ? kMaxPlacesOfThread : room);
+  processes_.OnObserved(entry.seen, entry.span.cpu_ns);
+  // One loop's pass ends before another's begins.
+  const bool is_at_other_loop = !entry.seen.has_path && IsAdopted(entry.seen.arrival);
+  for (const bool inside : {false, true}) {
+    for (Series& series : series_) {
+      const SiteId site = series.loop.site();
+      const bool is_inside =
+          entry.seen.arrival == site || std::ranges::count(entry.seen.path, site, &Place::id) > 0;
+      if (is_inside != inside) continue;
+      if (!inside && is_at_other_loop) series.loop.Leave(thread, entry.seen.from);
+      series.loop.Add(thread, entry);
+    }
+  }
+}
+
+void Discovery::On(const ThreadBegan& began) {
+  if (options_.searches) processes_.On(began);
+  const bool is_main = began.thread.tid == began.thread.pid;
+  if (threads_.size() >= kMaxTrackedThreads / (is_main ? 1 : 2)) {
+    // It takes the place of one that has ended, or of the helper that has been idle for longest.
+    const auto idlest = std::ranges::min_element(threads_, {}, [](const auto& entry) {
+      const ThreadLoops& loops = entry.second.loops;
+      const std::deque<HistoryEntry>& entries = loops.history().entries();
+      const bool has_passes = std::ranges::any_of(
+          loops.tallies(), [](const auto& tally) { return tally.second.passes() > 0; });
+      return std::tuple(!entry.second.has_ended, loops.id().tid == loops.id().pid, has_passes,
+                        entries.empty() ? 0 : entries.back().seen.to.cpu_ns);
+    });
+    if (!idlest->second.has_ended &&
+        (!series_.empty() || idlest->first == idlest->second.loops.id().pid))
+      return;
+    target_.SetProbes(idlest->second.loops.id(), {});
+    threads_.erase(idlest);
+  }
+  const bool is_new_program = !began.found_at_attach && !began.is_forked;
+  threads_.insert_or_assign(
+      began.thread.tid,
+      Thread{ThreadLoops(began.thread, is_new_program ? std::optional(began.at) : std::nullopt)});
+}
+
+void Discovery::On(const ProgramBegan& began) {
+  if (options_.searches) processes_.On(began);
+  const auto thread = threads_.find(began.thread.tid);
+  if (thread == threads_.end()) return;
+  for (Series& series : series_) {
+    series.loop.Leave(thread->second.loops, began.at);
+    series.loop.OnThreadEnd(began.thread.tid);
+  }
+  thread->second = {ThreadLoops(began.thread, began.at)};
+}
+
+void Discovery::On(const ThreadEnd& end) {
+  if (const auto found = threads_.find(end.thread.tid); found != threads_.end()) {
+    Thread& thread = found->second;
+    // A thread that ends by itself has left its loops, even if no sample has shown that.
+    if (end.cause == ThreadEndCause::kExit && end.wait_status == 0)
+      On(Observation{.thread = end.thread, .from = end.at, .to = end.at});
+    for (Series& series : series_) series.loop.OnThreadEnd(end.thread.tid);
+    // Its passes can still be cut, until they have been let go.
+    thread.has_ended = true;
+  }
+  if (options_.searches) processes_.On(end);
+}
+
+void Discovery::On(const ProbeChange& change) {
+  const auto thread = threads_.find(change.tid);
+  if (thread == threads_.end()) return;
+  thread->second.loops.history().OnProbeChange(change);
+  thread->second.planner.OnProbeChange(change);
+}
+
+void Discovery::On(const StepNamed& named) {
+  if (const auto thread = threads_.find(named.tid); thread != threads_.end())
+    thread->second.named_ns = named.time_ns;
+}
+
+void Discovery::On(const HitsLost& lost) {
+  for (auto& [tid, thread] : threads_) thread.loops.history().OnHitsLost(lost.until_ns);
+}
+
+void Discovery::On(const Tick& tick) {
+  if (!tick.is_last && tick.now_ns - searched_ns_ < kSearchIntervalNs) return;
+  searched_ns_ = tick.now_ns;
+  std::erase_if(threads_, [&](const auto& entry) {
+    const std::deque<HistoryEntry>& entries = entry.second.loops.history().entries();
+    return entry.second.has_ended &&
+           (!options_.searches || entries.empty() || entries.back().seen.to.time_ns < released_ns_);
+  });
+  for (auto& [tid, thread] : threads_) thread.loops.Forget(tick.now_ns);
+  if (options_.searches) {
+    EndRunaways();
+    Search(tick);
+    ReleaseEvents(tick);
+  }
+  tick.is_last ? Finish() : PlanProbes(tick.now_ns);
+}
+
+Discovery::Rank Discovery::RankOf(const Thread& thread) const {
+  const ThreadId& id = thread.loops.id();
+  return {processes_.GenerationOf(id.pid), id.tid != id.pid};
+}
+
+bool Discovery::IsAdopted(SiteId site) const {
+  return std::ranges::any_of(series_,
+                             [site](const Series& one) { return one.loop.site() == site; });
+}
+
+// Whether the thread has steps, or has just had some.
+bool Discovery::Leads(const Thread& thread, int64_t now_ns) const {
+  if (thread.named_ns != 0 && now_ns - thread.named_ns < Policy::kNamingNs) return true;
+  return std::ranges::any_of(series_, [&](const Series& series) {
+    const LoopTally* loop = thread.loops.Find(series.loop.site());
+    return loop != nullptr && loop->passes() > 0 &&
+           (loop->is_inside() || now_ns - loop->last_ns() < Policy::kHelpersPatienceNs);
+  });
+}
+
+// The threads that could have the job's loop, the likeliest first.
+std::vector<Discovery::Surveyed> Discovery::Survey(const Tick& tick) {
+  std::optional<Rank> leader;
+  for (const auto& [tid, thread] : threads_) {
+    if (Leads(thread, tick.now_ns))
+      leader = std::min(leader.value_or(RankOf(thread)), RankOf(thread));
+  }
+  std::vector<std::tuple<bool, Rank, double, int32_t>> order;
+  for (auto& [tid, thread] : threads_) {
+    thread.undecided.clear();
+    const std::deque<HistoryEntry>& entries = thread.loops.history().entries();
+    const bool names_steps =
+        thread.named_ns != 0 && tick.now_ns - thread.named_ns < Policy::kNamingNs;
+    const bool is_behind = leader && (*leader < RankOf(thread) ||
+                                      (*leader == RankOf(thread) && !Leads(thread, tick.now_ns)));
+    if (entries.empty() || names_steps || is_behind) continue;
+    const double busy_share =
+        thread.loops.BusyShare(thread.has_ended ? entries.back().seen.to.time_ns : tick.now_ns);
+    // Threads that sleep make room for those that work, whatever their rank.
+    const bool is_idle = tid != options_.root_pid &&
+                         (entries.back().seen.ongoing ||
+                          tick.now_ns - entries.back().seen.to.time_ns > Policy::kRecentNs);
+    order.emplace_back(is_idle, RankOf(thread), -busy_share, tid);
+  }
+  std::ranges::sort(order);
+  std::vector<Surveyed> surveyed;
+  for (const auto& [is_idle, rank, idleness, tid] : order | std::views::take(kSurveyedThreads)) {
+    Thread& thread = threads_.at(tid);
+    surveyed.push_back(
+        {&thread, rank, -idleness,
+         LoopChoice(thread.loops, {tick.now_ns, tick.is_last, rank != Rank(),
+                                   [this](SiteId site) { return IsAdopted(site); }})});
+  }
+  return surveyed;
+}
+
+void Discovery::Search(const Tick& tick) {
+  const std::vector<Surveyed> all = Survey(tick);
+  const Surveyed* chosen = nullptr;
+  const LoopTally* best = nullptr;
+  for (const Surveyed& one : all) {
+    for (const LoopTally* loop : one.choice.Undecided()) {
+      if (!IsOthersWork(one, *loop, all)) one.thread->undecided.push_back(loop->id());
+    }
+    if (chosen != nullptr) continue;
+    best = one.choice.Best();
+    if (best != nullptr && !IsOthersWork(one, *best, all) && !MustWait(one, *best, all, tick))
+      chosen = &one;
+  }
+  if (chosen != nullptr) {
+    Adopt(*chosen, *best);
+    // Validation may be ready beside training.
+    if (tick.is_last && IsAdopted(best->id()) && series_.size() < Policy::kMaxLoopsAtOnce)
+      Search(tick);
+    return;
+  }
+  if (!has_made_steps_) NoteWhyWindows(all);
+  const auto leads = [&](const auto& entry) { return Leads(entry.second, tick.now_ns); };
+  if (std::ranges::any_of(threads_, leads) || (tick.is_last && !series_.empty()) ||
+      !processes_.LooksLikeABuild(tick.now_ns, tick.is_last)) {
+    return;
+  }
+  const std::optional<uint32_t> series = names_.Claim(kProcessSeries, /*named=*/false);
+  if (!series) return;
+  has_made_steps_ = true;
+  output_(SeriesFound{*series, kProcessSeries, SeriesFound::Kind::kProcess});
+  output_(processes_.StartCutting(*series, released_ns_));
+}
+
+// Whether the loop is a virtual machine's or a tool's, only starts processes, or only looks in on
+// threads that do the work.
+bool Discovery::IsOthersWork(const Surveyed& one, const LoopTally& loop,
+                             std::span<const Surveyed> all) const {
+  const int32_t pid = one.thread->loops.id().pid;
+  if (!loop.place().Has(Place::kManaged) &&
+      (processes_.IsVirtualMachine(pid) || processes_.IsOneOfManyTools(pid))) {
+    return true;
+  }
+  const auto launches = static_cast<int64_t>(processes_.LaunchesSince(pid, loop.first_ns()));
+  if (launches >= 2 && launches >= std::min<int64_t>(loop.passes(), 64) / 2 &&
+      loop.time().cpu_ns < loop.time().blocked_ns) {
+    return true;
+  }
+  const auto is_busy = [&](const Surveyed& other) {
+    return &other != &one && !other.thread->has_ended && other.busy_share >= Policy::kBusyShare;
+  };
+  return loop.polls() && (one.rank != Rank() || launches > 0 || std::ranges::any_of(all, is_busy));
+}
+
+bool Discovery::MustWait(const Surveyed& one, const LoopTally& loop, std::span<const Surveyed> all,
+                         const Tick& tick) const {
+  const int64_t age_ns = loop.last_ns() - loop.first_ns();
+  if (const std::optional<int64_t> start_ns = processes_.ToolsStart(one.thread->loops.id().pid);
+      start_ns && !loop.place().Has(Place::kManaged) && age_ns < Policy::kHelpersPatienceNs &&
+      (age_ns < Policy::kToolsPatienceNs ||
+       loop.time().wall_ns() < Policy::kToolsShare * (loop.last_ns() - *start_ns))) {
+    return true;
+  }
+  // A polling loop is the job's only if nothing else turns up.
+  const bool may_be_helper = one.rank != Rank() || loop.polls();
+  if (may_be_helper && age_ns < Policy::kShortestOtherLoopNs && !tick.is_last) return true;
+  return std::ranges::any_of(all, [&](const Surveyed& other) {
+    if (other.rank >= one.rank) return false;
+    const bool is_at_work = other.busy_share >= Policy::kBusyShare;
+    if (is_at_work && other.busy_share >= one.busy_share / 2) return true;
+    return (is_at_work || !other.thread->undecided.empty()) && !tick.is_last &&
+           age_ns < Policy::kHelpersPatienceNs;
+  });
+}
+
+void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
+  const SiteName name = target_.NameOf(loop.id());
+  const std::optional<uint32_t> number =
+      name.name.empty() ? std::nullopt : names_.Claim(name.name, /*named=*/false);
+  if (!number) return;
+  has_made_steps_ = true;
+  const auto stalest = std::ranges::min_element(
+      series_, {}, [](const Series& series) { return series.loop.marked_ns(); });
+  const Series* evicted = series_.size() == Policy::kMaxLoopsAtOnce ? &*stalest : nullptr;
+  std::erase_if(series_, [&](Series& series) {
+    const LoopTally* other = one.thread->loops.Find(series.loop.site());
+    const bool is_replaced = &series == evicted || one.rank < series.rank ||
+                             (other != nullptr && other->LiesIn(loop.id()));
+    if (is_replaced) series.loop.End();
+    return is_replaced;
+  });
+  output_(SeriesFound{.series = *number,
+                      .name = name.name,
+                      .flag = "--loop " + name.option,
+                      .function = name.function,
+                      .runners_up = RunnersUp(one.choice, loop, target_),
+                      .counter = loop.signs().has_counter
+                                     ? ""
+                                     : target_.NameOfCounter(loop.signs().guessed_counter)});
+  series_.push_back(
+      {LoopSeries(loop.id(), *number, /*is_pinned=*/false, output_), one.rank, name.name});
+  LateMarks late;
+  for (const auto& [tid, thread] : threads_) {
+    series_.back().loop.CutHistory(thread.loops, released_ns_, &late);
+    if (thread.has_ended) series_.back().loop.OnThreadEnd(tid);
+  }
+  output_(std::move(late));
+}
+
+void Discovery::EndRunaways() {
+  std::erase_if(series_, [this](Series& series) {
+    const bool is_runaway = std::ranges::any_of(threads_, [&](const auto& entry) {
+      const LoopTally* loop = entry.second.loops.Find(series.loop.site());
+      return loop != nullptr && loop->is_countable() &&
+             loop->passes() > Policy::kFewestInnerPasses &&
+             loop->signs().period_ns < loop->shortest_pass_ns() / Policy::kRunawayDivisor;
+    });
+    if (!is_runaway) return false;
+    series.loop.End();
+    output_(Notice{.code = Notice::Code::kProbeTooBusy, .subject = series.name});
+    return true;
+  });
+}
+
+void Discovery::PlanProbes(int64_t now_ns) {
+  for (auto& [tid, thread] : threads_) {
+    if (thread.has_ended) continue;
+    std::vector<SiteId> sites;
+    for (const Series& series : series_) {
+      const LoopTally* loop = thread.loops.Find(series.loop.site());
+      if (loop == nullptr || !loop->is_run_here() || std::ranges::count(sites, loop->id()) > 0)
+        continue;
+      // A pinned loop has a watchpoint of its own for as long as that costs little.
+      if (series.loop.is_pinned() &&
+          (loop->is_fast() || thread.loops.history().IsArmed(loop->id())))
+        continue;
+      sites.push_back(loop->id());
+    }
+    const size_t adopted = sites.size();
+    for (const SiteId site : thread.undecided) {
+      if (thread.loops.Find(site) != nullptr && !IsAdopted(site)) sites.push_back(site);
+    }
+    // A loop that has come round can use its trial at once.
+    std::stable_partition(sites.begin() + static_cast<ptrdiff_t>(adopted), sites.end(),
+                          [&](SiteId site) { return thread.loops.Find(site)->passes() > 0; });
+    thread.planner.Plan(thread.loops, sites, now_ns, target_);
+  }
+}
+
+void Discovery::NoteWhyWindows(std::span<const Surveyed> all) {
+  for (const Surveyed& one : all) {
+    if (one.busy_share < Policy::kBusyShare) continue;
+    if (processes_.IsVirtualMachine(one.thread->loops.id().pid)) {
+      why_windows_ = {.code = Notice::Code::kLoopsInGeneratedCode};
+    } else if (const LoopTally* loop = one.choice.Dominant();
+               loop != nullptr && (loop->is_fast() || !loop->is_countable())) {
+      // Naming it can take long, so that waits for the end.
+      why_windows_ = {
+          .code = loop->is_fast() ? Notice::Code::kLoopTooFast : Notice::Code::kLoopNotCountable,
+          .duration_ns = loop->signs().period_ns};
+      unfit_loop_ = loop->id();
+    }
+    return;
+  }
+}
+
+void Discovery::ReleaseEvents(const Tick& tick) {
+  int64_t hold_from_ns = processes_.HoldFrom(tick.now_ns);
+  for (const auto& [tid, thread] : threads_) {
+    for (const SiteId site : thread.undecided) {
+      const LoopTally& loop = *thread.loops.Find(site);
+      const int64_t longest_ns = loop.passes() > 0
+                                     ? Policy::kLongestHoldNs
+                                     : Policy::kLongestPassOverForeignLoopNs + kSecond;
+      if (tick.now_ns - loop.first_ns() < longest_ns && !loop.is_fast() && !IsAdopted(site))
+        hold_from_ns = std::min(hold_from_ns, loop.first_ns() - kHoldMarginNs);
+    }
+  }
+  const int64_t time_ns = tick.is_last
+                              ? INT64_MAX
+                              : std::clamp(hold_from_ns, tick.now_ns - Policy::kLongestHoldNs,
+                                           tick.now_ns - Policy::kShortestHoldNs);
+  if (time_ns > released_ns_) output_(Release{released_ns_ = time_ns});
+}
+
+void Discovery::Finish() {
+  for (const Series& series : series_) {
+    if (!series.loop.is_pinned() && series.loop.is_mostly_sampled())
+      output_(Notice{.code = Notice::Code::kLoopHasNoLandmark, .subject = series.name});
+  }
+  if (!options_.searches || names_.all().size() > 1) return;
+  if (unfit_loop_ != 0 && why_windows_.code != Notice::Code::kLoopsInGeneratedCode)
+    why_windows_.subject = target_.NameOf(unfit_loop_).name;
+  output_(why_windows_);
 }
 
 }  // namespace stepscope

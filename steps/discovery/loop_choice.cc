@@ -2,212 +2,206 @@
 
 #include <algorithm>
 
+#include "steps/discovery/policy.h"
+
 namespace stepscope {
 namespace {
-
-constexpr int64_t kYoungestNs = 300 * kMillisecond;
-// A loop within one that has not come round may be only a part of a long step.
-constexpr int64_t kYoungestInnerNs = kSecond;
-constexpr int64_t kYoungestImportNs = 15 * kSecond;
-constexpr int64_t kYoungestCallNs = kSecond;
-constexpr int64_t kYoungestMeasuredNs = 40 * kMillisecond;
-constexpr int64_t kRecentNs = 2 * kSecond;
-constexpr size_t kFewestPasses = 4;
-constexpr size_t kFewestSampledPasses = 10;
-// For each pass of the outer loop.
-constexpr double kFewestInnerPasses = 6;
-constexpr double kChosenShare = 0.5;
-constexpr double kMeasuredShare = 0.25;
-constexpr double kDividingShare = 0.6;
-constexpr double kAdoptedDividingShare = 0.4;
 
 double Ratio(int64_t part, int64_t whole) {
   return static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
 }
 
-std::vector<int64_t> SortedGaps(const std::vector<int64_t>& times) {
-  std::vector<int64_t> gaps;
-  for (size_t i = 1; i < times.size(); ++i) gaps.push_back(times[i] - times[i - 1]);
-  std::ranges::sort(gaps);
-  return gaps;
-}
-
-double PassesIn(const Candidate& candidate) {
-  return candidate.period_ns == 0 ? 0 : Ratio(candidate.stats->time_ns, candidate.period_ns);
-}
-
-// The native code under a Python loop is a library's.
-bool IsLibraryOf(const Candidate& inner, const Candidate& outer) {
-  return outer.stats->site.routine->is_python && !inner.stats->site.routine->is_python &&
-         outer.passes > 0 && !outer.stats->site.is_call() && inner.stats->LiesIn(*outer.stats);
+bool IsForeign(const LoopTally& inner, const LoopTally& outer) {
+  const auto found = std::ranges::find(inner.outer(), outer.id(), &LoopTally::Outer::id);
+  return found != inner.outer().end() && found->is_foreign;
 }
 
 }  // namespace
 
-LoopChoice::LoopChoice(std::span<const SiteStats> sites, Evidence evidence)
-    : evidence_(std::move(evidence)) {
-  for (const SiteStats& stats : sites) candidates_.push_back(Assess(stats, sites));
+LoopChoice::LoopChoice(const ThreadLoops& thread, Circumstances circumstances)
+    : thread_(thread), now_(std::move(circumstances)) {
+  for (const auto& [id, tally] : thread.tallies()) {
+    if (tally.time().wall_ns() >= Policy::kShortestTriedLoopNs) candidates_.push_back(&tally);
+  }
+  std::ranges::stable_sort(candidates_, {}, [](const LoopTally* loop) {
+    return std::pair(loop->outer().size(), -loop->time().wall_ns());
+  });
 }
 
-Candidate LoopChoice::Assess(const SiteStats& stats, std::span<const SiteStats> sites) const {
-  Candidate candidate{.stats = &stats, .is_adopted = evidence_.is_adopted(stats.site.id())};
-  // Validation is judged by the time that training leaves.
-  int64_t span_ns = evidence_.now_ns - stats.first_ns;
-  for (const SiteStats& other : sites) {
-    if (&other == &stats || !evidence_.is_adopted(other.site.id()) || other.LiesIn(stats) ||
-        stats.LiesIn(other)) {
+double LoopChoice::ShareOf(const LoopTally& loop) const {
+  const int64_t latest_ns = thread_.history().entries().back().seen.to.time_ns;
+  // A loop that has just ended is judged as it was then.
+  const bool has_just_ended = latest_ns - loop.last_ns() < Policy::kRecentNs && !loop.is_call();
+  int64_t span_ns = (has_just_ended ? loop.last_ns() : latest_ns) - loop.first_ns();
+  for (const LoopTally* other : candidates_) {
+    if (other == &loop || !now_.is_adopted(other->id()) || other->LiesIn(loop.id()) ||
+        loop.LiesIn(other->id())) {
       continue;
     }
-    span_ns -= Share(other.time_ns,
-                     std::max<int64_t>(other.last_ns - std::max(other.first_ns, stats.first_ns), 0),
-                     other.last_ns - other.first_ns);
+    const int64_t overlap_ns =
+        std::min(other->last_ns(), loop.last_ns()) - std::max(other->first_ns(), loop.first_ns());
+    span_ns -= Share(other->time().wall_ns(), std::max<int64_t>(overlap_ns, 0),
+                     other->last_ns() - other->first_ns());
   }
-  candidate.share = std::min(Ratio(stats.time_ns, span_ns), 1.0);
-
-  const Measurement* measured = evidence_.measurement(stats.site.id());
-  const std::vector<int64_t> gaps = SortedGaps(measured ? measured->arrivals : stats.turns);
-  if (!gaps.empty()) candidate.median_ns = gaps[gaps.size() / 2];
-  if (measured != nullptr) {
-    candidate.is_measured = candidate.is_sure = true;
-    // The interpreter can hit twice or thrice for one arrival.
-    candidate.passes = std::max(measured->arrivals.size(), measured->hits / 3);
-    const int64_t inside_ns = Share(measured->until_ns - measured->from_ns, stats.time_ns,
-                                    std::max<int64_t>(stats.last_ns - stats.first_ns, 1));
-    if (candidate.passes > 0)
-      candidate.period_ns =
-          std::max<int64_t>(inside_ns / static_cast<int64_t>(candidate.passes), 1);
-    return candidate;
-  }
-  candidate.passes = stats.turns.size();
-  if (candidate.passes > 0)
-    candidate.period_ns = stats.time_ns / static_cast<int64_t>(candidate.passes);
-  // A loop that is faster than the samples seems to come round at random.
-  candidate.is_sure =
-      candidate.passes >= kFewestSampledPasses &&
-      Ratio(gaps[gaps.size() / 4], candidate.median_ns) >= 0.65 &&
-      (stats.sights >= candidate.passes * 5 / 2 || stats.cpu_ns < stats.time_ns / 2);
-  return candidate;
+  return std::min(Ratio(loop.time().wall_ns(), span_ns), 1.0);
 }
 
-bool LoopChoice::IsOpen(const Candidate& candidate) const {
-  const SiteStats& stats = *candidate.stats;
-  const auto rules_out = [&](const Candidate& outer) {
-    // A function may be called again by a caller that is not seen.
-    return stats.LiesIn(*outer.stats) &&
-           (outer.is_adopted || (outer.is_measured && outer.is_fast()));
+bool LoopChoice::IsTransparent(const LoopTally& loop) const {
+  if (loop.is_call()) return loop.passes() < 2;
+  if (loop.place().is_own()) return loop.place().Has(Place::kNameless) && !loop.is_fast();
+  // A library's loop that a helper runs with none of the job's code around it takes work as it
+  // comes, unless it counts its steps.
+  const bool is_pool = now_.is_helper && !loop.has_own_caller() && !loop.signs().has_counter &&
+                       loop.signs().guessed_counter == 0;
+  return is_pool || loop.polls() || loop.place().Has(Place::kNameless);
+}
+
+std::vector<const LoopTally*> LoopChoice::Around(const LoopTally& loop) const {
+  std::vector<const LoopTally*> around;
+  for (const LoopTally::Outer& outer : loop.outer()) {
+    const LoopTally* tally = thread_.Find(outer.id);
+    // The event loop's passes are not those of a task that it runs.
+    if (tally == nullptr || tally == &loop || IsTransparent(*tally) ||
+        (loop.is_task() && (!tally->place().is_own() || tally->is_call()))) {
+      continue;
+    }
+    around.push_back(tally);
+  }
+  return around;
+}
+
+bool LoopChoice::IsViable(const LoopTally& loop) const {
+  const bool is_long = loop.signs().period_ns > Policy::kLongPassNs;
+  return loop.is_countable() && !loop.is_fast() && !loop.is_recursive() && !loop.is_shared() &&
+         !IsTransparent(loop) && loop.passes() >= Policy::kFewestPasses - (is_long ? 1 : 0);
+}
+
+bool LoopChoice::IsRuledOut(const LoopTally& loop) const {
+  const auto rules_out = [&](const LoopTally* outer) {
+    return outer->is_fast() || now_.is_adopted(outer->id());
   };
-  // An event loop's passes are not the job's, if a task that it runs has a loop of its own.
-  const auto is_its_task = [&](const Candidate& other) {
-    return other.stats->is_task && stats.site.routine->is_library && other.share >= kChosenShare &&
-           !(other.is_measured && other.is_fast()) &&
-           (other.is_adopted || other.passes > 0 || AgeOf(other) < kRecentNs);
+  const auto is_its_task = [&](const LoopTally* other) {
+    return other->is_task() && !loop.place().is_own() && !other->is_fast() && !other->is_shared();
   };
-  if (std::ranges::any_of(candidates_, is_its_task)) return false;
-  return !candidate.is_adopted && !stats.recursive &&
-         !(candidate.is_measured && candidate.is_fast()) &&
-         (!stats.importing || AgeOf(candidate) >= kYoungestImportNs) &&
-         (!stats.site.is_call() || stats.turns.size() >= 2) && candidate.share >= kMeasuredShare &&
-         std::ranges::none_of(candidates_, rules_out) && evidence_.can_be_named(stats.site);
+  return loop.is_recursive() || loop.is_shared() || IsTransparent(loop) ||
+         std::ranges::any_of(Around(loop), rules_out) ||
+         std::ranges::any_of(candidates_, is_its_task);
 }
 
-bool LoopChoice::IsViable(const Candidate& candidate) const {
-  const size_t needed = candidate.period_ns > kRecentNs ? kFewestPasses - 1 : kFewestPasses;
-  return candidate.is_sure && (candidate.is_measured || !evidence_.can_measure) &&
-         candidate.passes >= needed && !candidate.is_fast() && !candidate.stats->recursive;
-}
-
-bool LoopChoice::Divides(const Candidate& inner, const Candidate& outer) const {
-  if (!inner.stats->LiesIn(*outer.stats) || inner.stats->site.is_call()) return false;
-  if (inner.is_adopted) return true;
-  return !IsLibraryOf(inner, outer) && IsViable(inner) &&
-         evidence_.can_be_named(inner.stats->site) &&
-         PassesIn(inner) >= kFewestInnerPasses * std::max(PassesIn(outer), 1.0);
-}
-
-bool LoopChoice::IsDivided(const Candidate& outer) const {
-  std::vector<const Candidate*> parts;
-  int64_t parts_ns = 0;
-  for (const Candidate& inner : candidates_) {
-    const auto holds_it = [&](const Candidate* part) { return inner.stats->LiesIn(*part->stats); };
-    if (!Divides(inner, outer) || std::ranges::any_of(parts, holds_it)) continue;
-    parts.push_back(&inner);
-    parts_ns += inner.stats->time_ns;
-  }
-  return Ratio(parts_ns, outer.stats->time_ns) >=
-         (std::ranges::any_of(parts, &Candidate::is_adopted) ? kAdoptedDividingShare
-                                                             : kDividingShare);
-}
-
-bool LoopChoice::AwaitsInnerMeasurement(const Candidate& outer) const {
-  // Passes within it would be too short to be steps.
-  if (!evidence_.can_measure || Ratio(outer.period_ns, kShortestPassNs) < kFewestInnerPasses)
+bool LoopChoice::Divides(const LoopTally& inner, const LoopTally& outer) const {
+  if (&inner == &outer || !inner.LiesIn(outer.id()) || inner.is_call() || !IsViable(inner))
     return false;
-  return AgeOf(outer) < 2 * kRecentNs + 4 * outer.period_ns &&
-         std::ranges::any_of(
-             candidates_,
-             [&](const Candidate& inner) {
-               return inner.stats->LiesIn(*outer.stats) && !inner.stats->site.is_call() &&
-                      !IsLibraryOf(inner, outer) && !inner.is_measured &&
-                      inner.share >= kChosenShare && IsOpen(inner);
-             });
+  return inner.passes_in_a_visit() >= Policy::kFewestInnerPasses &&
+         (!IsForeign(inner, outer) ||
+          outer.rough_period_ns() > Policy::kLongestPassOverForeignLoopNs);
 }
 
-bool LoopChoice::MayBeChosen(const Candidate& candidate) const {
-  if (!IsViable(candidate) || !IsOpen(candidate)) return false;
-  const SiteStats& stats = *candidate.stats;
-  int64_t youngest_ns = stats.site.is_call() ? kYoungestCallNs : kYoungestNs;
-  bool divides_outer = false;
-  for (const Candidate& outer : candidates_) {
-    if (outer.stats->site.is_call() || !stats.LiesIn(*outer.stats)) continue;
-    if (outer.passes == 0 || !evidence_.can_be_named(outer.stats->site)) {
-      youngest_ns = kYoungestInnerNs;
-      if (PassesIn(candidate) < kFewestInnerPasses) return false;
-      continue;
-    }
-    // A short phase beside a long one counts too.
-    divides_outer = IsDivided(outer);
-    if (!divides_outer || PassesIn(candidate) < 2 * PassesIn(outer)) return false;
+bool LoopChoice::IsDivided(const LoopTally& outer) const {
+  std::vector<const LoopTally*> parts;
+  int64_t parts_ns = 0;
+  double needed = Policy::kDividingShare;
+  for (const LoopTally* inner : candidates_) {
+    const auto holds_it = [&](const LoopTally* part) { return inner->LiesIn(part->id()); };
+    if (!Divides(*inner, outer) || std::ranges::any_of(parts, holds_it)) continue;
+    parts.push_back(inner);
+    parts_ns += inner->time().wall_ns();
+    if (IsForeign(*inner, outer)) needed = Policy::kForeignDividingShare;
   }
-  return AgeOf(candidate) >= std::max(youngest_ns, evidence_.patience_ns) &&
-         (divides_outer || candidate.share >= kChosenShare) && !IsDivided(candidate) &&
-         !AwaitsInnerMeasurement(candidate);
+  if (std::ranges::any_of(parts,
+                          [&](const LoopTally* part) { return now_.is_adopted(part->id()); }))
+    needed = Policy::kKeptDividingShare;
+  return Ratio(parts_ns, outer.time().wall_ns()) >= needed;
 }
 
-const Candidate* LoopChoice::Best() const {
-  const Candidate* best = nullptr;
-  for (const Candidate& candidate : candidates_) {
-    if (!MayBeChosen(candidate)) continue;
-    const auto claim = [](const Candidate& one) {
-      return std::pair(!one.stats->site.is_call(), one.stats->time_ns);
-    };
+bool LoopChoice::GivesWay(const LoopTally& outer, const LoopTally& inner) const {
+  // A short phase beside a long one counts too, as validation does.
+  if (outer.passes() > 0 && IsDivided(outer)) return inner.passes_in_a_visit() >= 2;
+  if (now_.is_last_look && !IsViable(outer) && outer.passes() < Policy::kFewestPasses)
+    return ShareOf(inner) >= Policy::kChosenShare;
+  if (outer.passes() > 0) return false;
+  const int64_t pass_ns = std::max(now_.now_ns - outer.pass_began_ns(), inner.run_so_far_ns());
+  const int64_t longest_ns = inner.passes_in_a_visit() < Policy::kFewestInnerPasses
+                                 ? Policy::kLongestPassOverAnyLoopNs
+                             : IsForeign(inner, outer) ? Policy::kLongestPassOverForeignLoopNs
+                                                       : Policy::kShortestOtherLoopNs;
+  return pass_ns >= longest_ns && ShareOf(inner) >= Policy::kChosenShare;
+}
+
+bool LoopChoice::AwaitsInnerLoop(const LoopTally& outer) const {
+  const int64_t period_ns = outer.signs().period_ns;
+  if (now_.is_last_look || now_.now_ns - outer.first_ns() >
+                               Policy::kInnerPatienceNs + Policy::kFewestPasses * period_ns) {
+    return false;
+  }
+  return std::ranges::any_of(candidates_, [&](const LoopTally* inner) {
+    return inner->LiesIn(outer.id()) && !inner->is_call() && !inner->is_countable() &&
+           !IsForeign(*inner, outer) && !IsRuledOut(*inner) &&
+           Ratio(period_ns, inner->shortest_pass_ns()) >= Policy::kFewestInnerPasses &&
+           Ratio(inner->time().wall_ns(), outer.time().wall_ns()) >= Policy::kDividingShare;
+  });
+}
+
+bool LoopChoice::MayBeChosen(const LoopTally& loop) const {
+  const bool is_own_loop = loop.place().is_own() && !loop.is_call();
+  if (now_.is_adopted(loop.id()) || !IsViable(loop) || IsRuledOut(loop) ||
+      loop.time().wall_ns() < (is_own_loop || now_.is_last_look ? Policy::kShortestOwnLoopNs
+                                                                : Policy::kShortestOtherLoopNs)) {
+    return false;
+  }
+  const std::vector<const LoopTally*> around = Around(loop);
+  const auto gives_way = [&](const LoopTally* outer) { return GivesWay(*outer, loop); };
+  return std::ranges::all_of(around, gives_way) &&
+         (!around.empty() ||
+          ShareOf(loop) >= (loop.is_call() ? Policy::kTriedShare : Policy::kChosenShare)) &&
+         !IsDivided(loop) && !AwaitsInnerLoop(loop);
+}
+
+const LoopTally* LoopChoice::Best() const {
+  const LoopTally* best = nullptr;
+  for (const LoopTally* loop : candidates_) {
+    if (!MayBeChosen(*loop)) continue;
     if (best == nullptr ||
-        (!candidate.stats->LiesIn(*best->stats) && claim(candidate) > claim(*best)) ||
-        (best->stats->site.is_call() && !candidate.stats->site.is_call())) {
-      best = &candidate;
+        (!loop->LiesIn(best->id()) && loop->time().wall_ns() > best->time().wall_ns())) {
+      best = loop;
     }
   }
   return best;
 }
 
-std::vector<const Candidate*> LoopChoice::Undecided() const {
-  std::vector<const Candidate*> open;
-  for (const Candidate& candidate : candidates_) {
-    if (IsOpen(candidate)) open.push_back(&candidate);
+std::vector<const LoopTally*> LoopChoice::Undecided() const {
+  std::vector<const LoopTally*> undecided;
+  for (const LoopTally* loop : candidates_) {
+    const auto makes_steps_in_it = [&](const LoopTally* inner) {
+      return now_.is_adopted(inner->id()) && inner->LiesIn(loop->id()) && !IsForeign(*inner, *loop);
+    };
+    const auto holds_it_whole = [&](const LoopTally* outer) {
+      return outer->passes() >= Policy::kFewestPasses && outer->is_countable() &&
+             (IsForeign(*loop, *outer) || (loop->signs().has_counter && !IsDivided(*outer) &&
+                                           loop->passes_in_a_visit() < Policy::kFewestInnerPasses));
+    };
+    const bool is_recent =
+        now_.now_ns - loop->moved_ns() < Policy::kRecentNs + 2 * loop->rough_period_ns();
+    // A fast loop may have become slow, which only its counter or another trial can show.
+    const bool is_known_fast =
+        loop->is_fast() && now_.now_ns - loop->counted_ns() < Policy::kForgottenAfterNs / 2;
+    if (!is_recent || is_known_fast || now_.is_adopted(loop->id()) || IsRuledOut(*loop) ||
+        ShareOf(*loop) < Policy::kTriedShare ||
+        std::ranges::any_of(candidates_, makes_steps_in_it) ||
+        std::ranges::any_of(Around(*loop), holds_it_whole)) {
+      continue;
+    }
+    undecided.push_back(loop);
   }
-  return open;
+  return undecided;
 }
 
-std::vector<const Candidate*> LoopChoice::WorthMeasuring() const {
-  std::vector<const Candidate*> wanted = Undecided();
-  std::erase_if(wanted, [&](const Candidate* candidate) {
-    const auto calls_it = [&](const Candidate& outer) { return IsLibraryOf(*candidate, outer); };
-    return std::ranges::any_of(candidates_, calls_it) ||
-           candidate->stats->time_ns < kYoungestMeasuredNs ||
-           evidence_.now_ns - candidate->stats->moved_ns > kRecentNs + 2 * candidate->period_ns;
+const LoopTally* LoopChoice::Dominant() const {
+  const auto found = std::ranges::find_if(candidates_, [&](const LoopTally* loop) {
+    return !loop->is_call() && !IsTransparent(*loop) && loop->passes() >= Policy::kFewestPasses &&
+           loop->time().wall_ns() >= Policy::kShortestOwnLoopNs &&
+           ShareOf(*loop) >= Policy::kChosenShare;
   });
-  std::ranges::stable_partition(
-      wanted, [](const Candidate* candidate) { return !candidate->stats->site.is_call(); });
-  return wanted;
+  return found == candidates_.end() ? nullptr : *found;
 }
 
 }  // namespace stepscope

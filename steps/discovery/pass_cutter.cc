@@ -1,76 +1,245 @@
 #include "steps/discovery/pass_cutter.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "steps/discovery/policy.h"
 
 namespace stepscope {
 namespace {
 
-// A loop's last test is an arrival too, and another this soon is its next run's first.
-constexpr int64_t kEmptyPassNs = 200 * kMicrosecond;
+// More between two observations are no steps that anyone could look into.
+constexpr int64_t kMostPassesInAGap = 512;
+constexpr size_t kMaxUsualPlaces = 1024;
+
+// Whether that many passes could have run in a gap. Passes are seldom a quarter of their usual.
+bool Fits(int64_t passes, int64_t gap_ns, const PassSigns& signs) {
+  return static_cast<double>(passes) * static_cast<double>(signs.period_ns) <= 4.0 * gap_ns;
+}
 
 }  // namespace
 
-void PassCutter::Use(const Measurement& measurement) {
-  measured_from_ns_ = measurement.from_ns;
-  measured_until_ns_ = measurement.until_ns;
-  measured_.assign(
-      std::ranges::upper_bound(measurement.arrivals, std::max(previous_.time_ns, pass_start_ns_)),
-      measurement.arrivals.end());
-}
-
-void PassCutter::OnSight(const Sight& sight, bool is_inside, bool has_turned, const Emit& emit) {
-  const int64_t since_ns = previous_.time_ns;
-  ArriveAsMeasured(sight.from, sight.from.time_ns, emit);
-  const bool is_known = is_exact_ || (in_pass_ && pass_start_ns_ > since_ns) ||
-                        (since_ns >= measured_from_ns_ && sight.from.time_ns <= measured_until_ns_);
-  if (!is_inside) {
-    if (loop_.can_be_left) Leave(sight.from, emit);
-  } else {
-    if (!is_known && (has_turned || (is_outside_ && (loop_.can_be_left || !in_pass_))))
-      Arrive(Midway(sight.from), emit);
-    seen_in_pass_ = true;
+void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Emit& emit) {
+  using State = Whereabouts::State;
+  const Observation& seen = entry.seen;
+  const Whereabouts where = Whereabouts::Of(entry, signs.site, signs.anchor);
+  was_armed_ &= signs.WasArmed(entry);
+  has_turned_ |= where.has_turned;
+  has_reentered_ |= where.has_reentered;
+  delay_ns_ = seen.delay_ns;
+  if (where.state == State::kUnknown) return;
+  if (where.state == State::kOutside) {
+    Leave(seen.from, signs, emit);
+    previous_ = earliest_ = seen.to;
+    return;
   }
-  is_outside_ = !is_inside;
-  previous_ = sight.to;
+  Sign sign{&seen, signs.IsLandmark(entry, where), where.is_fetching};
+  const bool is_other_hit = seen.kind == Observation::Kind::kHit && !sign.is_landmark;
+  if (is_other_hit) return;
+  sign.count = CountIn(sign, signs);
+  const bool is_silent = where.state == State::kSuspended ||
+                         (!sign.count && signs.has_counter && !sign.is_landmark && !was_armed_);
+  if (is_silent) {
+    unsure_up_to_ = INT64_MAX;
+    if (!backdating_ || where.state == State::kSuspended) previous_ = seen.to;
+    return;
+  }
+
+  if (!is_outside_ && IsAnotherRun(sign, signs)) {
+    const Moment middle =
+        Interpolate(previous_, seen.from, std::midpoint(previous_.time_ns, seen.from.time_ns));
+    EndRun(middle, seen.from, signs, emit);
+    previous_ = middle;
+  }
+  const PassCount* outer = seen.CountOf(signs.outer, 0);
+  if (outer != nullptr) outer_number_ = outer->number;
+  is_outside_ ? Enter(sign, signs, emit) : GoOn(sign, signs, emit);
+  NoteBody(entry, where);
+  if (sign.count && !sign.is_fetching && sign.count->counter == 0) is_real_ = true;
+
+  previous_ = seen.to;
+  unsure_up_to_ = sign.count ? sign.count->most : pass_;
+  if (unsure_up_to_ <= pass_) earliest_ = seen.to;
+  was_armed_ = true;
+  has_turned_ = has_reentered_ = false;
 }
 
-void PassCutter::OnExactArrival(const Moment& at, const Emit& emit) {
-  // The measurement may have counted this one too.
-  ArriveAsMeasured(at, at.time_ns - kEmptyPassNs, emit);
-  measured_.clear();
-  is_exact_ = true;
-  Arrive({.at = at}, emit);
+std::optional<PassCount> PassCutter::CountIn(const Sign& sign, const PassSigns& signs) const {
+  const PassCount* found = sign.seen->CountOf(signs.site, 0);
+  if (found == nullptr && signs.guessed_counter != 0 && (sign.is_landmark || !was_armed_))
+    found = sign.seen->CountOf(signs.site, signs.guessed_counter);
+  if (found == nullptr) return std::nullopt;
+  PassCount count = *found;
+  // Where a guessed counter moves is not known. It is read at the landmark if there is one.
+  const int64_t pass = sign.is_landmark                                ? count.most
+                       : count.counter != 0 && signs.guess_rises_early ? count.least - 1
+                                                                       : count.least;
+  count.number = count.NumberOf(pass);
+  count.least = pass;
+  if (count.counter != 0) count.most = pass;
+  return count;
 }
 
-void PassCutter::ArriveAsMeasured(const Moment& noticed, int64_t until_ns, const Emit& emit) {
-  for (; !measured_.empty() && measured_.front() <= until_ns; measured_.pop_front())
-    Arrive({.at = Interpolate(previous_, noticed, measured_.front()), .sampled = true}, emit);
+bool PassCutter::IsAnotherRun(const Sign& sign, const PassSigns& signs) const {
+  if (!sign.count || !count_ || count_->counter != sign.count->counter)
+    return has_reentered_ && (sign.is_landmark || !was_armed_);
+  const PassCount& count = *sign.count;
+  // A sample can be read as one pass ahead of the next, for the moment in which a counter moves.
+  if (count.instance != count_->instance || count.most < pass_ - (sign.is_landmark ? 0 : 1))
+    return true;
+  if (!has_reentered_) return false;
+  // The counter may go on from run to run, or have come as far again in a new object at the same
+  // address.
+  return !count.first || Fits(count.least - *count.first, GapUpTo(sign.seen->from), signs);
 }
 
-void PassCutter::Arrive(StepMark mark, const Emit& emit) {
-  if (in_pass_ && !seen_in_pass_ && mark.at.time_ns - pass_start_ns_ < kEmptyPassNs)
-    emit({.at = mark.at, .kind = StepMark::Kind::kDiscard});
+void PassCutter::Enter(const Sign& sign, const PassSigns& signs, const Emit& emit) {
+  // The landmark has yet to come.
+  if (was_armed_ && !sign.is_landmark && !sign.count) return;
+  const Moment& at = sign.seen->from;
+  const std::optional<PassCount>& count = sign.count;
+  if (count && count->first && count->least < *count->first) return;
+  is_outside_ = false;
+  unsure_up_to_ = INT64_MAX;
+  count_ = count;
+  if (count) pass_ = count->least;
+  if (!was_armed_ && count && count->first && Fits(pass_ - *count->first, GapUpTo(at), signs))
+    return Begin(pass_ - *count->first + 1, sign, signs, emit);
+  const bool is_first = was_armed_ || (sign.seen->enters && sign.seen->arrival == signs.site);
+  if (!is_first && MayHidePass(at, signs)) {
+    // Passes before this one may have gone unseen.
+    Arrive(Sampled(0, at, at, /*is_earliest=*/true), signs, emit);
+    is_doubtful_ = true;
+  }
+  Begin(1, sign, signs, emit);
+}
+
+void PassCutter::GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit) {
+  const bool is_counted = sign.count && count_ && count_->counter == sign.count->counter &&
+                          (sign.count->counter == 0 || !was_armed_);
+  int64_t passes = sign.is_landmark || (!was_armed_ && has_turned_) ? 1 : 0;
+  if (is_counted) {
+    passes = std::max<int64_t>(sign.count->least - pass_, 0);
+  } else if (!was_armed_) {
+    is_doubtful_ |= MayHidePass(sign.seen->from, signs) ||
+                    (signs.period_ns != 0 && usual_ns_ >= Policy::kMergedPasses * signs.period_ns);
+  }
+  pass_ = sign.count && !is_counted ? sign.count->least : pass_ + passes;
+  if (sign.count) count_ = sign.count;
+  if (passes > 0) Begin(passes, sign, signs, emit);
+}
+
+void PassCutter::Begin(int64_t passes, const Sign& sign, const PassSigns& signs, const Emit& emit) {
+  const Moment& at = sign.seen->from;
+  const bool is_at_head = sign.is_landmark && sign.seen->arrival == signs.site;
+  // Any other hit is known to be its pass's first only if an earlier one would have been seen.
+  const bool is_exact = is_at_head || (sign.is_landmark && was_armed_);
+  if (passes > kMostPassesInAGap) {
+    is_doubtful_ = true;
+    passes = 1;
+  }
+  for (int64_t i = 0; i < passes; ++i) {
+    const int64_t pass = pass_ - passes + 1 + i;
+    const double share =
+        (static_cast<double>(i) + (is_exact ? 1 : 0.5)) / static_cast<double>(passes);
+    StepMark mark = is_exact && i + 1 == passes ? StepMark{.at = at}
+                                                : Sampled(share, at, at, pass <= unsure_up_to_);
+    if (count_) mark.job_index = count_->NumberOf(pass);
+    Arrive(std::move(mark), signs, emit);
+    is_real_ = i + 1 < passes;
+  }
+  began_at_head_ = is_at_head;
+  is_real_ = is_at_head && !signs.tests_first;
+}
+
+void PassCutter::Arrive(StepMark mark, const PassSigns& signs, const Emit& emit) {
+  const bool is_empty = drops_empty_passes_ && began_at_head_ && !is_real_ && !signs.has_counter &&
+                        OwnNs(Between(pass_start_, mark.at)) < Policy::kRepeatNs;
+  if (in_pass_ && (is_empty || is_doubtful_))
+    emit({.at = mark.at, .kind = is_empty ? StepMark::Kind::kDiscard : StepMark::Kind::kUncounted});
   in_pass_ = true;
-  seen_in_pass_ = is_outside_ = false;
-  previous_ = mark.at;
-  pass_start_ns_ = mark.at.time_ns;
+  began_at_head_ = is_real_ = is_doubtful_ = false;
+  pass_start_ = mark.at;
+  usual_ns_ = 0;
+  ++pass_count_;
   mark.kind = StepMark::Kind::kArrival;
+  mark.outer_index = outer_number_;
   emit(std::move(mark));
 }
 
-void PassCutter::Leave(const Moment& noticed, const Emit& emit) {
-  if (!std::exchange(in_pass_, false)) return;
-  StepMark mark = Midway(noticed);
-  const bool was_a_pass = seen_in_pass_ && mark.at.time_ns - pass_start_ns_ >= loop_.period_ns / 2;
-  mark.kind = was_a_pass ? StepMark::Kind::kEnd : StepMark::Kind::kDiscard;
-  emit(std::move(mark));
+void PassCutter::NoteBody(const HistoryEntry& entry, const Whereabouts& where) {
+  const Observation& seen = entry.seen;
+  if (seen.kind == Observation::Kind::kHit) return;
+  is_real_ |= !where.is_fetching;
+  if (was_armed_ || count_) return;
+  // A place is known by the loop's own position, and that in the function which it has called.
+  uint64_t key = seen.path[where.index].order;
+  for (size_t i = where.index + 1; i < seen.path.size(); ++i) {
+    if (seen.path[i].kind != Place::Kind::kFunction) continue;
+    key = key << 32 ^ seen.path[i].id ^ seen.path[i].order;
+    break;
+  }
+  if (places_.size() >= kMaxUsualPlaces) places_.clear();
+  Presence& presence = places_[key];
+  if (std::exchange(presence.latest_pass, pass_count_) != pass_count_) ++presence.passes;
+  // One long wait is known to be one.
+  if (presence.passes > pass_count_ / 3 && presence.passes > 1) usual_ns_ += entry.span.cpu_ns;
 }
 
-StepMark PassCutter::Midway(const Moment& noticed) const {
-  const int64_t error_ns = std::max<int64_t>(noticed.time_ns - previous_.time_ns + 1, 0) / 2;
-  return {.at = Interpolate(previous_, noticed, previous_.time_ns + error_ns),
+void PassCutter::Leave(const Moment& noticed, const PassSigns& signs, const Emit& emit) {
+  EndRun(noticed, noticed, signs, emit);
+  previous_ = earliest_ = noticed;
+  was_armed_ = true;
+  has_turned_ = has_reentered_ = false;
+}
+
+void PassCutter::EndRun(const Moment& until, const Moment& noticed, const PassSigns& signs,
+                        const Emit& emit) {
+  const std::optional<int64_t> left =
+      count_ && count_->last ? std::optional(*count_->last - pass_) : std::nullopt;
+  const int64_t gap_ns = GapUpTo(noticed);
+  // Unless it has been left early, it has made the passes that its length says.
+  const bool has_finished = left && !was_armed_ && *left > 0 && *left <= kMostPassesInAGap &&
+                            signs.period_ns != 0 && Fits(*left, gap_ns / 2, signs);
+  const int64_t hidden = has_finished ? left.value_or(0) : 0;
+  const auto marks = static_cast<double>(hidden + 1);
+  for (int64_t i = 0; i < hidden && count_; ++i) {
+    StepMark mark = Sampled((static_cast<double>(i) + 0.5) / marks, until, noticed, true);
+    mark.job_index = count_->NumberOf(pass_ + 1 + i);
+    Arrive(std::move(mark), signs, emit);
+  }
+  if (in_pass_) {
+    StepMark mark = Sampled((marks - 0.5) / marks, until, noticed, /*is_earliest=*/true);
+    const bool is_real = left ? *left >= 0 : is_real_;
+    const bool is_last_test =
+        !is_real && (left || (began_at_head_ && was_armed_) ||
+                     OwnNs(Between(pass_start_, noticed)) < signs.period_ns / 2);
+    const bool may_be_several =
+        is_doubtful_ || (!was_armed_ && !has_finished && left != 0 && MayHidePass(noticed, signs));
+    mark.kind = is_last_test                 ? StepMark::Kind::kDiscard
+                : !is_real || may_be_several ? StepMark::Kind::kUncounted
+                                             : StepMark::Kind::kEnd;
+    emit(std::move(mark));
+  }
+  in_pass_ = is_doubtful_ = false;
+  is_outside_ = true;
+  count_.reset();
+  outer_number_.reset();
+}
+
+StepMark PassCutter::Sampled(double share, const Moment& until, const Moment& noticed,
+                             bool is_earliest) const {
+  const int64_t length_ns = std::max<int64_t>(until.time_ns - previous_.time_ns, 0);
+  const int64_t time_ns =
+      previous_.time_ns + static_cast<int64_t>(share * static_cast<double>(length_ns));
+  const int64_t from_ns = (is_earliest ? earliest_ : previous_).time_ns;
+  return {.at = Interpolate(previous_, until, time_ns),
           .sampled = true,
-          .error_ns = error_ns};
+          .error_ns = std::max(time_ns - from_ns, noticed.time_ns + delay_ns_ - time_ns)};
+}
+
+bool PassCutter::MayHidePass(const Moment& at, const PassSigns& signs) const {
+  return signs.period_ns != 0 && GapUpTo(at) >= Policy::kHidingShare * signs.period_ns;
 }
 
 }  // namespace stepscope

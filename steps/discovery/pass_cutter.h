@@ -2,56 +2,106 @@
 #define STEPSCOPE_STEPS_DISCOVERY_PASS_CUTTER_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "model/event.h"
-#include "steps/discovery/loop_choice.h"
-#include "steps/discovery/trail.h"
+#include "steps/discovery/history.h"
+#include "steps/discovery/pass_signs.h"
 
 namespace stepscope {
 
-// Cuts one thread's time into the passes of one loop. Exact arrivals count where there are any,
-// then measured ones, and else sights. Unlike one of --loop, a pass also ends where the thread
-// leaves the loop, so that what follows the last is not charged to it. Pure.
+// Cuts one thread's time into the passes of one loop. A counter says how many passes have begun,
+// and a landmark says when. Each boundary lies between the last observation of one pass and the
+// first of the next:
+//
+//   time      10      20      30    33      40      50
+//   seen      x       x       x     hit     x       outside
+//   pass      4       6       6     7       7
+//
+// Passes 5 and 6 began between 10 and 20, so they are put at 12.5 and 17.5, each off by at
+// most 7.5. Pass 7 began at 33 exactly, and ended with the loop at 45, give or take 5.
+//
+// With neither a counter nor a landmark, a pass begins where the thread is seen to have come round.
+// A stretch in which more passes could hide is marked as uncounted.
 class PassCutter {
  public:
   // The marks lack their thread and series.
   using Emit = std::function<void(StepMark)>;
 
-  struct Loop {
-    int64_t period_ns = 0;
-    bool can_be_left = true;  // Being off the stack does not say so for a coroutine or a function.
-  };
-
   // `is_outside` says that the thread is known to be outside the loop at `start`.
-  PassCutter(const Loop& loop, const Moment& start, bool is_outside)
-      : loop_(loop), previous_(start), is_outside_(is_outside) {}
+  PassCutter(const Moment& start, bool is_outside)
+      : previous_(start), earliest_(start), is_outside_(is_outside) {}
 
-  void Use(const Measurement& measurement);
-  void OnSight(const Sight& sight, bool is_inside, bool has_turned, const Emit& emit);
-  void OnExactArrival(const Moment& at, const Emit& emit);
-  void OnProbesGone() { is_exact_ = false; }
-  // The thread has been seen elsewhere at `noticed`.
-  void Leave(const Moment& noticed, const Emit& emit);
+  // While set, a mark may lie before observations that have been added already.
+  void set_backdating(bool backdating) { backdating_ = backdating; }
+  // While set, a pass with no sample may be too short to be real.
+  void set_drops_empty_passes(bool drops) { drops_empty_passes_ = drops; }
+
+  void Add(const HistoryEntry& entry, const PassSigns& signs, const Emit& emit);
+  // The thread is known to have left the loop by `noticed`.
+  void Leave(const Moment& noticed, const PassSigns& signs, const Emit& emit);
 
   bool in_pass() const { return in_pass_; }
+  const Moment& previous() const { return previous_; }
+  int64_t stride() const { return count_ ? count_->stride : 1; }
 
  private:
-  void ArriveAsMeasured(const Moment& noticed, int64_t until_ns, const Emit& emit);
-  void Arrive(StepMark mark, const Emit& emit);
-  StepMark Midway(const Moment& noticed) const;
+  // What one observation inside the loop says.
+  struct Sign {
+    const Observation* seen = nullptr;
+    bool is_landmark = false;
+    bool is_fetching = false;
+    std::optional<PassCount> count;
+  };
 
-  Loop loop_;
-  Moment previous_;  // The latest that is known of the thread.
+  std::optional<PassCount> CountIn(const Sign& sign, const PassSigns& signs) const;
+  bool IsAnotherRun(const Sign& sign, const PassSigns& signs) const;
+  void Enter(const Sign& sign, const PassSigns& signs, const Emit& emit);
+  void GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit);
+  // Marks go between the latest observation and `until`.
+  void EndRun(const Moment& until, const Moment& noticed, const PassSigns& signs, const Emit& emit);
+  // The last of them is the one that the sign is in.
+  void Begin(int64_t passes, const Sign& sign, const PassSigns& signs, const Emit& emit);
+  void Arrive(StepMark mark, const PassSigns& signs, const Emit& emit);
+  void NoteBody(const HistoryEntry& entry, const Whereabouts& where);
+
+  // A mark at this share of the way to `until`, for a boundary that lay before `noticed`.
+  StepMark Sampled(double share, const Moment& until, const Moment& noticed,
+                   bool is_earliest) const;
+  int64_t GapUpTo(const Moment& at) const { return OwnNs(Between(earliest_, at)); }
+  bool MayHidePass(const Moment& at, const PassSigns& signs) const;
+
+  Moment previous_;  // The end of the latest observation.
+  Moment earliest_;  // The latest moment at which the next pass had surely not begun.
+  int64_t unsure_up_to_ = INT64_MAX;  // Later passes had not begun at `previous_` either.
+  int64_t delay_ns_ = 0;
   bool is_outside_;
-  bool is_exact_ = false;
+  bool backdating_ = false;
+  bool drops_empty_passes_ = false;
+  // Since the latest observation that told the pass.
+  bool was_armed_ = true;
+  bool has_turned_ = false;
+  bool has_reentered_ = false;
+
   bool in_pass_ = false;
-  bool seen_in_pass_ = false;
-  int64_t pass_start_ns_ = 0;
-  int64_t measured_from_ns_ = 0;
-  int64_t measured_until_ns_ = 0;
-  std::deque<int64_t> measured_;
+  Moment pass_start_;
+  bool began_at_head_ = false;      // By a hit.
+  bool is_real_ = false;            // The pass is known not to be the loop's last test.
+  bool is_doubtful_ = false;        // It may be several.
+  std::optional<PassCount> count_;  // The latest in this run of the loop.
+  int64_t pass_ = 0;                // As that counts.
+  std::optional<int64_t> outer_number_;
+
+  // Where passes spend their time, for those that only turns tell apart.
+  struct Presence {
+    int64_t passes = 0;
+    int64_t latest_pass = -1;
+  };
+  absl::flat_hash_map<uint64_t, Presence> places_;
+  int64_t pass_count_ = 0;
+  int64_t usual_ns_ = 0;  // Of the present pass, in places that most passes have.
 };
 
 }  // namespace stepscope

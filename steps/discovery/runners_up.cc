@@ -5,53 +5,46 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "steps/discovery/policy.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kMaxRunnersUp = 4;
-
-double ShareOf(const Candidate& part, const Candidate& whole) {
-  return std::min(
-      static_cast<double>(part.stats->time_ns) / static_cast<double>(whole.stats->time_ns), 1.0);
-}
-
-std::string RemarkOn(const Candidate& other, const Candidate& chosen) {
-  if (other.stats->site.is_call()) {
-    return absl::StrFormat("holds %.0f%% of the loop's time", 100 * ShareOf(other, chosen));
-  }
-  const char* where = chosen.stats->LiesIn(*other.stats)   ? "around it"
-                      : other.stats->LiesIn(*chosen.stats) ? "in it"
-                                                           : "beside it";
-  if (other.passes == 0 || !other.is_sure) return where;
-  return absl::StrCat(where, ", about ", FormatDuration(other.period_ns), " a pass");
-}
+// A function with less of the loop's time would make other steps than the loop does.
+constexpr double kCalleeShare = 0.8;
 
 }  // namespace
 
-std::vector<std::string> RunnersUp(
-    const LoopChoice& choice, const Candidate& chosen,
-    absl::FunctionRef<std::optional<SiteAddress>(const Site&)> address_of) {
+std::vector<std::string> RunnersUp(const LoopChoice& choice, const LoopTally& chosen,
+                                   Target& target) {
   std::vector<std::string> runners_up;
-  bool has_call = false;
-  for (const Candidate& other : choice.candidates()) {
-    const Site& place = other.stats->site;
-    const bool is_rival =
-        place.is_call()
-            ? other.stats->LiesIn(*chosen.stats) && ShareOf(other, chosen) > 0.8 && !has_call
-            : other.share > 0.25 && other.stats->last_ns > chosen.stats->first_ns &&
-                  !(other.period_ns != 0 && other.period_ns < kMillisecond);
-    if (&other == &chosen || !is_rival || other.is_adopted || runners_up.size() == kMaxRunnersUp ||
-        place.routine->is_python != chosen.stats->site.routine->is_python) {
+  const Vote& callee = chosen.own_callee();
+  const double share = std::min(
+      static_cast<double>(callee.time_ns) / static_cast<double>(OwnNs(chosen.time()) + 1), 1.0);
+  if (callee.value != 0 && share > kCalleeShare) {
+    if (const SiteName name = target.NameOf(callee.value); !name.function.empty()) {
+      runners_up.push_back(
+          absl::StrFormat("--step %s (holds %.0f%% of the loop's time)", name.option, 100 * share));
+    }
+  }
+  for (const LoopTally* other : choice.candidates()) {
+    if (other == &chosen || other->is_call() || other->is_fast() || other->is_shared() ||
+        other->place().Has(Place::kNameless) || other->last_ns() < chosen.first_ns() ||
+        other->place().Has(Place::kManaged) != chosen.place().Has(Place::kManaged) ||
+        other->time().wall_ns() < Policy::kTriedShare * chosen.time().wall_ns() ||
+        runners_up.size() == kMaxRunnersUp) {
       continue;
     }
-    const std::optional<SiteAddress> rival = address_of(place);
-    if (!rival) continue;
-    const SiteName name = SiteName::Of(place, *rival);
-    if (place.is_call() && name.function.empty()) continue;
-    has_call |= place.is_call();
-    runners_up.push_back(absl::StrCat(place.is_call() ? "--step " : "--loop ", name.option, " (",
-                                      RemarkOn(other, chosen), ")"));
+    const char* where = chosen.LiesIn(other->id())   ? "around it"
+                        : other->LiesIn(chosen.id()) ? "in it"
+                                                     : "beside it";
+    const std::string pace =
+        other->is_countable()
+            ? absl::StrCat(", about ", FormatDuration(other->signs().period_ns), " a pass")
+            : "";
+    if (const SiteName name = target.NameOf(other->id()); !name.option.empty())
+      runners_up.push_back(absl::StrCat("--loop ", name.option, " (", where, pace, ")"));
   }
   return runners_up;
 }

@@ -14,8 +14,11 @@ cc_library(
         "mark.h",
         "named_steps.h",
     ],
-    visibility = ["//collector:__pkg__"],
-    deps = ["//steps"],
+    visibility = [
+        "//collector:__pkg__",
+        "//steps:__pkg__",
+    ],
+    deps = ["//steps:boundary_source"],
 )
 
 unit_test(

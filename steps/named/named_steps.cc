@@ -62,13 +62,6 @@ class NamedSteps final : public BoundarySource {
     }
   }
 
-  void OnStack(const TargetProcess& /*process*/, int32_t /*tid*/,
-               const CallTracker::Sighting& /*sighting*/, const PythonStack* /*python*/) override {}
-  void OnWaitEnd(int32_t /*tid*/, const Sample& /*wait*/) override {}
-  void OnLoss(const Gap& /*gap*/) override {}
-  void UseSamplesFor(uint32_t /*series*/) override {}
-  uint32_t FoundSeries() const override { return 0; }
-  std::string Explain(const StepSpec& /*spec*/) const override { return ""; }
   void Finish() override { invitations_ = {}; }
 
  private:

@@ -94,20 +94,20 @@ void CallTracker::Return(const Hit& hit, const Context& context) {
   while (!calls_.empty() && calls_.back().slot == hit.sp) Close({.at = hit.at}, context);
 }
 
-void CallTracker::OnSighting(const Sighting& sighting, std::span<const StepFunctionPtr> functions,
-                             const Context& context) {
-  const std::vector<NativeFrame>& frames = sighting.stack->frames;
+void CallTracker::OnStack(const StackObservation& seen, std::span<const StepFunctionPtr> functions,
+                          const Context& context) {
+  const std::vector<NativeFrame>& frames = seen.stack->frames;
   // A handler may be on a stack of its own, which says nothing of the calls that it interrupted.
-  if (frames.empty() || sighting.stack->in_signal_handler) return;
+  if (frames.empty() || seen.stack->in_signal_handler) return;
   const auto has_ended = [&](const Call& call) {
     if (JustReturned(frames[0].address, frames[0].sp, call.slot, call.return_address)) {
       return false;  // The probe there is about to say so, exactly.
     }
     uint64_t word = 0;
     return IsAbove(frames[0].sp, call.slot) ||
-           (sighting.copy->Read(call.slot, &word) && word != 0 && word != call.return_address);
+           (seen.copy->Read(call.slot, &word) && word != 0 && word != call.return_address);
   };
-  while (!calls_.empty() && has_ended(calls_.back())) CloseUnseen(sighting.from, context);
+  while (!calls_.empty() && has_ended(calls_.back())) CloseUnseen(seen.from, context);
 
   for (size_t i = frames.size() - 1; MayHaveMissedEntries(context) && i-- > 0;) {
     const CodeRegion* region = frames[i].region;
@@ -119,12 +119,12 @@ void CallTracker::OnSighting(const Sighting& sighting, std::span<const StepFunct
       const bool entering = i == 0 && address >= function->entry &&
                             address <= function->entry_probe + kBreakpointSize;
       if (entering || std::ranges::any_of(function->returns, at_leaf)) continue;
-      Adopt({function, frames[i + 1].sp - kReturnAddressSize, frames[i + 1].address + 1},
-            sighting.from, context);
+      Adopt({function, frames[i + 1].sp - kReturnAddressSize, frames[i + 1].address + 1}, seen.from,
+            context);
     }
   }
-  checked_ns_ = sighting.to.time_ns;
-  last_ = sighting.to;
+  checked_ns_ = seen.to.time_ns;
+  last_ = seen.to;
 }
 
 void CallTracker::OnExec(const Moment& at, const Context& context) {

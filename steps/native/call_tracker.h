@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "collector/unwind/unwinder.h"
+#include "collector/observer.h"
 #include "model/event.h"
 #include "steps/native/step_function.h"
 
@@ -53,23 +53,14 @@ class CallTracker {
     bool catches = false;
   };
 
-  // The thread had this stack from `from` to `to`.
-  struct Sighting {
-    Moment from;
-    Moment to;
-    const NativeStack* stack = nullptr;
-    const StackCopy* copy = nullptr;
-    const Sample* sample = nullptr;  // It has no stack yet.
-  };
-
   explicit CallTracker(const Moment& start) : last_(start), checked_ns_(start.time_ns) {}
   // For a forked child, which is inside its parent's calls. They are not steps of its own.
   CallTracker Forked(const Moment& start) const;
 
   void OnHit(const Hit& hit, const Context& context);
   // `functions` are the process's; they are looked for in the stack after a blind span.
-  void OnSighting(const Sighting& sighting, std::span<const StepFunctionPtr> functions,
-                  const Context& context);
+  void OnStack(const StackObservation& seen, std::span<const StepFunctionPtr> functions,
+               const Context& context);
   void OnExec(const Moment& at, const Context& context);
   // The probes of some series have gone, one bit each. Their open steps are left unfinished.
   void Abandon(uint32_t series_mask, const Context& context);

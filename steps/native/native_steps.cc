@@ -129,19 +129,18 @@ class NativeSteps final : public BoundarySource {
     return SeriesOf(site->enters) | SeriesOf(site->returns_from);
   }
 
-  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
-               const PythonStack* /*python*/) override {
+  void OnStack(const TargetProcess& process, int32_t tid, const StackObservation& seen) override {
     const auto probed = processes_.find(process.pid);
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;
     const CallTracker::Context& context = ContextFor(process, tid);
     if (probed == processes_.end()) {
-      tracker->second.probed.OnSighting(sighting, {}, context);
-      tracker->second.sampled.OnSighting(sighting, {}, 0, context.emit);
+      tracker->second.probed.OnStack(seen, {}, context);
+      tracker->second.sampled.OnStack(seen, {}, 0, context.emit);
     } else {
-      tracker->second.probed.OnSighting(sighting, probed->second.functions, context);
-      tracker->second.sampled.OnSighting(sighting, probed->second.sampled_functions,
-                                         probed->second.sampled_since_ns, context.emit);
+      tracker->second.probed.OnStack(seen, probed->second.functions, context);
+      tracker->second.sampled.OnStack(seen, probed->second.sampled_functions,
+                                      probed->second.sampled_since_ns, context.emit);
     }
     for (const uint64_t return_address : tracker->second.probed.TakeAdoptedCallers()) {
       ProbeCaller(process, ProbedFor(process), return_address);

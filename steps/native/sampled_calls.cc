@@ -45,16 +45,16 @@ bool SampledCalls::GoesOn(const Call& call, const Call* seen, const NativeStack&
          });
 }
 
-void SampledCalls::OnSighting(const CallTracker::Sighting& sighting,
-                              std::span<const StepFunctionPtr> functions, int64_t watched_since_ns,
-                              const Emit& emit) {
-  const NativeStack& stack = *sighting.stack;
+void SampledCalls::OnStack(const StackObservation& seen_stack,
+                           std::span<const StepFunctionPtr> functions, int64_t watched_since_ns,
+                           const Emit& emit) {
+  const NativeStack& stack = *seen_stack.stack;
   if (stack.frames.empty() || stack.in_signal_handler) return;
-  const Moment before = std::exchange(previous_, sighting.to);
+  const Moment before = std::exchange(previous_, seen_stack.to);
   if (functions.empty()) return;
-  const int64_t error = std::max<int64_t>(sighting.from.time_ns - before.time_ns + 1, 0) / 2;
+  const int64_t error = std::max<int64_t>(seen_stack.from.time_ns - before.time_ns + 1, 0) / 2;
   const auto midway = [&](StepMark::Kind kind, uint32_t series) {
-    return StepMark{.at = Interpolate(before, sighting.from, before.time_ns + error),
+    return StepMark{.at = Interpolate(before, seen_stack.from, before.time_ns + error),
                     .kind = kind,
                     .series = series,
                     .sampled = true,

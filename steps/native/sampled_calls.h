@@ -22,8 +22,8 @@ class SampledCalls {
   SampledCalls Forked(const Moment& start) const;
 
   // Calls that began before `watched_since_ns` are taken to be of unknown length.
-  void OnSighting(const CallTracker::Sighting& sighting, std::span<const StepFunctionPtr> functions,
-                  int64_t watched_since_ns, const Emit& emit);
+  void OnStack(const StackObservation& seen_stack, std::span<const StepFunctionPtr> functions,
+               int64_t watched_since_ns, const Emit& emit);
   void OnWaitEnd(const Moment& end) { previous_ = end; }
   void OnExec(const Moment& at, const Emit& emit);
 
@@ -42,7 +42,7 @@ class SampledCalls {
   void CloseFrom(size_t first, StepMark mark, const Emit& emit);
 
   std::vector<Call> calls_;  // Outermost first.
-  Moment previous_;          // The end of the latest sighting.
+  Moment previous_;          // The end of the latest seen_stack.
 };
 
 }  // namespace stepscope

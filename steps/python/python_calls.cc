@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "collector/python/code_study.h"
 
 namespace stepscope {
 namespace {
@@ -12,6 +13,9 @@ using Exit = StepCode::Exit;
 
 // Deeper calls are part of the step around them.
 constexpr size_t kMaxStepDepth = 256;
+
+// More between two looks are no steps that anyone could look into.
+constexpr int64_t kMostUnseenCalls = 512;
 
 // From a new frame's reference to its first instruction, with a trap between.
 constexpr int64_t kFrameSetUpNs = 100'000;
@@ -42,6 +46,7 @@ PythonCalls PythonCalls::Forked(const StepCodes& codes) const {
 
 void PythonCalls::OnLook(const PythonLook& look, const PythonCode* entered) {
   has_hits_ |= look.hit != nullptr;
+  begin_share_ = 0.5;
   const size_t open_before = calls_.size();
   CloseEnded(look, entered);
   const bool closed = calls_.size() < open_before;
@@ -52,6 +57,7 @@ void PythonCalls::OnLook(const PythonLook& look, const PythonCode* entered) {
     if (const std::optional<size_t> index = IndexOf(call, look)) {
       if (*index != 0 || call.position != look.PositionAt(0)) call.raised_at.reset();
       call.position = look.PositionAt(*index);
+      if (auto pass = look.PassOfCaller(*index)) call.caller_pass = pass;
     }
   }
   CloseOnHit(look);
@@ -80,6 +86,7 @@ bool PythonCalls::HasEnded(const Call& call, const PythonLook& look, const Pytho
     if (entered != nullptr && *index == 0) return !watched || code.minor < 12;
     const bool caller_is_known = *index + 1 < look.stack->frames.size();
     return !watched && ((caller_is_known && look.PositionAt(*index + 1) != call.caller) ||
+                        CallerPass::Differ(call.caller_pass, look.PassOfCaller(*index)) ||
                         code.bytecode.CameBy(StepCode::kEntry, call.position.unit,
                                              look.PositionAt(*index).unit));
   }
@@ -98,6 +105,43 @@ bool PythonCalls::HasEnded(const Call& call, const PythonLook& look, const Pytho
   return true;
 }
 
+int64_t PythonCalls::PassesBetween(const Call& call, const PythonLook& look) {
+  const std::optional<size_t> index = IndexOf(call, look);
+  if (!index || !call.is_step || look.Watched(*call.code) || !call.caller_pass) return 0;
+  const std::optional<CallerPass> now = look.PassOfCaller(*index);
+  if (!now || now->loop != call.caller_pass->loop) return 0;
+  return call.caller_pass->PassesUpTo(*now).value_or(1) - 1;
+}
+
+void PythonCalls::CloseWithUnseenCalls(const PythonLook& look, int64_t passes) {
+  const Call call = calls_.back();
+  const StepCode& code = *call.code;
+  // Each pass has made one call only if the loop's own code makes it, on every way through.
+  const size_t index = IndexOf(call, look).value_or(0) + 1;
+  const PythonCode* caller =
+      index < look.stack->frames.size() ? look.stack->frames[index].code : nullptr;
+  const std::optional<Bytecode>* bytecode = caller == nullptr ? nullptr : &caller->study().bytecode;
+  bool is_counted = false;
+  if (bytecode != nullptr && *bytecode && call.caller_pass && passes <= kMostUnseenCalls &&
+      look.PositionAt(index) == call.caller &&
+      call.caller.address == call.caller_pass->loop.frame) {
+    const std::optional<Bytecode::Loop> loop = LoopAt(**bytecode, call.caller_pass->loop.head);
+    is_counted = loop && (*bytecode)->RunsOnceInEachPass(*loop, call.caller.unit);
+  }
+  const auto share = [passes](int64_t boundary) {
+    return (static_cast<double>(boundary) + 0.5) / static_cast<double>(passes + 1);
+  };
+  Close(look.Midway(code, StepMark::Kind::kEnd, share(0)), look);
+  const int64_t each = is_counted ? 1 : passes;
+  for (int64_t pass = 0; pass < passes; pass += each) {
+    look.emit(look.Midway(code, StepMark::Kind::kBegin, share(pass)), &code);
+    look.emit(look.Midway(code, is_counted ? StepMark::Kind::kEnd : StepMark::Kind::kUncounted,
+                          share(pass + each)),
+              nullptr);
+  }
+  begin_share_ = share(passes);
+}
+
 void PythonCalls::CloseEnded(const PythonLook& look, const PythonCode* entered) {
   size_t open = 0;
   while (open < calls_.size() && !HasEnded(calls_[open], look, entered)) ++open;
@@ -109,7 +153,9 @@ void PythonCalls::CloseEnded(const PythonLook& look, const PythonCode* entered) 
   while (calls_.size() > open) {
     const Call& call = calls_.back();
     const bool left_by_exception = call.raised_at && call.caller == FramePosition();
-    if (!IsRelease(call, look) || IndexOf(call, look) || left_by_exception) {
+    if (const int64_t passes = PassesBetween(call, look); passes > 0) {
+      CloseWithUnseenCalls(look, passes);
+    } else if (!IsRelease(call, look) || IndexOf(call, look) || left_by_exception) {
       CloseUnseen(look);
     } else if (look.hit->exception.empty()) {
       Close({.at = look.at}, look);
@@ -146,7 +192,7 @@ void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
       return call.code == step->code && call.position.address == position.address;
     });
     if (code.is_loop || is_open || (!is_entry && (hit_is_due || too_deep_to_tell))) continue;
-    StepMark mark = look.Midway(code, StepMark::Kind::kBegin);
+    StepMark mark = look.Midway(code, StepMark::Kind::kBegin, begin_share_);
     if (is_entry) {
       const bool just_referenced = referenced_at_ == code.code->head().address &&
                                    look.at.time_ns - look.previous.time_ns < kFrameSetUpNs;

@@ -29,6 +29,7 @@ class PythonCalls {
     FramePosition position;
     FramePosition caller;
     bool is_step = true;
+    std::optional<CallerPass> caller_pass;
     // Where an exception may have left it. The next look must confirm that.
     std::optional<Moment> raised_at;
     std::string raised_type;
@@ -42,6 +43,12 @@ class PythonCalls {
   static bool HasEnded(const Call& call, const PythonLook& look, const PythonCode* entered);
   static bool IsRelease(const Call& call, const PythonLook& look);
 
+  // How many passes of its caller's loop lie between an unwatched call and the one that the look
+  // shows in its place.
+  static int64_t PassesBetween(const Call& call, const PythonLook& look);
+
+  // Ends the innermost call, and makes steps of those that no look has fallen in.
+  void CloseWithUnseenCalls(const PythonLook& look, int64_t passes);
   void CloseEnded(const PythonLook& look, const PythonCode* entered);
   void OpenNew(const PythonLook& look, const PythonCode* entered);
   void CloseOnHit(const PythonLook& look);
@@ -56,7 +63,8 @@ class PythonCalls {
   // The address of the look before, if that was a hit that ended no call. A new frame first writes
   // its code's reference count, which is then the better time for its entry.
   uint64_t referenced_at_ = 0;
-  bool has_hits_ = false;  // A thread that began as the watchpoints were set may lack them.
+  double begin_share_ = 0.5;  // Where between two looks a sampled call is taken to begin.
+  bool has_hits_ = false;     // A thread that began as the watchpoints were set may lack them.
 };
 
 }  // namespace stepscope

@@ -83,9 +83,9 @@ std::vector<StepCodePtr> PythonFinder::Match(ObjectReader& reader, const Interpr
                              "among other code; use --loop ", spec.text);
       continue;
     }
-    std::vector<uint8_t> instructions(2 * static_cast<size_t>(head.units));
-    if (!reader.memory().Read(head.bytecode, instructions.data(), instructions.size())) continue;
-    const Bytecode bytecode(minor, instructions, reader.Bytes(head.handlers));
+    const std::optional<Bytecode> read = reader.BytecodeOf(head);
+    if (!read) continue;
+    const Bytecode& bytecode = *read;
     std::vector<int32_t> sites = spec.line == 0 ? std::vector{StepCode::kEntry}
                                                 : bytecode.ArrivalsAt(code.lines(), spec.line);
     if (spec.around_line) sites = SitesAround(bytecode, sites);

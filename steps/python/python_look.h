@@ -20,11 +20,21 @@ struct WatchHit {
   bool in_block = false;  // See PYTHON_IN_BLOCK.
 };
 
-// A frame and the instruction that it is at. All zero for no frame.
-struct FramePosition {
-  uint64_t address = 0;
-  int32_t unit = 0;
-  bool operator==(const FramePosition&) const = default;
+// The pass that a loop was in while it made a call.
+struct CallerPass {
+  // How many passes later the other is, at least. Nothing if it is of another run of the loop.
+  std::optional<int64_t> PassesUpTo(const CallerPass& later) const {
+    if (later.count.instance != count.instance || later.count.most < count.least)
+      return std::nullopt;
+    return std::max<int64_t>(later.count.least - count.most, 0);
+  }
+  // Whether a call that is seen in one pass cannot be that which is seen in the other.
+  static bool Differ(const std::optional<CallerPass>& one, const std::optional<CallerPass>& other) {
+    return one && other && one->loop == other->loop && one->PassesUpTo(*other) != 0;
+  }
+
+  ManagedLoop loop;
+  PassCount count;
 };
 
 // One look at a thread's Python stack, from a sample, a wait or a watchpoint's hit.
@@ -43,12 +53,24 @@ struct PythonLook {
   Moment previous;                  // The end of the look before, or the thread's start.
   bool first_since_attach = false;  // Of a thread that was there before.
   int64_t hits_lost_until_ns = 0;
+  int64_t delay_ns = 0;  // How long after its time a stack may have been read.
   // `code` is given for a step's beginning.
   std::function<void(StepMark mark, const StepCode* code)> emit;
 
-  FramePosition PositionAt(size_t index) const {
-    if (index >= stack->frames.size()) return {};
-    return {stack->frames[index].address, stack->frames[index].unit};
+  FramePosition PositionAt(size_t index) const { return stack->PositionAt(index); }
+  // The count of the nearest loop among a frame's callers that has one.
+  std::optional<CallerPass> PassOfCaller(size_t index) const {
+    for (size_t caller = index + 1; caller < stack->frames.size(); ++caller) {
+      std::optional<CallerPass> innermost;
+      for (const auto& [loop, count] : stack->counts) {
+        if (loop.frame == stack->frames[caller].address && count.counter == 0 &&
+            (!innermost || loop.head > innermost->loop.head)) {
+          innermost = {loop, count};
+        }
+      }
+      if (innermost) return innermost;
+    }
+    return std::nullopt;
   }
   bool HitOn(const std::optional<Watchpoint>& watchpoint) const {
     return hit != nullptr && watchpoint && hit->address == watchpoint->address;
@@ -57,10 +79,12 @@ struct PythonLook {
   bool Watched(const StepCode& code) const {
     return code.watched_since_ns <= previous.time_ns && hits_lost_until_ns < previous.time_ns;
   }
-  // For a boundary that lies somewhere between the two looks.
-  StepMark Midway(const StepCode& code, StepMark::Kind kind) const {
-    const int64_t error = std::max<int64_t>(at.time_ns - previous.time_ns + 1, 0) / 2;
-    return {.at = Interpolate(previous, at, previous.time_ns + error),
+  // For a boundary that lies somewhere between the two looks, put at this share of the way.
+  StepMark Midway(const StepCode& code, StepMark::Kind kind, double share = 0.5) const {
+    const int64_t length = std::max<int64_t>(at.time_ns - previous.time_ns + 1, 0);
+    const auto offset = static_cast<int64_t>(share * static_cast<double>(length));
+    const int64_t error = std::max(offset, length - 1 - offset) + delay_ns;
+    return {.at = Interpolate(previous, at, previous.time_ns + offset),
             .kind = kind,
             .series = code.series,
             .sampled = true,

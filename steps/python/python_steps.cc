@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "collector/perf/perf_open.h"
+#include "collector/python/code_study.h"
 #include "model/step.h"
-#include "steps/python/copy_notes.h"
 #include "steps/python/process_step_codes.h"
 #include "steps/python/python_tracker.h"
 #include "steps/python/watch_set.h"
@@ -20,9 +20,13 @@ constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
 
 class PythonSteps final : public BoundarySource {
  public:
-  PythonSteps(std::vector<StepSpec> specs, Subscription* subscription, PythonStackReader* stacks,
-              RawEvents* output)
-      : finder_(std::move(specs)), subscription_(subscription), stacks_(stacks), output_(output) {
+  PythonSteps(std::vector<StepSpec> specs, const ObserverContext& context, LoopHeaders* loops)
+      : finder_(std::move(specs)),
+        delay_ns_(context.subscription->features().bpf ? 0 : kLatestOutsideReadNs),
+        registers_(context.registers),
+        stacks_(&context.python->stacks()),
+        loops_(loops),
+        output_(context.output) {
     for (const StepSpec& spec : finder_.specs()) {
       if (spec.sampled) UseSamplesFor(spec.series);
       if (spec.only_where_seen) only_where_seen_ |= 1U << spec.series;
@@ -36,10 +40,12 @@ class PythonSteps final : public BoundarySource {
                             mark.thread = id;
                             Emit(std::move(mark), code);
                           });
+    tracker.set_delay_ns(delay_ns_);
     const auto creator = trackers_.find(thread.creator.tid);
     const auto known = processes_.find(thread.creator.pid == 0 ? process.pid : thread.creator.pid);
     if (known != processes_.end() && known->first == process.pid) {
-      if (const absl::Status status = known->second.watches.OnThreadStart(thread); !status.ok()) {
+      if (const absl::Status status = known->second.watches.OnThreadStart(process, thread);
+          !status.ok()) {
         known->second.failure = status;
         Arm(process, known->second);
       }
@@ -103,13 +109,13 @@ class PythonSteps final : public BoundarySource {
     return series;
   }
 
-  void OnStack(const TargetProcess& process, int32_t tid, const CallTracker::Sighting& sighting,
-               const PythonStack* stack) override {
+  void OnStack(const TargetProcess& process, int32_t tid, const StackObservation& seen) override {
+    const auto* stack = static_cast<const PythonStack*>(seen.managed);
     if (stack == nullptr) return;
     const PythonProcess& python = *stacks_->processes().Find(process.pid);
     // Taken before frames were being read, it does not show that there were none.
-    if (stack->frames.empty() && sighting.to.time_ns < python.read_since_ns) return;
-    Look(python, tid, sighting.from, sighting.to, *stack, nullptr);
+    if (stack->frames.empty() && seen.to.time_ns < python.read_since_ns) return;
+    Look(python, tid, seen.from, seen.to, *stack, nullptr);
   }
 
   void OnWaitEnd(int32_t tid, const Sample& wait) override {
@@ -131,11 +137,9 @@ class PythonSteps final : public BoundarySource {
       if (python == nullptr || python->target->borrows_memory) continue;
       if (check_liveness) process.codes.DropFreed(*python);
       next_ns = std::min(next_ns, process.codes.Search(*python, now_ns));
-      if (python->target->copies.IsHeavyAt(now_ns) != process.is_paused)
-        Arm(*python->target, process);
+      if (IsTooCostly(pid, now_ns) != process.is_paused) Arm(*python->target, process);
       ArmIfChanged(*python->target, process);
-      if (process.copies_before && !process.series_by_address.empty())
-        copy_notes_.OnWatched(*process.copies_before, python->target->copies.totals());
+      NoteCost(pid);
     }
     return next_ns;
   }
@@ -168,20 +172,19 @@ class PythonSteps final : public BoundarySource {
 
  private:
   struct Process {
-    Process(PythonFinder* finder, PythonStackReader* stacks, Subscription* subscription)
-        : codes(finder, stacks, MonotonicNow()), watches(subscription) {}
+    Process(PythonFinder* finder, PythonStackReader* stacks, DebugRegisters* registers)
+        : codes(finder, stacks, MonotonicNow()), watches(registers) {}
 
     ProcessStepCodes codes;
     WatchSet watches;
     absl::flat_hash_map<uint64_t, uint32_t> series_by_address;  // Of the watchpoints.
     absl::Status failure;        // The latest in setting a watchpoint.
-    bool is_paused = false;      // It has no watchpoints, since they would slow its copies.
+    bool is_paused = false;      // It has no watchpoints, since they would cost too much.
     uint32_t paused_series = 0;  // Of the code that it has been seen to run.
-    std::optional<CopyMeter::Totals> copies_before;  // At its first hit since any pause.
   };
 
   Process& ProcessFor(const TargetProcess& process) {
-    return processes_.try_emplace(process.pid, &finder_, stacks_, subscription_).first->second;
+    return processes_.try_emplace(process.pid, &finder_, stacks_, registers_).first->second;
   }
 
   void Look(const PythonProcess& python, int32_t tid, const Moment& from, const Moment& to,
@@ -189,8 +192,6 @@ class PythonSteps final : public BoundarySource {
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;
     Process& process = ProcessFor(*python.target);
-    if (hit != nullptr && !process.is_paused && !process.copies_before)
-      process.copies_before = python.target->copies.totals();
     process.codes.OnStack(python, stack, from.time_ns);
     ArmIfChanged(*python.target, process);
     tracker->second.OnStack(from, to, stack, hit, process.codes.by_address());
@@ -200,19 +201,47 @@ class PythonSteps final : public BoundarySource {
     if (!target.borrows_memory && process.codes.TakeChanged()) Arm(target, process);
   }
 
+  bool IsTooCostly(int32_t pid, int64_t now_ns) const {
+    return !registers_->Allows(pid, DebugRegisters::Use::kRequestedWatchpoint, now_ns);
+  }
+
+  // Only a user who has raised the limit pays more than the default, and is told how much.
+  void NoteCost(int32_t pid) {
+    const DebugRegisters::Cost cost = registers_->WatchpointCostOf(pid);
+    const double share =
+        static_cast<double>(cost.lost_ns) / static_cast<double>(cost.armed_ns - cost.lost_ns + 1);
+    if (cost.armed_ns < kSecond || cost.lost_ns < 2 * OverheadMeter::kBurstNs ||
+        share < next_noted_cost_ || share > registers_->max_overhead()) {
+      return;
+    }
+    next_noted_cost_ = 2 * share;
+    output_->Add(Notice{.code = Notice::Code::kWatchpointCost, .share = share});
+  }
+
+  void PinHeaders(const Process& process) {
+    for (const StepCodePtr& code : process.codes.in_order()) {
+      if (loops_ == nullptr || !code->is_loop || code->is_header ||
+          !LoopAt(code->bytecode, code->site)) {
+        continue;
+      }
+      code->is_header = true;
+      loops_->Pin(code->code->key(), code->site, code->series);
+    }
+  }
+
   void Arm(const TargetProcess& target, Process& process) {
     const int64_t now_ns = MonotonicNow();
-    process.is_paused = target.copies.IsHeavyAt(now_ns);
+    PinHeaders(process);
+    process.is_paused = IsTooCostly(target.pid, now_ns);
+    if (process.is_paused) process.watches = WatchSet(registers_);
     std::vector<StepCodePtr> wanted = process.codes.in_order();
     std::erase_if(wanted, [&](const StepCodePtr& code) {
       const uint32_t unseen = code->first_run_ns == INT64_MAX ? only_where_seen_ : 0;
-      return ((sampled_series_ | unseen) >> code->series & 1) != 0;
+      return ((sampled_series_ | unseen) >> code->series & 1) != 0 ||
+             (code->is_header && loops_->HasLandmark(target, code->code->key(), code->site));
     });
     std::vector<StepCodePtr> given_up;
-    if (process.is_paused) {
-      given_up.swap(wanted);
-      process.copies_before.reset();
-    }
+    if (process.is_paused) given_up.swap(wanted);
     WatchPlan plan;
     // Each failure leaves fewer registers to plan with.
     for (absl::Status status = absl::UnknownError(""); !status.ok();) {
@@ -230,13 +259,17 @@ class PythonSteps final : public BoundarySource {
     for (const StepCodePtr& code : process.codes.in_order()) {
       if (std::ranges::count(plan.watched, code.get()) == 0) {
         code->watched_since_ns = INT64_MAX;
-        if (code->first_run_ns != INT64_MAX && !process.is_paused) NoteSampled(*code, process);
+        if (code->is_header) loops_->OnWatched(target, code->code->key(), code->site, INT64_MAX);
+        if (code->first_run_ns != INT64_MAX && std::ranges::count(wanted, code) > 0)
+          NoteSampled(*code, process);
         continue;
       }
       const auto since = [&](const std::optional<Watchpoint>& watchpoint) {
         return watchpoint ? process.watches.Since(*watchpoint) : 0;
       };
       code->watched_since_ns = std::max(since(code->arrival), since(code->exit));
+      if (code->is_header)
+        loops_->OnWatched(target, code->code->key(), code->site, code->watched_since_ns);
       if (since(code->raise) == INT64_MAX && code->exit_kind == StepCode::Exit::kRelease &&
           code->first_run_ns != INT64_MAX) {
         NoteOnce(*code, {Notice::Code::kFailuresUnseen});
@@ -246,10 +279,13 @@ class PythonSteps final : public BoundarySource {
 
   void TellOfPause(int32_t pid, Process& process, const std::vector<StepCodePtr>& given_up,
                    int64_t time_ns) {
-    if (!given_up.empty()) copy_notes_.OnPause();
     uint32_t paused = 0;
     for (const StepCodePtr& code : given_up) {
-      if (code->runs_here) paused |= 1U << code->series;
+      if (code->runs_here && !code->is_header) paused |= 1U << code->series;
+    }
+    if (paused != 0 && !std::exchange(has_noted_pause_, true)) {
+      output_->Add(Notice{.code = Notice::Code::kWatchpointsTooCostly,
+                          .allowed_share = registers_->max_overhead()});
     }
     const uint32_t changed = paused ^ std::exchange(process.paused_series, paused);
     for (uint32_t series = 0; series < kMaxSeries; ++series) {
@@ -268,7 +304,7 @@ class PythonSteps final : public BoundarySource {
     } else if (absl::IsResourceExhausted(process.failure)) {
       notice = {
           .code = Notice::Code::kRegistersHeld,
-          .count = static_cast<int64_t>(WatchSet::kDebugRegisters - process.watches.registers())};
+          .count = static_cast<int64_t>(DebugRegisters::kCount - process.watches.registers())};
     }
     NoteOnce(code, std::move(notice));
   }
@@ -290,10 +326,13 @@ class PythonSteps final : public BoundarySource {
   }
 
   PythonFinder finder_;
-  Subscription* subscription_;
+  const int64_t delay_ns_;
+  DebugRegisters* registers_;
   PythonStackReader* stacks_;
+  LoopHeaders* loops_;
   RawEvents* output_;
-  CopyNotes copy_notes_{output_};
+  bool has_noted_pause_ = false;
+  double next_noted_cost_ = 0.01;
   UniqueFd prepared_ = OpenIdleEvent();
   absl::node_hash_map<int32_t, Process> processes_;
   absl::flat_hash_map<int32_t, PythonTracker> trackers_;
@@ -308,9 +347,9 @@ class PythonSteps final : public BoundarySource {
 }  // namespace
 
 std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
-                                                Subscription* subscription,
-                                                PythonStackReader* stacks, RawEvents* output) {
-  return std::make_unique<PythonSteps>(std::move(specs), subscription, stacks, output);
+                                                const ObserverContext& context,
+                                                LoopHeaders* loops) {
+  return std::make_unique<PythonSteps>(std::move(specs), context, loops);
 }
 
 }  // namespace stepscope

@@ -4,18 +4,17 @@
 #include <memory>
 #include <vector>
 
-#include "collector/feed/subscription.h"
-#include "collector/python/stack_reader.h"
-#include "collector/symbols/raw_events.h"
+#include "collector/observer_context.h"
 #include "steps/boundary_source.h"
+#include "steps/python/loop_headers.h"
 #include "steps/step_spec.h"
 
 namespace stepscope {
 
 // Steps in Python code: by hardware watchpoints while there are registers, and else from samples.
+// Without `loops`, a loop's header is a line like any other.
 std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
-                                                Subscription* subscription,
-                                                PythonStackReader* stacks, RawEvents* output);
+                                                const ObserverContext& context, LoopHeaders* loops);
 
 }  // namespace stepscope
 

@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace stepscope {
-namespace {
-
-// Reads of one instruction lie within this much CPU time, with their traps and a sample.
-constexpr int64_t kRepeatWithinNs = 150'000;
-constexpr uint64_t kFetchBytes = 32;
-
-}  // namespace
 
 PythonTracker::PythonTracker(const Moment& start, bool found_at_attach, Emit emit)
     : look_{.previous = start, .first_since_attach = found_at_attach, .emit = std::move(emit)} {}
@@ -38,7 +31,8 @@ void PythonTracker::OnStack(const Moment& from, const Moment& to, const PythonSt
       released != codes.end()) {
     for (const StepCodePtr& code : released->second) arrivals_.erase(code->arrival.address);
   }
-  if (arrived != nullptr && IsRepeat()) arrived = nullptr;
+  if (arrived != nullptr && arrivals_[hit->address].IsRepeat(stack, hit->pc, from.cpu_ns))
+    arrived = nullptr;
   const bool entered = arrived != nullptr && arrived->site == StepCode::kEntry;
   calls_.OnLook(look_, entered ? arrived->code.get() : nullptr);
   FollowLoops(arrived != nullptr);
@@ -54,24 +48,6 @@ bool PythonTracker::Arrives(const StepCode& code) const {
   return code.minor < 11 || (unit != code.site && code.bytecode.MayFollow(unit, code.site));
 }
 
-bool PythonTracker::IsRepeat() {
-  Arrival& last = arrivals_[look_.hit->address];
-  // The opcode and its argument may be two loads, with the frame's unit stored between them.
-  const bool same_fetch = last.position.address == look_.PositionAt(0).address &&
-                          !last.pcs.empty() && look_.hit->pc - last.pcs.back() <= kFetchBytes;
-  // A loop that is faster than the limit comes round to a machine instruction that it has used.
-  const bool soon =
-      last.position == look_.PositionAt(0) && look_.at.cpu_ns - last.cpu_ns < kRepeatWithinNs;
-  const bool repeat = (same_fetch || soon) && last.caller == look_.PositionAt(1) &&
-                      std::ranges::count(last.pcs, look_.hit->pc) == 0;
-  if (!repeat) last.pcs.clear();
-  last.position = look_.PositionAt(0);
-  last.caller = look_.PositionAt(1);
-  last.cpu_ns = look_.at.cpu_ns;
-  last.pcs.push_back(look_.hit->pc);
-  return repeat;
-}
-
 void PythonTracker::FollowLoops(bool is_new_arrival) {
   // A generator's frame leaves the stack while it is suspended.
   std::erase_if(loops_, [this](const Loop& loop) {
@@ -82,8 +58,9 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
     const StepCode& code = *step->code;
     const bool has_inner_call = std::ranges::find(std::next(step), look_.steps.end(), step->code,
                                                   &PythonLook::Step::code) != look_.steps.end();
-    if (!code.is_loop || has_inner_call) continue;
-    Loop now{step->code, look_.PositionAt(step->index), look_.PositionAt(step->index + 1)};
+    if (!code.is_loop || code.is_header || has_inner_call) continue;
+    Loop now{step->code, look_.PositionAt(step->index), look_.PositionAt(step->index + 1),
+             look_.PassOfCaller(step->index)};
     auto before = std::ranges::find(loops_, step->code, &Loop::code);
 
     if (step->index == 0 && look_.HitOn(code.arrival)) {
@@ -94,9 +71,10 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
       now.position.unit = std::max(code.site, 0);
     } else if (!look_.Watched(code) && !look_.first_since_attach && !code.is_copy) {
       const bool resumable = (code.code->head().flags & CodeHead::kResumable) != 0;
-      const bool same_call = before != loops_.end() &&
-                             before->position.address == now.position.address &&
-                             (resumable || before->caller == now.caller);
+      const bool same_call =
+          before != loops_.end() && before->position.address == now.position.address &&
+          (resumable || (before->caller == now.caller &&
+                         !CallerPass::Differ(before->caller_pass, now.caller_pass)));
       if (same_call ? code.bytecode.CameBy(code.site, before->position.unit, now.position.unit)
                     : now.position.unit >= code.site) {
         look_.emit(look_.Midway(code, StepMark::Kind::kArrival), nullptr);

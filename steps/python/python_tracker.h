@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "collector/python/repeat_filter.h"
 #include "steps/python/python_calls.h"
 #include "steps/python/python_look.h"
 
@@ -25,34 +26,27 @@ class PythonTracker {
   void OnStack(const Moment& from, const Moment& to, const PythonStack& stack, const WatchHit* hit,
                const StepCodes& codes);
   void OnWaitEnd(const Moment& end) { look_.previous = end; }
+  void set_delay_ns(int64_t delay_ns) { look_.delay_ns = delay_ns; }
   void OnHitsLost(int64_t until_ns) { look_.hits_lost_until_ns = until_ns; }
   void OnExec(const Moment& at);
   void OnEnd() { calls_.Settle(look_); }
 
  private:
-  // The hits that one arrival has made so far.
-  struct Arrival {
-    FramePosition position;
-    FramePosition caller;
-    int64_t cpu_ns = 0;
-    std::vector<uint64_t> pcs;
-  };
   struct Loop {
     StepCodePtr code;
     FramePosition position;
     FramePosition caller;
+    std::optional<CallerPass> caller_pass;
   };
 
   // Whether the look's hit is the innermost frame's arrival at a code's entry or line.
   bool Arrives(const StepCode& code) const;
-  // The interpreter may read an instruction several times over as it specialises it.
-  bool IsRepeat();
   void FollowLoops(bool is_new_arrival);
 
   PythonLook look_;
   PythonCalls calls_;
   std::vector<Loop> loops_;
-  absl::flat_hash_map<uint64_t, Arrival> arrivals_;  // By watched address.
+  absl::flat_hash_map<uint64_t, RepeatFilter> arrivals_;  // By watched address.
 };
 
 }  // namespace stepscope

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <tuple>
 
+#include "collector/python/landmarks.h"
+
 namespace stepscope {
 namespace {
-
-// One byte would miss an instruction that is fused with the one before it.
-Watchpoint OnInstruction(const CodeHead& head, int32_t unit) {
-  return {head.bytecode + 2 * static_cast<uint64_t>(unit), 2, /*reads=*/true};
-}
 
 Watchpoint OnField(const CodeHead& head, int16_t offset) {
   return {head.address + offset, 1, /*reads=*/true};
@@ -41,15 +38,14 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
       watchable(!interpreter.version.free_threaded) {
   const CodeHead& head = this->code->head();
   const python_layout& layout = interpreter.layout;
-  arrival = site == kEntry && minor < 11 ? OnField(head, layout.code_bytecode)
-                                         : OnInstruction(head, std::max(site, 0));
-  arrival.first_instruction = minor >= 11 && this->site == kEntry;
+  arrival = this->site == kEntry ? WatchpointOnEntry(head, interpreter)
+                                 : WatchpointOnInstruction(head, site);
   if (is_loop) return;
   const std::vector<int32_t> returns = this->bytecode.Returns();
   if (minor <= 11) raise = OnField(head, minor == 11 ? layout.code_handlers : layout.code_lines);
   if (minor <= 11 && returns.size() <= 1) {
     exit_kind = Exit::kReturn;
-    if (!returns.empty()) exit = OnInstruction(head, return_unit = returns[0]);
+    if (!returns.empty()) exit = WatchpointOnInstruction(head, return_unit = returns[0]);
     return;
   }
   exit = {head.address, sizeof(uint32_t), /*reads=*/false};

@@ -49,6 +49,7 @@ struct StepCode {
 
   // The line's first place stands for its copies in samples, which cannot tell the way taken.
   bool is_copy = false;
+  bool is_header = false;  // Of a loop, whose passes LoopHeaders cuts.
   bool watchable = true;
   Watchpoint arrival;
   Exit exit_kind = Exit::kRelease;

@@ -8,24 +8,21 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "collector/feed/subscription.h"
+#include "collector/probes/debug_registers.h"
 #include "collector/process/tree_observer.h"
 
 namespace stepscope {
 
-// The watchpoints that all threads of one process have. It is the one user of their debug
-// registers. Destroying it removes them.
+// The watchpoints that all threads of one process have. Destroying it removes them.
 class WatchSet {
  public:
-  static constexpr size_t kDebugRegisters = 4;
-
-  explicit WatchSet(Subscription* subscription) : subscription_(subscription) {}
+  explicit WatchSet(DebugRegisters* broker) : broker_(broker) {}
 
   // Those that are set already stay as they are. On failure registers() has gone down, and the
   // caller plans again.
   absl::Status Change(const TargetProcess& process, std::span<const Watchpoint> wanted);
   // Gives a thread those that it has not inherited. Fails as Change does.
-  absl::Status OnThreadStart(const TreeObserver::NewThread& thread);
+  absl::Status OnThreadStart(const TargetProcess& process, const TreeObserver::NewThread& thread);
   void OnThreadEnd(int32_t tid);
 
   // How many it can hold. A debugger or another profiler may have taken some.
@@ -36,17 +33,17 @@ class WatchSet {
  private:
   struct Armed {
     // One outlives its thread, for those that inherited from it.
-    std::vector<UniqueFd> events;
+    std::vector<DebugRegisters::LeasePtr> leases;
     absl::flat_hash_map<int32_t, int64_t> thread_since_ns;
     int64_t since_ns = 0;
   };
 
   // On failure it removes the watchpoint from every thread.
-  absl::Status Arm(const Watchpoint& watchpoint, int32_t tid);
+  absl::Status Arm(const TargetProcess& process, const Watchpoint& watchpoint, int32_t tid);
 
-  Subscription* subscription_;
+  DebugRegisters* broker_;
   std::map<Watchpoint, Armed> armed_;
-  size_t registers_ = kDebugRegisters;
+  size_t registers_ = DebugRegisters::kCount;
 };
 
 }  // namespace stepscope

@@ -98,6 +98,28 @@ static void PrintFrame(void) {
 #endif
 }
 
+// What leads from a frame to the counters and the callees of its loops.
+static void PrintVariables(void) {
+#if PY_MINOR_VERSION >= 11
+  FIELD(frame_locals, _PyInterpreterFrame, localsplus);
+  FIELD(frame_namespace, _PyInterpreterFrame, f_globals);
+  FIELD(code_slot_count, PyCodeObject, co_nlocalsplus);
+  FIELD(code_local_names, PyCodeObject, co_localsplusnames);
+  FIELD(generator_frame, PyGenObject, gi_iframe);
+#else
+  FIELD(frame_locals, PyFrameObject, f_localsplus);
+  FIELD(frame_namespace, PyFrameObject, f_globals);
+  FIELD(frame_value_stack, PyFrameObject, f_valuestack);
+  FIELD(code_local_names, PyCodeObject, co_varnames);
+  FIELD(generator_frame, PyGenObject, gi_frame);
+#endif
+  FIELD(code_names, PyCodeObject, co_names);
+  FIELD(function_globals, PyFunctionObject, func_globals);
+  FIELD(type_basic_size, PyTypeObject, tp_basicsize);
+  FIELD(type_next, PyTypeObject, tp_iternext);
+  FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+}
+
 static void PrintCode(void) {
   FIELD(code_name, PyCodeObject, co_name);
   FIELD(code_file, PyCodeObject, co_filename);
@@ -154,6 +176,7 @@ int main(void) {
   PrintRuntime();
   PrintThread();
   PrintFrame();
+  PrintVariables();
   PrintCode();
   PrintObjects();
   return 0;

@@ -1,0 +1,170 @@
+#include "collector/probes/debug_registers.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "collector/bpf/watchpoints.h"
+
+namespace stepscope {
+namespace {
+
+// As measured in virtual machines; see docs/performance.md.
+constexpr int64_t kNsOfAHit = 6 * kMicrosecond;
+constexpr int64_t kNsOfASwitch = kMicrosecond;
+constexpr int64_t kSlowdownInTheLine = 7;
+constexpr uint64_t kLineBytes = 64;
+// Breakpoints get half of the default allowance, since sampling needs some of it too.
+constexpr double kBreakpointShare = 0.005;
+
+bool IsWatchpoint(const std::weak_ptr<const DebugRegisters::Lease>& held) {
+  const DebugRegisters::LeasePtr lease = held.lock();
+  return lease != nullptr && !lease->watchpoint.executes;
+}
+
+}  // namespace
+
+bool DebugRegisters::Lease::Grant(int hits) const {
+  return ioctl(event->get(), PERF_EVENT_IOC_REFRESH, hits) == 0;
+}
+
+absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Arm(const TargetProcess& target,
+                                                             int32_t tid,
+                                                             const Watchpoint& watchpoint) {
+  const auto found = processes_.find(target.pid);
+  const auto slot = target.thread_slots.find(tid);
+  // An ended thread's number may be another's by now.
+  if (found == processes_.end() || slot == target.thread_slots.end() ||
+      !subscription_->View(slot->second, tid)) {
+    return absl::NotFoundError("the thread has ended");
+  }
+  ASSIGN_OR_RETURN(auto event, subscription_->Watch({target.pid, tid}, watchpoint));
+  auto lease = std::make_shared<const Lease>(Lease{std::move(event), watchpoint, tid});
+  Process& process = found->second;
+  process.leases.push_back(lease);
+  if (!watchpoint.executes && std::exchange(process.watched_until_ns, INT64_MAX) != INT64_MAX)
+    process.watched_from_ns = MonotonicNow();
+  return lease;
+}
+
+bool DebugRegisters::Allows(int32_t pid, Use use, int64_t now_ns) const {
+  const auto found = processes_.find(pid);
+  if (found == processes_.end()) return false;
+  const Process& process = found->second;
+  if (use == Use::kBreakpoint) return process.breakpoints.IsCheap(now_ns);
+  return max_overhead_ > 0 &&
+         (use == Use::kRequestedWatchpoint ? process.watchpoints.Allows(now_ns)
+                                           : process.watchpoints.IsCheap(now_ns));
+}
+
+bool DebugRegisters::IsHot(int32_t pid, uint64_t address) const {
+  const auto found = processes_.find(pid);
+  return found != processes_.end() &&
+         std::ranges::count(found->second.sampled_lines, address / kLineBytes) > 0;
+}
+
+DebugRegisters::Cost DebugRegisters::WatchpointCostOf(int32_t pid) const {
+  const auto found = processes_.find(pid);
+  return found == processes_.end() ? Cost() : found->second.cost;
+}
+
+void DebugRegisters::OnSample(const ThreadId& thread, const CpuSample& sample) {
+  const auto found = processes_.find(thread.pid);
+  if (found == processes_.end()) return;
+  Process& process = found->second;
+  const uint64_t line = sample.pc / kLineBytes;
+  process.sampled_lines[process.sample_count++ % process.sampled_lines.size()] = line;
+  for (const auto& held : process.leases) {
+    const LeasePtr lease = held.lock();
+    // A sample at the breakpoint itself has landed in a hit, which is charged as that.
+    if (lease == nullptr || !lease->watchpoint.executes || lease->tid != thread.tid ||
+        lease->watchpoint.address / kLineBytes != line || lease->watchpoint.address == sample.pc) {
+      continue;
+    }
+    const int64_t lost_ns = sample.cpu_ns - sample.cpu_ns / kSlowdownInTheLine;
+    side_cost_ns_ += lost_ns;
+    Charge(process, /*is_breakpoint=*/true, sample.time_ns, lost_ns);
+  }
+  if (!sample.in_copy) return;
+  const int given = subscription_->features().copy_slowdown;
+  const int slowdown = given != 0 ? given : WatchedCopySlowdown();
+  if (sample.time_ns < process.watched_from_ns || sample.time_ns > process.watched_until_ns)
+    return process.watchpoints.OnSpared(sample.time_ns, sample.cpu_ns * (slowdown - 1));
+  const int64_t lost_ns = sample.cpu_ns - sample.cpu_ns / slowdown;
+  side_cost_ns_ += lost_ns;
+  Charge(process, /*is_breakpoint=*/false, sample.time_ns, lost_ns);
+}
+
+void DebugRegisters::OnHit(int32_t pid, uint64_t address, int64_t time_ns) {
+  const auto found = processes_.find(pid);
+  if (found == processes_.end()) return;
+  for (const auto& held : found->second.leases) {
+    const LeasePtr lease = held.lock();
+    // The hits of a limited register are bounded by whoever grants them.
+    if (lease == nullptr || lease->watchpoint.address != address) continue;
+    if (!lease->watchpoint.limited)
+      Charge(found->second, lease->watchpoint.executes, time_ns, kNsOfAHit);
+    return;
+  }
+}
+
+void DebugRegisters::OnIdle(int64_t now_ns) {
+  const int64_t last_ns = std::exchange(idle_ns_, now_ns);
+  for (auto& [pid, process] : processes_) {
+    std::erase_if(process.leases, [](const auto& lease) { return lease.expired(); });
+    if (process.watched_until_ns == INT64_MAX) {
+      process.cost.armed_ns += now_ns - std::max(last_ns, process.watched_from_ns);
+      if (std::ranges::none_of(process.leases, IsWatchpoint)) process.watched_until_ns = now_ns;
+    }
+    ChargeSwitches(process, now_ns);
+  }
+}
+
+void DebugRegisters::ChargeSwitches(Process& process, int64_t now_ns) {
+  absl::flat_hash_map<int32_t, uint32_t> before = std::exchange(process.switches, {});
+  for (const auto& held : process.leases) {
+    const LeasePtr lease = held.lock();
+    const auto charge = [&](int32_t tid, uint32_t slot) {
+      const auto view =
+          process.switches.contains(tid) ? std::nullopt : subscription_->View(slot, tid);
+      if (!view) return;
+      process.switches[tid] = view->switches;
+      const auto last = before.find(tid);
+      if (last == before.end() || view->switches <= last->second) return;
+      const int64_t lost_ns = (view->switches - last->second) * kNsOfASwitch;
+      side_cost_ns_ += lost_ns;
+      Charge(process, lease->watchpoint.executes, now_ns, lost_ns);
+    };
+    const std::map<int32_t, uint32_t>& slots = process.target->thread_slots;
+    if (const auto own = slots.find(lease->tid); own != slots.end())
+      charge(own->first, own->second);
+    // Threads that have inherited it have no lease of their own. One round over them serves all.
+    if (lease->watchpoint.limited || process.switches.size() == slots.size()) continue;
+    for (const auto& [tid, slot] : slots) charge(tid, slot);
+  }
+}
+
+void DebugRegisters::Charge(Process& process, bool is_breakpoint, int64_t time_ns,
+                            int64_t lost_ns) {
+  (is_breakpoint ? process.breakpoints : process.watchpoints).OnLost(time_ns, lost_ns);
+  if (!is_breakpoint) process.cost.lost_ns += lost_ns;
+}
+
+void DebugRegisters::OnThreadStart(const TargetProcess& process, const NewThread& thread) {
+  if (processes_.contains(process.pid)) return;
+  const OverheadMeter fresh(max_overhead_);
+  const auto parent = processes_.find(thread.creator.pid);
+  const OverheadMeter meter =
+      parent == processes_.end() ? fresh : parent->second.childrens_watchpoints;
+  processes_.emplace(process.pid, Process{&process, meter, OverheadMeter(kBreakpointShare), fresh});
+}
+
+void DebugRegisters::OnThreadEnd(const TargetProcess& process, const ThreadEnd& /*end*/) {
+  if (!process.thread_slots.empty()) return;
+  const auto ended = processes_.extract(process.pid);
+  if (const auto parent = processes_.find(process.forked_from); ended && parent != processes_.end())
+    parent->second.childrens_watchpoints = ended.mapped().watchpoints;
+}
+
+}  // namespace stepscope

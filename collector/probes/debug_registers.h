@@ -1,0 +1,112 @@
+#ifndef STEPSCOPE_COLLECTOR_PROBES_DEBUG_REGISTERS_H_
+#define STEPSCOPE_COLLECTOR_PROBES_DEBUG_REGISTERS_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/status/statusor.h"
+#include "collector/feed/subscription.h"
+#include "collector/probes/overhead_meter.h"
+#include "collector/process/tree_observer.h"
+
+namespace stepscope {
+
+// The one owner of an attachment's debug registers, and of what they cost the target:
+//
+//   any register       each hit, and each context switch of the thread
+//   a watchpoint       on some CPUs, block copies take many times as long
+//   a breakpoint       code in the same cache line runs several times slower, hit or not
+//
+// Whoever holds a register asks at each round whether it may keep it.
+class DebugRegisters final : public TreeObserver {
+ public:
+  static constexpr size_t kCount = 4;  // Of a thread.
+
+  enum class Use : uint8_t {
+    kRequestedWatchpoint,  // For a step that the user has named.
+    kOptionalWatchpoint,
+    kBreakpoint,
+  };
+
+  // A register is armed for as long as this is held.
+  struct Lease {
+    Subscription::WatchEvent event;
+    Watchpoint watchpoint;
+    int32_t tid = 0;
+
+    // Lets a limited one have that many more hits.
+    bool Grant(int hits) const;
+  };
+  using LeasePtr = std::shared_ptr<const Lease>;
+
+  struct CpuSample {
+    int64_t time_ns = 0;
+    int64_t cpu_ns = 0;
+    uint64_t pc = 0;  // Zero in the kernel.
+    bool in_copy = false;
+  };
+
+  DebugRegisters(Subscription* subscription, double max_overhead)
+      : subscription_(subscription), max_overhead_(max_overhead) {}
+
+  // Fails as WatchpointError says.
+  absl::StatusOr<LeasePtr> Arm(const TargetProcess& process, int32_t tid,
+                               const Watchpoint& watchpoint);
+  bool Allows(int32_t pid, Use use, int64_t now_ns) const;
+  // Whether the process has lately been sampled in the cache line of this address.
+  bool IsHot(int32_t pid, uint64_t address) const;
+
+  double max_overhead() const { return max_overhead_; }
+  // What a process has lost to watchpoints, and the time for which it has had them.
+  struct Cost {
+    int64_t lost_ns = 0;
+    int64_t armed_ns = 0;
+  };
+  Cost WatchpointCostOf(int32_t pid) const;
+  // Of all processes, without the hits themselves.
+  int64_t side_cost_ns() const { return side_cost_ns_; }
+
+  void OnSample(const ThreadId& thread, const CpuSample& sample);
+  void OnHit(int32_t pid, uint64_t address, int64_t time_ns);
+  void OnIdle(int64_t now_ns);
+
+  void OnThreadStart(const TargetProcess& process, const NewThread& thread) override;
+  void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override;
+  void OnExec(const TargetProcess& /*process*/, int32_t /*tid*/, const Moment& /*at*/) override {}
+  void OnCodeChange(const TargetProcess& /*process*/, CodeChange /*change*/, int64_t /*time_ns*/,
+                    std::span<const ModulePtr> /*expected*/) override {}
+
+ private:
+  struct Process {
+    const TargetProcess* target;
+    OverheadMeter watchpoints;
+    OverheadMeter breakpoints;
+    // Each child goes on from the last one that ended, or short ones would never be judged.
+    OverheadMeter childrens_watchpoints;
+    std::vector<std::weak_ptr<const Lease>> leases;
+    // The latest span with a watchpoint. Samples come a round after it has begun or ended.
+    int64_t watched_from_ns = INT64_MAX;
+    int64_t watched_until_ns = 0;
+    Cost cost;
+    absl::flat_hash_map<int32_t, uint32_t> switches;  // Of the threads that have a register.
+    std::array<uint64_t, 64> sampled_lines{};
+    size_t sample_count = 0;
+  };
+
+  void ChargeSwitches(Process& process, int64_t now_ns);
+  static void Charge(Process& process, bool is_breakpoint, int64_t time_ns, int64_t lost_ns);
+
+  Subscription* subscription_;
+  const double max_overhead_;
+  absl::node_hash_map<int32_t, Process> processes_;
+  int64_t side_cost_ns_ = 0;
+  int64_t idle_ns_ = 0;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PROBES_DEBUG_REGISTERS_H_

@@ -1,0 +1,39 @@
+#ifndef STEPSCOPE_COLLECTOR_PYTHON_COUNTER_SEARCH_H_
+#define STEPSCOPE_COLLECTOR_PYTHON_COUNTER_SEARCH_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "collector/python/counter.h"
+#include "collector/python/python_stack.h"
+
+namespace stepscope {
+
+// These look at a running frame from outside. What they find is checked again at each reading.
+struct RunningLoop {
+  const CodeHead* code = nullptr;
+  const Bytecode* bytecode = nullptr;
+  Bytecode::Loop loop;
+  uint64_t frame = 0;
+};
+
+// The unit that a frame has started last; nothing unless it runs this code.
+std::optional<int32_t> UnitOfFrame(ObjectReader& reader, const CodeHead& code, uint64_t frame);
+
+// Nothing for a `while`.
+std::optional<Variable> IteratorOf(ObjectReader& reader, const RunningLoop& loop);
+
+// The count in a loop's iterator, or in one that it takes each item from.
+std::optional<Counter> CounterInIterator(ObjectReader& reader, const RunningLoop& loop,
+                                         const Variable& iterator);
+// A variable that each pass raises or lowers by one.
+std::optional<Counter> CounterInCode(ObjectReader& reader, const RunningLoop& loop);
+// The ints near a loop whose names are those of counters, the likeliest first. They are its frame's
+// locals, and attributes of those and of its iterator, two deep.
+std::vector<Counter> GuessCounters(ObjectReader& reader, const RunningLoop& loop,
+                                   const std::optional<Variable>& iterator);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PYTHON_COUNTER_SEARCH_H_

@@ -1,0 +1,47 @@
+#ifndef STEPSCOPE_COLLECTOR_PYTHON_VARIABLES_H_
+#define STEPSCOPE_COLLECTOR_PYTHON_VARIABLES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "collector/python/objects.h"
+
+namespace stepscope {
+
+// A named reference to an object, and the way to it. Each hop adds an offset and follows the
+// pointer there, as in counter_path.
+struct Variable {
+  // The same object, from further out.
+  Variable Within(const Variable& owner) const;
+
+  std::string name;
+  uint64_t object = 0;
+  std::vector<int32_t> hops;
+  uint64_t key = 0;  // If not zero, the word before the last pointer for as long as the way holds.
+};
+
+// All of these give hops from their argument, and leave out what is unbound.
+// The first `most` entries whose keys are strings.
+std::vector<Variable> DictEntries(ObjectReader& reader, uint64_t dict, size_t most);
+// Of an instance of a class, wherever its version keeps them. Slots are not read.
+std::vector<Variable> Attributes(ObjectReader& reader, uint64_t object);
+// A frame's locals; for a cell, its contents.
+std::vector<Variable> Locals(ObjectReader& reader, const CodeHead& code, uint64_t frame);
+std::vector<Variable> Globals(ObjectReader& reader, uint64_t frame);
+// The iterator of the `for` loop that has this many others around it in the frame's code.
+std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, uint64_t frame,
+                                   size_t depth);
+
+// Zero if there is none.
+uint64_t Named(const std::vector<Variable>& variables, absl::string_view name);
+// Takes the words from an int's size or tag on. Nothing beyond 60 bits.
+std::optional<int64_t> DecodeInt(int minor, uint64_t size, uint64_t digits);
+// Nothing for any other type.
+std::optional<int64_t> IntAt(ObjectReader& reader, uint64_t object);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_COLLECTOR_PYTHON_VARIABLES_H_

@@ -1,0 +1,56 @@
+#include "steps/discovery/guess_tally.h"
+
+#include <algorithm>
+
+#include "steps/discovery/policy.h"
+
+namespace stepscope {
+
+void GuessTally::Add(const Observation& seen, SiteId loop, bool has_turned, bool is_landmark,
+                     bool is_next_pass) {
+  const auto is_guess = [loop](const auto& entry) {
+    return entry.first == loop && entry.second.counter != 0;
+  };
+  if (std::ranges::none_of(seen.counts, is_guess)) return;
+  // The runtime has searched again.
+  std::erase_if(guesses_, [&](const auto& entry) { return !seen.CountOf(loop, entry.first); });
+  for (const auto& entry : seen.counts) {
+    if (!is_guess(entry)) continue;
+    Guess& guess = guesses_[entry.second.counter];
+    const int64_t value = entry.second.least;
+    // A fall is the start of another epoch.
+    if (guess.value && value >= *guess.value) {
+      guess.rise += value - *guess.value;
+      guess.turns += has_turned ? 1 : 0;
+    }
+    guess.value = value;
+    if (is_landmark) {
+      if (is_next_pass && guess.at_landmark && value >= *guess.at_landmark)
+        ++(value == *guess.at_landmark + 1 ? guess.agreements : guess.disagreements);
+      guess.at_landmark = value;
+    } else if (seen.kind != Observation::Kind::kHit) {
+      ++guess.samples;
+      guess.samples_ahead += guess.at_landmark == value - 1 ? 1 : 0;
+    }
+  }
+  const auto good =
+      std::ranges::find_if(guesses_, [](const auto& one) { return one.second.IsGood(); });
+  counter_ = good == guesses_.end() ? 0 : good->first;
+}
+
+bool GuessTally::Guess::IsGood() const {
+  if (agreements + disagreements >= Policy::kFewestEarlyHits)
+    return disagreements <= agreements / Policy::kEarlyHitsForAMiss;
+  // Samples miss turns, but invent few. With two or more in a pass they miss under a third; with
+  // fewer, they still show one for about every third sample.
+  const int64_t fewest_turns = samples >= 2 * rise ? rise * 2 / 3 : std::min(rise, samples) / 5;
+  return std::cmp_greater_equal(rise, Policy::kFewestSampledPasses) && turns >= fewest_turns &&
+         turns <= rise + rise / 10 + 1;
+}
+
+bool GuessTally::rises_early() const {
+  const auto guess = guesses_.find(counter_);
+  return guess != guesses_.end() && guess->second.samples_ahead > guess->second.samples / 2;
+}
+
+}  // namespace stepscope

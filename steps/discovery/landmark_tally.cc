@@ -1,0 +1,108 @@
+#include "steps/discovery/landmark_tally.h"
+
+#include <algorithm>
+#include <span>
+
+#include "steps/discovery/policy.h"
+
+namespace stepscope {
+namespace {
+
+// Lightning calls next() from about thirty places in a step.
+constexpr size_t kMaxSignatures = 48;
+// With passes of 2 ms, a sample shows one turn in five.
+constexpr int64_t kUnconfirmedForAnEarlyHit = 7;
+
+}  // namespace
+
+Landmark Landmark::Of(const Observation& hit, size_t index) {
+  // Traces are replayed in other processes, where absl::Hash would differ.
+  uint64_t signature = 0;
+  for (const Place& place : std::span(hit.path).subspan(index))
+    signature = ((signature ^ place.id) * 0x9e3779b97f4a7c15 ^ place.order) * 0x9e3779b97f4a7c15;
+  return {hit.probe, signature};
+}
+
+void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pass,
+                        bool has_counter) {
+  has_counter_ = has_counter;
+  if (is_new_pass) {
+    OnLeave();
+    has_sample_in_pass_ = false;
+    counted_.assign(entry.armed.begin(), entry.armed.end());
+    for (const ProbeId probe : counted_) ++passes_[probe];
+  }
+  if (entry.seen.kind == Observation::Kind::kHit) {
+    AddHit(entry.seen, index);
+  } else {
+    has_sample_in_pass_ = true;
+    ++samples_;
+    if (!is_new_pass) return;
+  }
+  const Hits* best = nullptr;
+  const auto is_before = [&](const Hits& one, const Hits& other) {
+    const bool is_armed = entry.WasArmed(one.landmark.probe);
+    return is_armed != entry.WasArmed(other.landmark.probe) ? is_armed : one.orders < other.orders;
+  };
+  for (const Hits& hits : hits_) {
+    if (IsGood(hits) && (best == nullptr || is_before(hits, *best))) best = &hits;
+  }
+  best_ = best == nullptr ? std::nullopt : std::optional(best->landmark);
+}
+
+void LandmarkTally::OnLeave() {
+  for (Hits& hits : hits_) hits.is_in_pass = false;
+  counted_.clear();
+}
+
+void LandmarkTally::AddHit(const Observation& hit, size_t index) {
+  const Landmark landmark = Landmark::Of(hit, index);
+  auto hits = std::ranges::find(hits_, landmark, &Hits::landmark);
+  if (hits == hits_.end()) {
+    if (has_sample_in_pass_ || hits_.size() == kMaxSignatures) return;
+    hits = hits_.insert(hits, {landmark});
+    for (const Place& place : std::span(hit.path).subspan(index)) {
+      hits->is_in_inner_loop |= !hits->orders.empty() && place.kind == Place::Kind::kLoop;
+      hits->orders.push_back(place.order);
+    }
+  }
+  if (std::exchange(hits->is_in_pass, true)) {
+    hits->repeats |= hit.from.cpu_ns - hits->last_cpu_ns < Policy::kRepeatNs &&
+                     hit.from.blocked_ns == hits->last_blocked_ns;
+    ++hits->unconfirmed;
+  } else if (!has_sample_in_pass_ && std::ranges::count(counted_, hit.probe) > 0) {
+    ++hits->early;
+  }
+  hits->last_cpu_ns = hit.from.cpu_ns;
+  hits->last_blocked_ns = hit.from.blocked_ns;
+}
+
+bool LandmarkTally::IsGood(const Hits& hits) const {
+  const auto passes = passes_.find(hits.landmark.probe);
+  if (passes == passes_.end() || hits.early < Policy::kFewestEarlyHits ||
+      samples_ < Policy::kFewestEarlyHits) {
+    return false;
+  }
+  // The present pass may not have got there yet.
+  const int64_t misses = passes->second - hits.early - (hits.is_in_pass ? 0 : 1);
+  return misses <= (hits.early + Policy::kEarlyHitsForAMiss * 3 / 2) / Policy::kEarlyHitsForAMiss &&
+         (has_counter_ || (!hits.is_in_inner_loop && !hits.repeats &&
+                           hits.unconfirmed <= kUnconfirmedForAnEarlyHit * hits.early));
+}
+
+bool LandmarkTally::HasFailed(ProbeId probe) const {
+  const auto passes = passes_.find(probe);
+  return passes != passes_.end() && passes->second >= Policy::kPassesOfATrial &&
+         samples_ >= Policy::kFewestEarlyHits && std::ranges::none_of(hits_, [&](const Hits& hits) {
+           return hits.landmark.probe == probe && IsGood(hits);
+         });
+}
+
+void LandmarkTally::Forget(ProbeId probe) {
+  passes_.erase(probe);
+  std::erase(counted_, probe);
+  std::erase_if(hits_, [probe](const Hits& hits) { return hits.landmark.probe == probe; });
+  if (best_ && best_->probe == probe) best_.reset();
+}
+
+}  // namespace stepscope
