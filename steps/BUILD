@@ -22,7 +22,10 @@ cc_library(
 
 cc_library(
     name = "boundary_source",
-    hdrs = ["boundary_source.h"],
+    hdrs = [
+        "boundary_source.h",
+        "pinned_loops.h",
+    ],
     deps = [
         "//collector:observer",
         ":series_names",

@@ -25,7 +25,7 @@ void ItemCounters::Add(ItemCounter wanted) {
   ObserverContext own = context_;
   own.output = &counter.marks;
   counter.source = counter.about.is_python ? MakePythonSteps({place}, own, /*loops=*/nullptr)
-                                           : MakeNativeSteps({place}, own.subscription, own.output);
+                                           : MakeNativeSteps({place}, own, /*loops=*/nullptr);
   const Moment now{.time_ns = MonotonicNow()};
   for (const TargetProcess* process : processes_ | std::views::values) {
     for (const int32_t tid : process->thread_slots | std::views::keys)

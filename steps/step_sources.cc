@@ -29,16 +29,20 @@ StepSources::StepSources(int32_t root_pid, const StepOptions& options,
                          const ObserverContext& context)
     : specs_(options.specs), series_(options.series), output_(context.output) {
   std::vector<StepSpec> python = Those(specs_, &StepSpec::MayBePython);
+  std::vector<StepSpec> native = Those(specs_, &StepSpec::MayBeNative);
+  const bool reads_native_code =
+      options.discovers || std::ranges::any_of(native, &StepSpec::is_loop);
   std::unique_ptr<LiveLoops> loops;
-  if (options.discovers || !python.empty()) {
-    loops = std::make_unique<LiveLoops>(Discovery::Options{root_pid, options.discovers},
-                                        options.traces_discovery, &series_, context);
+  if (reads_native_code || !python.empty()) {
+    loops = std::make_unique<LiveLoops>(
+        LiveLoops::Options{
+            {root_pid, options.discovers}, options.traces_discovery, reads_native_code},
+        &series_, context);
   }
-  // It pins a loop before the loops' source sees the stack that has shown it.
+  // These tell the loops' source of a pass before it sees the stack that has shown it.
   if (!python.empty()) sources_.push_back(MakePythonSteps(std::move(python), context, loops.get()));
+  if (!native.empty()) sources_.push_back(MakeNativeSteps(std::move(native), context, loops.get()));
   if (loops != nullptr) sources_.push_back(std::move(loops));
-  if (std::vector<StepSpec> native = Those(specs_, &StepSpec::MayBeNative); !native.empty())
-    sources_.push_back(MakeNativeSteps(std::move(native), context.subscription, output_));
   if (context.subscription->features().marks) sources_.push_back(MakeNamedSteps(&series_, output_));
   auto counters = std::make_unique<ItemCounters>(context);
   counters_ = counters.get();

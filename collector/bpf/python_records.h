@@ -22,7 +22,7 @@ enum python_flags {
   PYTHON_GIL_WAIT = 8,
   PYTHON_IN_BLOCK = 16,  // Up to 3.10: the innermost frame is inside a try or with.
   PYTHON_HOLDS_GIL = 32,
-  PYTHON_WAITING = 64,  // The thread is in a system call.
+  PYTHON_WAITING = 64,  // The thread is blocked.
 };
 // A string's state, from its kind on.
 enum python_text_state {

@@ -101,7 +101,8 @@ static __always_inline void describe_own_stacks(void* ctx, struct stack_record* 
       read_python(slot, user, python_futex_of(record->registers))) {
     record->flags |= STACK_HAS_PYTHON;
     struct python_walk* walk = python_scratch_of(user);
-    if (walk && (__s64)record->registers[REGISTER_SYSCALL] >= 0)
+    __u8 state = has_sched_exit ? slot->wait_state : slot->state;
+    if (walk && user == SCRATCH_SCHEDULER && state != STATE_PREEMPTED)
       walk->record.flags |= PYTHON_WAITING;
   }
 }

@@ -62,7 +62,8 @@ const PythonCode::Study& StudyCode(Memory& memory, const Interpreter& interprete
   PythonCode::Study& study = code.study();
   if (study.outline != nullptr) return study;
   const OneOffWork one_off;
-  std::optional<Bytecode> bytecode = ObjectReader(&memory, interpreter).BytecodeOf(code.head());
+  CachedMemory cached(&memory);
+  std::optional<Bytecode> bytecode = ObjectReader(&cached, interpreter).BytecodeOf(code.head());
   // Another process that has the same code may yet be read.
   if (!bytecode) return study;
   const CodeOrigin origin = OriginOf(code.file());

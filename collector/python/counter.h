@@ -42,7 +42,7 @@ struct Counter {
     size_t frame = 0;
     bool is_fetching = false;
     bool is_arriving = false;  // The fetch has yet to begin.
-    bool is_still = false;     // The thread waits, or is at a breakpoint.
+    bool is_still = false;     // The thread is at a breakpoint, or waits for more than the GIL.
   };
 
   counter_path PathFrom(uint64_t frame, const python_layout& layout) const;

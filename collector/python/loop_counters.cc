@@ -191,18 +191,22 @@ void LoopCounters::Decode(const PythonProcess& process, const python_record& rec
     }
     const bool is_arriving = is_innermost && stack->arrival && stack->arrival->head == shape.head;
     if (!is_arriving && !shape.Contains(frame->unit)) continue;
-    const Counter::Position position{.stack = stack,
-                                     .frame = static_cast<size_t>(frame - stack->frames.begin()),
-                                     .is_fetching = is_arriving || shape.IsFetchingAt(frame->unit),
-                                     .is_arriving = is_arriving,
-                                     .is_still = is_hit || (record.flags & PYTHON_WAITING) != 0};
+    const Counter::Position position{
+        .stack = stack,
+        .frame = static_cast<size_t>(frame - stack->frames.begin()),
+        .is_fetching = is_arriving || shape.IsFetchingAt(frame->unit),
+        .is_arriving = is_arriving,
+        .is_still =
+            is_hit || (record.flags & (PYTHON_WAITING | PYTHON_GIL_WAIT)) == PYTHON_WAITING};
     for (const Counter& counter : loop.counters) {
       const auto reading = std::ranges::find(readings, counter.id, &counter_reading::id);
-      const std::optional<PassCount> count =
+      std::optional<PassCount> count =
           reading == readings.end()
               ? std::nullopt
               : counter.Read(*reading, position, process.interpreter->version.minor,
                              process.interpreter->layout);
+      // Tasks that share an iterator each have a run of their own.
+      if (count) count->instance ^= loop.place.frame;
       if (count) stack->counts.emplace_back(loop.place, *count);
       // Stacks from before the counter was found have no reading of it.
       if (static_cast<int64_t>(record.header.time_ns) > loop.found_ns)

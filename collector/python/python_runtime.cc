@@ -146,9 +146,10 @@ std::vector<Watchpoint> PythonRuntime::LandmarksOf(const ThreadId& thread, const
   ObjectReader reader(&cached, *process->interpreter);
   std::vector<uint64_t>& fetching = fetch_functions_[thread.pid];
   if (fetching.empty()) fetching = FetchFunctions(reader, process->runtime());
-  std::vector<uint64_t> functions = fetching;
-  std::ranges::copy(LeadingBuiltins(reader, object, unit, call.second),
-                    std::back_inserter(functions));
+  // A clock that is read first comes before any fetch, but the later built-ins may not.
+  std::vector<uint64_t> functions = LeadingBuiltins(reader, object, unit, call.second);
+  functions.insert(functions.begin() + (functions.empty() ? 0 : 1), fetching.begin(),
+                   fetching.end());
   // No other can be nearer to the head.
   if (loop != nullptr && loop->fetch_function != 0) functions = {loop->fetch_function};
   std::vector<Watchpoint> landmarks;

@@ -58,9 +58,9 @@ bool Discovery::WantsSample(int32_t tid, int64_t time_ns) const {
          time_ns - entries.back().seen.to.time_ns >= kSampleSpacingNs;
 }
 
-bool Discovery::HasLandmark(int32_t tid, SiteId site) const {
-  const auto thread = threads_.find(tid);
-  return thread != threads_.end() && thread->second.planner.HasLandmark(site);
+bool Discovery::HasLandmark(SiteId site) const {
+  return std::ranges::any_of(
+      threads_, [site](const auto& entry) { return entry.second.planner.HasLandmark(site); });
 }
 
 void Discovery::On(Observation seen) {
@@ -113,6 +113,7 @@ void Discovery::On(const ThreadBegan& began) {
   threads_.insert_or_assign(
       began.thread.tid,
       Thread{ThreadLoops(began.thread, is_new_program ? std::optional(began.at) : std::nullopt)});
+  UpdateTraits(threads_.at(began.thread.tid));
 }
 
 void Discovery::On(const ProgramBegan& began) {
@@ -124,6 +125,7 @@ void Discovery::On(const ProgramBegan& began) {
     series.loop.OnThreadEnd(began.thread.tid);
   }
   thread->second = {ThreadLoops(began.thread, began.at)};
+  UpdateTraits(thread->second);
 }
 
 void Discovery::On(const ThreadEnd& end) {
@@ -133,6 +135,7 @@ void Discovery::On(const ThreadEnd& end) {
     if (end.cause == ThreadEndCause::kExit && end.wait_status == 0)
       On(Observation{.thread = end.thread, .from = end.at, .to = end.at});
     for (Series& series : series_) series.loop.OnThreadEnd(end.thread.tid);
+    UpdateTraits(thread);
     // Its passes can still be cut, until they have been let go.
     thread.has_ended = true;
   }
@@ -172,9 +175,14 @@ void Discovery::On(const Tick& tick) {
   tick.is_last ? Finish() : PlanProbes(tick.now_ns);
 }
 
-Discovery::Rank Discovery::RankOf(const Thread& thread) const {
+void Discovery::UpdateTraits(Thread& thread) const {
+  if (!thread.has_ended)
+    thread.process = processes_.TraitsOf(thread.loops.id().pid).value_or(thread.process);
+}
+
+Discovery::Rank Discovery::RankOf(const Thread& thread) {
   const ThreadId& id = thread.loops.id();
-  return {processes_.GenerationOf(id.pid), id.tid != id.pid};
+  return {thread.process.generation, id.tid != id.pid};
 }
 
 bool Discovery::IsAdopted(SiteId site) const {
@@ -220,6 +228,7 @@ std::vector<Discovery::Surveyed> Discovery::Survey(const Tick& tick) {
   std::vector<Surveyed> surveyed;
   for (const auto& [is_idle, rank, idleness, tid] : order | std::views::take(kSurveyedThreads)) {
     Thread& thread = threads_.at(tid);
+    UpdateTraits(thread);
     surveyed.push_back(
         {&thread, rank, -idleness,
          LoopChoice(thread.loops, {tick.now_ns, tick.is_last, rank != Rank(),
@@ -267,11 +276,12 @@ bool Discovery::IsOthersWork(const Surveyed& one, const LoopTally& loop,
                              std::span<const Surveyed> all) const {
   const int32_t pid = one.thread->loops.id().pid;
   if (!loop.place().Has(Place::kManaged) &&
-      (processes_.IsVirtualMachine(pid) || processes_.IsOneOfManyTools(pid))) {
+      (one.thread->process.is_virtual_machine || one.thread->process.is_one_of_many_tools)) {
     return true;
   }
-  const auto launches = static_cast<int64_t>(processes_.LaunchesSince(pid, loop.first_ns()));
-  if (launches >= 2 && launches >= std::min<int64_t>(loop.passes(), 64) / 2 &&
+  // Its first pass may start a pool.
+  const auto launches = static_cast<int64_t>(processes_.LaunchesSince(pid, loop.came_round_ns()));
+  if (launches > 0 && launches >= std::min<int64_t>(loop.passes(), 64) / 2 &&
       loop.time().cpu_ns < loop.time().blocked_ns) {
     return true;
   }
@@ -284,7 +294,7 @@ bool Discovery::IsOthersWork(const Surveyed& one, const LoopTally& loop,
 bool Discovery::MustWait(const Surveyed& one, const LoopTally& loop, std::span<const Surveyed> all,
                          const Tick& tick) const {
   const int64_t age_ns = loop.last_ns() - loop.first_ns();
-  if (const std::optional<int64_t> start_ns = processes_.ToolsStart(one.thread->loops.id().pid);
+  if (const std::optional<int64_t> start_ns = one.thread->process.tools_start_ns;
       start_ns && !loop.place().Has(Place::kManaged) && age_ns < Policy::kHelpersPatienceNs &&
       (age_ns < Policy::kToolsPatienceNs ||
        loop.time().wall_ns() < Policy::kToolsShare * (loop.last_ns() - *start_ns))) {
@@ -379,7 +389,7 @@ void Discovery::PlanProbes(int64_t now_ns) {
 void Discovery::NoteWhyWindows(std::span<const Surveyed> all) {
   for (const Surveyed& one : all) {
     if (one.busy_share < Policy::kBusyShare) continue;
-    if (processes_.IsVirtualMachine(one.thread->loops.id().pid)) {
+    if (one.thread->process.is_virtual_machine) {
       why_windows_ = {.code = Notice::Code::kLoopsInGeneratedCode};
     } else if (const LoopTally* loop = one.choice.Dominant();
                loop != nullptr && (loop->is_fast() || !loop->is_countable())) {

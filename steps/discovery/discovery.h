@@ -42,8 +42,8 @@ class Discovery {
 
   // Whether a CPU sample of the thread at this time would tell it anything.
   bool WantsSample(int32_t tid, int64_t time_ns) const;
-  // Whether a breakpoint times a pinned loop on this thread.
-  bool HasLandmark(int32_t tid, SiteId site) const;
+  // Whether a breakpoint times a pinned loop on some thread.
+  bool HasLandmark(SiteId site) const;
 
  private:
   // Whose loop is likeliest to be the job's: the least comes first.
@@ -56,6 +56,7 @@ class Discovery {
   struct Thread {
     ThreadLoops loops;
     ProbePlanner planner;
+    ProcessSteps::Traits process;  // As of its latest survey, or its end.
     std::vector<SiteId> undecided;
     int64_t named_ns = 0;  // Its latest mark of a named step.
     bool has_ended = false;
@@ -98,7 +99,8 @@ class Discovery {
   void ReleaseEvents(const Tick& tick);
   void Finish();
 
-  Rank RankOf(const Thread& thread) const;
+  void UpdateTraits(Thread& thread) const;
+  static Rank RankOf(const Thread& thread);
   bool IsAdopted(SiteId site) const;
 
   const Options options_;

@@ -109,6 +109,7 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
   const bool has_risen = count != nullptr && AddCount(seen, *count, has_entered);
   const bool is_new_pass = has_entered || (signs_.has_counter ? has_risen : has_turned);
   if (is_new_pass || has_risen) pass_began_ns_ = seen.from.time_ns;
+  if (passes() > 0) came_round_ns_ = std::min(came_round_ns_, seen.from.time_ns);
   if (seen.has_path) landmarks_.Add(entry, where.index, is_new_pass, signs_.has_counter);
   signs_.landmark = landmarks_.best();
   if (seen.arrival == id() && !entry.WasArmed(signs_.head_probe)) signs_.head_probe = seen.probe;
@@ -199,7 +200,9 @@ void LoopTally::AddTurn(const Observation& seen) {
   const bool is_even = gaps[gaps.size() / 4] >= Policy::kEvenness * median_ns;
   const bool is_well_sampled =
       samples_ >= Policy::kFewestSamplesInAPass * turn_count_ || time_.cpu_ns < time_.blocked_ns;
-  if (is_even && is_well_sampled && !signs_.has_counter) signs_.period_ns = median_ns;
+  // An event loop's waits come evenly too, so a library's loop needs better evidence.
+  if (is_even && is_well_sampled && !signs_.has_counter && place_.is_own())
+    signs_.period_ns = median_ns;
 }
 
 int64_t LoopTally::shortest_pass_ns() const {

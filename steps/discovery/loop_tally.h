@@ -59,6 +59,7 @@ class LoopTally {
   bool is_run_here() const { return entry_is_seen_ || passes() > 0; }
 
   int64_t first_ns() const { return first_ns_; }
+  int64_t came_round_ns() const { return came_round_ns_; }  // For the first time.
   int64_t last_ns() const { return last_ns_; }
   int64_t moved_ns() const { return moved_ns_; }  // The latest that is no ongoing wait.
   int64_t pass_began_ns() const { return pass_began_ns_; }
@@ -111,6 +112,7 @@ class LoopTally {
   bool feeds_loop_ = false;
   bool has_own_caller_ = false;
   int64_t first_ns_;
+  int64_t came_round_ns_ = INT64_MAX;
   int64_t last_ns_ = 0;
   int64_t moved_ns_ = 0;
   int64_t pass_began_ns_ = 0;

@@ -36,12 +36,20 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   Sign sign{&seen, signs.IsLandmark(entry, where), where.is_fetching};
   const bool is_other_hit = seen.kind == Observation::Kind::kHit && !sign.is_landmark;
   if (is_other_hit) return;
+  sign.is_between_heads = !sign.is_landmark && was_armed_ && entry.WasArmed(signs.head_probe);
   sign.count = CountIn(sign, signs);
   const bool is_silent = where.state == State::kSuspended ||
                          (!sign.count && signs.has_counter && !sign.is_landmark && !was_armed_);
   if (is_silent) {
     unsure_up_to_ = INT64_MAX;
-    if (!backdating_ || where.state == State::kSuspended) previous_ = seen.to;
+    // Its first pass has begun, at least.
+    const bool enters = is_outside_ && where.state == State::kInside;
+    if (enters) {
+      is_outside_ = has_reentered_ = false;
+      Begin(1, sign, signs, emit);
+      passes_since_entry_ = 0;
+    }
+    if (!backdating_ || enters || where.state == State::kSuspended) previous_ = seen.to;
     return;
   }
 
@@ -71,9 +79,14 @@ std::optional<PassCount> PassCutter::CountIn(const Sign& sign, const PassSigns& 
   if (found == nullptr) return std::nullopt;
   PassCount count = *found;
   // Where a guessed counter moves is not known. It is read at the landmark if there is one.
-  const int64_t pass = sign.is_landmark                                ? count.most
-                       : count.counter != 0 && signs.guess_rises_early ? count.least - 1
-                                                                       : count.least;
+  int64_t pass = sign.is_landmark                                ? count.most
+                 : count.counter != 0 && signs.guess_rises_early ? count.least - 1
+                                                                 : count.least;
+  if (count.counter == 0 && in_pass_ && count_ && count_->instance == count.instance) {
+    // A fetch that follows the body of a pass is the next one's.
+    if (sign.is_fetching && has_left_fetch_ && pass == pass_) pass = count.most;
+    if (sign.is_between_heads && pass == pass_ + 1) pass = count.most = pass_;
+  }
   count.number = count.NumberOf(pass);
   count.least = pass;
   if (count.counter != 0) count.most = pass;
@@ -115,6 +128,11 @@ void PassCutter::Enter(const Sign& sign, const PassSigns& signs, const Emit& emi
 }
 
 void PassCutter::GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit) {
+  if (sign.count && sign.count->first && passes_since_entry_ && !count_) {
+    count_ = sign.count;
+    pass_ = std::min(*sign.count->first + *passes_since_entry_, sign.count->least);
+  }
+  if (sign.count) passes_since_entry_.reset();
   const bool is_counted = sign.count && count_ && count_->counter == sign.count->counter &&
                           (sign.count->counter == 0 || !was_armed_);
   int64_t passes = sign.is_landmark || (!was_armed_ && has_turned_) ? 1 : 0;
@@ -158,7 +176,8 @@ void PassCutter::Arrive(StepMark mark, const PassSigns& signs, const Emit& emit)
   if (in_pass_ && (is_empty || is_doubtful_))
     emit({.at = mark.at, .kind = is_empty ? StepMark::Kind::kDiscard : StepMark::Kind::kUncounted});
   in_pass_ = true;
-  began_at_head_ = is_real_ = is_doubtful_ = false;
+  began_at_head_ = is_real_ = is_doubtful_ = has_left_fetch_ = false;
+  if (passes_since_entry_) ++*passes_since_entry_;
   pass_start_ = mark.at;
   usual_ns_ = 0;
   ++pass_count_;
@@ -171,6 +190,7 @@ void PassCutter::NoteBody(const HistoryEntry& entry, const Whereabouts& where) {
   const Observation& seen = entry.seen;
   if (seen.kind == Observation::Kind::kHit) return;
   is_real_ |= !where.is_fetching;
+  has_left_fetch_ |= !where.is_fetching;
   if (was_armed_ || count_) return;
   // A place is known by the loop's own position, and that in the function which it has called.
   uint64_t key = seen.path[where.index].order;
@@ -224,6 +244,7 @@ void PassCutter::EndRun(const Moment& until, const Moment& noticed, const PassSi
   in_pass_ = is_doubtful_ = false;
   is_outside_ = true;
   count_.reset();
+  passes_since_entry_.reset();
   outer_number_.reset();
 }
 

@@ -53,6 +53,7 @@ class PassCutter {
     const Observation* seen = nullptr;
     bool is_landmark = false;
     bool is_fetching = false;
+    bool is_between_heads = false;  // No pass can have begun since the last observation.
     std::optional<PassCount> count;
   };
 
@@ -87,11 +88,14 @@ class PassCutter {
 
   bool in_pass_ = false;
   Moment pass_start_;
-  bool began_at_head_ = false;      // By a hit.
-  bool is_real_ = false;            // The pass is known not to be the loop's last test.
+  bool began_at_head_ = false;  // By a hit.
+  bool is_real_ = false;        // The pass is known not to be the loop's last test.
+  bool has_left_fetch_ = false;
   bool is_doubtful_ = false;        // It may be several.
   std::optional<PassCount> count_;  // The latest in this run of the loop.
   int64_t pass_ = 0;                // As that counts.
+  std::optional<int64_t>
+      passes_since_entry_;  // Until the first count of a run that it has entered.
   std::optional<int64_t> outer_number_;
 
   // Where passes spend their time, for those that only turns tell apart.

@@ -9,6 +9,7 @@ namespace {
 
 // A loop's iterator is often found a few rounds after the loop.
 constexpr int64_t kFirstAskAgainNs = 15 * kMillisecond;
+constexpr size_t kTurnsBehindOwnLoops = 1;
 
 }  // namespace
 
@@ -18,15 +19,24 @@ void ProbePlanner::Plan(ThreadLoops& thread, std::span<const SiteId> sites, int6
   std::erase_if(trials_, [&](const auto& entry) { return !thread.Find(entry.first.first); });
   std::vector<std::vector<ProbeRequest>> wishes;
   size_t longest = 0;
+  const auto is_own = [&](SiteId site) { return thread.Find(site)->place().is_own(); };
+  const auto has_own_loop = [&](SiteId site) {
+    return is_own(site) && !thread.Find(site)->is_call();
+  };
   for (const SiteId site : sites) {
     wishes.push_back(RequestsFor(thread.id(), thread.tallies().at(site), now_ns, target));
-    longest = std::max(longest, wishes.back().size());
+    std::vector<ProbeRequest>& wish = wishes.back();
+    // A library's loop is seldom the step beside one of the job's own, so its trials come later.
+    if (!wish.empty() && wish[0].is_trial && !is_own(site) &&
+        std::ranges::any_of(sites, has_own_loop))
+      wish.insert(wish.begin(), kTurnsBehindOwnLoops, ProbeRequest());
+    longest = std::max(longest, wish.size());
   }
   std::vector<ProbeRequest> requests;
   std::map<std::pair<SiteId, ProbeId>, int64_t> began_ns;
   for (size_t rank = 0; rank < longest; ++rank) {
     for (const std::vector<ProbeRequest>& wish : wishes) {
-      if (rank >= wish.size()) continue;
+      if (rank >= wish.size() || wish[rank].probe == 0) continue;
       const ProbeRequest& request = wish[rank];
       if (std::ranges::count(requests, request.probe, &ProbeRequest::probe) == 0) {
         if (requests.size() == Policy::kProbesOfThread) continue;

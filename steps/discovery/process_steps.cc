@@ -164,42 +164,30 @@ int64_t ProcessSteps::HoldFrom(int64_t now_ns) const {
              : INT64_MAX;
 }
 
-int ProcessSteps::GenerationOf(int32_t pid) const {
-  const auto found = processes_.find(pid);
-  return found == processes_.end() ? 0 : found->second.generation;
-}
-
 size_t ProcessSteps::LaunchesSince(int32_t pid, int64_t time_ns) const {
   const auto found = processes_.find(pid);
   if (found == processes_.end()) return 0;
   return found->second.launches.end() - std::ranges::lower_bound(found->second.launches, time_ns);
 }
 
-std::optional<int64_t> ProcessSteps::ToolsStart(int32_t pid) const {
+std::optional<ProcessSteps::Traits> ProcessSteps::TraitsOf(int32_t pid) const {
   const auto found = processes_.find(pid);
-  if (programs_.size() < 2 || found == processes_.end() || !found->second.is_program ||
-      found->second.has_rank) {
-    return std::nullopt;
-  }
-  return found->second.start.time_ns;
-}
-
-bool ProcessSteps::IsOneOfManyTools(int32_t pid) const {
-  if (!ToolsStart(pid)) return false;
-  const Process& tool = processes_.at(pid);
-  if (std::cmp_greater_equal(std::ranges::count(launched_, ProgramOf(tool.command)),
-                             Policy::kLaunchesOfATool))
-    return true;
-  return std::ranges::any_of(processes_, [&](const auto& entry) {
+  if (found == processes_.end()) return std::nullopt;
+  const Process& process = found->second;
+  Traits traits{.generation = process.generation,
+                .is_virtual_machine = process.generated_stacks >= kStacksOfAVirtualMachine};
+  if (programs_.size() < 2 || !process.is_program || process.has_rank) return traits;
+  const auto works_beside_it = [&](const auto& entry) {
     const Process& other = entry.second;
-    return entry.first != pid && other.is_program && other.generation >= tool.generation &&
+    return entry.first != pid && other.is_program && other.generation >= process.generation &&
            other.parent != pid && other.cpu_ns > kIdleToolCpuNs;
-  });
-}
-
-bool ProcessSteps::IsVirtualMachine(int32_t pid) const {
-  const auto found = processes_.find(pid);
-  return found != processes_.end() && found->second.generated_stacks >= kStacksOfAVirtualMachine;
+  };
+  traits.tools_start_ns = process.start.time_ns;
+  traits.is_one_of_many_tools =
+      std::cmp_greater_equal(std::ranges::count(launched_, ProgramOf(process.command)),
+                             Policy::kLaunchesOfATool) ||
+      std::ranges::any_of(processes_, works_beside_it);
+  return traits;
 }
 
 }  // namespace stepscope

@@ -33,15 +33,20 @@ class ProcessSteps {
   // The start of the first child that may yet become a step.
   int64_t HoldFrom(int64_t now_ns) const;
 
-  int GenerationOf(int32_t pid) const;
+  struct Traits {
+    int generation = 0;  // From the target.
+    // When it began, if it is a program that has been started beside others and is no rank of a
+    // job.
+    std::optional<int64_t> tools_start_ns;
+    // It is such a program, of which several are at work or have been started.
+    bool is_one_of_many_tools = false;
+    bool is_virtual_machine =
+        false;  // It runs generated code that calls other code, as a JVM does.
+  };
+  // Nothing once it has ended.
+  std::optional<Traits> TraitsOf(int32_t pid) const;
   // How many programs a process's children have begun since then, up to 64.
   size_t LaunchesSince(int32_t pid, int64_t time_ns) const;
-  // When a program began that has been started beside others, and is no rank of a job.
-  std::optional<int64_t> ToolsStart(int32_t pid) const;
-  // Whether it is such a program, of which several are at work or have been started.
-  bool IsOneOfManyTools(int32_t pid) const;
-  // Whether it runs generated code that calls other code, as a JVM does.
-  bool IsVirtualMachine(int32_t pid) const;
 
  private:
   struct Process {

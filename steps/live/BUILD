@@ -7,6 +7,7 @@ cc_library(
     name = "live",
     srcs = [
         "live_loops.cc",
+        "loop_exits.cc",
         "loop_probes.cc",
         "machine_code_shape.cc",
         "native_functions.cc",
@@ -15,6 +16,7 @@ cc_library(
     ],
     hdrs = [
         "live_loops.h",
+        "loop_exits.h",
         "loop_probes.h",
         "machine_code_shape.h",
         "native_functions.h",

@@ -42,21 +42,21 @@ Observation ArrivalAt(const record_header& header, const LoopProbes::Hit& hit) {
 
 }  // namespace
 
-LiveLoops::LiveLoops(const Discovery::Options& options, bool traces, SeriesNames* series,
-                     const ObserverContext& context)
+LiveLoops::LiveLoops(const Options& options, SeriesNames* series, const ObserverContext& context)
     : context_(context),
-      searches_(options.searches),
-      paths_(context.python, options.searches),
+      searches_(options.discovery.searches),
+      paths_(context.python, options.reads_native_code),
       probes_(context, [this](const ProbeChange& change) { Tell(change); }),
-      discovery_(options, series, this,
+      discovery_(options.discovery, series, this,
                  [this](Event event) { context_.output->Add(std::move(event)); }) {
-  if (traces)
-    trace_.emplace(options.root_pid,
+  if (options.traces)
+    trace_.emplace(options.discovery.root_pid,
                    [this](TraceChunk chunk) { context_.output->Add(std::move(chunk)); });
 }
 
 void LiveLoops::Tell(TargetEvent event) {
   if (trace_) trace_->Add(event);
+  if (const auto* seen = std::get_if<Observation>(&event)) exits_.OnObservation(*seen);
   discovery_.Add(std::move(event));
 }
 
@@ -88,6 +88,7 @@ void LiveLoops::OnThreadStart(const TargetProcess& process, const NewThread& thr
 void LiveLoops::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) {
   Tell(end);
   probes_.OnThreadEnd(end.thread.tid);
+  exits_.OnThreadEnd(end.thread.tid);
   paths_.OnThreadEnd(end.thread.tid);
   begun_waits_.erase(end.thread.tid);
   if (!process.thread_slots.empty()) return;
@@ -99,6 +100,7 @@ void LiveLoops::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) 
 void LiveLoops::OnExec(const TargetProcess& process, int32_t tid, const Moment& at) {
   Tell(ProgramBegan{{process.pid, tid}, at});
   probes_.OnThreadEnd(tid);
+  exits_.OnThreadEnd(tid);
   paths_.OnThreadEnd(tid);
   paths_.OnProgramEnd(process.pid);
   std::erase_if(watched_since_ns_, [&](const auto& one) { return one.first.first == process.pid; });
@@ -208,10 +210,26 @@ void LiveLoops::OnWatched(const TargetProcess& process, uint64_t code_key, uint6
     Tell(ProbeChange{tid, site, is_armed ? since_ns : MonotonicNow(), is_armed});
 }
 
-bool LiveLoops::HasLandmark(const TargetProcess& process, uint64_t code_key, uint64_t head) const {
-  return std::ranges::any_of(process.thread_slots, [&](const auto& thread) {
-    return discovery_.HasLandmark(thread.first, Site::IdOf(code_key, head));
-  });
+bool LiveLoops::HasLandmark(uint64_t code_key, uint64_t head) const {
+  return discovery_.HasLandmark(Site::IdOf(code_key, head));
+}
+
+void LiveLoops::OnManagedArrival(const StepMark& mark, uint64_t code_key,
+                                 std::optional<uint64_t> head) {
+  exits_.OnArrival(mark, {head ? Site::IdOf(code_key, *head) : code_key, !head});
+}
+
+void LiveLoops::OnNativeArrival(const StepMark& mark, const ModulePtr& module, uint64_t address) {
+  const NativeFunctionPtr& function =
+      paths_.native_functions().At(module, address, mark.at.time_ns);
+  if (function == nullptr) return;
+  LoopExits::ArrivalPlace place{function->key, /*is_function=*/true};
+  for (const CodeLoop& loop : function->shape.loops()) {
+    if (loop.Contains(address))
+      place = {Site::IdOf(function->key, loop.head), false,
+               loop.head == address && loop.tests_first};
+  }
+  exits_.OnArrival(mark, place);
 }
 
 SiteName LiveLoops::NameOf(SiteId id) {

@@ -12,19 +12,25 @@
 #include "steps/boundary_source.h"
 #include "steps/discovery/discovery.h"
 #include "steps/discovery/trace_writer.h"
+#include "steps/live/loop_exits.h"
 #include "steps/live/loop_probes.h"
 #include "steps/live/path_builder.h"
-#include "steps/python/loop_headers.h"
+#include "steps/pinned_loops.h"
 
 namespace stepscope {
 
 // Runs a Discovery on the recorded processes: it turns what the collector shows into plain events,
 // and answers discovery's requests.
-class LiveLoops final : public BoundarySource, public LoopHeaders, private Target {
+class LiveLoops final : public BoundarySource, public PinnedLoops, private Target {
  public:
+  struct Options {
+    Discovery::Options discovery;
+    bool traces = false;
+    bool reads_native_code = false;
+  };
+
   // `series` must outlive it.
-  LiveLoops(const Discovery::Options& options, bool traces, SeriesNames* series,
-            const ObserverContext& context);
+  LiveLoops(const Options& options, SeriesNames* series, const ObserverContext& context);
 
   void OnThreadStart(const TargetProcess& process, const NewThread& thread) override;
   void OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) override;
@@ -47,7 +53,10 @@ class LiveLoops final : public BoundarySource, public LoopHeaders, private Targe
   void Pin(uint64_t code_key, uint64_t head, uint32_t series) override;
   void OnWatched(const TargetProcess& process, uint64_t code_key, uint64_t head,
                  int64_t since_ns) override;
-  bool HasLandmark(const TargetProcess& process, uint64_t code_key, uint64_t head) const override;
+  bool HasLandmark(uint64_t code_key, uint64_t head) const override;
+  void OnManagedArrival(const StepMark& mark, uint64_t code_key,
+                        std::optional<uint64_t> head) override;
+  void OnNativeArrival(const StepMark& mark, const ModulePtr& module, uint64_t address) override;
 
  private:
   SiteName NameOf(SiteId site) override;
@@ -65,6 +74,7 @@ class LiveLoops final : public BoundarySource, public LoopHeaders, private Targe
   UniqueFd prepared_ = OpenIdleEvent();
   PathBuilder paths_;
   LoopProbes probes_;
+  LoopExits exits_{[this](StepMark mark) { context_.output->Add(std::move(mark)); }};
   std::optional<TraceWriter> trace_;
   Discovery discovery_;
   std::map<int32_t, const TargetProcess*> processes_;

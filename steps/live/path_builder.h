@@ -27,6 +27,7 @@ class PathBuilder {
                 const ManagedStack* managed, Observation* seen);
   // Null if it has been forgotten.
   const Site* Find(SiteId site) const;
+  NativeFunctions& native_functions() { return functions_; }
 
   void OnThreadEnd(int32_t tid) { threads_.erase(tid); }
   void OnProgramEnd(int32_t pid) { owners_.erase(pid); }

@@ -52,7 +52,8 @@ void CallTracker::OnHit(const Hit& hit, const Context& context) {
 void CallTracker::Enter(const StepFunctionPtr& function, const Hit& hit, const Context& context) {
   if (function->is_loop && !function->jumps_to_entry) {
     return context.emit(
-        {.at = hit.at, .kind = StepMark::Kind::kArrival, .series = function->series}, nullptr);
+        {.at = hit.at, .kind = StepMark::Kind::kArrival, .series = function->series},
+        function.get());
   }
   // Calls that have this slot either led here by a jump, or ended unseen.
   size_t first = calls_.size();
@@ -79,7 +80,7 @@ void CallTracker::Enter(const StepFunctionPtr& function, const Hit& hit, const C
     context.emit({.at = hit.at,
                   .kind = is_step ? StepMark::Kind::kBegin : StepMark::Kind::kArrival,
                   .series = function->series},
-                 is_step ? function.get() : nullptr);
+                 function.get());
   }
   calls_.push_back({function, hit.sp, hit.stack_word, is_step});
 }

@@ -25,8 +25,11 @@ uint32_t SeriesOf(std::span<const StepFunctionPtr> functions) {
 
 class NativeSteps final : public BoundarySource {
  public:
-  NativeSteps(std::vector<StepSpec> specs, Subscription* subscription, RawEvents* output)
-      : finder_(std::move(specs)), subscription_(subscription), output_(output) {}
+  NativeSteps(std::vector<StepSpec> specs, const ObserverContext& context, PinnedLoops* loops)
+      : finder_(std::move(specs)),
+        subscription_(context.subscription),
+        loops_(loops),
+        output_(context.output) {}
 
   void OnThreadStart(const TargetProcess& process, const NewThread& thread) override {
     const auto parent = trackers_.find(thread.creator.pid == process.pid ? 0 : thread.creator.tid);
@@ -281,14 +284,21 @@ class NativeSteps final : public BoundarySource {
   void Emit(StepMark mark, const StepFunction* function) {
     mark.thread = {process_->pid, tid_};
     if (function == nullptr) return output_->Add(std::move(mark));
+    const ModulePtr& module = ProbedFor(*process_).probes.ModuleOf(function->module_id);
+    if (mark.kind == StepMark::Kind::kArrival) {
+      if (loops_ != nullptr && module != nullptr)
+        loops_->OnNativeArrival(mark, module, function->entry);
+      return output_->Add(std::move(mark));
+    }
     scope_.Clear();
     scope_.end = StackEnd::kRoot;
-    scope_.Add(ProbedFor(*process_).probes.ModuleOf(function->module_id), function->entry);
+    scope_.Add(module, function->entry);
     output_->Add(std::move(mark), scope_);
   }
 
   StepFinder finder_;
   Subscription* subscription_;
+  PinnedLoops* loops_;
   RawEvents* output_;
   std::unique_ptr<LinkCloser> closer_ = std::make_unique<LinkCloser>();
   absl::node_hash_map<int32_t, Probed> processes_;
@@ -308,8 +318,9 @@ class NativeSteps final : public BoundarySource {
 }  // namespace
 
 std::unique_ptr<BoundarySource> MakeNativeSteps(std::vector<StepSpec> specs,
-                                                Subscription* subscription, RawEvents* output) {
-  return std::make_unique<NativeSteps>(std::move(specs), subscription, output);
+                                                const ObserverContext& context,
+                                                PinnedLoops* loops) {
+  return std::make_unique<NativeSteps>(std::move(specs), context, loops);
 }
 
 }  // namespace stepscope

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "collector/feed/subscription.h"
-#include "collector/symbols/raw_events.h"
+#include "collector/observer_context.h"
 #include "steps/boundary_source.h"
+#include "steps/pinned_loops.h"
 #include "steps/step_spec.h"
 
 namespace stepscope {
@@ -14,8 +14,9 @@ namespace stepscope {
 // Steps from native functions and lines, by uprobes on their entries and return instructions, on
 // their callers where they make tail calls, and on the start of exception handlers. Where there
 // can be no probes, from samples.
+// `loops` may be null.
 std::unique_ptr<BoundarySource> MakeNativeSteps(std::vector<StepSpec> specs,
-                                                Subscription* subscription, RawEvents* output);
+                                                const ObserverContext& context, PinnedLoops* loops);
 
 }  // namespace stepscope
 

@@ -77,7 +77,7 @@ void SampledCalls::OnStack(const StackObservation& seen_stack,
     const StepFunction& function = *call.function;
     if (function.is_line &&
         !function.flow->MayReach(call.position, same->position, function.entry)) {
-      emit(midway(StepMark::Kind::kArrival, function.series), nullptr);
+      emit(midway(StepMark::Kind::kArrival, function.series), &function);
     }
     call.position = same->position;
     seen.erase(same);
@@ -98,7 +98,7 @@ void SampledCalls::OnStack(const StackObservation& seen_stack,
     } else if (!was_under_way &&
                (!function.is_line ||
                 !function.flow->MayReach(function.flow->entry(), call.position, function.entry))) {
-      emit(midway(StepMark::Kind::kArrival, function.series), nullptr);
+      emit(midway(StepMark::Kind::kArrival, function.series), &function);
     }
     calls_.push_back(std::move(call));
   }

@@ -16,7 +16,6 @@ cc_library(
         "watch_set.cc",
     ],
     hdrs = [
-        "loop_headers.h",
         "process_step_codes.h",
         "python_calls.h",
         "python_finder.h",

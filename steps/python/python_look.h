@@ -54,7 +54,7 @@ struct PythonLook {
   bool first_since_attach = false;  // Of a thread that was there before.
   int64_t hits_lost_until_ns = 0;
   int64_t delay_ns = 0;  // How long after its time a stack may have been read.
-  // `code` is given for a step's beginning.
+  // `code` is given for a step's beginning, and for an arrival.
   std::function<void(StepMark mark, const StepCode* code)> emit;
 
   FramePosition PositionAt(size_t index) const { return stack->PositionAt(index); }

@@ -20,7 +20,7 @@ constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
 
 class PythonSteps final : public BoundarySource {
  public:
-  PythonSteps(std::vector<StepSpec> specs, const ObserverContext& context, LoopHeaders* loops)
+  PythonSteps(std::vector<StepSpec> specs, const ObserverContext& context, PinnedLoops* loops)
       : finder_(std::move(specs)),
         delay_ns_(context.subscription->features().bpf ? 0 : kLatestOutsideReadNs),
         registers_(context.registers),
@@ -238,7 +238,7 @@ class PythonSteps final : public BoundarySource {
     std::erase_if(wanted, [&](const StepCodePtr& code) {
       const uint32_t unseen = code->first_run_ns == INT64_MAX ? only_where_seen_ : 0;
       return ((sampled_series_ | unseen) >> code->series & 1) != 0 ||
-             (code->is_header && loops_->HasLandmark(target, code->code->key(), code->site));
+             (code->is_header && loops_->HasLandmark(code->code->key(), code->site));
     });
     std::vector<StepCodePtr> given_up;
     if (process.is_paused) given_up.swap(wanted);
@@ -318,7 +318,12 @@ class PythonSteps final : public BoundarySource {
   }
 
   void Emit(StepMark mark, const StepCode* code) {
-    if (code == nullptr) return output_->Add(std::move(mark));
+    if (code != nullptr && mark.kind == StepMark::Kind::kArrival && loops_ != nullptr &&
+        (code->code->head().flags & CodeHead::kResumable) == 0) {
+      loops_->OnManagedArrival(mark, code->code->key(), code->loop_head);
+    }
+    if (code == nullptr || mark.kind == StepMark::Kind::kArrival)
+      return output_->Add(std::move(mark));
     scope_.Clear();
     scope_.end = StackEnd::kRoot;
     scope_.Add(code->code->FrameAt(0));
@@ -329,7 +334,7 @@ class PythonSteps final : public BoundarySource {
   const int64_t delay_ns_;
   DebugRegisters* registers_;
   PythonStackReader* stacks_;
-  LoopHeaders* loops_;
+  PinnedLoops* loops_;
   RawEvents* output_;
   bool has_noted_pause_ = false;
   double next_noted_cost_ = 0.01;
@@ -348,7 +353,7 @@ class PythonSteps final : public BoundarySource {
 
 std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
                                                 const ObserverContext& context,
-                                                LoopHeaders* loops) {
+                                                PinnedLoops* loops) {
   return std::make_unique<PythonSteps>(std::move(specs), context, loops);
 }
 

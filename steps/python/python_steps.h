@@ -6,7 +6,7 @@
 
 #include "collector/observer_context.h"
 #include "steps/boundary_source.h"
-#include "steps/python/loop_headers.h"
+#include "steps/pinned_loops.h"
 #include "steps/step_spec.h"
 
 namespace stepscope {
@@ -14,7 +14,7 @@ namespace stepscope {
 // Steps in Python code: by hardware watchpoints while there are registers, and else from samples.
 // Without `loops`, a loop's header is a line like any other.
 std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
-                                                const ObserverContext& context, LoopHeaders* loops);
+                                                const ObserverContext& context, PinnedLoops* loops);
 
 }  // namespace stepscope
 

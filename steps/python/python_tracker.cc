@@ -66,7 +66,7 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
     if (step->index == 0 && look_.HitOn(code.arrival)) {
       if (is_new_arrival && Arrives(code)) {
         look_.emit({.at = look_.at, .kind = StepMark::Kind::kArrival, .series = code.series},
-                   nullptr);
+                   &code);
       }
       now.position.unit = std::max(code.site, 0);
     } else if (!look_.Watched(code) && !look_.first_since_attach && !code.is_copy) {
@@ -77,7 +77,7 @@ void PythonTracker::FollowLoops(bool is_new_arrival) {
                          !CallerPass::Differ(before->caller_pass, now.caller_pass)));
       if (same_call ? code.bytecode.CameBy(code.site, before->position.unit, now.position.unit)
                     : now.position.unit >= code.site) {
-        look_.emit(look_.Midway(code, StepMark::Kind::kArrival), nullptr);
+        look_.emit(look_.Midway(code, StepMark::Kind::kArrival), &code);
       }
     }
     (before == loops_.end() ? loops_.emplace_back() : *before) = std::move(now);

@@ -40,6 +40,11 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
   const python_layout& layout = interpreter.layout;
   arrival = this->site == kEntry ? WatchpointOnEntry(head, interpreter)
                                  : WatchpointOnInstruction(head, site);
+  for (const Bytecode::Loop& loop : this->bytecode.Loops()) {
+    if (loop.start <= site && site <= loop.back_jump &&
+        std::cmp_greater_equal(loop.head, loop_head.value_or(0)))
+      loop_head = loop.head;
+  }
   if (is_loop) return;
   const std::vector<int32_t> returns = this->bytecode.Returns();
   if (minor <= 11) raise = OnField(head, minor == 11 ? layout.code_handlers : layout.code_lines);

@@ -49,7 +49,8 @@ struct StepCode {
 
   // The line's first place stands for its copies in samples, which cannot tell the way taken.
   bool is_copy = false;
-  bool is_header = false;  // Of a loop, whose passes LoopHeaders cuts.
+  std::optional<uint64_t> loop_head;  // Of the innermost loop around a line.
+  bool is_header = false;             // Of a loop, whose passes PinnedLoops cuts.
   bool watchable = true;
   Watchpoint arrival;
   Exit exit_kind = Exit::kRelease;

@@ -49,8 +49,6 @@ Process::Process(const Words& command, const Options& options)
   std::vector<char*> arguments;
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
-  // Otherwise it would depend on the CPU which Python steps are exact.
-  setenv("STEPSCOPE_COPY_SLOWDOWN", "1", 0);
   for (const std::string& entry : options.environment) putenv(const_cast<char*>(entry.c_str()));
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   execvp(arguments[0], arguments.data());
