@@ -85,6 +85,17 @@ TEST(SlowSteps, TwoCausesAreTwoFindingsAndTheCostlierComesFirst) {
   EXPECT_THAT(findings[1].text(), AllOf(HasSubstr("Every 7th"), HasSubstr("socket in log")));
 }
 
+TEST(SlowSteps, SmallDelaysAreNotListedWithStallsInTheSameCode) {
+  Scene scene;
+  scene.Steps(200, [&](int i) {
+    if (i % 25 == 24) scene.run.Do("main;load", REASON_PIPE, 400);
+    if (i == 3 || i == 60 || i == 61 || i == 130) scene.run.Do("main;load", REASON_PIPE, 12);
+  });
+  const F finding = scene.Findings().at(0);
+  EXPECT_THAT(finding.step_indexes(), ElementsAre(24, 49, 74, 99, 124, 149, 174, 199));
+  EXPECT_NEAR(finding.extra_ns(), 400e6, 1e3);
+}
+
 TEST(SlowSteps, JitterIsNoFinding) {
   for (int seed = 0; seed < 20; ++seed) {
     Scene scene;

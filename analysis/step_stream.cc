@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
 #include "analysis/blame.h"
 #include "base/clock.h"
 #include "proto/batch.h"
@@ -19,12 +20,26 @@ constexpr double kSlowShare = 0.2;
 constexpr double kSlowSpreads = 6;
 constexpr double kSmallestExtraNs = kMillisecond;
 constexpr double kWarmUpNs = kSecond;
+// Slow steps in the same code are told apart beyond this ratio of their extra times. Otherwise a
+// loader's jitter of 5 ms would be listed with its stalls of 400 ms, as if it were as slow.
+constexpr double kWidestExtraRatio = 6;
 constexpr size_t kMaxGroups = 32;
 constexpr size_t kMaxGaps = 64;
 constexpr size_t kMaxThreads = 256;
 constexpr size_t kMaxStretches = 48;
 constexpr size_t kMaxSlicesOfAStretch = 64;
 constexpr size_t kMaxSlicesOfAGroup = 256;
+
+std::string GroupFor(const std::string& signature, double extra_ns, const StepTotals& totals) {
+  std::string key = signature;
+  for (int other = 2;; key = absl::StrCat(signature, "#", other++)) {
+    const auto group = totals.groups.find(key);
+    if (group == totals.groups.end()) return key;
+    const double mean_ns = group->second.slow.mean_ns() - group->second.usual.mean_ns();
+    if (extra_ns <= kWidestExtraRatio * mean_ns && mean_ns <= kWidestExtraRatio * extra_ns)
+      return key;
+  }
+}
 
 double Quantile(std::vector<double> values, double quantile) {
   if (values.empty()) return 0;
@@ -157,7 +172,7 @@ void StepStream::FoldSlow(const Record& record, const Mix& usual, StepTotals& to
   if (record.ordinal == 0 && extra_ns < kWarmUpNs) return;
   const Mix slow = record.sliced.mix.WithoutQueueing();
   const Blame blame = Compare(slow, usual, *paths_);
-  const std::string signature = SignatureOf(blame, *paths_);
+  const std::string signature = GroupFor(SignatureOf(blame, *paths_), extra_ns, totals);
   if (totals.groups.size() >= kMaxGroups && !totals.groups.contains(signature)) {
     totals.groups.erase(std::ranges::min_element(totals.groups, {}, [](const auto& entry) {
       const SlowGroup& group = entry.second;

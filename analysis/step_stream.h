@@ -58,7 +58,7 @@ struct StepTotals {
   SumError error;  // Of all.
   Mix usual;
   uint64_t device_waits = 0;
-  std::map<std::string, SlowGroup> groups;  // By signature.
+  std::map<std::string, SlowGroup> groups;  // By signature and size.
   // The steps that are slow only for want of a CPU.
   std::vector<v1::StepNumber> queued_steps;
   uint64_t queued_count = 0;

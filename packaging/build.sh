@@ -10,7 +10,7 @@ umask 022
 
 mkdir -p "$work/source/man"
 cd "$work/source"
-cp -r "$here/debian" "$here/monitoring" "$here/../docs" "$here/../proto" "$here/../sdk" "$here/../README.md" .
+cp -r "$here/debian" "$here/monitoring" "$here/../docs" "$here/../proto" "$here/../sdk" "$here"/../{README,CHANGELOG}.md .
 cp "$here"/*.service "$here/stepscope-orchestrator.default" debian/
 mv debian/stepscoped.service debian/stepscope.stepscoped.service
 cp "$here"/{stepscoped.conf,stepscope-generator} "$bin"/stepscope{,d,-orchestrator} .

@@ -57,20 +57,19 @@ std::string TextOf(Code code, const v1::Notice& notice) {
     case Code::kLoopHasNoLandmark:
       return absl::StrCat(
           StepsOf(notice),
-          " has sampled boundaries: its passes are counted, but it calls nothing "
-          "that could time them. For more precision, raise --max-overhead or --hz.");
+          " has sampled boundaries: its passes are counted, but no breakpoint could time them. "
+          "For more precision, raise --hz, or run stepscope doctor to see what is missing.");
     case Code::kProbeTooBusy:
       return absl::StrCat(StepsOf(notice), " became too fast for its probe, which was removed.");
     case Code::kWatchpointsTooCostly:
       return absl::StrCat(
-          "Watchpoints were given up, since on this CPU they slow the job's memory copies, and so "
-          "the job by more than ",
+          "Watchpoints were given up, since they slowed the job by more than ",
           Percentage(notice.allowed_share()),
-          ". Boundaries are then sampled, and show no failure. --max-overhead raises the limit.");
+          ". Each hit costs time, and on some CPUs they also slow memory copies. Boundaries are "
+          "then sampled, and show no failure. --max-overhead raises the limit.");
     case Code::kWatchpointCost:
       return absl::StrCat("Watchpoints slowed the job by about ", Percentage(notice.share()),
-                          ", since on this CPU they slow its memory copies. To avoid that, lower "
-                          "--max-overhead, or use named steps.");
+                          ". To avoid that, lower --max-overhead, or use named steps.");
     case Code::kRegistersFull:
       return SampledBecause(notice,
                             "a thread's four debug registers hold no more. A step takes two and a "
@@ -98,9 +97,9 @@ std::string TextOf(Code code, const v1::Notice& notice) {
       return absl::StrCat("Items passed ", subject,
                           " over 5,000 times a second, so counting them was stopped.");
     case Code::kItemsTooCostly:
-      return absl::StrCat("Items passed ", subject,
-                          " in a process whose memory copies a watchpoint slows, so counting them "
-                          "was stopped.");
+      return absl::StrCat(
+          "Items passed ", subject,
+          " in a process that a watchpoint slows too much, so counting them was stopped.");
     case Code::kMalformedMark:
       return "A mark of a named step was malformed, and is left out.";
     case Code::kTooManyOpenSteps:
@@ -137,7 +136,8 @@ std::string TextOf(Code code, const v1::Notice& notice) {
     case Code::kNoBpf:
       return absl::StrCat(
           "Recording without BPF (", detail,
-          "): step boundaries are sampled, named steps are not seen, the delay after a wake-up "
+          "): most step boundaries are sampled, named steps are not seen, the delay after a "
+          "wake-up "
           "counts as blocked, and short waits may lack their stack and Python stacks their "
           "innermost calls. For all of it, use the daemon or sudo; see stepscope doctor.");
     case Code::kNoKernelFrames:

@@ -10,7 +10,7 @@
 namespace stepscope {
 namespace {
 
-// As measured in virtual machines; see docs/performance.md.
+// Estimates for a virtual machine, where each write of a debug register leaves the guest.
 constexpr int64_t kNsOfAHit = 6 * kMicrosecond;
 constexpr int64_t kNsOfASwitch = kMicrosecond;
 constexpr int64_t kSlowdownInTheLine = 7;

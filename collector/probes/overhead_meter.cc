@@ -5,6 +5,12 @@
 namespace stepscope {
 namespace {
 
+// Five samples at the default rate. With fewer, chance would decide.
+constexpr int64_t kSmallestBurstNs = 50 * kMillisecond;
+// A larger share is an average over this long, so that a job may copy in spurts.
+constexpr double kAveragedNs = 5 * kSecond;
+// Of a burst, for registers that only add precision, and that nobody has asked for.
+constexpr double kCheapShare = 0.3;
 // Short, so that a pause for a job's imports does not reach far into its steps.
 constexpr int64_t kShortestQuietNs = 250 * kMillisecond;
 constexpr int64_t kLongestQuietNs = 60 * kSecond;
@@ -15,16 +21,20 @@ constexpr int64_t kQuietTimesForARecovery = 8;
 
 }  // namespace
 
+OverheadMeter::OverheadMeter(double share)
+    : share_(share),
+      burst_ns_(std::max(kSmallestBurstNs, static_cast<int64_t>(share * kAveragedNs))) {}
+
 void OverheadMeter::OnLost(int64_t time_ns, int64_t lost_ns) {
   // Lost time earns nothing.
-  debt_ns_ = DebtAt(time_ns) + static_cast<int64_t>(static_cast<double>(lost_ns) * (1 + share_));
+  debt_ns_ = DebtAt(time_ns - lost_ns) + lost_ns;
   debt_time_ns_ = std::max(debt_time_ns_, time_ns);
-  if (debt_ns_ < kBurstNs) return;
+  if (debt_ns_ < burst_ns_) return;
   if (Allows(time_ns)) {
     const bool is_relapse = time_ns - paused_until_ns_ < kQuietTimesForARecovery * quiet_ns_;
     quiet_ns_ = is_relapse ? std::min(2 * quiet_ns_, kLongestQuietNs) : kShortestQuietNs;
   }
-  const int64_t paying_ns = TimeToEarn(debt_ns_ - kBurstNs + kPaidOffNs);
+  const int64_t paying_ns = TimeToEarn(debt_ns_ - burst_ns_ + kPaidOffNs);
   paused_until_ns_ = std::max(paused_until_ns_, time_ns + std::max(quiet_ns_, paying_ns));
 }
 
@@ -36,7 +46,8 @@ void OverheadMeter::OnSpared(int64_t time_ns, int64_t spared_ns) {
 }
 
 bool OverheadMeter::IsCheap(int64_t time_ns) const {
-  return Allows(time_ns) && time_ns >= costly_until_ns_ && DebtAt(time_ns) < kSmallBurstNs;
+  return Allows(time_ns) && time_ns >= costly_until_ns_ &&
+         static_cast<double>(DebtAt(time_ns)) < kCheapShare * static_cast<double>(burst_ns_);
 }
 
 int64_t OverheadMeter::DebtAt(int64_t time_ns) const {

@@ -18,12 +18,7 @@ namespace stepscope {
 // So over any span the process loses at most the share of it, and one burst.
 class OverheadMeter {
  public:
-  // Five samples at the default rate. With fewer, chance would decide.
-  static constexpr int64_t kBurstNs = 50 * kMillisecond;
-  // For registers that only add precision, and that nobody has asked for.
-  static constexpr int64_t kSmallBurstNs = 15 * kMillisecond;
-
-  explicit OverheadMeter(double share) : share_(share) {}
+  explicit OverheadMeter(double share);
 
   void OnLost(int64_t time_ns, int64_t lost_ns);
   // The process would have lost this, had the registers been armed.
@@ -32,12 +27,14 @@ class OverheadMeter {
   bool Allows(int64_t time_ns) const { return time_ns >= paused_until_ns_; }
   // Whether registers have cost little of late, and would have.
   bool IsCheap(int64_t time_ns) const;
+  int64_t burst_ns() const { return burst_ns_; }
 
  private:
   int64_t DebtAt(int64_t time_ns) const;
   int64_t TimeToEarn(int64_t ns) const;
 
   double share_;
+  int64_t burst_ns_;
   int64_t debt_ns_ = 0;
   int64_t debt_time_ns_ = 0;
   int64_t paused_until_ns_ = 0;

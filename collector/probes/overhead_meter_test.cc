@@ -36,7 +36,7 @@ TEST(OverheadMeterTest, NoJobLosesMoreThanTheShareAndABurst) {
     for (const int every : {1, 5, 50, 500, 5000}) {
       OverheadMeter meter(share);
       EXPECT_LE(RunJob(meter, kSecond, kSecond + kRunNs, every).lost_ns,
-                share * kRunNs + OverheadMeter::kBurstNs + kSampleNs)
+                share * kRunNs + meter.burst_ns() + kSampleNs)
           << share << " " << every;
     }
   }
@@ -55,7 +55,7 @@ TEST(OverheadMeterTest, RegistersComeBackSoonAfterALongImport) {
 }
 
 TEST(OverheadMeterTest, ARaisedLimitKeepsThemOnAJobWithinIt) {
-  OverheadMeter generous(10);
+  OverheadMeter generous(0.1);
   EXPECT_EQ(RunJob(generous, kSecond, 21 * kSecond, 200).armed_ns, 20 * kSecond);
 }
 

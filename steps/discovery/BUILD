@@ -72,3 +72,14 @@ cc_library(
         "@system//:zstd",
     ],
 )
+
+unit_test(
+    name = "discovery_test",
+    srcs = [
+        "outcome.h",
+        "replay_test.cc",
+        "scripted_test.cc",
+    ],
+    data = ["//tests/traces"],
+    deps = [":replay"],
+)

@@ -229,10 +229,16 @@ std::vector<Discovery::Surveyed> Discovery::Survey(const Tick& tick) {
   for (const auto& [is_idle, rank, idleness, tid] : order | std::views::take(kSurveyedThreads)) {
     Thread& thread = threads_.at(tid);
     UpdateTraits(thread);
+    // A loop that has made room for another is not chosen again until it runs again.
+    const auto has_steps = [this, &thread](SiteId site) {
+      const auto evicted = evicted_ns_.find(site);
+      const LoopTally* loop = thread.loops.Find(site);
+      return IsAdopted(site) || (evicted != evicted_ns_.end() && loop != nullptr &&
+                                 loop->last_ns() <= evicted->second);
+    };
     surveyed.push_back(
         {&thread, rank, -idleness,
-         LoopChoice(thread.loops, {tick.now_ns, tick.is_last, rank != Rank(),
-                                   [this](SiteId site) { return IsAdopted(site); }})});
+         LoopChoice(thread.loops, {tick.now_ns, tick.is_last, rank != Rank(), has_steps})});
   }
   return surveyed;
 }
@@ -321,6 +327,7 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
   const auto stalest = std::ranges::min_element(
       series_, {}, [](const Series& series) { return series.loop.marked_ns(); });
   const Series* evicted = series_.size() == Policy::kMaxLoopsAtOnce ? &*stalest : nullptr;
+  if (evicted != nullptr) evicted_ns_[evicted->loop.site()] = searched_ns_;
   std::erase_if(series_, [&](Series& series) {
     const LoopTally* other = one.thread->loops.Find(series.loop.site());
     const bool is_replaced = &series == evicted || one.rank < series.rank ||
@@ -339,8 +346,10 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
   series_.push_back(
       {LoopSeries(loop.id(), *number, /*is_pinned=*/false, output_), one.rank, name.name});
   LateMarks late;
+  const auto earlier = evicted_ns_.extract(loop.id());
+  const int64_t from_ns = std::max(released_ns_, earlier ? earlier.mapped() : 0);
   for (const auto& [tid, thread] : threads_) {
-    series_.back().loop.CutHistory(thread.loops, released_ns_, &late);
+    series_.back().loop.CutHistory(thread.loops, from_ns, &late);
     if (thread.has_ended) series_.back().loop.OnThreadEnd(tid);
   }
   output_(std::move(late));

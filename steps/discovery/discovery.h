@@ -111,6 +111,7 @@ class Discovery {
   std::map<int32_t, Thread> threads_;
   std::list<Series> series_;
   std::vector<SiteId> pinned_;
+  std::map<SiteId, int64_t> evicted_ns_;  // When a series had to make room.
   Notice why_windows_{.code = Notice::Code::kNoLoop};
   SiteId unfit_loop_ = 0;
   bool has_made_steps_ = false;

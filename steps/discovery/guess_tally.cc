@@ -39,12 +39,14 @@ void GuessTally::Add(const Observation& seen, SiteId loop, bool has_turned, bool
 }
 
 bool GuessTally::Guess::IsGood() const {
+  // With fewer, any number that grows now and then could agree with the turns by chance.
+  constexpr int kFewestRises = 10;
   if (agreements + disagreements >= Policy::kFewestEarlyHits)
     return disagreements <= agreements / Policy::kEarlyHitsForAMiss;
   // Samples miss turns, but invent few. With two or more in a pass they miss under a third; with
   // fewer, they still show one for about every third sample.
   const int64_t fewest_turns = samples >= 2 * rise ? rise * 2 / 3 : std::min(rise, samples) / 5;
-  return std::cmp_greater_equal(rise, Policy::kFewestSampledPasses) && turns >= fewest_turns &&
+  return std::cmp_greater_equal(rise, kFewestRises) && turns >= fewest_turns &&
          turns <= rise + rise / 10 + 1;
 }
 

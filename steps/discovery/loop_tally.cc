@@ -1,6 +1,8 @@
 #include "steps/discovery/loop_tally.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <ranges>
 #include <span>
 
@@ -28,6 +30,14 @@ SiteId AnchorOf(std::span<const Place> callers) {
     if (IsFunction(place)) anchor = place.id;
   }
   return anchor;
+}
+
+int64_t InterquartileMean(const std::deque<int64_t>& values) {
+  std::vector<int64_t> sorted(values.begin(), values.end());
+  std::ranges::sort(sorted);
+  const std::ptrdiff_t quarter = (std::ssize(sorted) + 1) / 4;
+  return std::reduce(sorted.begin() + quarter, sorted.end() - quarter) /
+         (std::ssize(sorted) - 2 * quarter);
 }
 
 }  // namespace
@@ -130,6 +140,7 @@ void LoopTally::AddTime(const HistoryEntry& entry, size_t index) {
   time_ += entry.span;
   if (seen.kind == Observation::Kind::kHit) return;
   ++samples_;
+  if (seen.kind != Observation::Kind::kRunning && !entry.goes_on) ++waits_;
   const std::span below = std::span(seen.path).subspan(index + 1);
   is_recursive_ |= std::ranges::count(below, id(), &Place::id) > 0;
   const auto own = std::ranges::find_if(
@@ -188,21 +199,30 @@ void LoopTally::AddPiece(const Moment& from, const Moment& to, int64_t passes) {
   signs_.period_ns = std::max<int64_t>(sum.ns / sum.passes, 1);
 }
 
+// A loop that is faster than the samples seems to come round at random. Under half of such turns
+// come at the usual interval, so its score only sinks, however long it is watched.
 void LoopTally::AddTurn(const Observation& seen) {
   ++turn_count_;
-  if (const std::optional<Moment> last = std::exchange(last_turn_, seen.from))
-    turn_gaps_ns_.push_back(OwnNs(Between(*last, seen.from)));
+  const std::optional<Moment> last = std::exchange(last_turn_, seen.from);
+  if (!last || !pieces_.empty()) return;
+  const int64_t gap_ns = OwnNs(Between(*last, seen.from));
+  if (!turn_gaps_ns_.empty()) {
+    const auto usual_ns = static_cast<double>(InterquartileMean(turn_gaps_ns_));
+    const double sample_ns = static_cast<double>(OwnNs(time_)) / std::max<int64_t>(samples_, 1);
+    const bool is_usual = std::abs(static_cast<double>(gap_ns) - usual_ns) <=
+                          std::max(Policy::kEvenShare * usual_ns, Policy::kEvenSamples * sample_ns);
+    evenness_ = std::clamp(evenness_ + (is_usual ? 1 : -Policy::kUnevenPenalty),
+                           -Policy::kWidestScore, Policy::kWidestScore);
+  }
+  turn_gaps_ns_.push_back(gap_ns);
   if (turn_gaps_ns_.size() > kRememberedPasses) turn_gaps_ns_.pop_front();
-  if (!pieces_.empty() || turn_gaps_ns_.size() < Policy::kFewestSampledPasses) return;
-  std::vector<int64_t> gaps(turn_gaps_ns_.begin(), turn_gaps_ns_.end());
-  std::ranges::sort(gaps);
-  const int64_t median_ns = gaps[gaps.size() / 2];
-  const bool is_even = gaps[gaps.size() / 4] >= Policy::kEvenness * median_ns;
   const bool is_well_sampled =
-      samples_ >= Policy::kFewestSamplesInAPass * turn_count_ || time_.cpu_ns < time_.blocked_ns;
+      time_.cpu_ns < time_.blocked_ns ||
+      samples_ >= turn_count_ * (waits_ >= turn_count_ * 3 / 4 ? Policy::kFewestSamplesInAPass
+                                                               : Policy::kLongestBeatSamples);
   // An event loop's waits come evenly too, so a library's loop needs better evidence.
-  if (is_even && is_well_sampled && !signs_.has_counter && place_.is_own())
-    signs_.period_ns = median_ns;
+  if (evenness_ >= Policy::kEvenScore && is_well_sampled && !signs_.has_counter && place_.is_own())
+    signs_.period_ns = InterquartileMean(turn_gaps_ns_);
 }
 
 int64_t LoopTally::shortest_pass_ns() const {

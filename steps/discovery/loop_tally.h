@@ -132,6 +132,8 @@ class LoopTally {
   std::optional<Moment> last_landmark_;  // If it has been armed since.
 
   std::deque<int64_t> turn_gaps_ns_;
+  int64_t waits_ = 0;
+  int evenness_ = 0;  // See AddTurn.
   std::optional<Moment> last_turn_;
   int64_t turn_count_ = 0;
 

@@ -13,7 +13,7 @@ namespace stepscope {
 struct Policy {
   // What can be a step.
 
-  // A landmark's hit costs about 8 us, which is 0.4% of this.
+  // A landmark's hit costs up to 6 us, which is 0.3% of this.
   static constexpr int64_t kShortestManagedPassNs = 2 * kMillisecond;
   // A native loop may need a uprobe, which costs two or three times as much.
   static constexpr int64_t kShortestNativePassNs = 5 * kMillisecond;
@@ -73,9 +73,19 @@ struct Policy {
   // Counting by samples alone. A loop that is faster than the samples seems to come round at
   // random, so it must do so often, evenly, and with several samples in each pass.
 
-  static constexpr size_t kFewestSampledPasses = 10;
-  static constexpr double kEvenness = 0.65;  // The first quartile over the median.
+  // A turn is even within this share of the usual interval, or within this many samples of it.
+  static constexpr double kEvenShare = 0.3;
+  static constexpr double kEvenSamples = 0.9;
+  // An even turn scores one, and any other loses the penalty. Chance reaches this score for fewer
+  // than one loop in a hundred.
+  static constexpr int kUnevenPenalty = 2;
+  static constexpr int kEvenScore = 8;
+  static constexpr int kWidestScore = 40;
   static constexpr double kFewestSamplesInAPass = 2.5;
+  // A steady loop that never waits can beat against the timer: with passes of 8 ms and samples
+  // every 10 ms, it seems to come round evenly every 40 ms. A beat of this many samples would need
+  // its pace to hold within about 1%.
+  static constexpr double kLongestBeatSamples = 25;
   // A pass can hide in a gap of this share of the usual one.
   static constexpr double kHidingShare = 0.8;
   // A stretch that spends this many usual passes in the usual places may be two.

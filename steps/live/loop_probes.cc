@@ -12,7 +12,7 @@ constexpr ProbeId kWatchpointBit = ProbeId{1} << 63;
 constexpr ProbeId kUprobeBit = ProbeId{1} << 62;
 constexpr size_t kMaxRecipes = 4096;
 
-// At about 8 us a hit, a probe takes 2 ms at once and then half a percent of its thread at most.
+// At up to 6 us a hit, a probe takes 1.5 ms at once and then 0.4% of its thread at most.
 constexpr int64_t kGrant = 256;
 constexpr int64_t kNsForAHit = kSecond / 600;
 // Trials together take a tenth of a percent, after 25 ms. Setting a probe costs as much as some

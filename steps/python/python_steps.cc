@@ -16,6 +16,9 @@
 namespace stepscope {
 namespace {
 
+// Ten samples at the default rate. A smaller cost is mostly chance.
+constexpr int64_t kSmallestToldCostNs = 100 * kMillisecond;
+
 constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
 
 class PythonSteps final : public BoundarySource {
@@ -210,8 +213,8 @@ class PythonSteps final : public BoundarySource {
     const DebugRegisters::Cost cost = registers_->WatchpointCostOf(pid);
     const double share =
         static_cast<double>(cost.lost_ns) / static_cast<double>(cost.armed_ns - cost.lost_ns + 1);
-    if (cost.armed_ns < kSecond || cost.lost_ns < 2 * OverheadMeter::kBurstNs ||
-        share < next_noted_cost_ || share > registers_->max_overhead()) {
+    if (cost.armed_ns < kSecond || cost.lost_ns < kSmallestToldCostNs || share < next_noted_cost_ ||
+        share > registers_->max_overhead()) {
       return;
     }
     next_noted_cost_ = 2 * share;

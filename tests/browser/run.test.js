@@ -32,7 +32,7 @@ describe("a run's page", () => {
     await stack.startDaemon();
     run = await stack.record(
       "run.steps",
-      ["--step", "train_step", "--hz", 999],
+      ["--step", "train_step", "--max-overhead", "100%", "--hz", 999],
       python("python_steps.py", 100),
     );
     browser = await launchBrowser();

@@ -60,7 +60,7 @@ describe("other people's programs", () => {
     await stack.startDaemon();
     run = await stack.record(
       "run.steps",
-      ["--step", "train_step", "--job", 'a "job"\\'],
+      ["--step", "train_step", "--max-overhead", "100%", "--job", 'a "job"\\'],
       python("python_steps.py", 50),
     );
     truth = run.printed

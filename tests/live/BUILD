@@ -10,6 +10,7 @@ live_test(
         "//:binaries",
         "//docs:api.md",
         "//sdk:python",
+        "//tests/jobs",
         "//tests/sdk:package_test.py",
         "//tests/soak",
         "//tests/workloads",

@@ -94,8 +94,8 @@ TEST_F(BudgetTest, ANativeStepThatIsCalledTooOftenLosesItsProbesAndOthersKeepThe
 TEST_F(BudgetTest, EvenATypedPythonStepIsHeldToTheCap) {
   StartDaemon("[budget]\nmax_cpu = 5%");
   const Process job({"/usr/bin/python3", Workload("python_load.py"), "1000000"});
-  const v1::Report report =
-      AfterAnAdjustment(RunIn(Call(0, {"attach", job.id(), "--step", "path_a", "--background"})));
+  const v1::Report report = AfterAnAdjustment(RunIn(Call(
+      0, {"attach", job.id(), "--step", "path_a", "--max-overhead", "1000%", "--background"})));
   EXPECT_EQ(report.adjustments(0).sampled_series(), "path_a");
   EXPECT_DOUBLE_EQ(report.adjustments(0).allowed_cpu_share(), 0.05);
   EXPECT_EQ(ExactStepsAfter(report, "path_a", report.adjustments(0).time_unix_ns() + 200'000'000),

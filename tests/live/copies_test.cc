@@ -9,7 +9,8 @@ using testing::Contains;
 using testing::Ge;
 using testing::HasSubstr;
 
-// Jobs that a watchpoint would slow, on a CPU that is said to be of that kind.
+// Jobs that a watchpoint would slow. Only some CPUs are of that kind, so all but two of these tests
+// tell stepscope that this one is.
 class CopiesTest : public FindingsTest {
  protected:
   static constexpr int kSteps = 30;  // As in copies.py.
@@ -26,84 +27,76 @@ class CopiesTest : public FindingsTest {
     };
     return testing::AnyOf(at(0), at(1), at(2));
   }
-  // Sampled steps can be merged or missed.
-  static testing::Matcher<int> BothPhasesLessTwoSampledSteps() {
-    return testing::AllOf(Ge(2 * kSteps - 2), testing::Le(2 * kSteps));
-  }
   static int64_t Sampled(const v1::Report& report) {
     return std::ranges::count(report.steps(), v1::BOUNDARY_SAMPLED, &v1::Step::boundary);
   }
 };
 
 TEST_F(CopiesTest, WatchpointsAreGivenUpAndComeBack) {
-  const v1::Report report = Run({"--step", "step", "--hz", "999"}, Copies("phases"));
-  ASSERT_THAT(report.steps_size(), BothPhasesLessTwoSampledSteps());
+  // At 1% they would stay away for longer than the job runs.
+  const v1::Report report = Run({"--step", "step", "--max-overhead", "5%"}, Copies("phases"));
+  ASSERT_EQ(report.steps_size(), 2 * kSteps);
   EXPECT_EQ(report.steps(0).boundary(), v1::BOUNDARY_EXACT);
-  EXPECT_GE(Sampled(report), kSteps / 2);
-  std::vector<v1::Boundary> later;
-  for (const v1::Step& step : report.steps()) {
-    if (step.start_unix_ns() > Said("copied").at(0)) later.push_back(step.boundary());
-  }
-  EXPECT_EQ(later, std::vector(kSteps, v1::BOUNDARY_EXACT));
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints were given up")));
+  EXPECT_EQ(report.steps(kSteps - 1).boundary(), v1::BOUNDARY_SAMPLED);
+  EXPECT_EQ(report.steps(2 * kSteps - 1).boundary(), v1::BOUNDARY_EXACT);
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
 }
 
-TEST_F(CopiesTest, AStepThatWasAskedForStaysExactAtAModestCostWhichIsTold) {
-  const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("sometimes"));
+TEST_F(CopiesTest, EvenAStepThatWasAskedForIsNotWorthMoreThanOnePercent) {
+  const v1::Report report = Run({"--step", "mixed_step"}, Copies("sometimes"));
+  EXPECT_EQ(report.steps_size(), 3 * kSteps);
+  EXPECT_GT(Sampled(report), kSteps);
+  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("by more than 1%")));
+}
+
+TEST_F(CopiesTest, ARaisedLimitKeepsItExactAndTheCostIsTold) {
+  const v1::Report report =
+      Run({"--step", "mixed_step", "--max-overhead", "50%"}, Copies("sometimes"));
   EXPECT_EQ(report.steps_size(), 3 * kSteps);
   EXPECT_EQ(Sampled(report), 0);
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints slowed the job")));
-}
-
-TEST_F(CopiesTest, AnEarlierPauseDoesNotHideThatCost) {
-  const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("burst_first"));
-  EXPECT_THAT(report.notices(), testing::ElementsAre(HasSubstr("Watchpoints were given up"),
-                                                     HasSubstr("Watchpoints slowed the job")));
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints slowed the job")));
+  // The job copies for 3 ms in each step.
+  EXPECT_GT(report.summary().cost().target_overhead_ns(), 3 * kSteps * 1'000'000);
 }
 
 TEST_F(CopiesTest, ACostThatGrowsIsToldAgain) {
-  const v1::Report report = Run({"--step", "mixed_step", "--hz", "999"}, Copies("late"));
+  const v1::Report report = Run({"--step", "mixed_step", "--max-overhead", "50%"}, Copies("late"));
   EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints slowed the job")).Times(Ge(2)));
 }
 
-TEST_F(CopiesTest, ADiscoveredStepIsNotWorthThatCost) {
-  const v1::Report report = Run({"--hz", "999"}, Copies("sometimes"));
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
-  EXPECT_THAT(report.notices(), testing::Not(Contains(HasSubstr("Watchpoints slowed the job"))));
-}
-
-TEST_F(CopiesTest, TheSlowdownIsMeasuredUnlessGiven) {
-  options_.environment = {"STEPSCOPE_COPY_SLOWDOWN=1"};
-  v1::Report report = Run({"--step", "step"}, Copies("phases"));
-  EXPECT_EQ(report.steps_size(), 2 * kSteps);
-  EXPECT_EQ(Sampled(report), 0);
-  options_.environment = {"STEPSCOPE_COPY_SLOWDOWN="};
-  report = Run({"--step", "step", "--hz", "999"}, Copies("phases"));
-  EXPECT_THAT(report.steps_size(), BothPhasesLessTwoSampledSteps());
-  EXPECT_TRUE(Sampled(report) == 0 || !report.notices().empty());
+TEST_F(CopiesTest, OnThisCpuMostStepsAreNotSlowed) {
+  options_.environment = {};
+  const auto third_quartile = [](const std::string& output) {
+    std::vector<int64_t> cpu_ns = NumbersAfter("cpu", output);
+    std::ranges::sort(cpu_ns);
+    return cpu_ns.at(3 * kSteps / 4);
+  };
+  Process alone(Copies("fixed"));
+  ASSERT_EQ(alone.Wait(), 0);
+  EXPECT_EQ(Run({"--step", "fixed_step"}, Copies("fixed")).steps_size(), kSteps);
+  // Where watchpoints slow copies, they do so over ten times.
+  EXPECT_LT(third_quartile(output_), 3 * third_quartile(alone.out()));
 }
 
 TEST_F(CopiesTest, ShortLivedChildrenAreJudgedTogether) {
-  const v1::Report report = Run({"--step", "step", "--hz", "999"}, Copies("forks"));
+  const v1::Report report = Run({"--step", "step"}, Copies("forks"));
   EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
 }
 
-TEST_F(CopiesTest, ADiscoveredLoopIsCutThroughAPause) {
-  const v1::Report report = Run({"--hz", "999"}, Copies("passes"));
+TEST_F(CopiesTest, ADiscoveredLoopNeedsNoWatchpoint) {
+  const v1::Report report = Run({}, Copies("passes"));
   const std::vector<v1::Step> steps = MainSteps(report);
-  ASSERT_NEAR(steps.size(), 140, 8) << errors_;
-  EXPECT_EQ(steps.end()[-45].boundary(), v1::BOUNDARY_SAMPLED);
-  EXPECT_EQ(steps.end()[-3].boundary(), v1::BOUNDARY_EXACT);
-  EXPECT_THAT(report.notices(), Contains(HasSubstr("Watchpoints were given up")));
+  ASSERT_EQ(steps.size(), 140) << errors_;
+  for (size_t i = 80; i < 100; ++i) EXPECT_EQ(steps[i].boundary(), v1::BOUNDARY_EXACT) << i;
+  EXPECT_THAT(report.notices(), testing::IsEmpty());
 }
 
 TEST_F(CopiesTest, AFastLoopIsNotTakenForSteps) {
-  const v1::Report report = Run({}, Copies("fast_loop"));
-  EXPECT_THAT(report.notices(), Contains(testing::AllOf(HasSubstr("is too fast"),
-                                                        HasSubstr("copies this much memory"))));
+  options_.environment = {};
+  EXPECT_EQ(Run({}, Copies("fast_loop")).summary().main_series(), "window") << errors_;
 }
 
-TEST_F(CopiesTest, AStageIsNotCountedWithoutItsCopyingWorker) {
+TEST_F(CopiesTest, AStagesRateIsNotThatOfTheWorkersWhichDoNotCopy) {
   Process run(Words{Cli(), "diagnose", "-o", Recording(), "--"} + Copies("pipeline"), options_);
   ASSERT_EQ(run.Wait(), 0) << run.err();
   const v1::Report report = ReportOf(Recording());
@@ -111,7 +104,8 @@ TEST_F(CopiesTest, AStageIsNotCountedWithoutItsCopyingWorker) {
   const v1::Finding verdict = report.findings().at(0);
   const auto stage = std::ranges::find(verdict.stages(), true, &v1::Stage::is_bottleneck);
   ASSERT_NE(stage, verdict.stages().end()) << run.err();
-  EXPECT_FALSE(stage->has_items_per_second()) << run.err();
+  const double true_rate = 180e9 / static_cast<double>(NumbersAfter("took", run.out()).at(0));
+  EXPECT_NEAR(stage->items_per_second(), true_rate, true_rate / 4) << run.err();
 }
 
 TEST_F(CopiesTest, ACopyingChildDoesNotStopTheCountOfAStageThatItNeverRuns) {

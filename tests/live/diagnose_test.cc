@@ -57,10 +57,10 @@ void ExpectFiguresOf(const Stage& stage, const std::string& name, const std::str
     busy_ns += own[1];
     wall_ns = std::max(wall_ns, own[2]);
   }
-  // Ours begin once the stage is found, and a busy host's load changes meanwhile.
-  const double margin = 0.3 + stage.run_queue();
-  EXPECT_NEAR(stage.items_per_second() / (1e9 * items / wall_ns), 1, margin) << output;
-  EXPECT_NEAR(static_cast<double>(stage.item_ns()) / (busy_ns / items), 1, margin) << output;
+  // Ours begin once the stage is found, and so leave out the pipeline's filling.
+  constexpr double kMargin = 0.3;
+  EXPECT_NEAR(stage.items_per_second() / (1e9 * items / wall_ns), 1, kMargin) << output;
+  EXPECT_NEAR(static_cast<double>(stage.item_ns()) / (busy_ns / items), 1, kMargin) << output;
 }
 
 void ExpectVerdict(const v1::Finding& verdict, const Plant& plant, const std::string& output) {
@@ -86,13 +86,8 @@ void ExpectVerdict(const v1::Finding& verdict, const Plant& plant, const std::st
                                                       {"io", Stage::LIMIT_IO},
                                                       {"lock", Stage::LIMIT_LOCK}};
   EXPECT_EQ(stage.limit(), limits.at(plant.kind));
-  // On a host that is busy or has one CPU, there is none for a second thread.
-  const bool has_cpu = stage.run_queue() < 0.3 && std::thread::hardware_concurrency() > 1;
-  // Part of a wait for the GIL counts as one for a CPU, and the figures give only a bound for it.
-  const double most_cpu_wait =
-      stage.run_queue() * (1 + stage.gil() / (stage.cpu() + stage.run_queue()));
-  if (plant.kind == "cpu" && has_cpu && most_cpu_wait >= 0.3) return;
-  const bool helps = plant.kind == "io" || (plant.kind == "cpu" && has_cpu);
+  const bool helps =
+      plant.kind == "io" || (plant.kind == "cpu" && std::thread::hardware_concurrency() > 1);
   EXPECT_EQ(stage.more_threads_help(), helps);
   EXPECT_THAT(verdict.text(),
               HasSubstr(helps ? "More threads would help" : "More threads would not help"));

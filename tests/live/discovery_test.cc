@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <fstream>
-#include <sstream>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
@@ -30,24 +29,21 @@ class DiscoveryTest : public FindingsTest {
   void ExpectIterationsAndCause(const v1::Report& report, uint32_t period,
                                 const std::string& cause) {
     const std::vector<v1::Step> steps = MainSteps(report);
-    std::istringstream lines(output_);
-    size_t printed = 0;
-    size_t found = 0;
-    for (std::string line; std::getline(lines, line); ++printed) {
-      const auto number = [&](const std::string& key) {
-        return std::stoll(line.substr(line.find(key) + key.size() + 2));
-      };
-      const int64_t start_ns = number("start_unix_ns");
-      const int64_t wall_ns = number("wall_ns");
-      found += std::ranges::any_of(steps, [&](const v1::Step& step) {
-        return std::abs(step.start_unix_ns() - start_ns) < wall_ns / 2 &&
-               std::abs(step.wall_ns() - wall_ns) < wall_ns / 2;
-      });
+    const std::vector<TrueStep> truth = TrueStepsIn(output_);
+    ASSERT_EQ(truth.size(), 200U);
+    ASSERT_EQ(steps.size(), truth.size()) << errors_;
+    std::vector<int64_t> errors;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const int64_t middle_ns = truth[i].start_ns + truth[i].wall_ns / 2;
+      EXPECT_NEAR(middle_ns, steps[i].start_unix_ns() + steps[i].wall_ns() / 2,
+                  steps[i].wall_ns() / 2 + steps[i].boundary_error_ns())
+          << i;
+      errors.push_back(std::abs(steps[i].start_unix_ns() - truth[i].start_ns));
     }
-    EXPECT_EQ(printed, 200U);
-    EXPECT_GE(found, 180U) << errors_;
-    EXPECT_LE(steps.size(), 204U);
-    EXPECT_GE(std::ranges::count(steps, v1::BOUNDARY_EXACT, &v1::Step::boundary), 120) << errors_;
+    std::ranges::sort(errors);
+    // The job prints a line between its reading of the clock and the loop's head.
+    EXPECT_LT(errors[errors.size() / 2], 300 * kMicrosecond);
+    EXPECT_GE(std::ranges::count(steps, v1::BOUNDARY_EXACT, &v1::Step::boundary), 180) << errors_;
     const auto first_two = std::ranges::subrange(
         report.findings().begin(), report.findings().begin() + std::min(report.findings_size(), 2));
     EXPECT_TRUE(std::ranges::any_of(first_two, [&](const F& finding) {
@@ -97,20 +93,20 @@ TEST_F(DiscoveryTest, AHighRateAndDeepStacksLoseNoEarlyPassOfASlowLoop) {
 TEST_F(DiscoveryTest, TrainingAndValidationAreSeriesOfTheirOwnAfterAStartUp) {
   const v1::Report report = Run({}, Loops("phases"));
   EXPECT_EQ(report.summary().main_series(), "loops.py:24");
-  EXPECT_NEAR(StepsNamed(report, "loops.py:24").size(), 150, 15) << errors_;
-  EXPECT_NEAR(StepsNamed(report, "loops.py:28").size(), 120, 12) << errors_;
+  EXPECT_EQ(StepsNamed(report, "loops.py:24").size(), 150) << errors_;
+  EXPECT_EQ(StepsNamed(report, "loops.py:28").size(), 120) << errors_;
   EXPECT_EQ(CountOf(report, F::KIND_SLOW_STEPS), 0U) << Texts(report);
 }
 
 TEST_F(DiscoveryTest, ACoroutinesLoopGoesBeforeTheEventLoop) {
   const v1::Report report = Run({}, Loops("coroutine"));
   EXPECT_EQ(MainSeriesOf(report).function(), "consume") << errors_;
-  EXPECT_NEAR(MainSteps(report).size(), 150, 15) << errors_;
+  EXPECT_EQ(MainSteps(report).size(), 150) << errors_;
 }
 
 TEST_F(DiscoveryTest, APassThatContinuesIsCounted) {
   const v1::Report report = Run({}, Loops("skipping"));
-  EXPECT_NEAR(MainSteps(report).size(), 150, 15) << errors_;
+  EXPECT_EQ(MainSteps(report).size(), 150) << errors_;
 }
 
 TEST_F(DiscoveryTest, KeepsWindowsAndSaysWhy) {

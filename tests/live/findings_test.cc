@@ -109,10 +109,8 @@ TEST_F(SlowJobTest, ASlowDiskIsToldFromSlowDecoding) {
   // The test's own folder may be in memory.
   std::string folder = "/var/tmp/stepscope-test.XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  // A host that grows busier meanwhile turns the shift into a trend.
   const auto slowdown = [&](const std::string& mode) {
-    const v1::Report report = Run({}, Question({"small_files", folder, mode}));
-    return Found(report, CountOf(report, F::KIND_TREND) > 0 ? F::KIND_TREND : F::KIND_SHIFT);
+    return Found(Run({}, Question({"small_files", folder, mode})), F::KIND_SHIFT);
   };
   const F disk = slowdown("disk");
   const F decode = slowdown("decode");
@@ -175,12 +173,17 @@ TEST_F(SlowJobTest, DenormalsAreFoundOnAProcessorThatTheySlow) {
   const v1::Report report = Run({}, Question({"denormals", Workload("libmock_device.so")}));
   const std::vector<int64_t> times = Said("scaled");
   ASSERT_EQ(times.size(), 120U);
-  const int64_t extra_ns = times[90] - times[30];
-  if (extra_ns > 10 * kMillisecond) {
-    EXPECT_THAT(Found(report, F::KIND_SHIFT).text(), HasSubstr("ScaleValues"));
-  } else if (extra_ns < kMillisecond) {
-    EXPECT_EQ(CountOf(report, F::KIND_SHIFT) + CountOf(report, F::KIND_TREND), 0U) << Texts(report);
+  const auto extra_ns = (std::reduce(times.begin() + 60, times.end()) -
+                         std::reduce(times.begin(), times.begin() + 60)) /
+                        60;
+  // Whatever this processor loses is what the findings claim, to within half of a usual step.
+  int64_t claimed_ns = 0;
+  for (const F& finding : report.findings()) {
+    if (finding.kind() != F::KIND_SHIFT && finding.kind() != F::KIND_TREND) continue;
+    claimed_ns += finding.extra_ns();
+    EXPECT_THAT(finding.text(), HasSubstr("ScaleValues"));
   }
+  EXPECT_NEAR(claimed_ns, extra_ns, 5 * kMillisecond + extra_ns / 5) << Texts(report);
 }
 
 TEST_F(SlowJobTest, AWaitForADeviceIsOneWhetherItSleepsOrSpins) {

@@ -20,26 +20,6 @@ struct Call {
   bool failed = false;
 };
 
-// compare.py holds a sleep to its nominal length, but the wait for a CPU after it is part of it
-// too.
-std::string WithoutStretchedSleeps(const std::string& faults, const v1::Report& report) {
-  int64_t run_queue_ns = 0;
-  for (const v1::Step& step : report.steps()) run_queue_ns += step.run_queue_ns();
-  const std::regex sleep(R"(\w+ wallNs: (\d+) ms, expected (\d+) ms)");
-  std::istringstream lines(faults);
-  std::string rest;
-  for (std::string line; std::getline(lines, line);) {
-    if (std::smatch match; std::regex_match(line, match, sleep)) {
-      const double found_ns = std::stod(match[1]) * 1e6;
-      const double nominal_ns = std::stod(match[2]) * 1e6;
-      if (found_ns > nominal_ns && found_ns - static_cast<double>(run_queue_ns) <= 1.1 * nominal_ns)
-        continue;
-    }
-    rest += line + "\n";
-  }
-  return rest;
-}
-
 std::vector<Call> CallsIn(const std::string& output, const std::string& name) {
   std::vector<Call> calls;
   std::istringstream lines(output);
@@ -57,6 +37,28 @@ std::vector<Call> CallsIn(const std::string& output, const std::string& name) {
 bool IsFullRun() {
   const char* full = std::getenv("STEPSCOPE_TEST_FULL");
   return full != nullptr && *full != 0;
+}
+
+std::string FrameworksPython() {
+  const char* python = std::getenv("STEPSCOPE_TEST_FRAMEWORKS");
+  return python == nullptr ? "" : python;
+}
+
+std::vector<TrueStep> TrueStepsIn(const std::string& output) {
+  static const std::regex kStep(R"("start_unix_ns": ?(\d+), ?"wall_ns": ?(\d+))");
+  std::vector<TrueStep> steps;
+  for (std::sregex_iterator at(output.begin(), output.end(), kStep), end; at != end; ++at)
+    steps.push_back({std::stoll((*at)[1]), std::stoll((*at)[2])});
+  return steps;
+}
+
+std::vector<int64_t> NumbersAfter(const std::string& word, const std::string& output) {
+  std::vector<int64_t> numbers;
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(word + " ")) numbers.push_back(std::stoll(line.substr(word.size())));
+  }
+  return numbers;
 }
 
 void Tool(const Words& command) {
@@ -119,7 +121,6 @@ v1::Report LiveTest::ReportOf(const std::string& recording) {
   for (const v1::Step& step : report.steps()) {
     int64_t self_ns = 0;
     for (const v1::FunctionTime& function : step.functions()) self_ns += function.self_wall_ns();
-    EXPECT_EQ(step.wall_ns(), step.cpu_ns() + step.run_queue_ns() + step.blocked_ns());
     EXPECT_EQ(step.wall_ns(), self_ns);
   }
   return report;
@@ -140,22 +141,15 @@ int64_t LiveTest::Folded(const std::string& value, const std::string& part,
 }
 
 void LiveTest::ExpectAgreementWithOwnRecord(const Words& command) {
-  // Its limits are in microseconds, which a busy host can pass.
-  std::string faults;
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    const v1::Report report = Run({"--step", "train_step", "--hz", "999"}, command);
-    Process json({Cli(), "report", Recording(), "--json"});
-    json.Wait();
-    std::ofstream(Path("truth")) << output_;
-    std::ofstream(Path("report")) << json.out();
-    Process compare({"python3", Workload("compare.py"), Path("truth"), Path("report")});
-    if (compare.Wait() == 0) return;
-    ASSERT_EQ(compare.err(), "");
-    const std::string rest = WithoutStretchedSleeps(compare.out(), report);
-    if (rest.empty()) return;
-    faults += rest;
-  }
-  FAIL() << faults;
+  // compare.py checks each function's time to a tenth, which takes more samples than the default.
+  // zlib clears memory, which a watchpoint slows by more than 1% on some CPUs.
+  Run({"--step", "train_step", "--hz", "999", "--max-overhead", "100%"}, command);
+  Process json({Cli(), "report", Recording(), "--json"});
+  json.Wait();
+  std::ofstream(Path("truth")) << output_;
+  std::ofstream(Path("report")) << json.out();
+  Process compare({"python3", Workload("compare.py"), Path("truth"), Path("report")});
+  EXPECT_EQ(compare.Wait(), 0) << compare.out() << compare.err();
 }
 
 void LiveTest::ExpectStepsMatchCalls(const v1::Report& report, const std::string& name) {

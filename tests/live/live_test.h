@@ -22,6 +22,8 @@ inline std::string Workload(const std::string& name) { return Built("tests/workl
 
 // Whether STEPSCOPE_TEST_FULL asks for every round of the tests that repeat.
 bool IsFullRun();
+// The Python that has the frameworks of tests/jobs. Empty if it is not installed.
+std::string FrameworksPython();
 // Fails the test unless the command succeeds.
 void Tool(const Words& command);
 
@@ -32,6 +34,15 @@ Message FromJson(const std::string& json) {
       << json.substr(0, 300);
   return message;
 }
+
+// A step as the job itself printed it, in a JSON line.
+struct TrueStep {
+  int64_t start_ns = 0;
+  int64_t wall_ns = 0;
+};
+std::vector<TrueStep> TrueStepsIn(const std::string& output);
+// The numbers that follow `word` in the lines that begin with it.
+std::vector<int64_t> NumbersAfter(const std::string& word, const std::string& output);
 
 std::vector<v1::Step> StepsNamed(const v1::Report& report, const std::string& name);
 // The step's entry for the function whose name contains `name`; empty if there is none.

@@ -27,6 +27,18 @@ TEST_P(PythonBuildTest, PythonStepsAgreesWithItsOwnRecord) {
   EXPECT_THAT(stacks, testing::Each(HasSubstr("<module>;main;train_step;backward;")));
 }
 
+TEST_P(PythonBuildTest, AtTheDefaultLimitEachCallIsStillAStep) {
+  const v1::Report report =
+      Run({"--step", "train_step"}, {GetParam().path, Workload("python_steps.py")});
+  const std::vector<TrueStep> truth = TrueStepsIn(output_);
+  ASSERT_EQ(report.steps_size(), truth.size());
+  for (int i = 0; i < report.steps_size(); ++i) {
+    const v1::Step& step = report.steps(i);
+    if (step.boundary() == v1::BOUNDARY_EXACT) continue;
+    EXPECT_LE(step.wall_ns(), truth[i].wall_ns + step.boundary_error_ns() + 100'000) << i;
+  }
+}
+
 class PythonStepsTest : public EachPythonTest {};
 ON_PYTHONS(PythonStepsTest, DebianAndExtremes(Pythons(HasGil)));
 
@@ -56,15 +68,15 @@ TEST_P(PythonStepsTest, EachKindOfLoopHasOneExactStepAnIteration) {
     Words options;
     for (const auto& [mark, count] : arrivals) options = options + Words{"--loop", PlaceOf(mark)};
     const v1::Report report = RunScenario(options, {"loops"});
-    EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 0);
     for (const auto& [mark, count] : arrivals) {
-      EXPECT_EQ(StepsNamed(report, PlaceOf(mark)).size(), count) << mark;
+      const std::vector<v1::Step> steps = StepsNamed(report, PlaceOf(mark));
+      ASSERT_EQ(steps.size(), count) << mark;
+      // Only a sample shows where the last pass has ended.
+      for (int i = 0; i + 1 < count; ++i)
+        EXPECT_EQ(steps[i].boundary(), v1::BOUNDARY_EXACT) << mark << " " << i;
     }
   };
-  // A header is reached once more, to find that the loop is over, unless its test is repeated at
-  // the bottom.
-  const bool tests_at_top = GetParam().minor == 9 || GetParam().minor == 14;
-  expect({{"for", kCalls + 1}, {"while", kCalls + (tests_at_top ? 1 : 0)}, {"forever", kCalls}});
+  expect({{"for", kCalls}, {"while", kCalls}, {"forever", kCalls}});
   expect({{"comprehension", kCalls * 2 / 3}, {"call", kCalls}, {"with", kCalls}});
 }
 
@@ -73,12 +85,13 @@ TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {
   v1::Report report = RunScenario(
       loop("above_comprehension") + loop("after_continue") + loop("above_loop") + loop("await"),
       {"odd_loops"});
-  EXPECT_EQ(StepsNamed(report, PlaceOf("above_comprehension")).size(), kCalls + 1);
+  EXPECT_EQ(StepsNamed(report, PlaceOf("above_comprehension")).size(), kCalls);
   EXPECT_EQ(StepsNamed(report, PlaceOf("after_continue")).size(), kCalls / 2);
   EXPECT_EQ(StepsNamed(report, PlaceOf("above_loop")).size(), kCalls);
   EXPECT_GT(StepsNamed(report, PlaceOf("await")).at(4).wall_ns(), 300'000'000);
   report = RunScenario(loop("copied"), {"odd_loops"});
-  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls);
+  EXPECT_EQ(report.steps_size(), 2 * kCalls);
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls - 1);
 }
 
 TEST_P(PythonStepsTest, AFunctionImportedAfterTheAttachAndThenReloaded) {
@@ -245,14 +258,15 @@ ON_PYTHONS(PyTorchTest, OneOfEach(Pythons([](const Python& python) {
 
 TEST_P(PyTorchTest, TheTrainingLoopHasExactStepsAndWholeStacks) {
   constexpr int kIterations = 60;
-  const v1::Report report =
-      Run({"--loop", "torch_train.py:42", "--step", "Adam.step", "--hz", "499"},
-          {GetParam().path, Workload("torch_train.py"), "60"});
-  EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 0);
+  const v1::Report report = Run({"--loop", "torch_train.py:42", "--step", "Adam.step",
+                                 "--max-overhead", "1000%", "--hz", "499"},
+                                {GetParam().path, Workload("torch_train.py"), "60"});
+  // The last pass ends where a sample shows that the loop has been left.
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 1);
   EXPECT_EQ(StepsNamed(report, "Adam.step").size(), kIterations);
   const std::vector<v1::Step> passes = StepsNamed(report, "torch_train.py:42");
-  ASSERT_EQ(passes.size(), kIterations + 1);
-  EXPECT_EQ(passes.back().status(), v1::STATUS_UNFINISHED);
+  ASSERT_EQ(passes.size(), kIterations);
+  EXPECT_EQ(passes.back().status(), v1::STATUS_OK);
   size_t at = 0;
   for (int i = 0; i < kIterations; ++i) {
     at = output_.find("\"start_unix_ns\":", at) + 16;

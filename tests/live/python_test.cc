@@ -101,15 +101,6 @@ std::string PythonLiveTest::PlaceOf(const std::string& mark) {
   return absl::StrCat("python_shapes.py:", LineOf(mark));
 }
 
-std::vector<int64_t> PythonLiveTest::Said(const std::string& word) const {
-  std::vector<int64_t> numbers;
-  std::istringstream lines(output_);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with(word + " ")) numbers.push_back(std::stoll(line.substr(word.size())));
-  }
-  return numbers;
-}
-
 std::vector<RecordedSample> PythonLiveTest::Samples() const {
   std::vector<RecordedSample> samples;
   const UniqueFd file(open(Recording().c_str(), O_RDONLY | O_CLOEXEC));

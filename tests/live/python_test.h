@@ -46,8 +46,7 @@ class PythonLiveTest : public LiveTest {
   // The line that ends in "# at:MARK".
   static uint32_t LineOf(const std::string& mark, const std::string& script = Shapes());
   static std::string PlaceOf(const std::string& mark);
-  // The numbers that follow `word` in the lines of the output that begin with it.
-  std::vector<int64_t> Said(const std::string& word) const;
+  std::vector<int64_t> Said(const std::string& word) const { return NumbersAfter(word, output_); }
   std::vector<RecordedSample> Samples() const;
 };
 

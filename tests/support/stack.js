@@ -32,7 +32,7 @@ class Program {
   constructor([command, ...words], env) {
     this.child = spawn(command, words.map(String), {
       // Otherwise it would depend on the CPU which Python steps are exact.
-      env: { STEPSCOPE_COPY_SLOWDOWN: "1", ...process.env, ...env },
+      env: { ...process.env, ...env },
       stdio: ["ignore", "pipe", "pipe"],
     });
     this.child.stdout.on("data", (text) => (this.out += text));

@@ -28,9 +28,6 @@ test_installing_starts_both_units() {
   as_worker python3 -m venv --copies --without-pip $home/venv
   chown -R worker: $home
   chmod -R go-rwx $home
-  # Otherwise it would depend on the CPU which Python steps are exact.
-  mkdir -p /etc/systemd/system/stepscoped.service.d
-  printf '[Service]\nEnvironment=STEPSCOPE_COPY_SLOWDOWN=1\n' >/etc/systemd/system/stepscoped.service.d/cpu.conf
   dpkg -i /opt/check/*.deb
   systemctl is-active stepscoped stepscope-orchestrator
   systemctl is-enabled stepscoped stepscope-orchestrator
@@ -52,7 +49,8 @@ test_the_daemon_is_confined() {
 test_a_user_gets_exact_steps_and_symbols_of_a_job_in_a_private_home() {
   start_job job
   sleep 1
-  as_worker stepscope attach "$(main_pid job)" --step train_step --hz 999 --duration 3s -o $home/python.steps
+  as_worker stepscope attach "$(main_pid job)" --step train_step --max-overhead 100% --hz 999 --duration 3s \
+    -o $home/python.steps
   holds $home/python.steps 'len(r["steps"]) > 20 and all(s["boundary"] == "BOUNDARY_EXACT" for s in r["steps"][1:])'
   holds $home/python.steps '{"backward", "deflate", "do_nanosleep"} <= {f["name"] for s in r["steps"] for f in s["functions"]}'
   as_worker stepscope attach "$(main_pid job)" --interpreter-frames --duration 1s -o $home/plumbing.steps

@@ -69,6 +69,7 @@ filegroup(
         "chain.rs",
         "compare.py",
         "copies.py",
+        "counters.py",
         "embedding_host.c",
         "folded.c",
         "loops.py",

@@ -35,11 +35,9 @@ def phase(size):
 
 
 def phases():
-    """Prints when the copying has ended, in nanoseconds since the epoch."""
     time.sleep(1.5)
     phase(BYTES)
-    print("copied", time.time_ns())
-    time.sleep(1.5)
+    time.sleep(3)
     phase(0)
 
 
@@ -51,10 +49,18 @@ def sometimes():
         time.sleep(0.02)
 
 
-def burst_first():
-    time.sleep(1.5)
-    step(BYTES, seconds=0.5)
-    sometimes()
+def fixed_step():
+    for _ in range(4000):
+        COPY(*BLOCKS, BYTES // 4)
+
+
+def fixed():
+    """Prints the CPU time of each step."""
+    for _ in range(CALLS):
+        start = time.thread_time_ns()
+        fixed_step()
+        print("cpu", time.thread_time_ns() - start)
+        time.sleep(0.02)
 
 
 def late():
@@ -103,10 +109,12 @@ def pipeline():
     workers = [multiprocessing.Process(target=work, args=(items, size)) for size in (0, BYTES)]
     for worker in workers:
         worker.start()
+    start = time.monotonic_ns()
     for item in [*range(180), None, None]:
         items.put(item)
     for worker in workers:
         worker.join()
+    print("took", time.monotonic_ns() - start)
 
 
 def writer():

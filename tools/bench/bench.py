@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
+import defaults_bench
 import memory_bench
 import named_bench
 from attach_bench import AttachBench
@@ -14,7 +15,7 @@ from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["native", "python", "attach", "named", "sqlite", "postgresql", "memory"]
+PARTS = ["defaults", "native", "python", "attach", "named", "sqlite", "postgresql", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -24,6 +25,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
     storing = OrchestratorBench(str(options.programs / "stepscope-orchestrator"),
                                 str(options.built / "tools/bench/fleet_load"), folder)
     return {
+        "defaults": lambda: defaults_bench.run(stepscope, load, options.frameworks_python, folder,
+                                               options.repeats),
         "native": lambda: NativeBench(stepscope, load, str(folder)).run(
             str(options.built / "collector/unwind/unwind_bench"), options.repeats, options.rounds),
         "python": lambda: PythonBench(stepscope, str(folder / "python")).run_all(

@@ -100,7 +100,8 @@ class PythonBench:
         costs = []
         for _ in range(repeats):
             alone = own_seconds(measure(workload), "cpu_s")
-            watched = measure([*self.run, "--step", "path_a", "--", *workload])
+            watched = measure(
+                [*self.run, "--step", "path_a", "--max-overhead", "1000%", "--", *workload])
             costs.append((own_seconds(watched, "cpu_s") - alone) / calls * 1e6)
         show("Target's CPU per exact Python step (us)", spread(costs))
 

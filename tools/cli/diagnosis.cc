@@ -97,7 +97,7 @@ class Doctor {
 
   void Bpf() {
     constexpr char kEffect[] =
-        "steps have sampled boundaries, and waits and Python frames are less exact";
+        "most steps have sampled boundaries, and waits and Python frames are less exact";
     constexpr char kBoot[] =
         "boot a kernel with CONFIG_DEBUG_INFO_BTF, as Debian's and Ubuntu's are";
     Add("BTF", host_.btf() ? "present" : "no /sys/kernel/btf/vmlinux", host_.btf(),

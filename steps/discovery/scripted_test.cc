@@ -1,0 +1,230 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "steps/discovery/discovery.h"
+#include "steps/discovery/outcome.h"
+
+namespace stepscope {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Field;
+using testing::IsEmpty;
+
+struct ScriptedLoop {
+  SiteId id = 0;
+  int passes = 0;
+  uint32_t owner = 0;
+  uint8_t traits = 0;
+  bool has_counter = true;
+};
+
+// One thread of an interpreted job, which a test runs as nested loops and samples as it goes.
+class ScriptedThread final : public Target {
+ public:
+  static constexpr int32_t kPid = 100;
+
+  explicit ScriptedThread(int64_t interval_ns = 10'101 * kMicrosecond) : interval_ns_(interval_ns) {
+    names_.Add({"window"});
+    discovery_.Add(ThreadBegan{{kPid, kPid}, now_});
+    path_.push_back({.id = 1, .traits = Place::kManaged});
+  }
+
+  SiteName NameOf(SiteId site) override { return {absl::StrCat("loop", site), "", ""}; }
+  std::string NameOfCounter(uint32_t /*counter*/) override { return ""; }
+  std::vector<ProbeId> LandmarksOf(const ThreadId& /*thread*/, SiteId /*site*/) override {
+    return {};
+  }
+  void SetProbes(const ThreadId& /*thread*/, std::span<const ProbeRequest> /*probes*/) override {}
+
+  // Calls a function that consists of the loop.
+  void Run(const ScriptedLoop& loop, const std::function<void(int)>& body) {
+    const auto traits = static_cast<uint8_t>(loop.traits | Place::kManaged);
+    path_.push_back({1000 + loop.id, 0, loop.owner, Place::Kind::kFunction, traits});
+    path_.push_back({loop.id, 0, loop.owner, Place::Kind::kLoop, traits});
+    const uint64_t instance = ++runs_;
+    for (int pass = 0; pass < loop.passes; ++pass) {
+      heads_[loop.id].push_back(now_.time_ns);
+      path_.end()[-2].order = path_.back().order = 0;
+      if (loop.has_counter)
+        counts_.emplace_back(loop.id, PassCount{0, instance, pass, pass, pass, 1, 0});
+      body(pass);
+      if (loop.has_counter) counts_.pop_back();
+    }
+    path_.resize(path_.size() - 2);
+    NextStatement();
+  }
+
+  void Compute(double ms) {
+    for (auto left_ns = static_cast<int64_t>(ms * 1e6); left_ns > 0;) {
+      const int64_t ns = std::min(left_ns, interval_ns_ - now_.cpu_ns % interval_ns_);
+      now_ = now_.After({.cpu_ns = ns});
+      left_ns -= ns;
+      if (now_.cpu_ns % interval_ns_ == 0) Observe(now_, Observation::Kind::kRunning);
+    }
+    NextStatement();
+  }
+
+  void Sleep(double ms) {
+    const Moment from = now_;
+    now_ = now_.After({.blocked_ns = static_cast<int64_t>(ms * 1e6)});
+    Observe(from, Observation::Kind::kWaitForTime);
+    NextStatement();
+  }
+
+  const Outcome& End() {
+    Compute(static_cast<double>(interval_ns_) / 1e6);
+    discovery_.Add(ThreadEnd{{kPid, kPid}, now_, ThreadEndCause::kExit});
+    discovery_.Add(Tick{now_.time_ns, /*is_last=*/true});
+    return outcome_;
+  }
+
+  const std::vector<int64_t>& HeadsOf(SiteId loop) { return heads_[loop]; }
+
+ private:
+  void NextStatement() {
+    ++path_.back().order;
+    if (path_.size() > 1) path_.end()[-2].order = path_.back().order;
+  }
+
+  void Observe(const Moment& from, Observation::Kind kind) {
+    discovery_.Add(Observation{.thread = {kPid, kPid},
+                               .from = from,
+                               .to = now_,
+                               .kind = kind,
+                               .path = path_,
+                               .counts = counts_});
+    discovery_.Add(Tick{now_.time_ns});
+  }
+
+  const int64_t interval_ns_;
+  Moment now_{.time_ns = kSecond};
+  Path path_;
+  std::vector<std::pair<SiteId, PassCount>> counts_;
+  uint64_t runs_ = 0;
+  std::map<SiteId, std::vector<int64_t>> heads_;
+  SeriesNames names_;
+  Outcome outcome_;
+  Discovery discovery_{{kPid}, &names_, this, [this](const Event& event) { outcome_.Add(event); }};
+};
+
+auto AreOnly(const std::string& name) { return ElementsAre(Field(&SeriesFound::name, name)); }
+
+TEST(LoopChoiceTest, BatchesGoBeforeEpochsAndKnowTheirEpoch) {
+  ScriptedThread job;
+  job.Run({10, 4}, [&](int) {
+    job.Run({11, 25}, [&](int) { job.Compute(33); });
+    job.Compute(100);
+  });
+  const Outcome& outcome = job.End();
+  EXPECT_THAT(outcome.series, AreOnly("loop11"));
+  const std::vector<CutPass> passes = outcome.PassesOf("loop11");
+  ASSERT_EQ(passes.size(), 100);
+  EXPECT_EQ(passes[57].begin.outer_index, 2);
+  EXPECT_EQ(passes[57].begin.job_index, 7);
+}
+
+TEST(LoopChoiceTest, AStepGoesBeforeItsFewMicroBatches) {
+  ScriptedThread job;
+  job.Run({10, 60}, [&](int) {
+    job.Run({11, 4}, [&](int) { job.Compute(25); });
+    job.Compute(12);
+  });
+  EXPECT_THAT(job.End().series, AreOnly("loop10"));
+}
+
+TEST(LoopChoiceTest, TheJobsOwnLoopGoesBeforeALibrarysInsideIt) {
+  ScriptedThread job;
+  job.Run({10, 12}, [&](int) {
+    job.Run({.id = 11, .passes = 40, .owner = 5}, [&](int) { job.Compute(15); });
+  });
+  EXPECT_THAT(job.End().series, AreOnly("loop10"));
+}
+
+TEST(LoopChoiceTest, EachOfManyPhasesHasItsPassesOnce) {
+  ScriptedThread job;
+  for (int round = 0; round < 2; ++round) {
+    for (SiteId phase = 10; phase < 16; ++phase)
+      job.Run({phase, 40}, [&](int) { job.Compute(25); });
+  }
+  const Outcome& outcome = job.End();
+  for (int phase = 10; phase < 16; ++phase)
+    EXPECT_EQ(outcome.PassesOf(absl::StrCat("loop", phase)).size(), 80) << phase;
+}
+
+TEST(LoopChoiceTest, ARuntimesLoopAndPollingAreNoSteps) {
+  ScriptedThread job;
+  job.Run({10, 200, 5, Place::kRuntimes}, [&](int) { job.Compute(30); });
+  job.Run({.id = 11, .passes = 200, .owner = 6}, [&](int) {
+    job.Compute(0.1);
+    job.Sleep(20);
+  });
+  EXPECT_THAT(job.End().series, IsEmpty());
+}
+
+TEST(LoopChoiceTest, ALoopThatBeatsAgainstTheTimerIsNotTakenForASlowerOne) {
+  ScriptedThread job;
+  job.Run({.id = 10, .passes = 600, .has_counter = false}, [&](int) {
+    job.Compute(4);
+    job.Compute(4);
+  });
+  const Outcome& outcome = job.End();
+  EXPECT_THAT(outcome.series, IsEmpty());
+  EXPECT_THAT(outcome.notices, Contains(Field(&Notice::code, Notice::Code::kLoopNotCountable)));
+}
+
+TEST(LoopChoiceTest, ChanceMakesNoStepsOfALoopThatIsFarFasterThanTheSamples) {
+  int fooled = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    ScriptedThread job;
+    std::mt19937 random(seed);
+    std::uniform_real_distribution<double> ms(0.1, 1.5);
+    job.Run({.id = 10, .passes = 4000, .has_counter = false}, [&](int) {
+      job.Compute(ms(random));
+      job.Compute(ms(random) * (1 + seed % 3));
+    });
+    fooled += job.End().series.empty() ? 0 : 1;
+  }
+  EXPECT_LE(fooled, 1);
+}
+
+TEST(PassCuttingTest, ALowerRateCostsPrecisionAndNeverTheCount) {
+  for (const int hz : {999, 99, 20, 6}) {
+    ScriptedThread job(kSecond / hz);
+    job.Run({10, 400}, [&](int pass) { job.Compute(pass % 15 == 14 ? 90 : 12 + pass % 7); });
+    const std::vector<CutPass> passes = job.End().PassesOf("loop10");
+    // Nothing says how many passes came between the last sample and the loop's end.
+    const size_t unseen = 1 + 1000 / hz / 12;
+    ASSERT_GE(passes.size(), 400 - unseen) << hz;
+    for (size_t i = 0; i < passes.size(); ++i) {
+      const StepMark& mark = passes[i].begin;
+      ASSERT_EQ(mark.job_index, i) << hz;
+      EXPECT_NEAR(mark.at.time_ns, job.HeadsOf(10).at(i), mark.error_ns) << hz << " " << i;
+    }
+  }
+}
+
+TEST(PassCuttingTest, AStretchThatMayHoldSeveralPassesIsMarkedAndIsNoStep) {
+  ScriptedThread job;
+  job.Run({.id = 10, .passes = 100, .has_counter = false}, [&](int pass) {
+    // In these passes, no sample can tell that the loop has come round.
+    const bool is_featureless = pass >= 60 && pass < 64;
+    job.Compute(is_featureless ? 400 : 200);
+    if (!is_featureless) job.Compute(200);
+  });
+  const Outcome& outcome = job.End();
+  EXPECT_GE(outcome.uncounted, 1);
+  const std::vector<CutPass> passes = outcome.PassesOf("loop10");
+  EXPECT_GE(passes.size(), 93);
+  for (const CutPass& pass : passes)
+    EXPECT_LT(pass.end.at.time_ns - pass.begin.at.time_ns, 420 * kMillisecond);
+}
+
+}  // namespace
+}  // namespace stepscope

@@ -1,0 +1,79 @@
+"""Loops of each kind that has a counter, with passes shorter than the time between two samples.
+
+Usage: python3 counters.py KIND...
+Prints a line for each pass: the loop's own number for it, and two times between which it began.
+"""
+import itertools
+import sys
+import time
+
+PASSES = 150
+heads = []
+
+
+def work(number):
+    end = time.thread_time() + (0.003, 0.004, 0.009)[number % 3]
+    heads.append((number, ended[0], time.time_ns()))
+    while time.thread_time() < end:
+        pass
+    ended[0] = time.time_ns()
+
+
+def over_range():
+    for number in range(1000, 1000 + PASSES):
+        work(number)
+
+
+def over_list():
+    for number in list(range(PASSES)):
+        work(number)
+
+
+def over_enumerate():
+    for number, _ in enumerate(itertools.repeat(None, PASSES), 1):
+        work(number)
+
+
+def over_zip():
+    for number, _ in zip(range(PASSES), itertools.repeat(None)):
+        work(number)
+
+
+def in_while():
+    number = 0
+    while number < PASSES:
+        work(number)
+        number += 1
+
+
+def in_while_true():
+    number = 0
+    while True:
+        work(number)
+        number += 1
+        if number == PASSES:
+            break
+
+
+def over_tqdm():
+    import tqdm
+    bar = tqdm.tqdm(range(PASSES))
+    ended[0] = time.time_ns()
+    for number in bar:
+        work(number)
+
+
+def over_loader():
+    import torch
+    batches = iter(torch.utils.data.DataLoader(range(PASSES), batch_size=None))
+    ended[0] = time.time_ns()
+    for number in batches:
+        work(number)
+
+
+for kind in sys.argv[1:]:
+    time.sleep(0.2)
+    ended = [time.time_ns()]
+    globals()[kind]()
+for head in heads:
+    print(*head)
