@@ -149,6 +149,7 @@ struct StepMark {
   std::optional<int64_t> job_index;    // The loop's own counter.
   std::optional<int64_t> outer_index;  // The pass of the loop around it.
   uint64_t track = 0;                  // Zero for the thread itself.
+  bool may_be_empty = true;            // For kUncounted: no pass was seen in it.
 
   // The rest is for named steps. With a token, kEnd and kDiscard mean the step that began with it.
   uint64_t token = 0;

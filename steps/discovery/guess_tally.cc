@@ -6,8 +6,8 @@
 
 namespace stepscope {
 
-void GuessTally::Add(const Observation& seen, SiteId loop, bool has_turned, bool is_landmark,
-                     bool is_next_pass) {
+void GuessTally::Add(const Observation& seen, SiteId loop, bool is_fetching, bool has_turned,
+                     bool is_landmark, bool is_next_pass) {
   const auto is_guess = [loop](const auto& entry) {
     return entry.first == loop && entry.second.counter != 0;
   };
@@ -31,6 +31,7 @@ void GuessTally::Add(const Observation& seen, SiteId loop, bool has_turned, bool
     } else if (seen.kind != Observation::Kind::kHit) {
       ++guess.samples;
       guess.samples_ahead += guess.at_landmark == value - 1 ? 1 : 0;
+      guess.is_behind_in_body |= !is_fetching && guess.at_landmark == value;
     }
   }
   const auto good =
@@ -53,6 +54,11 @@ bool GuessTally::Guess::IsGood() const {
 bool GuessTally::rises_early() const {
   const auto guess = guesses_.find(counter_);
   return guess != guesses_.end() && guess->second.samples_ahead > guess->second.samples / 2;
+}
+
+bool GuessTally::rises_at_once() const {
+  const auto guess = guesses_.find(counter_);
+  return rises_early() && !guess->second.is_behind_in_body;
 }
 
 }  // namespace stepscope

@@ -14,13 +14,16 @@ class GuessTally {
  public:
   // `is_next_pass` says that the observation is a landmark's hit, and so was the last such one, a
   // pass ago.
-  void Add(const Observation& seen, SiteId loop, bool has_turned, bool is_landmark,
-           bool is_next_pass);
+  void Add(const Observation& seen, SiteId loop, bool is_fetching, bool has_turned,
+           bool is_landmark, bool is_next_pass);
 
   // Zero if there is none yet.
   uint32_t counter() const { return counter_; }
   // Whether most of a pass has a value above that at its landmark.
   bool rises_early() const;
+  // Whether all of a pass's body has, as with the variable of a `for`. The job's number for a pass
+  // is then the raised one.
+  bool rises_at_once() const;
 
  private:
   struct Guess {
@@ -32,6 +35,7 @@ class GuessTally {
     int64_t disagreements = 0;
     int64_t samples = 0;
     int64_t samples_ahead = 0;
+    bool is_behind_in_body = false;
     int64_t rise = 0;
     int64_t turns = 0;
   };

@@ -1,17 +1,25 @@
 #include "steps/discovery/loop_series.h"
 
 #include <algorithm>
-#include <ranges>
-#include <span>
 
 namespace stepscope {
 namespace {
 
-// Passes from before a counter was found get their numbers by counting back.
-void NumberEarlierPasses(std::span<StepMark> marks, int64_t stride, bool spans_runs) {
+// Passes from before a counter was found get their numbers by counting back. No count is below
+// zero, so an uncounted stretch before pass 1 is pass 0, and one before pass 0 is nothing.
+void NumberEarlierPasses(std::vector<StepMark>& marks, size_t first, int64_t stride,
+                         bool spans_runs) {
   std::optional<int64_t> number;
   std::optional<int64_t> outer;
-  for (StepMark& mark : marks | std::views::reverse) {
+  for (size_t i = marks.size(); i-- > first;) {
+    StepMark& mark = marks[i];
+    if (mark.kind == StepMark::Kind::kUncounted && stride == 1) {
+      if (number == 0 && mark.may_be_empty) mark.kind = StepMark::Kind::kDiscard;
+      if (number == 1 && !mark.may_be_empty) {
+        marks.erase(marks.begin() + static_cast<std::ptrdiff_t>(i));
+        continue;
+      }
+    }
     if (mark.kind != StepMark::Kind::kArrival) {
       if (mark.kind != StepMark::Kind::kEnd || !spans_runs) number.reset();
       outer.reset();
@@ -50,8 +58,7 @@ void LoopSeries::CutHistory(const ThreadLoops& thread, int64_t from_ns, LateMark
     });
   }
   cutter.set_backdating(false);
-  NumberEarlierPasses(std::span(late->marks).subspan(first), cutter.stride(),
-                      !tally->signs().has_counter);
+  NumberEarlierPasses(late->marks, first, cutter.stride(), !tally->signs().has_counter);
 }
 
 void LoopSeries::Add(const ThreadLoops& thread, const HistoryEntry& entry) {

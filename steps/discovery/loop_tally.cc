@@ -113,6 +113,7 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
   uncounted_samples_ = own != nullptr ? 0 : uncounted_samples_ + (is_hit ? 0 : 1);
   signs_.has_counter =
       own != nullptr || (signs_.has_counter && uncounted_samples_ < kSamplesWithoutACounter);
+  if (own != nullptr) signs_.knows_first = own->first.has_value();
   const PassCount* count = own != nullptr || signs_.guessed_counter == 0
                                ? own
                                : seen.CountOf(id(), signs_.guessed_counter);
@@ -125,9 +126,11 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
   if (seen.arrival == id() && !entry.WasArmed(signs_.head_probe)) signs_.head_probe = seen.probe;
 
   const bool is_landmark = signs_.IsLandmark(entry, where);
-  guesses_.Add(seen, id(), has_turned, is_landmark, last_landmark_ && !has_entered);
+  guesses_.Add(seen, id(), where.is_fetching, has_turned, is_landmark,
+               last_landmark_ && !has_entered);
   signs_.guessed_counter = guesses_.counter();
   signs_.guess_rises_early = guesses_.rises_early();
+  signs_.guess_rises_at_once = guesses_.rises_at_once();
   if (!is_landmark) return;
   if (last_landmark_ && count == nullptr && !signs_.has_counter)
     AddPiece(*last_landmark_, seen.from, 1);

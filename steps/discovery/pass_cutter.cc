@@ -38,8 +38,10 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   if (is_other_hit) return;
   sign.is_between_heads = !sign.is_landmark && was_armed_ && entry.WasArmed(signs.head_probe);
   sign.count = CountIn(sign, signs);
+  // An observation without a count says nothing if a later count will tell the passes up to it.
+  const bool is_counted_later = signs.has_counter && (count_ || signs.knows_first);
   const bool is_silent = where.state == State::kSuspended ||
-                         (!sign.count && signs.has_counter && !sign.is_landmark && !was_armed_);
+                         (!sign.count && is_counted_later && !sign.is_landmark && !was_armed_);
   if (is_silent) {
     unsure_up_to_ = INT64_MAX;
     // Its first pass has begun, at least.
@@ -87,7 +89,9 @@ std::optional<PassCount> PassCutter::CountIn(const Sign& sign, const PassSigns& 
     if (sign.is_fetching && has_left_fetch_ && pass == pass_) pass = count.most;
     if (sign.is_between_heads && pass == pass_ + 1) pass = count.most = pass_;
   }
-  count.number = count.NumberOf(pass);
+  // No pass comes before the first fetch.
+  if (count.first && pass < *count.first) pass = count.most;
+  count.number = count.NumberOf(pass + (count.counter != 0 && signs.guess_rises_at_once ? 1 : 0));
   count.least = pass;
   if (count.counter != 0) count.most = pass;
   return count;
@@ -173,8 +177,11 @@ void PassCutter::Begin(int64_t passes, const Sign& sign, const PassSigns& signs,
 void PassCutter::Arrive(StepMark mark, const PassSigns& signs, const Emit& emit) {
   const bool is_empty = drops_empty_passes_ && began_at_head_ && !is_real_ && !signs.has_counter &&
                         OwnNs(Between(pass_start_, mark.at)) < Policy::kRepeatNs;
-  if (in_pass_ && (is_empty || is_doubtful_))
-    emit({.at = mark.at, .kind = is_empty ? StepMark::Kind::kDiscard : StepMark::Kind::kUncounted});
+  if (in_pass_ && (is_empty || is_doubtful_)) {
+    emit({.at = mark.at,
+          .kind = is_empty ? StepMark::Kind::kDiscard : StepMark::Kind::kUncounted,
+          .may_be_empty = !is_real_});
+  }
   in_pass_ = true;
   began_at_head_ = is_real_ = is_doubtful_ = has_left_fetch_ = false;
   if (passes_since_entry_) ++*passes_since_entry_;

@@ -32,8 +32,10 @@ struct PassSigns {
   int64_t period_ns = 0;  // Without time on the run queue. Zero if it is not known.
 
   bool has_counter = false;
+  bool knows_first = false;  // The counter says where a run of the loop began.
   uint32_t guessed_counter = 0;
   bool guess_rises_early = false;
+  bool guess_rises_at_once = false;
   ProbeId head_probe = 0;  // One that is known to be at its head.
   std::optional<Landmark> landmark;
 };
