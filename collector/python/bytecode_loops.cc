@@ -72,7 +72,10 @@ std::vector<Bytecode::Increment> Bytecode::Increments(const Loop& loop) const {
     return operation.unit >= loop.start && operation.unit <= loop.back_jump;
   };
   std::vector<Increment> increments;
-  for (size_t i = 4; i < operations_.size(); ++i) {
+  // Each candidate costs a pass over the code, which may be generated and huge.
+  constexpr int kMaxCandidates = 16;
+  int candidates = 0;
+  for (size_t i = 4; i < operations_.size() && candidates < kMaxCandidates; ++i) {
     const Operation& store = operations_[i];
     if (!IsStore(store.role) || !is_inside(store)) continue;
     // A load, the amount, the operator, a swap for an attribute, and the store.
@@ -91,10 +94,10 @@ std::vector<Bytecode::Increment> Bytecode::Increments(const Loop& loop) const {
       return &other != &store && other.role == store.role && other.argument == store.argument &&
              is_inside(other);
     };
-    if (!(rises || falls) || !(is_constant || is_one) || !RunsOnceInEachPass(loop, store.unit) ||
-        std::ranges::any_of(operations_, stores_too)) {
+    if (!(rises || falls) || !(is_constant || is_one)) continue;
+    ++candidates;
+    if (!RunsOnceInEachPass(loop, store.unit) || std::ranges::any_of(operations_, stores_too))
       continue;
-    }
     increments.push_back({store.role, store.argument,
                           is_constant ? std::optional(amount.argument) : std::nullopt, store.unit,
                           falls ? -1 : 1});

@@ -31,7 +31,7 @@ std::optional<PassCount> RangeCount(std::span<const int64_t> fields, int minor) 
     if (IsPlausible(length)) count.last = count.least + length - 1;
     return count;
   }
-  if (fields[0] > kLargestCount / std::abs(step)) return std::nullopt;
+  if (fields[0] < 0 || fields[0] > kLargestCount / std::abs(step)) return std::nullopt;
   count.least = fields[0];
   count.number = fields[1] + fields[0] * step;
   count.first = 0;

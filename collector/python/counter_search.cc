@@ -44,9 +44,12 @@ constexpr const char* kCounterWords[] = {"step",  "iter",    "batch",   "epoch",
 
 size_t RankOfName(const std::string& path) {
   const std::string name = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
-  return std::ranges::find_if(kCounterWords,
-                              [&](const char* word) { return absl::StrContains(name, word); }) -
-         std::begin(kCounterWords);
+  // "account" and "discount" are no counts.
+  const auto has = [&](absl::string_view word) {
+    return word == "count" ? name.starts_with("count") || absl::StrContains(name, "_count")
+                           : absl::StrContains(name, word);
+  };
+  return std::ranges::find_if(kCounterWords, has) - std::begin(kCounterWords);
 }
 
 std::optional<Counter> CounterOf(ObjectReader& reader, Kind kind, const Variable& variable) {
@@ -106,7 +109,9 @@ std::optional<Counter> UnderEnumerate(ObjectReader& reader, const Variable& enum
   const uint64_t index = reader.Field(inner.object, 0);
   counter->first_number = static_cast<int64_t>(reader.Field(enumerate.object, 0) - index);
   const bool stood_still = reader.Field(inner.object, 0) == index;
-  return stood_still && std::abs(counter->first_number) < INT32_MAX ? counter : std::nullopt;
+  return stood_still && counter->first_number > INT32_MIN && counter->first_number < INT32_MAX
+             ? counter
+             : std::nullopt;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): kMaxWrappers bounds it.
@@ -216,7 +221,10 @@ std::optional<Variable> IteratorOf(ObjectReader& reader, const RunningLoop& loop
 
 std::optional<Counter> CounterInIterator(ObjectReader& reader, const RunningLoop& loop,
                                          const Variable& iterator) {
-  std::optional<Counter> counter = InIterator(reader, iterator, 0);
+  // An enumerate that is given a start may get another in each run, which only its own index shows.
+  const bool has_start = reader.TypeName(iterator.object) == "enumerate" &&
+                         !loop.bytecode->IteratesOverOneArgument(loop.loop);
+  std::optional<Counter> counter = InIterator(reader, iterator, has_start ? kMaxWrappers : 0);
   // range(n) and enumerate(items).
   if (counter && counter->variable.object == iterator.object &&
       (counter->kind == Kind::kRange || counter->fetch == Fetch::kRisesAfter) &&

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_COLLECTOR_RUNTIME_CODE_SHAPE_H_
 #define STEPSCOPE_COLLECTOR_RUNTIME_CODE_SHAPE_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>

@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxTrackedThreads = 512;
 constexpr size_t kMaxHistoryPlaces = 600'000;
 constexpr size_t kMaxPlacesOfThread = 200'000;
+constexpr size_t kMaxRefusedLoops = 4096;
 constexpr size_t kSurveyedThreads = 12;
 // While it searches, a high rate is thinned to the default one, or a history would not span a few
 // passes. The first samples are all kept.
@@ -52,7 +53,7 @@ void Discovery::Pin(SiteId site, uint32_t series) {
 
 bool Discovery::WantsSample(int32_t tid, int64_t time_ns) const {
   const auto thread = threads_.find(tid);
-  if (thread == threads_.end()) return false;
+  if (thread == threads_.end()) return options_.searches && series_.empty();
   const std::deque<HistoryEntry>& entries = thread->second.loops.history().entries();
   return !series_.empty() || entries.size() < kCloseSamples ||
          time_ns - entries.back().seen.to.time_ns >= kSampleSpacingNs;
@@ -66,6 +67,11 @@ bool Discovery::HasLandmark(SiteId site) const {
 void Discovery::On(Observation seen) {
   if (const auto waker = threads_.find(seen.waker_tid); waker != threads_.end())
     waker->second.loops.OnWake();
+  // A thread that there was no room for gets some once it works.
+  if (!threads_.contains(seen.thread.tid) && seen.kind == Observation::Kind::kRunning &&
+      options_.searches && series_.empty()) {
+    Track({.thread = seen.thread, .at = seen.from, .found_at_attach = true});
+  }
   const auto found = threads_.find(seen.thread.tid);
   if (found == threads_.end() || found->second.has_ended) return;
   ThreadLoops& thread = found->second.loops;
@@ -92,6 +98,10 @@ void Discovery::On(Observation seen) {
 
 void Discovery::On(const ThreadBegan& began) {
   if (options_.searches) processes_.On(began);
+  Track(began);
+}
+
+void Discovery::Track(const ThreadBegan& began) {
   const bool is_main = began.thread.tid == began.thread.pid;
   if (threads_.size() >= kMaxTrackedThreads / (is_main ? 1 : 2)) {
     // It takes the place of one that has ended, or of the helper that has been idle for longest.
@@ -229,12 +239,12 @@ std::vector<Discovery::Surveyed> Discovery::Survey(const Tick& tick) {
   for (const auto& [is_idle, rank, idleness, tid] : order | std::views::take(kSurveyedThreads)) {
     Thread& thread = threads_.at(tid);
     UpdateTraits(thread);
-    // A loop that has made room for another is not chosen again until it runs again.
+    // A loop whose series was ended is not chosen again until it runs again.
     const auto has_steps = [this, &thread](SiteId site) {
-      const auto evicted = evicted_ns_.find(site);
+      const auto ended = ended_ns_.find(site);
       const LoopTally* loop = thread.loops.Find(site);
-      return IsAdopted(site) || (evicted != evicted_ns_.end() && loop != nullptr &&
-                                 loop->last_ns() <= evicted->second);
+      return IsAdopted(site) ||
+             (ended != ended_ns_.end() && loop != nullptr && loop->last_ns() <= ended->second);
     };
     surveyed.push_back(
         {&thread, rank, -idleness,
@@ -322,12 +332,16 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
   const SiteName name = target_.NameOf(loop.id());
   const std::optional<uint32_t> number =
       name.name.empty() ? std::nullopt : names_.Claim(name.name, /*named=*/false);
-  if (!number) return;
+  if (!number) {
+    if (ended_ns_.size() < kMaxRefusedLoops) ended_ns_[loop.id()] = INT64_MAX;
+    return;
+  }
   has_made_steps_ = true;
+  processes_.OnLoopChosen(one.thread->loops.id().pid);
   const auto stalest = std::ranges::min_element(
       series_, {}, [](const Series& series) { return series.loop.marked_ns(); });
   const Series* evicted = series_.size() == Policy::kMaxLoopsAtOnce ? &*stalest : nullptr;
-  if (evicted != nullptr) evicted_ns_[evicted->loop.site()] = searched_ns_;
+  if (evicted != nullptr) ended_ns_[evicted->loop.site()] = searched_ns_;
   std::erase_if(series_, [&](Series& series) {
     const LoopTally* other = one.thread->loops.Find(series.loop.site());
     const bool is_replaced = &series == evicted || one.rank < series.rank ||
@@ -346,7 +360,7 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
   series_.push_back(
       {LoopSeries(loop.id(), *number, /*is_pinned=*/false, output_), one.rank, name.name});
   LateMarks late;
-  const auto earlier = evicted_ns_.extract(loop.id());
+  const auto earlier = ended_ns_.extract(loop.id());
   const int64_t from_ns = std::max(released_ns_, earlier ? earlier.mapped() : 0);
   for (const auto& [tid, thread] : threads_) {
     series_.back().loop.CutHistory(thread.loops, from_ns, &late);
@@ -357,13 +371,18 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
 
 void Discovery::EndRunaways() {
   std::erase_if(series_, [this](Series& series) {
-    const bool is_runaway = std::ranges::any_of(threads_, [&](const auto& entry) {
-      const LoopTally* loop = entry.second.loops.Find(series.loop.site());
-      return loop != nullptr && loop->is_countable() &&
-             loop->passes() > Policy::kFewestInnerPasses &&
-             loop->signs().period_ns < loop->shortest_pass_ns() / Policy::kRunawayDivisor;
-    });
+    bool is_runaway = false;
+    for (const auto& [tid, thread] : threads_) {
+      const LoopTally* loop = thread.loops.Find(series.loop.site());
+      if (loop == nullptr || !loop->is_countable() || loop->passes() < Policy::kFewestPasses)
+        continue;
+      // It would be chosen again for that thread.
+      if (!loop->is_fast() && searched_ns_ - loop->last_ns() < Policy::kRecentNs) return false;
+      is_runaway |= loop->passes() > Policy::kFewestInnerPasses &&
+                    loop->signs().period_ns < loop->shortest_pass_ns() / Policy::kRunawayDivisor;
+    }
     if (!is_runaway) return false;
+    ended_ns_[series.loop.site()] = searched_ns_;
     series.loop.End();
     output_(Notice{.code = Notice::Code::kProbeTooBusy, .subject = series.name});
     return true;

@@ -84,6 +84,7 @@ class Discovery {
   void On(const HitsLost& lost);
   void On(const Tick& tick);
 
+  void Track(const ThreadBegan& began);
   void Search(const Tick& tick);
   std::vector<Surveyed> Survey(const Tick& tick);
   bool Leads(const Thread& thread, int64_t now_ns) const;
@@ -111,7 +112,7 @@ class Discovery {
   std::map<int32_t, Thread> threads_;
   std::list<Series> series_;
   std::vector<SiteId> pinned_;
-  std::map<SiteId, int64_t> evicted_ns_;  // When a series had to make room.
+  std::map<SiteId, int64_t> ended_ns_;  // Of series that were ended, or refused for good.
   Notice why_windows_{.code = Notice::Code::kNoLoop};
   SiteId unfit_loop_ = 0;
   bool has_made_steps_ = false;

@@ -1,10 +1,17 @@
 #include "steps/discovery/guess_tally.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "steps/discovery/policy.h"
 
 namespace stepscope {
+namespace {
+
+// Later samples have no say, or a rare one could shift the steps' numbers in the middle of a run.
+constexpr int64_t kSamplesForNumbering = 8;
+
+}  // namespace
 
 void GuessTally::Add(const Observation& seen, SiteId loop, bool is_fetching, bool has_turned,
                      bool is_landmark, bool is_next_pass) {
@@ -20,7 +27,11 @@ void GuessTally::Add(const Observation& seen, SiteId loop, bool is_fetching, boo
     const int64_t value = entry.second.least;
     // A fall is the start of another epoch.
     if (guess.value && value >= *guess.value) {
-      guess.rise += value - *guess.value;
+      const int64_t rise = value - *guess.value;
+      guess.rise += rise;
+      ++(rise == 0 ? guess.stills : guess.rises);
+      guess.rises_by_one += rise == 1 ? 1 : 0;
+      guess.common_divisor = std::gcd(guess.common_divisor, rise);
       guess.turns += has_turned ? 1 : 0;
     }
     guess.value = value;
@@ -31,7 +42,8 @@ void GuessTally::Add(const Observation& seen, SiteId loop, bool is_fetching, boo
     } else if (seen.kind != Observation::Kind::kHit) {
       ++guess.samples;
       guess.samples_ahead += guess.at_landmark == value - 1 ? 1 : 0;
-      guess.is_behind_in_body |= !is_fetching && guess.at_landmark == value;
+      if (guess.samples <= kSamplesForNumbering && !is_fetching && guess.at_landmark == value)
+        ++guess.early_samples_behind;
     }
   }
   const auto good =
@@ -44,6 +56,8 @@ bool GuessTally::Guess::IsGood() const {
   constexpr int kFewestRises = 10;
   if (agreements + disagreements >= Policy::kFewestEarlyHits)
     return disagreements <= agreements / Policy::kEarlyHitsForAMiss;
+  // A count of items or tokens rises by a batch at a time, or stands still and then leaps.
+  if (common_divisor != 1 || (stills >= rises && rises_by_one < (rises + 3) / 4)) return false;
   // Samples miss turns, but invent few. With two or more in a pass they miss under a third; with
   // fewer, they still show one for about every third sample.
   const int64_t fewest_turns = samples >= 2 * rise ? rise * 2 / 3 : std::min(rise, samples) / 5;
@@ -58,7 +72,7 @@ bool GuessTally::rises_early() const {
 
 bool GuessTally::rises_at_once() const {
   const auto guess = guesses_.find(counter_);
-  return rises_early() && !guess->second.is_behind_in_body;
+  return rises_early() && guess->second.early_samples_behind == 0;
 }
 
 }  // namespace stepscope

@@ -35,9 +35,14 @@ class GuessTally {
     int64_t disagreements = 0;
     int64_t samples = 0;
     int64_t samples_ahead = 0;
-    bool is_behind_in_body = false;
+    int64_t early_samples_behind = 0;  // In the body, among the first few.
     int64_t rise = 0;
     int64_t turns = 0;
+    // Of the changes from one observation to the next.
+    int64_t stills = 0;
+    int64_t rises = 0;
+    int64_t rises_by_one = 0;
+    int64_t common_divisor = 0;
   };
 
   std::map<uint32_t, Guess> guesses_;  // The runtime numbers the likeliest first.

@@ -9,6 +9,7 @@ namespace stepscope {
 namespace {
 
 // 20 s of samples at the default rate, and as many waits and hits.
+constexpr size_t kPlacesOfAnEntry = sizeof(HistoryEntry) / sizeof(Place);
 constexpr size_t kMaxEntries = 4096;
 constexpr size_t kFewestEntries = 2;
 // Shorter sleeps come several in a row within one call, as a lock's do.
@@ -104,12 +105,12 @@ const HistoryEntry& History::Add(Observation seen, size_t max_places) {
         entry.armed.push_back(probe);
     }
   }
-  places_ += seen.path.size();
+  places_ += seen.path.size() + kPlacesOfAnEntry;
   entry.seen = std::move(seen);
   entries_.push_back(std::move(entry));
   while (entries_.size() > kMaxEntries ||
          (places_ > max_places && entries_.size() > kFewestEntries)) {
-    places_ -= entries_.front().seen.path.size();
+    places_ -= entries_.front().seen.path.size() + kPlacesOfAnEntry;
     entries_.pop_front();
     has_dropped_ = true;
   }

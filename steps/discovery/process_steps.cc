@@ -39,8 +39,11 @@ void ProcessSteps::On(const ThreadBegan& began) {
   const auto parent = processes_.find(process.parent);
   if (pid != root_)
     process.generation = parent == processes_.end() ? 1 : parent->second.generation + 1;
-  if (parent != processes_.end()) process.command = parent->second.command;
-  if (series_ && pid != root_) {
+  if (parent != processes_.end()) {
+    process.command = parent->second.command;
+    process.serves_loop = parent->second.serves_loop;
+  }
+  if (series_ && pid != root_ && !process.serves_loop) {
     StepMark mark = BeginOf(pid, process);
     mark.series = *series_;
     output_(std::move(mark));
@@ -78,6 +81,11 @@ void ProcessSteps::On(const CommandRead& read) {
   if (process.is_program) Remember(launched_, ProgramOf(read.command));
   process.command = read.command;
   process.has_rank = read.has_rank;
+}
+
+void ProcessSteps::OnLoopChosen(int32_t pid) {
+  if (const auto found = processes_.find(pid); found != processes_.end())
+    found->second.serves_loop = true;
 }
 
 void ProcessSteps::OnObserved(const Observation& seen, int64_t cpu_ns) {

@@ -24,6 +24,8 @@ class ProcessSteps {
   void On(const ProgramBegan& began);
   void On(const CommandRead& read);
   void On(const ThreadEnd& end);
+  // The process has steps of its own, so those that it starts from now on are none.
+  void OnLoopChosen(int32_t pid);
   // The thread has used this much CPU since it was last observed.
   void OnObserved(const Observation& seen, int64_t cpu_ns);
 
@@ -60,6 +62,7 @@ class ProcessSteps {
     bool is_program = false;  // It runs another than its parent's.
     bool has_rank = false;
     bool is_step = false;
+    bool serves_loop = false;
     std::string command;
     std::deque<int64_t> launches;
   };

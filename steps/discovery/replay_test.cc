@@ -143,7 +143,7 @@ TEST(ReplayedJobTest, AFastLoopIsRefusedWithItsTruePace) {
   int64_t pass_ns = 0;
   std::ifstream("tests/traces/load_deep.truth") >> pass_ns;
   ASSERT_THAT(outcome.notices, Contains(Field(&Notice::code, Notice::Code::kLoopTooFast)));
-  EXPECT_NEAR(outcome.notices.back().duration_ns, pass_ns, pass_ns / 10);
+  EXPECT_NEAR(outcome.notices.back().duration_ns, pass_ns, 0.1 * pass_ns);
 }
 
 TEST(ReplayedJobTest, ABuildGivesItsProcessesAndNoLoopOfTheCompiler) {

@@ -23,6 +23,7 @@ struct ScriptedLoop {
   uint32_t owner = 0;
   uint8_t traits = 0;
   bool has_counter = true;
+  int guess_rise = 0;  // Of an int near the loop, in each pass.
 };
 
 // One thread of an interpreted job, which a test runs as nested loops and samples as it goes.
@@ -54,8 +55,10 @@ class ScriptedThread final : public Target {
       path_.end()[-2].order = path_.back().order = 0;
       if (loop.has_counter)
         counts_.emplace_back(loop.id, PassCount{0, instance, pass, pass, pass, 1, 0});
+      const int64_t guess = int64_t{pass} * loop.guess_rise;
+      if (loop.guess_rise != 0) counts_.emplace_back(loop.id, PassCount{7, 0, guess, guess, guess});
       body(pass);
-      if (loop.has_counter) counts_.pop_back();
+      std::erase_if(counts_, [&](const auto& count) { return count.first == loop.id; });
     }
     path_.resize(path_.size() - 2);
     NextStatement();
@@ -192,6 +195,18 @@ TEST(LoopChoiceTest, ChanceMakesNoStepsOfALoopThatIsFarFasterThanTheSamples) {
     fooled += job.End().series.empty() ? 0 : 1;
   }
   EXPECT_LE(fooled, 1);
+}
+
+TEST(PassCuttingTest, ACountOfItemsIsNotTakenForOneOfPasses) {
+  for (const int batch : {1, 4, 32}) {
+    ScriptedThread job;
+    job.Run({.id = 10, .passes = 100, .has_counter = false, .guess_rise = batch}, [&](int) {
+      job.Sleep(15);
+      job.Compute(25);
+    });
+    const std::vector<CutPass> passes = job.End().PassesOf("loop10");
+    EXPECT_EQ(passes.size(), 100) << batch;
+  }
 }
 
 TEST(PassCuttingTest, ALowerRateCostsPrecisionAndNeverTheCount) {

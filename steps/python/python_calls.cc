@@ -120,13 +120,16 @@ void PythonCalls::CloseWithUnseenCalls(const PythonLook& look, int64_t passes) {
   const size_t index = IndexOf(call, look).value_or(0) + 1;
   const PythonCode* caller =
       index < look.stack->frames.size() ? look.stack->frames[index].code : nullptr;
-  const std::optional<Bytecode>* bytecode = caller == nullptr ? nullptr : &caller->study().bytecode;
+  const Bytecode* bytecode = nullptr;
+  if (caller != nullptr) {
+    if (const std::optional<Bytecode>& found = caller->study().bytecode) bytecode = &*found;
+  }
   bool is_counted = false;
-  if (bytecode != nullptr && *bytecode && call.caller_pass && passes <= kMostUnseenCalls &&
+  if (bytecode != nullptr && call.caller_pass && passes <= kMostUnseenCalls &&
       look.PositionAt(index) == call.caller &&
       call.caller.address == call.caller_pass->loop.frame) {
-    const std::optional<Bytecode::Loop> loop = LoopAt(**bytecode, call.caller_pass->loop.head);
-    is_counted = loop && (*bytecode)->RunsOnceInEachPass(*loop, call.caller.unit);
+    const std::optional<Bytecode::Loop> loop = LoopAt(*bytecode, call.caller_pass->loop.head);
+    is_counted = loop && bytecode->RunsOnceInEachPass(*loop, call.caller.unit);
   }
   const auto share = [passes](int64_t boundary) {
     return (static_cast<double>(boundary) + 0.5) / static_cast<double>(passes + 1);

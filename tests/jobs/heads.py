@@ -1,8 +1,9 @@
 """Runs a job, and records when one of its loops, or one of its framework's, comes to its head.
 
 Usage: python3 heads.py FILE HEADER JOB [ARGUMENT...]
-The loop is the one that begins with the text HEADER, in the file whose path ends with FILE. Its body
-gets one more statement, which reads the clock. At the end each reading is printed as "head TIME".
+The loop is the one that begins with the text HEADER, in the file whose path ends with FILE. Its
+body gets one more statement, which reads the clock. At the end each reading is printed
+as "head TIME".
 """
 import ast
 import builtins

@@ -35,8 +35,9 @@ class DiscoveryTest : public FindingsTest {
     std::vector<int64_t> errors;
     for (size_t i = 0; i < steps.size(); ++i) {
       const int64_t middle_ns = truth[i].start_ns + truth[i].wall_ns / 2;
-      EXPECT_NEAR(middle_ns, steps[i].start_unix_ns() + steps[i].wall_ns() / 2,
-                  steps[i].wall_ns() / 2 + steps[i].boundary_error_ns())
+      EXPECT_GE(middle_ns, steps[i].start_unix_ns() - steps[i].boundary_error_ns()) << i;
+      EXPECT_LE(middle_ns,
+                steps[i].start_unix_ns() + steps[i].wall_ns() + steps[i].boundary_error_ns())
           << i;
       errors.push_back(std::abs(steps[i].start_unix_ns() - truth[i].start_ns));
     }

@@ -183,7 +183,7 @@ TEST_F(SlowJobTest, DenormalsAreFoundOnAProcessorThatTheySlow) {
     claimed_ns += finding.extra_ns();
     EXPECT_THAT(finding.text(), HasSubstr("ScaleValues"));
   }
-  EXPECT_NEAR(claimed_ns, extra_ns, 5 * kMillisecond + extra_ns / 5) << Texts(report);
+  EXPECT_LE(std::abs(claimed_ns - extra_ns), 5 * kMillisecond + extra_ns / 5) << Texts(report);
 }
 
 TEST_F(SlowJobTest, AWaitForADeviceIsOneWhetherItSleepsOrSpins) {

@@ -45,9 +45,9 @@ std::string FrameworksPython() {
 }
 
 std::vector<TrueStep> TrueStepsIn(const std::string& output) {
-  static const std::regex kStep(R"("start_unix_ns": ?(\d+), ?"wall_ns": ?(\d+))");
+  static const std::regex pattern(R"("start_unix_ns": ?(\d+), ?"wall_ns": ?(\d+))");
   std::vector<TrueStep> steps;
-  for (std::sregex_iterator at(output.begin(), output.end(), kStep), end; at != end; ++at)
+  for (std::sregex_iterator at(output.begin(), output.end(), pattern), end; at != end; ++at)
     steps.push_back({std::stoll((*at)[1]), std::stoll((*at)[2])});
   return steps;
 }
