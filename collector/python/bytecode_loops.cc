@@ -27,7 +27,13 @@ std::optional<int32_t> Bytecode::FetchEnd(const Loop& loop) const {
 
 bool Bytecode::IsTestAt(const LineTable& lines, int32_t unit, int32_t header_line) const {
   const Operation* head = Covering(unit);
-  return head != nullptr && head->role != OpcodeRole::kNothing && lines.LineAt(unit) == header_line;
+  if (head == nullptr || head->role == OpcodeRole::kNothing) return false;
+  // In 3.9 `while True:` has no code, so its first statement is taken for its header.
+  for (const Operation& operation : std::span(head, &operations_.back() + 1)) {
+    if (lines.LineAt(operation.unit) != header_line) return false;
+    if (operation.skips_to) return true;
+  }
+  return false;
 }
 
 bool Bytecode::IteratesOverOneArgument(const Loop& loop) const {

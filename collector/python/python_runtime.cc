@@ -148,10 +148,14 @@ std::vector<Watchpoint> PythonRuntime::LandmarksOf(const ThreadId& thread, const
   if (fetching.empty()) fetching = FetchFunctions(reader, process->runtime());
   // A clock that is read first comes before any fetch, but the later built-ins may not.
   std::vector<uint64_t> functions = LeadingBuiltins(reader, object, unit, call.second);
-  functions.insert(functions.begin() + (functions.empty() ? 0 : 1), fetching.begin(),
-                   fetching.end());
-  // No other can be nearer to the head.
-  if (loop != nullptr && loop->fetch_function != 0) functions = {loop->fetch_function};
+  if (loop != nullptr && loop->fetch_function != 0) {
+    // No other can be nearer to the head, but a loop within may call it too often.
+    std::erase(functions, loop->fetch_function);
+    functions.insert(functions.begin(), loop->fetch_function);
+  } else {
+    functions.insert(functions.begin() + (functions.empty() ? 0 : 1), fetching.begin(),
+                     fetching.end());
+  }
   std::vector<Watchpoint> landmarks;
   landmarks.reserve(functions.size() + 1);
   for (const uint64_t function : functions)

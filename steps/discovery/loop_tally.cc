@@ -118,6 +118,7 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
                                ? own
                                : seen.CountOf(id(), signs_.guessed_counter);
   const bool has_risen = count != nullptr && AddCount(seen, *count, has_entered);
+  signs_.shows_turns = turn_count_ >= counted_passes_ * 2 / 3;
   const bool is_new_pass = has_entered || (signs_.has_counter ? has_risen : has_turned);
   if (is_new_pass || has_risen) pass_began_ns_ = seen.from.time_ns;
   if (passes() > 0) came_round_ns_ = std::min(came_round_ns_, seen.from.time_ns);

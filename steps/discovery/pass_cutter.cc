@@ -39,7 +39,8 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   sign.is_between_heads = !sign.is_landmark && was_armed_ && entry.WasArmed(signs.head_probe);
   sign.count = CountIn(sign, signs);
   // An observation without a count says nothing if a later count will tell the passes up to it.
-  const bool is_counted_later = signs.has_counter && (count_ || signs.knows_first);
+  const bool is_counted_later =
+      signs.has_counter && (count_ || signs.knows_first || !signs.shows_turns);
   const bool is_silent = where.state == State::kSuspended ||
                          (!sign.count && is_counted_later && !sign.is_landmark && !was_armed_);
   if (is_silent) {
@@ -65,7 +66,8 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   if (outer != nullptr) outer_number_ = outer->number;
   is_outside_ ? Enter(sign, signs, emit) : GoOn(sign, signs, emit);
   NoteBody(entry, where);
-  if (sign.count && !sign.is_fetching && sign.count->counter == 0) is_real_ = true;
+  if (sign.count && !sign.is_fetching && sign.count->counter == 0 && seen.arrival != signs.site)
+    is_real_ = true;
 
   previous_ = seen.to;
   unsure_up_to_ = sign.count ? sign.count->most : pass_;
@@ -237,10 +239,11 @@ void PassCutter::EndRun(const Moment& until, const Moment& noticed, const PassSi
   }
   if (in_pass_) {
     StepMark mark = Sampled((marks - 0.5) / marks, until, noticed, /*is_earliest=*/true);
-    const bool is_real = left ? *left >= 0 : is_real_;
-    const bool is_last_test =
-        !is_real && (left || (began_at_head_ && was_armed_) ||
-                     OwnNs(Between(pass_start_, noticed)) < signs.period_ns / 2);
+    const bool is_short = OwnNs(Between(pass_start_, noticed)) < signs.period_ns / 2;
+    // As in `while True:` with a `break` at the top.
+    const bool only_breaks = drops_empty_passes_ && is_short && !has_left_fetch_ && began_at_head_;
+    const bool is_real = left ? *left >= 0 : is_real_ && !only_breaks;
+    const bool is_last_test = !is_real && (left || (began_at_head_ && was_armed_) || is_short);
     const bool may_be_several =
         is_doubtful_ || (!was_armed_ && !has_finished && left != 0 && MayHidePass(noticed, signs));
     mark.kind = is_last_test                 ? StepMark::Kind::kDiscard

@@ -33,6 +33,7 @@ struct PassSigns {
 
   bool has_counter = false;
   bool knows_first = false;  // The counter says where a run of the loop began.
+  bool shows_turns = false;  // Samples alone show most of the passes that are counted.
   uint32_t guessed_counter = 0;
   bool guess_rises_early = false;
   bool guess_rises_at_once = false;

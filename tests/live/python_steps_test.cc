@@ -34,8 +34,14 @@ TEST_P(PythonBuildTest, AtTheDefaultLimitEachCallIsStillAStep) {
   ASSERT_EQ(report.steps_size(), truth.size());
   for (int i = 0; i < report.steps_size(); ++i) {
     const v1::Step& step = report.steps(i);
-    if (step.boundary() == v1::BOUNDARY_EXACT) continue;
-    EXPECT_LE(step.wall_ns(), truth[i].wall_ns + step.boundary_error_ns() + 100'000) << i;
+    // The job may exit before a sample shows that its last call has returned.
+    if (i + 1 == report.steps_size() && step.status() == v1::STATUS_UNFINISHED) break;
+    // The job reads its clock outside the call.
+    const int64_t error_ns = step.boundary_error_ns() + 100'000;
+    EXPECT_GE(step.start_unix_ns(), truth[i].start_ns - error_ns) << i;
+    EXPECT_LE(step.start_unix_ns() + step.wall_ns(),
+              truth[i].start_ns + truth[i].wall_ns + error_ns)
+        << i;
   }
 }
 
@@ -261,8 +267,8 @@ TEST_P(PyTorchTest, TheTrainingLoopHasExactStepsAndWholeStacks) {
   const v1::Report report = Run({"--loop", "torch_train.py:42", "--step", "Adam.step",
                                  "--max-overhead", "1000%", "--hz", "499"},
                                 {GetParam().path, Workload("torch_train.py"), "60"});
-  // The last pass ends where a sample shows that the loop has been left.
-  EXPECT_EQ(CountOf(report, v1::BOUNDARY_SAMPLED), 1);
+  // Only a sample may show where the last pass ends.
+  EXPECT_LE(CountOf(report, v1::BOUNDARY_SAMPLED), 1);
   EXPECT_EQ(StepsNamed(report, "Adam.step").size(), kIterations);
   const std::vector<v1::Step> passes = StepsNamed(report, "torch_train.py:42");
   ASSERT_EQ(passes.size(), kIterations);

@@ -12,7 +12,7 @@ heads = []
 
 
 def work(number):
-    end = time.thread_time() + (0.003, 0.004, 0.009)[number % 3]
+    end = time.thread_time() + (0.007, 0.003, 0.006)[len(heads) % 3]
     heads.append((number, ended[0], time.time_ns()))
     while time.thread_time() < end:
         pass

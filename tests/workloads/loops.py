@@ -57,12 +57,12 @@ def skipping():
     count = 0
     while True:
         count += 1
-        if count > 150:
-            break
         time.sleep(0.008)
-        if count % 3 == 0:
+        if count % 3 == 1:
             continue
         compute(0.006)
+        if count == 150:
+            break
 
 
 if __name__ == "__main__":
