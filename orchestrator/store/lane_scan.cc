@@ -28,8 +28,8 @@ void AddPositions(const Lane& lane, std::string* text, Sql::Values* values) {
 // A lane's next places.
 struct LaneScan::Reading {
   const Lane* lane = nullptr;
-  Place last;  // The query goes on from its key and slot.
-  std::deque<Place> ahead;
+  StepPosition last;  // The query goes on from its key and slot.
+  std::deque<StepPosition> ahead;
   int64_t at_once = 0;
   bool ended = false;
 };
@@ -108,10 +108,11 @@ absl::Status LaneScan::Refill(const v1::Cursor::Survey& survey, bool descending,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Place>> LaneScan::Find(const v1::Cursor::Survey& survey, bool descending,
-                                                  std::optional<Place> after, int64_t skip,
-                                                  int64_t count) {
-  std::vector<Place> places;
+absl::StatusOr<std::vector<StepPosition>> LaneScan::Find(const v1::Cursor::Survey& survey,
+                                                         bool descending,
+                                                         std::optional<StepPosition> after,
+                                                         int64_t skip, int64_t count) {
+  std::vector<StepPosition> places;
   if (survey.count() == 0) return places;
   // A few steps that lie close in time are far apart by duration: sorting them all is quicker than
   // passing over all others in that index.
@@ -129,7 +130,7 @@ absl::StatusOr<std::vector<Place>> LaneScan::Find(const v1::Cursor::Survey& surv
   std::priority_queue<Reading*, std::vector<Reading*>, decltype(is_later)> next(is_later);
   std::deque<Reading> readings;
   for (const Lane& lane : lanes_) {
-    Place last{descending ? survey.max_key() : survey.min_key(), lane.run, before_all};
+    StepPosition last{descending ? survey.max_key() : survey.min_key(), lane.run, before_all};
     if (after) {
       last = *after;
       if (lane.run != after->run)

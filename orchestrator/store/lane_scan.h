@@ -14,12 +14,12 @@
 namespace stepscope {
 
 // Where a step stands in an order. Every step has its own.
-struct Place {
+struct StepPosition {
   int64_t key = 0;  // Its start, index or duration.
   int64_t run = 0;
   int64_t slot = 0;
 
-  auto operator<=>(const Place&) const = default;
+  auto operator<=>(const StepPosition&) const = default;
 };
 
 // One lane's steps in a range of positions.
@@ -45,8 +45,9 @@ class LaneScan {
   v1::Cursor::Survey Everything() const;
 
   // Up to `count` places, which follow `after` and then `skip` more.
-  absl::StatusOr<std::vector<Place>> Find(const v1::Cursor::Survey& survey, bool descending,
-                                          std::optional<Place> after, int64_t skip, int64_t count);
+  absl::StatusOr<std::vector<StepPosition>> Find(const v1::Cursor::Survey& survey, bool descending,
+                                                 std::optional<StepPosition> after, int64_t skip,
+                                                 int64_t count);
 
  private:
   struct Reading;

@@ -60,7 +60,7 @@ class StepWalk {
     }
     v1::Pagination& pagination = *response->mutable_pagination();
     const Page page = Paginate(request_, IsRanged() ? cursor_.total() : stored_count_, &pagination);
-    ASSIGN_OR_RETURN(const std::vector<Place> places, Find(scan, page));
+    ASSIGN_OR_RETURN(const std::vector<StepPosition> places, Find(scan, page));
     cursor_.set_passed(cursor_.passed() + std::min(page.offset, cursor_.total()));
     if (!request_.cursor().empty()) pagination.set_offset(cursor_.passed());
     RETURN_IF_ERROR(ReadSteps(places, page.limit, options.room, response));
@@ -204,30 +204,30 @@ class StepWalk {
   }
 
   // One more than the page, if the window has more.
-  absl::StatusOr<std::vector<Place>> Find(LaneScan& scan, const Page& page) {
+  absl::StatusOr<std::vector<StepPosition>> Find(LaneScan& scan, const Page& page) {
     const v1::Cursor::Survey& survey = cursor_.survey();
     if (cursor_.has_last()) {
-      const Place last{cursor_.last().key(), cursor_.last().run(), cursor_.last().slot()};
+      const StepPosition last{cursor_.last().key(), cursor_.last().run(), cursor_.last().slot()};
       return scan.Find(survey, query_.descending(), last, 0, page.limit + 1);
     }
-    if (page.offset >= survey.count()) return std::vector<Place>();
+    if (page.offset >= survey.count()) return std::vector<StepPosition>();
     if (page.offset <= survey.count() / 2)
       return scan.Find(survey, query_.descending(), std::nullopt, page.offset, page.limit + 1);
     const int64_t count = std::min(page.limit + 1, survey.count() - page.offset);
-    ASSIGN_OR_RETURN(std::vector<Place> places,
+    ASSIGN_OR_RETURN(std::vector<StepPosition> places,
                      scan.Find(survey, !query_.descending(), std::nullopt,
                                survey.count() - page.offset - count, count));
     std::ranges::reverse(places);
     return places;
   }
 
-  absl::Status ReadSteps(const std::vector<Place>& places, int64_t limit, size_t room,
+  absl::Status ReadSteps(const std::vector<StepPosition>& places, int64_t limit, size_t room,
                          v1::ListStepsResponse* response) {
     StepReader reader;
     ReplyRoom reply(room);
     const auto form = request_.brief() ? StepReader::Form::kBrief : StepReader::Form::kNamed;
     std::vector<StepReader::Key> keys;
-    for (const Place& place : std::span(places).first(std::min(std::ssize(places), limit)))
+    for (const StepPosition& place : std::span(places).first(std::min(std::ssize(places), limit)))
       keys.emplace_back(place.run, place.slot & kPositionMask);
     for (std::span left(keys); !left.empty(); left = left.subspan(1)) {
       v1::Step* step = response->add_steps();

@@ -89,7 +89,7 @@ Whereabouts Whereabouts::Of(const HistoryEntry& entry, SiteId site, SiteId ancho
           .has_reentered = !is_call && (has_entered || (seen.enters && seen.arrival == site))};
 }
 
-const HistoryEntry& History::Add(Observation seen, size_t max_places) {
+const HistoryEntry& ObservationHistory::Add(Observation seen, size_t max_places) {
   HistoryEntry entry{.span = Between(seen.from, seen.to)};
   if (!entries_.empty()) {
     const Observation& last = entries_.back().seen;
@@ -117,7 +117,7 @@ const HistoryEntry& History::Add(Observation seen, size_t max_places) {
   return entries_.back();
 }
 
-void History::OnProbeChange(const ProbeChange& change) {
+void ObservationHistory::OnProbeChange(const ProbeChange& change) {
   if (change.armed) {
     probes_[change.probe] = {change.time_ns, INT64_MAX};
   } else if (const auto found = probes_.find(change.probe); found != probes_.end()) {
@@ -125,12 +125,12 @@ void History::OnProbeChange(const ProbeChange& change) {
   }
 }
 
-bool History::IsArmed(ProbeId probe) const {
+bool ObservationHistory::IsArmed(ProbeId probe) const {
   const auto found = probes_.find(probe);
   return found != probes_.end() && found->second.until_ns == INT64_MAX;
 }
 
-void History::OnHitsLost(int64_t until_ns) {
+void ObservationHistory::OnHitsLost(int64_t until_ns) {
   for (auto& [probe, armed] : probes_) armed.from_ns = std::max(armed.from_ns, until_ns + 1);
 }
 

@@ -51,7 +51,7 @@ struct Whereabouts {
 };
 
 // One thread's latest observations.
-class History {
+class ObservationHistory {
  public:
   // Drops the oldest to stay within `max_places`. The result is valid until the next call.
   const HistoryEntry& Add(Observation seen, size_t max_places);

@@ -24,8 +24,8 @@ class ThreadLoops {
   void Forget(int64_t now_ns);
 
   const ThreadId& id() const { return id_; }
-  History& history() { return history_; }
-  const History& history() const { return history_; }
+  ObservationHistory& history() { return history_; }
+  const ObservationHistory& history() const { return history_; }
   // When it began, if its history goes back that far.
   std::optional<Moment> start() const { return history_.has_dropped() ? std::nullopt : start_; }
   std::map<SiteId, LoopTally>& tallies() { return tallies_; }
@@ -41,7 +41,7 @@ class ThreadLoops {
 
   ThreadId id_;
   std::optional<Moment> start_;
-  History history_;
+  ObservationHistory history_;
   std::map<SiteId, LoopTally> tallies_;
   std::vector<SiteId> open_;  // Those that it is in, or has just arrived at.
   Moment older_;
