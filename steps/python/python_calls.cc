@@ -26,6 +26,14 @@ StepMark FailedAt(const Moment& at, absl::string_view type) {
           .failure = type.empty() ? "exception" : absl::StrCat("exception ", ValidUtf8(type, 256))};
 }
 
+bool CallsOnceInEachPass(const PythonCode& caller, const FramePosition& position,
+                         const std::optional<CallerPass>& pass) {
+  const std::optional<Bytecode>& bytecode = caller.study().bytecode;
+  if (!bytecode || !pass || position.address != pass->loop.frame) return false;
+  const std::optional<Bytecode::Loop> loop = LoopAt(*bytecode, pass->loop.head);
+  return loop && bytecode->RunsOnceInEachPass(*loop, position.unit);
+}
+
 }  // namespace
 
 PythonCalls PythonCalls::Forked(const StepCodes& codes) const {
@@ -120,17 +128,9 @@ void PythonCalls::CloseWithUnseenCalls(const PythonLook& look, int64_t passes) {
   const size_t index = IndexOf(call, look).value_or(0) + 1;
   const PythonCode* caller =
       index < look.stack->frames.size() ? look.stack->frames[index].code : nullptr;
-  const Bytecode* bytecode = nullptr;
-  if (caller != nullptr) {
-    if (const std::optional<Bytecode>& found = caller->study().bytecode) bytecode = &*found;
-  }
-  bool is_counted = false;
-  if (bytecode != nullptr && call.caller_pass && passes <= kMostUnseenCalls &&
-      look.PositionAt(index) == call.caller &&
-      call.caller.address == call.caller_pass->loop.frame) {
-    const std::optional<Bytecode::Loop> loop = LoopAt(*bytecode, call.caller_pass->loop.head);
-    is_counted = loop && bytecode->RunsOnceInEachPass(*loop, call.caller.unit);
-  }
+  const bool is_counted = caller != nullptr && passes <= kMostUnseenCalls &&
+                          look.PositionAt(index) == call.caller &&
+                          CallsOnceInEachPass(*caller, call.caller, call.caller_pass);
   const auto share = [passes](int64_t boundary) {
     return (static_cast<double>(boundary) + 0.5) / static_cast<double>(passes + 1);
   };
