@@ -33,6 +33,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   const Moment end = MomentOf(record.header);
   // A snapshot can be overtaken by the end of its wait.
   if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
+  if ((record.flags & STACK_BORROWED) != 0) return AddShortPreemption(thread, record);
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
   StackParts parts{
       .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
@@ -67,6 +68,11 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
                       kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED});
   thread.last = sample.end();
   sampled_cpu_ns_ += sample.weight.cpu_ns;
+  if (kind == RECORD_SAMPLE || record.state == STATE_PREEMPTED) {
+    thread.running_stack = raw_;
+    thread.running_activity = sample.activity;
+    thread.running_yields = sample.yields;
+  }
   if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
     thread.wait_stack = raw_;
     thread.wait_stack_since_ns = WaitStartOf(record);
@@ -90,6 +96,16 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   }
   limits_->OnSample(sample);
   output_->Add(std::move(sample), *stack);
+}
+
+void SampleBuilder::AddShortPreemption(TargetThread& thread, const stack_record& record) {
+  Sample sample = WaitSample(thread, record);
+  sample.stack_borrowed = true;
+  sample.activity = thread.running_activity;
+  sample.yields = thread.running_yields;
+  thread.last = sample.end();
+  limits_->OnSample(sample);
+  output_->Add(std::move(sample), thread.running_stack);
 }
 
 Sample SampleBuilder::CpuSample(TargetThread& thread, const stack_record& record) const {

@@ -40,6 +40,7 @@ class SampleBuilder {
   int64_t sampled_cpu_ns() const { return sampled_cpu_ns_; }
 
  private:
+  void AddShortPreemption(TargetThread& thread, const stack_record& record);
   // Fills `native_`.
   void Unwind(const TargetProcess& process, const stack_record& record, const StackCopy& copy);
   Sample CpuSample(TargetThread& thread, const stack_record& record) const;

@@ -27,6 +27,10 @@ struct TargetThread {
   bool held = false;  // It has yet to exec the command that it was forked for, and is not reported.
 
   int64_t cpu_at_last_sample_ns = 0;
+  // Its latest CPU sample or preemption that had a stack. A short preemption borrows from it.
+  RawStack running_stack;
+  Activity running_activity;
+  bool running_yields = false;
   // For kernels on which a wait's stack is taken before the wait ends.
   RawStack wait_stack;
   int64_t wait_stack_since_ns = 0;

@@ -93,7 +93,7 @@ struct Sample {
   TimeSplit wait;               // The wait's own length: first blocked, then on the run queue.
   TimeSplit weight;             // The time that the sample stands for.
   bool ongoing = false;         // The wait goes on in a later sample.
-  bool stack_borrowed = false;  // From the thread's latest short wait.
+  bool stack_borrowed = false;  // From the thread's latest short wait or CPU sample.
   int32_t syscall = -1;
   ThreadId waker;  // Zero unless a recorded thread ended the wait.
   StackPtr stack;  // Never empty.

@@ -120,6 +120,11 @@ void ChargeActivity(const Activity& activity, const TimeSplit& time, Step* step)
 }  // namespace
 
 void StepAccount::AddOwn(const Sample& sample) {
+  // Its stack may be from an earlier step.
+  if (sample.stack_borrowed && sample.state == ThreadState::kPreempted && !sample.throttled) {
+    preempted_ns_ += sample.weight.run_queue_ns;
+    return;
+  }
   ++sample_count_;
   const Activity& activity = sample.activity;
   const Reason reason = sample.reason();
@@ -171,7 +176,9 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
   Divider blocked(total.blocked_ns - exact_blocked.left(), sampled.blocked_ns);
   const auto queue_weight =
       sampled.run_queue_ns > 0 ? &TimeSplit::run_queue_ns : &TimeSplit::cpu_ns;
-  Divider queued(total.run_queue_ns - exact_queued.left(), sampled.*queue_weight);
+  const int64_t unplaced_ns = total.run_queue_ns - exact_queued.left();
+  Divider preempted(std::min(unplaced_ns, preempted_ns_), sampled.cpu_ns);
+  Divider queued(unplaced_ns - preempted.left(), sampled.*queue_weight);
 
   FunctionTotals functions;
   const auto charge = [step](Reason reason, int64_t ns) {
@@ -180,6 +187,7 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
   for (const Entry& entry : entries_) {
     const TimeSplit time{.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
                          .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
+                                         preempted.Take(entry.sampled.cpu_ns) +
                                          queued.Take(entry.sampled.*queue_weight),
                          .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
                                        blocked.Take(entry.sampled.blocked_ns)};
@@ -189,11 +197,12 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
     charge(entry.queue_reason, time.run_queue_ns);
   }
   charge(Reason::kCpu, cpu.left());
-  charge(Reason::kRunQueue, queued.left());
+  const int64_t queued_left_ns = preempted.left() + queued.left();
+  charge(Reason::kRunQueue, queued_left_ns);
   charge(Reason::kOtherWait, blocked.left());
   std::ranges::stable_sort(step->gil_holders, std::greater(), &GilHolder::wait_ns);
   step->gil_holders.resize(std::min(step->gil_holders.size(), kShownOthers));
-  functions.Charge(scope, *NotSampled(), {cpu.left(), queued.left(), blocked.left()});
+  functions.Charge(scope, *NotSampled(), {cpu.left(), queued_left_ns, blocked.left()});
   step->functions = std::move(functions).Take(kMaxFunctions);
   step->sample_count = sample_count_;
   step->other_threads = BusiestOthers();

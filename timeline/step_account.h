@@ -17,6 +17,7 @@ namespace stepscope {
 //   CPU        among the CPU samples, by weight.
 //   Blocked    each exact wait gets its own length; the sampled short waits share the rest.
 //   Run queue  likewise; with no short wait, the CPU samples share the rest (mostly stolen time).
+//              They also share the preemptions that have no stack of their own.
 //
 // Time that no sample can stand for goes to "[not sampled]", so self times always add up.
 class StepAccount {
@@ -54,6 +55,7 @@ class StepAccount {
   absl::flat_hash_map<std::tuple<const Stack*, Reason, Reason, bool, int32_t>, size_t>
       entry_of_stack_;
   uint64_t sample_count_ = 0;
+  int64_t preempted_ns_ = 0;
   absl::flat_hash_map<int32_t, Other> others_;
   int64_t other_cpu_ns_ = 0;
 };

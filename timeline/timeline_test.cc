@@ -126,6 +126,24 @@ TEST_F(TimelineTest, SamplesDivideTheCountedTotals) {
   EXPECT_EQ(Find(step, "short").self_wall_ns, 3 * kMs + 1000);
 }
 
+TEST_F(TimelineTest, APreemptionsBorrowedStackPutsNoFunctionInTheStep) {
+  main_.Mark(Kind::kBegin);
+  timeline_.Add(Sample{.thread = main_.id,
+                       .at = main_.now,
+                       .state = ThreadState::kPreempted,
+                       .wait = {.run_queue_ns = 4 * kMs},
+                       .weight = {.run_queue_ns = 4 * kMs},
+                       .stack_borrowed = true,
+                       .stack = MakeStack({"earlier"})});
+  main_.Pass({.run_queue_ns = 4 * kMs});
+  main_.Run(5 * kMs, MakeStack({"a"}));
+  main_.Wait({0, 1000, 1000}, {0, kMs, kMs}, MakeStack({"short"}));
+  main_.Mark(Kind::kEnd);
+  EXPECT_EQ(Find(out_.steps.at(0), "earlier").wall_ns, 0);
+  EXPECT_EQ(Find(out_.steps.at(0), "a").wall_ns, 9 * kMs);
+  EXPECT_EQ(Find(out_.steps.at(0), "short").wall_ns, 2000);
+}
+
 TEST_F(TimelineTest, TimeWithoutASampleSaysSo) {
   timeline_.Add(StepMark{.thread = main_.id, .at = main_.now, .scope = MakeStack({"step"})});
   main_.Pass({.cpu_ns = 500});

@@ -45,6 +45,7 @@ int on_sample(void* ctx) {
   record->header.kind = RECORD_SAMPLE;
   read_clock(&record->header, index, slot, task, 1);
   slot->stolen_ns = stolen_since_switch(slot, task, record->header.time_ns);
+  slot->running_stack_ns = record->header.time_ns;
   describe_own_stacks(ctx, record, SCRATCH_SAMPLE, slot, task);
   if (slot->python_runtime && record->flags && is_in_copy(record)) record->flags |= STACK_IN_COPY;
   __u32 sampler = bpf_get_attach_cookie(ctx);

@@ -59,7 +59,8 @@ enum stack_flags {
   STACK_WHOLE = 2,  // The copy reaches the top of the stack.
   STACK_EXACT = 4,  // The wait stands for itself, not for a sampling interval.
   STACK_HAS_PYTHON = 8,
-  STACK_IN_COPY = 16,  // The sample has interrupted a block copy in a thread of an interpreter.
+  STACK_IN_COPY = 16,   // The sample has interrupted a block copy in a thread of an interpreter.
+  STACK_BORROWED = 32,  // No stack was copied. The thread's latest running one stands in.
 };
 
 enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
@@ -98,9 +99,11 @@ struct thread_slot {
   __u64 wait_queued_ns;
   __u32 wait_due;
   __u32 wait_exact;
-  __u64 thread_pointer;  // As of its latest stack.
-  __u64 python_runtime;  // Set by the collector: the address of _PyRuntime, and a layout's index.
-  __u64 python_state;    // Where its PyThreadState was last found.
+  __u32 wait_wants_stack;
+  __u64 running_stack_ns;  // When it was last sampled, or preempted with a stack.
+  __u64 thread_pointer;    // As of its latest stack.
+  __u64 python_runtime;    // Set by the collector: the address of _PyRuntime, and a layout's index.
+  __u64 python_state;      // Where its PyThreadState was last found.
 };
 
 struct attachment_state {

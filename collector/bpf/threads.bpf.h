@@ -96,7 +96,7 @@ static __always_inline void switch_in(struct thread_slot* slot, struct task_stru
   slot->wait_state = slot->state == STATE_RUNNING ? STATE_SLEEPING : slot->state;
   slot->wait_blocked_ns = blocked;
   slot->wait_queued_ns = now - slot->since_ns - blocked;
-  slot->wait_exact = 0;
+  slot->wait_exact = slot->wait_wants_stack = 0;
   slot->blocked_ns += blocked;
   slot->since_ns = now;
   slot->stolen_base = stolen_total(task);

@@ -8,12 +8,18 @@
 //   So does one of a millisecond or more, up to the sampling rate.
 //   Any other does if the thread's summed waiting crosses a multiple of the interval during it, and
 //   then it stands for a whole interval.
+//
+// A thread is preempted wherever it happens to run, which its CPU samples show as well. So a short
+// preemption is sent without a stack if the thread has been sampled lately. On a busy host that
+// saves most copies, and the deepest ones.
 
 #include "collector/bpf/output.bpf.h"
 #include "collector/bpf/targets.bpf.h"
 #include "collector/bpf/threads.bpf.h"
 
 #define NOTABLE_WAIT_NS 1000000
+// A thread that gets a third of a CPU nearly always has a sample this recent.
+#define RECENT_INTERVALS 8
 #define CREDIT_BURST 16
 #define CREDIT_FOR_LONG_WAIT 4
 
@@ -56,6 +62,10 @@ __attribute__((noinline)) int judge_wait(__u32 id, __u32 index) {
     slot->wait_due |= 1U << id;
   } else if ((slot->since_ns - slot->cpu_ns) % interval < length) {
     slot->wait_due |= 1U << id;
+  }
+  if (slot->wait_state != STATE_PREEMPTED || length >= interval ||
+      slot->since_ns - slot->running_stack_ns > RECENT_INTERVALS * interval) {
+    slot->wait_wants_stack = 1;
   }
   return 0;
 }
@@ -186,7 +196,13 @@ int on_switched_in(__u64* ctx) {
   __u32 mask = slot->wait_due;
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
-  describe_own_stacks(ctx, record, SCRATCH_SCHEDULER, slot, task);
+  if (slot->wait_wants_stack) {
+    describe_own_stacks(ctx, record, SCRATCH_SCHEDULER, slot, task);
+    if (slot->wait_state == STATE_PREEMPTED) slot->running_stack_ns = slot->since_ns;
+  } else {
+    record->flags = STACK_BORROWED;
+    record->kernel_frames = record->stack_bytes = 0;
+  }
   read_memory_use(&record->header, task);
   describe_target(record, task);
   FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, index);
