@@ -3,8 +3,8 @@
 A machine's speed can wander by more than that. So two copies of a job start together on one CPU,
 where both meet the same speed, and one of them is profiled. Their CPU times are compared.
 """
+import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,25 +18,41 @@ PYTHON_JOBS = ["steady_torch", "lightning_fit", "transformers_trainer", "hf_chec
 DEEP_ROUNDS = 5000
 DEFAULT_HZ = 99
 TURN_ROUNDS = 15
-# Prints the CPU time of the job and its children, without the profiler's.
-TIMED = ["bash", "-c", '"$@" >/dev/null 2>&1 && times', "bash"]
+TIMED = [sys.executable, "-I", str(Path(__file__).with_name("timed_job.py"))]
+# glibc moves these thresholds as a job runs, so the page faults of two copies can differ by half.
+STEADY_MALLOC = f"glibc.malloc.trim_threshold={1 << 30}:glibc.malloc.mmap_threshold={1 << 25}"
 
 
-def cpu_seconds(job: subprocess.Popen[str]) -> float:
+def cpu_seconds(job: subprocess.Popen[str]) -> dict[str, float]:
     output = job.communicate()[0]
     if job.returncode != 0:
         sys.exit(f"bench: {job.args!r} failed")
-    return sum(60 * int(m) + float(s) for m, s in re.findall(r"(\d+)m([\d.]+)s", output))
+    return dict(json.loads(output))
 
 
-def slowdown(profiler: list[str], job: list[str]) -> float:
+def slowdown(profiler: list[str], job: list[str]) -> dict[str, float]:
+    """The ratios for the main thread, and for all threads and processes."""
     cpus = sorted(os.sched_getaffinity(0))
     pinned = ["taskset", "-c", str(cpus[-1]), *TIMED, *job]
-    environment = dict(os.environ, PYTHONDONTWRITEBYTECODE="1", PYTHONHASHSEED="0", LC_ALL="C")
-    profiled, plain = (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
-        for command in (["taskset", "-c", str(cpus[0]), *profiler, *pinned], pinned))
-    return cpu_seconds(profiled) / cpu_seconds(plain)
+    environment = dict(os.environ, PYTHONDONTWRITEBYTECODE="1", PYTHONHASHSEED="0", LC_ALL="C",
+                       GLIBC_TUNABLES=STEADY_MALLOC)
+    copies = [
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                         env=environment)
+        for command in (["taskset", "-c", str(cpus[0]), *profiler, *pinned], pinned)]
+    for copy in copies:
+        assert copy.stdout
+        copy.stdout.readline()
+    for copy in copies:
+        assert copy.stdin
+        print(file=copy.stdin, flush=True)
+    profiled, plain = map(cpu_seconds, copies)
+    return {threads: profiled[threads] / plain[threads] for threads in plain}
+
+
+def show_ratios(name: str, ratios: list[dict[str, float]], factor: float = 1) -> None:
+    show(f"{name}, main thread", spread([ratio["main"] * factor for ratio in ratios]))
+    show(f"{name}, all threads", spread([ratio["all"] * factor for ratio in ratios]))
 
 
 def run(stepscope: str, load: str, python: str, folder: Path, repeats: int) -> None:
@@ -46,7 +62,7 @@ def run(stepscope: str, load: str, python: str, folder: Path, repeats: int) -> N
     with twins_of([load, "turns", str(TURN_ROUNDS)]) as twins:
         timer = twins.timer_slowdown(DEFAULT_HZ)
     for name, job in jobs.items():
-        show(f"{name}: CPU time profiled / alone",
-             spread([slowdown(profiler, job) * timer for _ in range(repeats)]))
-    show("The method's error: lightning_fit alone / alone",
-         spread([slowdown([], jobs["lightning_fit"]) for _ in range(repeats)]))
+        show_ratios(f"{name}: CPU profiled / alone",
+                    [slowdown(profiler, job) for _ in range(repeats)], timer)
+    show_ratios("The method's error: steady_torch alone",
+                [slowdown([], jobs["steady_torch"]) for _ in range(repeats)])
