@@ -22,6 +22,7 @@ cc_library(
         "signals.h",
         "status.h",
         "text.h",
+        "token_bucket.h",
         "version.h",
     ],
     linkopts = ["-pthread"],

@@ -23,6 +23,8 @@ struct PassCount {
   int64_t stride = 1;
   std::optional<int64_t> first;
   std::optional<int64_t> last;  // Unless the loop is left early.
+  // The first pass of the loop's first run, for a counter that may go on from run to run.
+  std::optional<int64_t> origin;
 };
 
 }  // namespace stepscope

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "collector/python/expression.h"
 #include "collector/python/line_table.h"
 #include "collector/python/opcodes.h"
 
@@ -36,8 +37,6 @@ class Bytecode {
   std::optional<int32_t> FetchEnd(const Loop& loop) const;
   // Whether its head is a `while` loop's only test.
   bool IsTestAt(const LineTable& lines, int32_t unit, int32_t header_line) const;
-  // Whether what a `for` iterates over comes from a call with one argument, as range(n) does.
-  bool IteratesOverOneArgument(const Loop& loop) const;
   bool RunsOnceInEachPass(const Loop& loop, int32_t unit) const;
   bool YieldsOnceInEachPass(const Loop& loop) const;
 
@@ -54,6 +53,17 @@ class Bytecode {
   // The first globals that are loaded from `unit` on, each with the attributes that are then taken
   // of it, as indexes in co_names.
   std::vector<std::vector<uint32_t>> LeadingNames(int32_t unit) const;
+
+  // This group is defined in bytecode_expressions.cc.
+  Expression IterableOf(const Loop& loop) const;
+  struct Assignment {
+    Expression value;
+    bool is_in_each_run = true;  // No loop around this one leaves it out.
+  };
+  // The last one to an increment's variable before the loop, unless a branch can pass over it.
+  std::optional<Assignment> AssignmentBefore(const Loop& loop, const Increment& increment) const;
+  // Whether the loop's own code may assign to a local or a global.
+  bool Stores(const Loop& loop, const Expression& variable) const;
 
   // Each instruction, and the one whose place in the source it shares. From 3.12 handlers are moved
   // to the end, and these stand for the code that they guard. All others stand for themselves.
@@ -85,6 +95,8 @@ class Bytecode {
 
   const Operation* Covering(int32_t unit) const;
   uint32_t NameOf(const Operation& operation) const;
+  std::vector<Operation> OperationsBefore(const Operation& end) const;
+  Expression TakeExpression(std::vector<Operation>& operations) const;
   bool IsComprehension(int32_t head) const;
   bool IsCopy(const LineTable& lines, size_t original, size_t other) const;
   std::optional<int32_t> LoopOf(const LineTable& lines, int32_t line, int32_t first) const;

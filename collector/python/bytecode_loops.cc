@@ -5,10 +5,6 @@
 namespace stepscope {
 namespace {
 
-// BINARY_OP's arguments.
-constexpr uint32_t kOperatorAdd = 0;
-constexpr uint32_t kOperatorAddInPlace = 13;
-constexpr uint32_t kOperatorSubtractInPlace = 23;
 // A pass's first two or three statements.
 constexpr ptrdiff_t kLeadingOperations = 32;
 
@@ -34,13 +30,6 @@ bool Bytecode::IsTestAt(const LineTable& lines, int32_t unit, int32_t header_lin
     if (operation.skips_to) return true;
   }
   return false;
-}
-
-bool Bytecode::IteratesOverOneArgument(const Loop& loop) const {
-  // The call, GET_ITER, and the head.
-  const Operation* head = Covering(loop.head);
-  return head != nullptr && head - operations_.data() >= 2 && head[-2].role == OpcodeRole::kCall &&
-         head[-2].argument == 1;
 }
 
 // It is not in a loop within, and no jump passes over it or comes round before it.

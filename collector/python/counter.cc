@@ -8,6 +8,9 @@ namespace {
 // Beyond this, sums of counts could overflow. No loop gets there.
 constexpr int64_t kLargestCount = int64_t{1} << 52;
 
+// Added to a counter's id, for the reading of its start.
+constexpr uint32_t kStartId = 1U << 31;
+
 bool IsPlausible(int64_t value) { return value > -kLargestCount && value < kLargestCount; }
 
 int64_t FloorOf(int64_t value, int64_t step) {
@@ -69,10 +72,12 @@ std::optional<PassCount> VariableCount(const Counter& counter, std::span<const i
   const int32_t unit = position.is_arriving ? -1 : position.stack->frames[position.frame].unit;
   const int64_t now = *value * counter.sign;
   const int64_t least = unit >= counter.store_unit ? now - 1 : now;
-  return PassCount{.least = least,
-                   .most = unit > counter.store_unit ? now - 1 : now,
-                   .number = (least + (counter.is_raised_early ? 1 : 0)) * counter.sign,
-                   .stride = counter.sign};
+  PassCount count{.least = least,
+                  .most = unit > counter.store_unit ? now - 1 : now,
+                  .number = (least + (counter.is_raised_early ? 1 : 0)) * counter.sign,
+                  .stride = counter.sign};
+  if (counter.initial_value) count.origin = *counter.initial_value * counter.sign;
+  return count;
 }
 
 // Whether the item that the thread is fetching has been counted.
@@ -95,37 +100,79 @@ Counter::Fetch FetchAt(const Counter& counter, const Counter::Position& position
   return counter.fetch;
 }
 
-}  // namespace
+int HeaderWords(const python_layout& layout) {
+  return (layout.object_size - layout.object_type) / 8;
+}
 
-counter_path Counter::PathFrom(uint64_t frame, const python_layout& layout) const {
-  const bool is_int = kind >= Kind::kFetchedInt;
-  const int fields = is_int || kind == Kind::kSequence ? 2 : kind == Kind::kRange ? 4 : field + 1;
-  const int header_words = (layout.object_size - layout.object_type) / 8;
+counter_path PathTo(const Variable& variable, int fields, uint32_t id, uint64_t frame,
+                    const python_layout& layout) {
   counter_path path{.root = frame,
                     .id = id,
                     .hop_count = static_cast<uint8_t>(variable.hops.size()),
                     .first_byte = static_cast<uint8_t>(layout.object_type),
-                    .byte_count = static_cast<uint8_t>(8 * (header_words + std::max(fields, 2)))};
-  if (kind == Kind::kSequence) {
-    path.length_word = header_words + 1;
-    path.length_offset = layout.object_size;
-  }
+                    .byte_count = static_cast<uint8_t>(8 * (HeaderWords(layout) + fields))};
   std::ranges::copy(variable.hops, path.hops);
   return path;
 }
 
-std::optional<PassCount> Counter::Read(const counter_reading& reading, const Position& position,
-                                       int minor, const python_layout& layout) const {
-  if (reading.words[0] != type || (variable.key != 0 && reading.key != variable.key))
-    return std::nullopt;
-  std::vector<int64_t> fields(reading.words + (layout.object_size - layout.object_type) / 8,
-                              std::end(reading.words));
-  if (kind == Kind::kVariable || kind == Kind::kGuessedInt)
-    return VariableCount(*this, fields, position, minor);
-  std::optional<PassCount> count = FetchedCount(*this, fields, reading, minor);
+const counter_reading* ReadingOf(std::span<const counter_reading> readings, uint32_t id,
+                                 const Variable& variable, uint64_t type) {
+  const auto reading = std::ranges::find(readings, id, &counter_reading::id);
+  const bool is_right = reading != readings.end() && reading->words[0] == type &&
+                        (variable.key == 0 || reading->key == variable.key);
+  return is_right ? &*reading : nullptr;
+}
+
+std::optional<int64_t> StartValue(const Counter& counter, std::span<const counter_reading> readings,
+                                  int minor, const python_layout& layout) {
+  if (!counter.start) return std::nullopt;
+  const Counter::Start& start = *counter.start;
+  std::optional<int64_t> value = 0;
+  if (start.variable) {
+    const counter_reading* reading =
+        ReadingOf(readings, counter.id | kStartId, *start.variable, start.type);
+    if (reading == nullptr) return std::nullopt;
+    const auto fields = std::span(reading->words).subspan(HeaderWords(layout));
+    value = DecodeInt(minor, fields[0], fields[1]);
+  }
+  if (!value || !IsPlausible(*value + start.offset)) return std::nullopt;
+  return *value + start.offset;
+}
+
+}  // namespace
+
+std::vector<counter_path> Counter::PathsFrom(uint64_t frame, const python_layout& layout) const {
+  constexpr int kFieldsOfAnInt = 2;
+  const bool is_int = kind >= Kind::kFetchedInt;
+  const int fields = is_int ? kFieldsOfAnInt : kind == Kind::kRange ? 4 : std::max(field + 1, 2);
+  std::vector<counter_path> paths = {PathTo(variable, fields, id, frame, layout)};
+  if (kind == Kind::kSequence) {
+    paths[0].length_word = HeaderWords(layout) + 1;
+    paths[0].length_offset = layout.object_size;
+  }
+  if (start && start->variable && start->variable->hops.size() <= MAX_COUNTER_HOPS)
+    paths.push_back(PathTo(*start->variable, kFieldsOfAnInt, id | kStartId, frame, layout));
+  return paths;
+}
+
+std::optional<PassCount> Counter::Read(std::span<const counter_reading> readings,
+                                       const Position& position, int minor,
+                                       const python_layout& layout) const {
+  const counter_reading* reading = ReadingOf(readings, id, variable, type);
+  if (reading == nullptr) return std::nullopt;
+  const std::vector<int64_t> fields(reading->words + HeaderWords(layout), std::end(reading->words));
+  const bool is_variable = kind == Kind::kVariable || kind == Kind::kGuessedInt;
+  std::optional<PassCount> count = is_variable ? VariableCount(*this, fields, position, minor)
+                                               : FetchedCount(*this, fields, *reading, minor);
   if (!count) return count;
-  count->instance = reading.owner;
-  if (starts_at_zero) count->first = 0;
+  if (const std::optional<int64_t> value = StartValue(*this, readings, minor, layout);
+      value && !count->first) {
+    // A start that lies ahead of the count has been changed by other code.
+    const int64_t first = FloorOf(*value, count->stride);
+    if (first <= std::max(count->least, count->most)) count->first = first;
+  }
+  if (is_variable) return count;
+  count->instance = reading->owner;
   const Fetch state = position.is_fetching ? FetchAt(*this, position) : Fetch::kRisesBefore;
   count->most = count->least - (state == Fetch::kRisesBefore ? 1 : 0);
   if (state != Fetch::kRisesAfter) {

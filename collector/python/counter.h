@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
+#include <span>
 #include <vector>
 
 #include "collector/bpf/records.h"
@@ -36,6 +36,14 @@ struct Counter {
     kUnclear,
   };
 
+  // The value with which a run of the loop begins: the offset, plus the variable if there is one.
+  // That is read with the count, since it may differ from run to run.
+  struct Start {
+    int64_t offset = 0;
+    std::optional<Variable> variable;  // From the frame.
+    uint64_t type = 0;
+  };
+
   // Where the thread is. `frame` is the loop's, as an index in the stack.
   struct Position {
     const PythonStack* stack = nullptr;
@@ -45,10 +53,10 @@ struct Counter {
     bool is_still = false;     // The thread is at a breakpoint, or waits for more than the GIL.
   };
 
-  counter_path PathFrom(uint64_t frame, const python_layout& layout) const;
-  // Nothing if the reading is of something else.
-  std::optional<PassCount> Read(const counter_reading& reading, const Position& position, int minor,
-                                const python_layout& layout) const;
+  std::vector<counter_path> PathsFrom(uint64_t frame, const python_layout& layout) const;
+  // Nothing if it has no reading, or that is of something else.
+  std::optional<PassCount> Read(std::span<const counter_reading> readings, const Position& position,
+                                int minor, const python_layout& layout) const;
 
   uint32_t id = 0;
   Kind kind = Kind::kRising;
@@ -56,7 +64,7 @@ struct Counter {
   uint64_t type = 0;  // Of its object.
   int field = 0;
   Fetch fetch = Fetch::kUnclear;
-  bool starts_at_zero = false;
+  std::optional<Start> start;
   // For a count that lies in a generator: its code, and the units of its own loop's fetch.
   uint64_t generator_code = 0;
   int32_t generator_head = 0;
@@ -66,7 +74,8 @@ struct Counter {
   // For a variable.
   int sign = 1;
   int32_t store_unit = 0;
-  bool is_raised_early = false;  // The job's number for a pass is then the raised one.
+  std::optional<int64_t> initial_value;  // Before the first run of the loop.
+  bool is_raised_early = false;          // The job's number for a pass is then the raised one.
 };
 
 }  // namespace stepscope

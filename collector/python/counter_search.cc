@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "collector/python/code_study.h"
+#include "collector/python/counter_start.h"
 
 namespace stepscope {
 namespace {
@@ -67,6 +68,13 @@ Variable Behind(ObjectReader& reader, const Variable& owner, int32_t offset) {
 
 std::optional<Counter> InIterator(ObjectReader& reader, const Variable& iterator, int wrappers);
 
+void FindStart(ObjectReader& reader, const RunningLoop& loop, const Variable& iterator,
+               Counter& counter) {
+  const uint64_t counting = counter.variable.object;
+  if (!counter.start && counter.generator_code == 0)
+    counter.start = StartOfIterator(reader, loop, counting, counting != iterator.object);
+}
+
 // A generator counts if the loop that it stands in yields once in each pass, as tqdm's does.
 std::optional<Counter> InGenerator(ObjectReader& reader, const Variable& generator, int wrappers) {
   const python_layout& layout = reader.layout();
@@ -87,15 +95,21 @@ std::optional<Counter> InGenerator(ObjectReader& reader, const Variable& generat
         !bytecode->YieldsOnceInEachPass(loop)) {
       continue;
     }
-    std::optional<Variable> inner = IteratorOf(reader, {&*code, &*bytecode, loop, frame});
+    const RunningLoop running{&*code, &*bytecode, loop, frame};
+    const auto from_outside = [&](Variable variable) {
+      variable.hops[0] += offset;
+      return variable.Within(owner);
+    };
+    const std::optional<Variable> inner = IteratorOf(reader, running);
     if (!inner) return std::nullopt;
-    inner->hops[0] += offset;
-    std::optional<Counter> counter = InIterator(reader, inner->Within(owner), wrappers + 1);
-    if (counter && counter->generator_code == 0) {
-      counter->generator_code = code->address;
-      counter->generator_head = loop.head;
-      counter->generator_fetch_end = *fetch_end;
-    }
+    std::optional<Counter> counter = InIterator(reader, from_outside(*inner), wrappers + 1);
+    if (!counter || counter->generator_code != 0) return counter;
+    FindStart(reader, running, *inner, *counter);
+    if (counter->start && counter->start->variable)
+      counter->start->variable = from_outside(*counter->start->variable);
+    counter->generator_code = code->address;
+    counter->generator_head = loop.head;
+    counter->generator_fetch_end = *fetch_end;
     return counter;
   }
   return std::nullopt;
@@ -127,7 +141,7 @@ std::optional<Counter> InIterator(ObjectReader& reader, const Variable& iterator
     if (!counter) continue;
     counter->field = counting.field;
     counter->fetch = counting.fetch;
-    counter->starts_at_zero = counting.starts_at_zero;
+    if (counting.starts_at_zero) counter->start.emplace();
     return counter;
   }
   if (type == "generator") return InGenerator(reader, iterator, wrappers);
@@ -152,7 +166,7 @@ std::optional<Counter> InIterator(ObjectReader& reader, const Variable& iterator
     std::optional<Counter> counter =
         CounterOf(reader, Kind::kFetchedInt, attribute.Within(iterator));
     if (counter) counter->fetch = Fetch::kRisesAfter;
-    if (counter) counter->starts_at_zero = true;
+    if (counter) counter->start.emplace();
     return counter;
   }
   return std::nullopt;
@@ -200,6 +214,16 @@ std::optional<Variable> VariableOf(ObjectReader& reader, const RunningLoop& loop
   return found;
 }
 
+void FindStart(ObjectReader& reader, const RunningLoop& loop, const Bytecode::Increment& increment,
+               Counter& counter) {
+  const auto assignment = loop.bytecode->AssignmentBefore(loop.loop, increment);
+  const auto start = assignment ? StartFrom(reader, loop, assignment->value) : std::nullopt;
+  if (start && assignment->is_in_each_run) counter.start = start;
+  if (start && !start->variable) counter.initial_value = start->offset;
+  // One that other code sets up, such as an attribute, is taken to rise from zero.
+  if (!assignment && increment.sign > 0) counter.initial_value = 0;
+}
+
 }  // namespace
 
 std::optional<int32_t> UnitOfFrame(ObjectReader& reader, const CodeHead& code, uint64_t frame) {
@@ -221,16 +245,14 @@ std::optional<Variable> IteratorOf(ObjectReader& reader, const RunningLoop& loop
 
 std::optional<Counter> CounterInIterator(ObjectReader& reader, const RunningLoop& loop,
                                          const Variable& iterator) {
-  // An enumerate that is given a start may get another in each run, which only its own index shows.
-  const bool has_start = reader.TypeName(iterator.object) == "enumerate" &&
-                         !loop.bytecode->IteratesOverOneArgument(loop.loop);
-  std::optional<Counter> counter = InIterator(reader, iterator, has_start ? kMaxWrappers : 0);
-  // range(n) and enumerate(items).
-  if (counter && counter->variable.object == iterator.object &&
-      (counter->kind == Kind::kRange || counter->fetch == Fetch::kRisesAfter) &&
-      loop.bytecode->IteratesOverOneArgument(loop.loop)) {
-    counter->starts_at_zero = true;
+  // An enumerate may get another start in each run, which only its own index shows.
+  bool may_shift = false;
+  if (reader.TypeName(iterator.object) == "enumerate") {
+    const auto start = StartOfIterator(reader, loop, iterator.object, /*is_wrapped=*/false);
+    may_shift = !start || start->variable;
   }
+  std::optional<Counter> counter = InIterator(reader, iterator, may_shift ? kMaxWrappers : 0);
+  if (counter) FindStart(reader, loop, iterator, *counter);
   return counter;
 }
 
@@ -253,6 +275,7 @@ std::optional<Counter> CounterInCode(ObjectReader& reader, const RunningLoop& lo
     best->sign = increment.sign;
     best->store_unit = increment.unit;
     best->is_raised_early = increment.unit - loop.loop.head < loop.loop.back_jump - increment.unit;
+    FindStart(reader, loop, increment, *best);
   }
   return best;
 }

@@ -7,16 +7,11 @@
 
 #include "collector/python/counter.h"
 #include "collector/python/python_stack.h"
+#include "collector/python/running_loop.h"
 
 namespace stepscope {
 
 // These look at a running frame from outside. What they find is checked again at each reading.
-struct RunningLoop {
-  const CodeHead* code = nullptr;
-  const Bytecode* bytecode = nullptr;
-  Bytecode::Loop loop;
-  uint64_t frame = 0;
-};
 
 // The unit that a frame has started last; nothing unless it runs this code.
 std::optional<int32_t> UnitOfFrame(ObjectReader& reader, const CodeHead& code, uint64_t frame);

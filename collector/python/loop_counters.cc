@@ -19,9 +19,6 @@ constexpr double kPresenceForGuessing = 3;
 // Enough to tell an int that rises in each pass from one that rises in every second.
 constexpr int64_t kTellingRise = 4;
 constexpr int64_t kGuessesLastNs = 60 * kSecond;
-// Searches take a five-hundredth of a core at most, after a burst. These are their costs.
-constexpr int64_t kSearchRest = 500;
-constexpr int64_t kSearchBurstNs = 20 * kMillisecond;
 constexpr int64_t kNsOfASearch = 40 * kMicrosecond;
 constexpr int64_t kNsOfGuessing = kMillisecond;
 
@@ -76,7 +73,7 @@ bool LoopCounters::Search(const PythonProcess& process, Followed& loop, int64_t 
   const PythonCode::Study& study = loop.code->study();
   const std::optional<Bytecode::Loop> shape =
       study.bytecode ? LoopAt(*study.bytecode, loop.place.head) : std::nullopt;
-  if (!study.bytecode || !shape || !MaySpend(time_ns, kNsOfASearch)) return false;
+  if (!study.bytecode || !shape || !search_ns_.Take(kNsOfASearch, time_ns)) return false;
   loop.pause_ns = std::clamp(loop.pause_ns * 3 / 2, kFirstSearchPauseNs, kLongestSearchPauseNs);
   loop.search_ns = time_ns + loop.pause_ns;
   const RunningLoop running{&loop.code->head(), &*study.bytecode, *shape, loop.place.frame};
@@ -116,7 +113,7 @@ bool LoopCounters::Guess(const PythonProcess& process, const RunningLoop& runnin
   CachedMemory cached(process.memory.get());
   ObjectReader reader(&cached, *process.interpreter);
   if (loop.guessed_ns == 0 || time_ns - loop.guessed_ns > kGuessesLastNs) {
-    if (!MaySpend(time_ns, kNsOfGuessing)) return false;
+    if (!search_ns_.Take(kNsOfGuessing, time_ns)) return false;
     loop.guessed_ns = time_ns;
     loop.guesses.clear();
     for (Counter& guess : GuessCounters(reader, running, iterator)) {
@@ -153,23 +150,20 @@ void LoopCounters::Publish(const PythonProcess& process, int32_t tid, Thread& th
   std::ranges::stable_sort(loops, std::greater(), &Followed::presence);
   thread.paths = {};
   for (Followed* loop : loops) {
+    std::vector<counter_path> paths;
+    for (const Counter& counter : loop->counters) {
+      std::ranges::copy(counter.PathsFrom(loop->place.frame, process.interpreter->layout),
+                        std::back_inserter(paths));
+    }
     // One that does not fit is found again, once it is in more stacks.
-    if (thread.paths.count + loop->counters.size() > MAX_COUNTERS) {
+    if (thread.paths.count + paths.size() > MAX_COUNTERS) {
       loop->counters.clear();
       loop->pause_ns = 4 * kFirstSearchPauseNs;
+      continue;
     }
-    for (const Counter& counter : loop->counters) {
-      thread.paths.paths[thread.paths.count++] =
-          counter.PathFrom(loop->place.frame, process.interpreter->layout);
-    }
+    for (const counter_path& path : paths) thread.paths.paths[thread.paths.count++] = path;
   }
   subscription_->ReadCountersOf(tid, thread.paths);
-}
-
-bool LoopCounters::MaySpend(int64_t time_ns, int64_t cost_ns) {
-  if (spent_until_ns_ > time_ns + kSearchBurstNs * kSearchRest) return false;
-  spent_until_ns_ = std::max(spent_until_ns_, time_ns) + cost_ns * kSearchRest;
-  return true;
 }
 
 void LoopCounters::Decode(const PythonProcess& process, const python_record& record,
@@ -199,12 +193,8 @@ void LoopCounters::Decode(const PythonProcess& process, const python_record& rec
         .is_still =
             is_hit || (record.flags & (PYTHON_WAITING | PYTHON_GIL_WAIT)) == PYTHON_WAITING};
     for (const Counter& counter : loop.counters) {
-      const auto reading = std::ranges::find(readings, counter.id, &counter_reading::id);
-      std::optional<PassCount> count =
-          reading == readings.end()
-              ? std::nullopt
-              : counter.Read(*reading, position, process.interpreter->version.minor,
-                             process.interpreter->layout);
+      std::optional<PassCount> count = counter.Read(
+          readings, position, process.interpreter->version.minor, process.interpreter->layout);
       // Tasks that share an iterator each have a run of their own.
       if (count) count->instance ^= loop.place.frame;
       if (count) stack->counts.emplace_back(loop.place, *count);

@@ -8,6 +8,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "base/clock.h"
+#include "base/token_bucket.h"
 #include "collector/python/counter.h"
 #include "collector/python/counter_search.h"
 #include "collector/python/python_processes.h"
@@ -61,13 +63,13 @@ class LoopCounters {
   bool Guess(const PythonProcess& process, const RunningLoop& running,
              const std::optional<Variable>& iterator, Followed& loop, int64_t time_ns);
   void Publish(const PythonProcess& process, int32_t tid, Thread& thread);
-  bool MaySpend(int64_t time_ns, int64_t cost_ns);
 
   Subscription* subscription_;
   absl::node_hash_map<int32_t, Thread> threads_;
   absl::flat_hash_map<uint32_t, std::string> names_;  // Of guessed counters.
   uint32_t next_id_ = 1;
-  int64_t spent_until_ns_ = 0;
+  // Searches take a five-hundredth of a core at most, after a burst.
+  TokenBucket search_ns_{20 * kMillisecond, 500};
 };
 
 }  // namespace stepscope

@@ -31,7 +31,11 @@ void ReadAsCode(int minor, std::span<const uint8_t> bytes) {
                         static_cast<int8_t>(bytes[1]) * 16'000'000);
   const Bytecode code(minor, bytes.first(third), bytes.subspan(2 * third, third));
   code.Returns();
-  code.Loops();
+  for (const Bytecode::Loop& loop : code.Loops()) {
+    code.Stores(loop, code.IterableOf(loop));
+    for (const Bytecode::Increment& increment : code.Increments(loop))
+      code.AssignmentBefore(loop, increment);
+  }
   code.UnitsInSourceOrder(lines);
   for (int32_t unit = -1; unit < 8; ++unit) {
     code.ArrivalsAt(lines, lines.LineAt(unit));

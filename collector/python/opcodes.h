@@ -22,15 +22,21 @@ enum class OpcodeRole : char {
   kForwardJump = 'f',
   kFetch = 'i',  // FOR_ITER.
   kYield = 'y',
-  kCall = 'C',  // Without keywords.
+  kCall = 'C',
+  kCallWithKeywords = 'K',  // Their names are on the stack.
+  kPrepareCall = 'q',       // Does nothing that shows in the source.
+  kLoadLocal = 'L',
+  kLoadTwoLocals = 'T',  // From 3.13, with four bits for each.
   kLoadConstant = 'k',
   kLoadSmallInt = 'u',
   kAddInPlace = '+',
   kSubtractInPlace = '-',
   kAdd = 'p',
   kBinaryOperation = 'o',  // From 3.11, any of the three above, by its argument.
+  kOtherBinaryOperation = 'B',
   kSwap = 'w',
   kStoreLocal = 'l',
+  kStoreFusedLocal = 'F',  // From 3.13, with a load or another store.
   kStoreGlobal = 'g',
   kStoreAttribute = 'm',
   kLoadGlobal = 'G',
@@ -38,6 +44,11 @@ enum class OpcodeRole : char {
   kLoadAttribute = 'A',
   kLoadMethod = 'M',
 };
+
+// BINARY_OP's arguments.
+inline constexpr uint32_t kOperatorAdd = 0;
+inline constexpr uint32_t kOperatorAddInPlace = 13;
+inline constexpr uint32_t kOperatorSubtractInPlace = 23;
 
 // One character for each opcode of a version, as tools/dev/python_tables.py prints them.
 struct Opcodes {

@@ -9,6 +9,7 @@ cc_library(
     name = "discovery",
     srcs = [
         "discovery.cc",
+        "first_passes.cc",
         "guess_tally.cc",
         "history.cc",
         "landmark_tally.cc",
@@ -23,6 +24,7 @@ cc_library(
     ],
     hdrs = [
         "discovery.h",
+        "first_passes.h",
         "guess_tally.h",
         "history.h",
         "landmark_tally.h",

@@ -2,38 +2,9 @@
 
 #include <algorithm>
 
+#include "steps/discovery/first_passes.h"
+
 namespace stepscope {
-namespace {
-
-// Passes from before a counter was found get their numbers by counting back. No count is below
-// zero, so an uncounted stretch before pass 1 is pass 0, and one before pass 0 is nothing.
-void NumberEarlierPasses(std::vector<StepMark>& marks, size_t first, int64_t stride,
-                         bool spans_runs) {
-  std::optional<int64_t> number;
-  std::optional<int64_t> outer;
-  for (size_t i = marks.size(); i-- > first;) {
-    StepMark& mark = marks[i];
-    if (mark.kind == StepMark::Kind::kUncounted && stride == 1) {
-      if (number == 0 && mark.may_be_empty) mark.kind = StepMark::Kind::kDiscard;
-      if (number == 1 && !mark.may_be_empty) {
-        marks.erase(marks.begin() + static_cast<std::ptrdiff_t>(i));
-        continue;
-      }
-    }
-    if (mark.kind != StepMark::Kind::kArrival) {
-      if (mark.kind != StepMark::Kind::kEnd || !spans_runs) number.reset();
-      outer.reset();
-      continue;
-    }
-    if (!mark.job_index && number && (*number - stride >= 0 || !spans_runs))
-      mark.job_index = *number - stride;
-    if (!mark.outer_index) mark.outer_index = outer;
-    number = mark.job_index;
-    outer = mark.outer_index;
-  }
-}
-
-}  // namespace
 
 LoopSeries::Cutter& LoopSeries::AddCutter(const ThreadId& thread, const Moment& start,
                                           bool is_outside) {
@@ -50,15 +21,18 @@ void LoopSeries::CutHistory(const ThreadLoops& thread, int64_t from_ns, LateMark
   const std::optional<Moment> start = thread.start();
   PassCutter& cutter =
       AddCutter(thread.id(), start.value_or(entries.front().seen.from), start.has_value()).passes;
-  const size_t first = late->marks.size();
+  const PassSigns& signs = tally->signs();
+  std::vector<StepMark> marks;
   cutter.set_backdating(true);
-  for (const HistoryEntry& entry : entries) {
-    cutter.Add(entry, tally->signs(), [&](StepMark mark) {
-      if (mark.at.time_ns >= from_ns) late->marks.push_back(Complete(std::move(mark), thread.id()));
-    });
-  }
+  for (const HistoryEntry& entry : entries)
+    cutter.Add(entry, signs, [&](StepMark mark) { marks.push_back(std::move(mark)); });
   cutter.set_backdating(false);
-  NumberEarlierPasses(late->marks, first, cutter.stride(), !tally->signs().has_counter);
+  NumberEarlierPasses(marks, cutter.stride(), !signs.has_counter);
+  if (const std::optional<int64_t> number = cutter.first_number())
+    CountFirstPasses(marks, *number, cutter.stride(), signs.period_ns);
+  for (StepMark& mark : marks) {
+    if (mark.at.time_ns >= from_ns) late->marks.push_back(Complete(std::move(mark), thread.id()));
+  }
 }
 
 void LoopSeries::Add(const ThreadLoops& thread, const HistoryEntry& entry) {

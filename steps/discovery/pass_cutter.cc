@@ -12,9 +12,12 @@ namespace {
 constexpr int64_t kMostPassesInAGap = 512;
 constexpr size_t kMaxUsualPlaces = 1024;
 
-// Whether that many passes could have run in a gap. Passes are seldom a quarter of their usual.
-bool Fits(int64_t passes, int64_t gap_ns, const PassSigns& signs) {
-  return static_cast<double>(passes) * static_cast<double>(signs.period_ns) <= 4.0 * gap_ns;
+// An int that has only been seen to rise is taken to rise from zero. If it does so at the top of
+// the body, the first pass may be the job's number 0 or its number 1.
+std::optional<int64_t> FirstNumber(const PassCount& count, const PassSigns& signs) {
+  if (count.counter != 0) return signs.guess_rises_at_once ? std::nullopt : std::optional(0);
+  const std::optional<int64_t> pass = count.first ? count.first : count.origin;
+  return pass ? std::optional(count.NumberOf(*pass)) : std::nullopt;
 }
 
 }  // namespace
@@ -38,6 +41,8 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   if (is_other_hit) return;
   sign.is_between_heads = !sign.is_landmark && was_armed_ && entry.WasArmed(signs.head_probe);
   sign.count = CountIn(sign, signs);
+  if (!saw_entry_) saw_entry_ = is_outside_;
+  if (sign.count && !first_number_) first_number_ = FirstNumber(*sign.count, signs);
   // An observation without a count says nothing if a later count will tell the passes up to it.
   const bool is_counted_later =
       signs.has_counter && (count_ || signs.knows_first || !signs.shows_turns);
@@ -109,7 +114,8 @@ bool PassCutter::IsAnotherRun(const Sign& sign, const PassSigns& signs) const {
   if (!has_reentered_) return false;
   // The counter may go on from run to run, or have come as far again in a new object at the same
   // address.
-  return !count.first || Fits(count.least - *count.first, GapUpTo(sign.seen->from), signs);
+  return !count.first ||
+         CouldRunIn(count.least - *count.first, GapUpTo(sign.seen->from), signs.period_ns);
 }
 
 void PassCutter::Enter(const Sign& sign, const PassSigns& signs, const Emit& emit) {
@@ -122,7 +128,8 @@ void PassCutter::Enter(const Sign& sign, const PassSigns& signs, const Emit& emi
   unsure_up_to_ = INT64_MAX;
   count_ = count;
   if (count) pass_ = count->least;
-  if (!was_armed_ && count && count->first && Fits(pass_ - *count->first, GapUpTo(at), signs))
+  if (!was_armed_ && count && count->first &&
+      CouldRunIn(pass_ - *count->first, GapUpTo(at), signs.period_ns))
     return Begin(pass_ - *count->first + 1, sign, signs, emit);
   const bool is_first = was_armed_ || (sign.seen->enters && sign.seen->arrival == signs.site);
   if (!is_first && MayHidePass(at, signs)) {
@@ -229,7 +236,7 @@ void PassCutter::EndRun(const Moment& until, const Moment& noticed, const PassSi
   const int64_t gap_ns = GapUpTo(noticed);
   // Unless it has been left early, it has made the passes that its length says.
   const bool has_finished = left && !was_armed_ && *left > 0 && *left <= kMostPassesInAGap &&
-                            signs.period_ns != 0 && Fits(*left, gap_ns / 2, signs);
+                            signs.period_ns != 0 && CouldRunIn(*left, gap_ns / 2, signs.period_ns);
   const int64_t hidden = has_finished ? left.value_or(0) : 0;
   const auto marks = static_cast<double>(hidden + 1);
   for (int64_t i = 0; i < hidden && count_; ++i) {

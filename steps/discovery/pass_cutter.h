@@ -46,6 +46,10 @@ class PassCutter {
   bool in_pass() const { return in_pass_; }
   const Moment& previous() const { return previous_; }
   int64_t stride() const { return count_ ? count_->stride : 1; }
+  // The job's number for the first pass, if the thread was seen to enter the loop.
+  std::optional<int64_t> first_number() const {
+    return saw_entry_.value_or(false) ? first_number_ : std::nullopt;
+  }
 
  private:
   // What one observation inside the loop says.
@@ -79,6 +83,8 @@ class PassCutter {
   int64_t unsure_up_to_ = INT64_MAX;  // Later passes had not begun at `previous_` either.
   int64_t delay_ns_ = 0;
   bool is_outside_;
+  std::optional<bool> saw_entry_;  // Known once the thread has been inside.
+  std::optional<int64_t> first_number_;
   bool backdating_ = false;
   bool drops_empty_passes_ = false;
   // Since the latest observation that told the pass.

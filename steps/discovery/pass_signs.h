@@ -44,6 +44,11 @@ struct PassSigns {
 // Time without that on the run queue, so that a busy host changes no decision.
 inline int64_t OwnNs(const TimeSplit& time) { return time.cpu_ns + time.blocked_ns; }
 
+// Passes seldom take under a quarter of their usual time.
+inline bool CouldRunIn(int64_t passes, int64_t span_ns, int64_t period_ns) {
+  return static_cast<double>(passes) * static_cast<double>(period_ns) <= 4.0 * span_ns;
+}
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_STEPS_DISCOVERY_PASS_SIGNS_H_

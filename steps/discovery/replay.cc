@@ -100,7 +100,8 @@ class TracedTarget final : public Target {
           PassCount{count.counter(), count.instance(), count.least(), count.least() + count.more(),
                     count.least() + count.number_less_least(), count.stride(),
                     count.has_first() ? std::optional(count.first()) : std::nullopt,
-                    count.has_last() ? std::optional(count.last()) : std::nullopt});
+                    count.has_last() ? std::optional(count.last()) : std::nullopt,
+                    count.has_origin() ? std::optional(count.origin()) : std::nullopt});
     }
     return seen;
   }

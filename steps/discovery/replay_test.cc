@@ -98,11 +98,9 @@ TEST_P(ReplayTest, EachOfTheJobsStepsIsOnePass) {
 
 TEST_P(ReplayTest, WithoutProbesTheCountHoldsAndEachErrorIsABound) {
   const std::vector<CutPass> timed = PassesIn(ReplayOf(GetParam().name));
-  const Outcome outcome = ReplayOf(GetParam().name, DropProbes);
-  const std::vector<CutPass> sampled = PassesIn(outcome);
-  // No sample may lie in the first pass or the last. A counter among a framework's objects takes
-  // some passes to be found, and those are marked as uncounted.
-  const size_t unknown = GetParam().name == "lightning_fit" && outcome.uncounted > 0 ? 10 : 2;
+  const std::vector<CutPass> sampled = PassesIn(ReplayOf(GetParam().name, DropProbes));
+  // No sample may lie in the first pass or the last.
+  const size_t unknown = 2;
   EXPECT_LE(sampled.size(), true_count_);
   EXPECT_GE(sampled.size(), true_count_ - unknown);
   // The kernel took the time of each hit, so the exact marks are the truth here.

@@ -24,6 +24,8 @@ struct ScriptedLoop {
   uint8_t traits = 0;
   bool has_counter = true;
   int guess_rise = 0;  // Of an int near the loop, in each pass.
+  int first_guess = 0;
+  int found_at = 0;  // The first pass in which the counter is read.
 };
 
 // One thread of an interpreted job, which a test runs as nested loops and samples as it goes.
@@ -53,10 +55,11 @@ class ScriptedThread final : public Target {
     for (int pass = 0; pass < loop.passes; ++pass) {
       heads_[loop.id].push_back(now_.time_ns);
       path_.end()[-2].order = path_.back().order = 0;
-      if (loop.has_counter)
+      if (loop.has_counter && pass >= loop.found_at)
         counts_.emplace_back(loop.id, PassCount{0, instance, pass, pass, pass, 1, 0});
-      const int64_t guess = int64_t{pass} * loop.guess_rise;
-      if (loop.guess_rise != 0) counts_.emplace_back(loop.id, PassCount{7, 0, guess, guess, guess});
+      const int64_t guess = loop.first_guess + int64_t{pass} * loop.guess_rise;
+      if (loop.guess_rise != 0 && pass >= loop.found_at)
+        counts_.emplace_back(loop.id, PassCount{7, 0, guess, guess, guess});
       body(pass);
       std::erase_if(counts_, [&](const auto& count) { return count.first == loop.id; });
     }
@@ -207,6 +210,39 @@ TEST(PassCuttingTest, ACountOfItemsIsNotTakenForOneOfPasses) {
     const std::vector<CutPass> passes = job.End().PassesOf("loop10");
     EXPECT_EQ(passes.size(), 100) << batch;
   }
+}
+
+TEST(PassCuttingTest, PassesFromBeforeTheCounterWasFoundAreKept) {
+  for (const int found_at : {1, 3, 8}) {
+    ScriptedThread job;
+    job.Compute(50);
+    job.Run({.id = 10, .passes = 300, .found_at = found_at}, [&](int) { job.Compute(7); });
+    const std::vector<CutPass> passes = job.End().PassesOf("loop10");
+    ASSERT_GE(passes.size(), 298) << found_at;
+    for (size_t i = 0; i < passes.size(); ++i) {
+      const StepMark& mark = passes[i].begin;
+      ASSERT_EQ(mark.job_index, i) << found_at;
+      EXPECT_NEAR(mark.at.time_ns, job.HeadsOf(10).at(i), mark.error_ns) << found_at << " " << i;
+    }
+  }
+}
+
+TEST(PassCuttingTest, AResumedJobGetsNoStepsForThePassesOfItsEarlierRun) {
+  ScriptedThread job;
+  job.Compute(50);
+  job.Run({.id = 10,
+           .passes = 100,
+           .has_counter = false,
+           .guess_rise = 1,
+           .first_guess = 500,
+           .found_at = 4},
+          [&](int) {
+            job.Sleep(15);
+            job.Compute(25);
+          });
+  const std::vector<CutPass> passes = job.End().PassesOf("loop10");
+  ASSERT_EQ(passes.size(), 100);
+  EXPECT_EQ(passes.back().begin.job_index, 599);
 }
 
 TEST(PassCuttingTest, ALowerRateCostsPrecisionAndNeverTheCount) {

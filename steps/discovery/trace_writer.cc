@@ -78,6 +78,7 @@ void TraceWriter::Write(const Observation& seen, trace::Event* event) {
     added->set_stride(count.stride);
     if (count.first) added->set_first(*count.first);
     if (count.last) added->set_last(*count.last);
+    if (count.origin) added->set_origin(*count.origin);
   }
   out->set_callee(Number(seen.callee));
   out->set_probe(Number(seen.probe));

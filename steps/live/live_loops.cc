@@ -87,24 +87,29 @@ void LiveLoops::OnThreadStart(const TargetProcess& process, const NewThread& thr
 
 void LiveLoops::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) {
   Tell(end);
-  probes_.OnThreadEnd(end.thread.tid);
-  exits_.OnThreadEnd(end.thread.tid);
-  paths_.OnThreadEnd(end.thread.tid);
-  begun_waits_.erase(end.thread.tid);
+  ForgetThread(end.thread.tid);
   if (!process.thread_slots.empty()) return;
   processes_.erase(process.pid);
-  paths_.OnProgramEnd(process.pid);
-  std::erase_if(watched_since_ns_, [&](const auto& one) { return one.first.first == process.pid; });
+  ForgetProgram(process.pid);
 }
 
 void LiveLoops::OnExec(const TargetProcess& process, int32_t tid, const Moment& at) {
   Tell(ProgramBegan{{process.pid, tid}, at});
+  ForgetThread(tid);
+  ForgetProgram(process.pid);
+  if (!TellCommand(process.pid)) unread_commands_.push_back(process.pid);
+}
+
+void LiveLoops::ForgetThread(int32_t tid) {
   probes_.OnThreadEnd(tid);
   exits_.OnThreadEnd(tid);
   paths_.OnThreadEnd(tid);
-  paths_.OnProgramEnd(process.pid);
-  std::erase_if(watched_since_ns_, [&](const auto& one) { return one.first.first == process.pid; });
-  if (!TellCommand(process.pid)) unread_commands_.push_back(process.pid);
+  begun_waits_.erase(tid);
+}
+
+void LiveLoops::ForgetProgram(int32_t pid) {
+  paths_.OnProgramEnd(pid);
+  std::erase_if(watched_since_ns_, [&](const auto& one) { return one.first.first == pid; });
 }
 
 uint32_t LiveLoops::OnProbe(const TargetProcess& process, const probe_record& record) {

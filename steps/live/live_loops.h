@@ -65,6 +65,8 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
   void SetProbes(const ThreadId& thread, std::span<const ProbeRequest> probes) override;
 
   void Tell(TargetEvent event);
+  void ForgetThread(int32_t tid);
+  void ForgetProgram(int32_t pid);
   // Returns false if the command cannot be read yet.
   bool TellCommand(int32_t pid);
 

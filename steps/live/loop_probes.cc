@@ -15,10 +15,7 @@ constexpr size_t kMaxRecipes = 4096;
 // At up to 6 us a hit, a probe takes 1.5 ms at once and then 0.4% of its thread at most.
 constexpr int64_t kGrant = 256;
 constexpr int64_t kNsForAHit = kSecond / 600;
-// Trials together take a tenth of a percent, after 25 ms. Setting a probe costs as much as some
-// hits.
-constexpr int64_t kNsForATrialsHit = 10 * kMillisecond;
-constexpr int64_t kBurstOfTrialHits = 3000;
+// Setting a probe costs as much as this many hits.
 constexpr int64_t kHitsOfArming = 8;
 // The kernel does not count a uprobe's hits down, so a new one is looked at often.
 constexpr int64_t kYoungUprobeNs = 10 * kMillisecond;
@@ -106,7 +103,7 @@ bool LoopProbes::Arm(const TargetProcess& process, int32_t tid, ProbeId probe, A
   const int64_t now_ns = MonotonicNow();
   const bool needs_stack = armed.recipe.head_of == 0;
   if (process.borrows_memory || (needs_stack && !context_.subscription->features().bpf) ||
-      !IsAllowed(armed, now_ns) || (armed.is_trial && !MaySpend(kHitsOfArming, now_ns))) {
+      !IsAllowed(armed, now_ns) || (armed.is_trial && !trial_hits_.Take(kHitsOfArming, now_ns))) {
     return false;
   }
   if (armed.recipe.uprobe_in != nullptr) {
@@ -178,7 +175,7 @@ LoopProbes::Hit LoopProbes::Count(const Key& key, Armed& armed, int64_t time_ns)
   const Hit hit{key.second, armed.recipe.head_of};
   if (time_ns < armed.asked_ns) return hit;
   ++armed.hits;
-  if (armed.is_trial) MaySpend(1, time_ns);
+  if (armed.is_trial) trial_hits_.Take(1, time_ns);
   // The grant may have run out before its top-up came.
   bool has_run_out = armed.hits == armed.granted;
   if (!armed.top_ups.empty() && armed.hits == armed.top_ups.front().granted_before) {
@@ -247,11 +244,5 @@ bool LoopProbes::HasTrapAt(const TargetProcess& process, uint64_t address) const
 }
 
 void LoopProbes::RemoveAll() { armed_.clear(); }
-
-bool LoopProbes::MaySpend(int64_t hits, int64_t now_ns) {
-  if (spent_until_ns_ > now_ns + kBurstOfTrialHits * kNsForATrialsHit) return false;
-  spent_until_ns_ = std::max(spent_until_ns_, now_ns) + hits * kNsForATrialsHit;
-  return true;
-}
 
 }  // namespace stepscope

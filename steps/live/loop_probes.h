@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/clock.h"
+#include "base/token_bucket.h"
 #include "collector/observer_context.h"
 #include "steps/discovery/target.h"
 #include "steps/live/site.h"
@@ -83,7 +85,6 @@ class LoopProbes {
   bool IsAllowed(const Armed& armed, int64_t now_ns) const;
   Hit Count(const Key& key, Armed& armed, int64_t time_ns);
   void Remove(const Key& key, Armed& armed, int64_t time_ns);
-  bool MaySpend(int64_t hits, int64_t now_ns);
 
   const ObserverContext context_;
   const std::function<void(const ProbeChange&)> changed_;
@@ -92,7 +93,8 @@ class LoopProbes {
   std::map<Key, Armed> armed_;
   std::vector<ProbeChange> changes_;
   bool has_breakpoints_ = true;
-  int64_t spent_until_ns_ = 0;
+  // Trials together take a tenth of a percent of the target's time, after 25 ms.
+  TokenBucket trial_hits_{3000, 10 * kMillisecond};
   int64_t idle_ns_ = 0;
 };
 

@@ -1,9 +1,6 @@
 #include "steps/live/native_functions.h"
 
-#include <algorithm>
-
 #include "absl/hash/hash.h"
-#include "base/clock.h"
 #include "base/one_off_work.h"
 #include "collector/elf/go_table.h"
 #include "steps/live/machine_code_shape.h"
@@ -16,8 +13,6 @@ constexpr size_t kMaxAddresses = 100'000;
 constexpr size_t kMaxFunctions = 10'000;
 // Decoding an instruction and finding its place in the loops.
 constexpr int64_t kNsOfAnInstruction = 600;
-constexpr int64_t kDecodingRest = 500;
-constexpr int64_t kDecodingBurstNs = 100 * kMillisecond;
 
 }  // namespace
 
@@ -32,7 +27,7 @@ const NativeFunctionPtr& NativeFunctions::At(const ModulePtr& module, uint64_t a
   if (!part) return by_address_[{module->id(), address}];
   if (const auto known = by_part_.find({module->id(), part->start}); known != by_part_.end())
     return by_address_[{module->id(), address}] = known->second;
-  if (spent_until_ns_ > time_ns + kDecodingBurstNs * kDecodingRest) return *none;
+  if (decoding_ns_.IsEmpty(time_ns)) return *none;
 
   const OneOffWork one_off;
   std::optional<FunctionCode> code = FunctionCode::At(*module, part->start);
@@ -40,8 +35,7 @@ const NativeFunctionPtr& NativeFunctions::At(const ModulePtr& module, uint64_t a
   NativeFunction function{absl::HashOf(module->id(), part->start), module, part->start,
                           GoTable::IsGo(*module->file())};
   if (code) {
-    spent_until_ns_ = std::max(spent_until_ns_, time_ns) +
-                      std::ssize(code->instructions) * kNsOfAnInstruction * kDecodingRest;
+    decoding_ns_.Take(std::ssize(code->instructions) * kNsOfAnInstruction, time_ns);
     function.shape = ShapeOfMachineCode(part->start, std::move(code->instructions));
   }
   const auto shared = std::make_shared<const NativeFunction>(std::move(function));

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/clock.h"
+#include "base/token_bucket.h"
 #include "collector/elf/module.h"
 #include "collector/runtime/code_shape.h"
 
@@ -32,7 +34,7 @@ class NativeFunctions {
 
   absl::flat_hash_map<Key, NativeFunctionPtr> by_address_;
   absl::flat_hash_map<Key, NativeFunctionPtr> by_part_;  // Its start, or that of a cold part.
-  int64_t spent_until_ns_ = 0;
+  TokenBucket decoding_ns_{100 * kMillisecond, 500};
 };
 
 }  // namespace stepscope

@@ -107,10 +107,9 @@ TEST_F(DiscoveryTest, ACoroutinesLoopGoesBeforeTheEventLoop) {
 
 TEST_F(DiscoveryTest, APassThatContinuesIsCounted) {
   const v1::Report report = Run({}, Loops("skipping"));
-  // A `while` does not show where its count began, so its first passes may be a gap.
   const std::vector<v1::Step> steps = MainSteps(report);
-  ASSERT_GE(steps.size(), 145) << errors_;
-  for (size_t i = 0; i < steps.size(); ++i) EXPECT_EQ(steps[i].job_index(), 151 - steps.size() + i);
+  ASSERT_EQ(steps.size(), 150) << errors_;
+  for (size_t i = 0; i < steps.size(); ++i) EXPECT_EQ(steps[i].job_index(), i + 1);
 }
 
 TEST_F(DiscoveryTest, KeepsWindowsAndSaysWhy) {

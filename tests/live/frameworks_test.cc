@@ -104,25 +104,16 @@ TEST_P(TrainingTest, StepsAreExactAndAsLongAsTheJobsOwn) {
   const v1::Report report = Run({}, {FrameworksPython(), JobFile("heads.py"), job.file, job.header,
                                      JobFile(job.name + ".py")});
   const std::vector<v1::Step> steps = StepsNamed(report, report.summary().main_series());
-  ASSERT_LE(steps.size(), job.steps) << errors_;
-  // A framework's counter does not show where it began, so the passes before its landmark is armed
-  // can be a gap. They count against the share of exact steps.
-  const size_t first = job.steps - steps.size();
-  EXPECT_TRUE(first == 0 ||
-              std::ranges::count(report.gaps(), v1::Gap::CAUSE_PASSES_UNKNOWN, &v1::Gap::cause) > 0)
-      << errors_;
+  ASSERT_EQ(steps.size(), job.steps) << errors_;
   const std::vector<int64_t> heads = NumbersAfter("head", output_);
   std::vector<int64_t> start_errors;
   std::vector<int64_t> length_errors;
   // The first pass has no reading before it, and the last may be left by `break`.
   for (size_t i = 1; i + 1 < steps.size(); ++i) {
-    // Passes before such a gap cannot be numbered by counting back.
-    if (first > 0 && i < 10 && !steps[i].has_job_index()) continue;
-    const size_t pass = first + i;
-    EXPECT_EQ(steps[i].job_index(), pass);
+    EXPECT_EQ(steps[i].job_index(), i);
     if (steps[i].boundary() != v1::BOUNDARY_EXACT) continue;
-    start_errors.push_back(std::abs(steps[i].start_unix_ns() - heads.at(pass - 1)));
-    length_errors.push_back(std::abs(steps[i].wall_ns() - (heads.at(pass) - heads.at(pass - 1))));
+    start_errors.push_back(std::abs(steps[i].start_unix_ns() - heads.at(i - 1)));
+    length_errors.push_back(std::abs(steps[i].wall_ns() - (heads.at(i) - heads.at(i - 1))));
   }
   const auto exact = std::ranges::count(steps, v1::BOUNDARY_EXACT, &v1::Step::boundary);
   ASSERT_GE(exact, 0.95 * job.steps);

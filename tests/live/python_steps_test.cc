@@ -218,10 +218,10 @@ TEST_F(DebianPythonTest, WithoutWatchpointsStepsLieWithinTheirStatedError) {
                                 {kDebianPython, Workload("python_steps.py"), "20"});
   ASSERT_EQ(report.steps_size(), 20);
   EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 0);
-  size_t at = 0;
-  for (const v1::Step& step : report.steps()) {
-    at = output_.find("\"wall_ns\":", at) + 10;
-    EXPECT_NEAR(step.wall_ns(), std::stod(output_.substr(at)), step.boundary_error_ns() + 100e3);
+  const std::vector<TrueStep> truth = TrueStepsIn(output_);
+  for (int i = 0; i < report.steps_size(); ++i) {
+    const v1::Step& step = report.steps(i);
+    EXPECT_NEAR(step.wall_ns(), truth.at(i).wall_ns, step.boundary_error_ns() + 100e3);
   }
   EXPECT_THAT(report.notices(), Contains(HasSubstr("hardware watchpoints cannot be set")));
   EXPECT_NEAR(RunScenario({"--loop", PlaceOf("slow"), "--hz", "999"}, {"slow_loop"}).steps_size(),
@@ -273,12 +273,11 @@ TEST_P(PyTorchTest, TheTrainingLoopHasExactStepsAndWholeStacks) {
   const std::vector<v1::Step> passes = StepsNamed(report, "torch_train.py:42");
   ASSERT_EQ(passes.size(), kIterations);
   EXPECT_EQ(passes.back().status(), v1::STATUS_OK);
-  size_t at = 0;
+  const std::vector<TrueStep> truth = TrueStepsIn(output_);
   for (int i = 0; i < kIterations; ++i) {
-    at = output_.find("\"start_unix_ns\":", at) + 16;
-    EXPECT_GE(passes[i].start_unix_ns(), std::stoll(output_.substr(at)));
+    EXPECT_GE(passes[i].start_unix_ns(), truth.at(i).start_ns);
     if (i > 0) {
-      EXPECT_LE(passes[i - 1].start_unix_ns(), std::stoll(output_.substr(at)));
+      EXPECT_LE(passes[i - 1].start_unix_ns(), truth.at(i).start_ns);
     }
   }
 

@@ -31,13 +31,11 @@ class UnprivilegedTest : public UsersTest {
   void ExpectStepsNearTheirRecord(const v1::Report& report, int count) {
     EXPECT_NEAR(report.steps_size(), count, 2);
     int matched = 0;
-    for (size_t at = 0; (at = output_.find("\"start_unix_ns\":", at)) != std::string::npos;) {
-      const int64_t start_ns = std::stoll(output_.substr(at += 16));
-      const int64_t wall_ns = std::stoll(output_.substr(output_.find("\"wall_ns\":", at) + 10));
+    for (const TrueStep& truth : TrueStepsIn(output_)) {
       matched += std::ranges::any_of(report.steps(), [&](const v1::Step& step) {
         const int64_t error_ns = step.boundary_error_ns() + 2'000'000;
-        return std::abs(step.start_unix_ns() - start_ns) < error_ns &&
-               std::abs(step.wall_ns() - wall_ns) < error_ns;
+        return std::abs(step.start_unix_ns() - truth.start_ns) < error_ns &&
+               std::abs(step.wall_ns() - truth.wall_ns) < error_ns;
       });
     }
     EXPECT_GE(matched, count * 3 / 4);

@@ -55,6 +55,38 @@ def in_while_true():
             break
 
 
+def resumed(done=41):
+    for number in range(done + 1, max(done, 0) + PASSES + 1):
+        work(number)
+
+
+def from_keyword():
+    items = itertools.repeat(None, PASSES)
+    for number, _ in enumerate(items if heads else iter(items), start=7):
+        work(number)
+
+
+def counting_down():
+    left = PASSES
+    while left > 0:
+        work(left)
+        left -= 1
+
+
+class Loop:
+    def __init__(self):
+        self.step = 0
+
+    def run(self):
+        while self.step < PASSES:
+            work(self.step)
+            self.step += 1
+
+
+def in_attribute():
+    Loop().run()
+
+
 def over_tqdm():
     import tqdm
     bar = tqdm.tqdm(range(PASSES))

@@ -1,0 +1,69 @@
+#include "steps/discovery/first_passes.h"
+
+#include <algorithm>
+
+#include "steps/discovery/pass_signs.h"
+
+namespace stepscope {
+
+// No count is below zero, so an uncounted stretch before pass 1 is pass 0, and one before pass 0 is
+// nothing.
+void NumberEarlierPasses(std::vector<StepMark>& marks, int64_t stride, bool spans_runs) {
+  std::optional<int64_t> number;
+  std::optional<int64_t> outer;
+  for (size_t i = marks.size(); i-- > 0;) {
+    StepMark& mark = marks[i];
+    if (mark.kind == StepMark::Kind::kUncounted && stride == 1) {
+      if (number == 0 && mark.may_be_empty) mark.kind = StepMark::Kind::kDiscard;
+      if (number == 1 && !mark.may_be_empty) {
+        marks.erase(marks.begin() + static_cast<std::ptrdiff_t>(i));
+        continue;
+      }
+    }
+    if (mark.kind != StepMark::Kind::kArrival) {
+      if (mark.kind != StepMark::Kind::kEnd || !spans_runs) number.reset();
+      outer.reset();
+      continue;
+    }
+    if (!mark.job_index && number && (*number - stride >= 0 || !spans_runs))
+      mark.job_index = *number - stride;
+    if (!mark.outer_index) mark.outer_index = outer;
+    number = mark.job_index;
+    outer = mark.outer_index;
+  }
+}
+
+void CountFirstPasses(std::vector<StepMark>& marks, int64_t first_number, int64_t stride,
+                      int64_t period_ns) {
+  using enum StepMark::Kind;
+  // Numbers reach back as far as the last uncounted stretch.
+  const auto next = std::ranges::adjacent_find(marks, [](const StepMark& a, const StepMark& b) {
+    return a.kind == kUncounted && b.kind == kArrival && b.job_index;
+  });
+  const auto run_end = std::ranges::adjacent_find(marks, [](const StepMark& a, const StepMark& b) {
+    return a.kind != kArrival && (a.kind == kEnd || a.at.time_ns != b.at.time_ns);
+  });
+  if (next >= run_end) return;
+  const StepMark entry = marks.front();
+  const StepMark counted = next[1];
+  const int64_t passes = (counted.job_index.value_or(0) - first_number) / stride;
+  const int64_t earliest_ns = entry.at.time_ns - entry.error_ns;
+  const int64_t latest_ns = counted.at.time_ns + counted.error_ns;
+  if (passes <= 0 || period_ns == 0 || !CouldRunIn(passes, latest_ns - earliest_ns, period_ns))
+    return;
+  const int64_t each_ns = std::min(period_ns, (counted.at.time_ns - entry.at.time_ns) / passes);
+  std::vector<StepMark> first(passes, entry);
+  for (int64_t i = 0; i < passes; ++i) {
+    StepMark& mark = first[i];
+    mark.job_index = first_number + i * stride;
+    mark.outer_index = counted.outer_index;
+    if (i == 0) continue;
+    const int64_t time_ns = counted.at.time_ns - (passes - i) * each_ns;
+    mark.at = Interpolate(entry.at, counted.at, time_ns);
+    mark.sampled = true;
+    mark.error_ns = std::max(time_ns - earliest_ns, latest_ns - time_ns);
+  }
+  marks.insert(marks.erase(marks.begin(), next + 1), first.begin(), first.end());
+}
+
+}  // namespace stepscope
