@@ -121,8 +121,8 @@ void ChargeActivity(const Activity& activity, const TimeSplit& time, Step* step)
 
 void StepAccount::AddOwn(const Sample& sample) {
   // Its stack may be from an earlier step.
-  if (sample.stack_borrowed && sample.state == ThreadState::kPreempted && !sample.throttled) {
-    preempted_ns_ += sample.weight.run_queue_ns;
+  if (sample.stack_borrowed && sample.state == ThreadState::kPreempted) {
+    preempted_ns_[sample.queue_reason()] += sample.weight.run_queue_ns;
     return;
   }
   ++sample_count_;
@@ -177,7 +177,10 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
   const auto queue_weight =
       sampled.run_queue_ns > 0 ? &TimeSplit::run_queue_ns : &TimeSplit::cpu_ns;
   const int64_t unplaced_ns = total.run_queue_ns - exact_queued.left();
-  Divider preempted(std::min(unplaced_ns, preempted_ns_), sampled.cpu_ns);
+  int64_t preempted_ns = 0;
+  for (const auto& [reason, ns] : preempted_ns_) preempted_ns += ns;
+  Divider preempted(std::min(unplaced_ns, preempted_ns), sampled.cpu_ns);
+  Divider preempted_for(preempted.left(), preempted_ns);
   Divider queued(unplaced_ns - preempted.left(), sampled.*queue_weight);
 
   FunctionTotals functions;
@@ -185,24 +188,25 @@ void StepAccount::Settle(const Stack* scope, Step* step) const {
     step->reasons[static_cast<size_t>(reason)] += ns;
   };
   for (const Entry& entry : entries_) {
-    const TimeSplit time{.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
-                         .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
-                                         preempted.Take(entry.sampled.cpu_ns) +
-                                         queued.Take(entry.sampled.*queue_weight),
-                         .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
-                                       blocked.Take(entry.sampled.blocked_ns)};
-    functions.Charge(scope, *entry.stack, time);
+    TimeSplit time{.cpu_ns = cpu.Take(entry.sampled.cpu_ns),
+                   .run_queue_ns = exact_queued.Take(entry.exact.run_queue_ns) +
+                                   queued.Take(entry.sampled.*queue_weight),
+                   .blocked_ns = exact_blocked.Take(entry.exact.blocked_ns) +
+                                 blocked.Take(entry.sampled.blocked_ns)};
     ChargeActivity(entry.activity, time, step);
     charge(entry.reason, time.cpu_ns + time.blocked_ns);
     charge(entry.queue_reason, time.run_queue_ns);
+    time.run_queue_ns += preempted.Take(entry.sampled.cpu_ns);
+    functions.Charge(scope, *entry.stack, time);
   }
+  for (const auto& [reason, ns] : preempted_ns_) charge(reason, preempted_for.Take(ns));
   charge(Reason::kCpu, cpu.left());
-  const int64_t queued_left_ns = preempted.left() + queued.left();
-  charge(Reason::kRunQueue, queued_left_ns);
+  charge(Reason::kRunQueue, queued.left());
   charge(Reason::kOtherWait, blocked.left());
   std::ranges::stable_sort(step->gil_holders, std::greater(), &GilHolder::wait_ns);
   step->gil_holders.resize(std::min(step->gil_holders.size(), kShownOthers));
-  functions.Charge(scope, *NotSampled(), {cpu.left(), queued_left_ns, blocked.left()});
+  functions.Charge(scope, *NotSampled(),
+                   {cpu.left(), preempted.left() + queued.left(), blocked.left()});
   step->functions = std::move(functions).Take(kMaxFunctions);
   step->sample_count = sample_count_;
   step->other_threads = BusiestOthers();

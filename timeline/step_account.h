@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -55,7 +56,7 @@ class StepAccount {
   absl::flat_hash_map<std::tuple<const Stack*, Reason, Reason, bool, int32_t>, size_t>
       entry_of_stack_;
   uint64_t sample_count_ = 0;
-  int64_t preempted_ns_ = 0;
+  std::map<Reason, int64_t> preempted_ns_;
   absl::flat_hash_map<int32_t, Other> others_;
   int64_t other_cpu_ns_ = 0;
 };

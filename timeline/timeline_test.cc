@@ -134,7 +134,8 @@ TEST_F(TimelineTest, APreemptionsBorrowedStackPutsNoFunctionInTheStep) {
                        .wait = {.run_queue_ns = 4 * kMs},
                        .weight = {.run_queue_ns = 4 * kMs},
                        .stack_borrowed = true,
-                       .stack = MakeStack({"earlier"})});
+                       .stack = MakeStack({"earlier"}),
+                       .throttled = true});
   main_.Pass({.run_queue_ns = 4 * kMs});
   main_.Run(5 * kMs, MakeStack({"a"}));
   main_.Wait({0, 1000, 1000}, {0, kMs, kMs}, MakeStack({"short"}));
@@ -142,6 +143,7 @@ TEST_F(TimelineTest, APreemptionsBorrowedStackPutsNoFunctionInTheStep) {
   EXPECT_EQ(Find(out_.steps.at(0), "earlier").wall_ns, 0);
   EXPECT_EQ(Find(out_.steps.at(0), "a").wall_ns, 9 * kMs);
   EXPECT_EQ(Find(out_.steps.at(0), "short").wall_ns, 2000);
+  EXPECT_EQ(out_.steps.at(0).reasons[static_cast<size_t>(Reason::kThrottled)], 4 * kMs);
 }
 
 TEST_F(TimelineTest, TimeWithoutASampleSaysSo) {

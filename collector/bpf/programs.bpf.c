@@ -16,7 +16,9 @@ struct {
 } seen_callers SEC(".maps");
 
 __attribute__((noinline)) int emit_sample(__u32 id, __u32 sampler) {
-  return attachment_at(id)->sampler == sampler ? emit_stack(id, SCRATCH_SAMPLE) : 0;
+  if (attachment_at(id)->sampler != sampler) return 0;
+  emit_stack(id, SCRATCH_SAMPLE);
+  return 1;
 }
 
 static __always_inline int is_in_copy(struct stack_record* record) {
@@ -45,11 +47,12 @@ int on_sample(void* ctx) {
   record->header.kind = RECORD_SAMPLE;
   read_clock(&record->header, index, slot, task, 1);
   slot->stolen_ns = stolen_since_switch(slot, task, record->header.time_ns);
-  slot->running_stack_ns = record->header.time_ns;
   describe_own_stacks(ctx, record, SCRATCH_SAMPLE, slot, task);
   if (slot->python_runtime && record->flags && is_in_copy(record)) record->flags |= STACK_IN_COPY;
   __u32 sampler = bpf_get_attach_cookie(ctx);
-  FOR_EACH_ATTACHMENT(id, mask) emit_sample(id, sampler);
+  __u32 sampled = 0;
+  FOR_EACH_ATTACHMENT(id, mask) sampled |= emit_sample(id, sampler) << id;
+  if (sampled == mask) slot->running_stack_ns = record->header.time_ns;
   return 0;
 }
 

@@ -73,7 +73,7 @@ int on_exec(__u64* ctx) {
   struct task_record record = {.header.kind = RECORD_EXEC, .related_tid = slot->tid};
   // Whichever thread execs becomes the main thread.
   slot->tid = slot->pid;
-  slot->python_runtime = slot->python_state = 0;
+  slot->python_runtime = slot->python_state = slot->running_stack_ns = 0;
   read_clock(&record.header, index, slot, task, 1);
   describe_task(&record, task);
   // It is setuid or setgid, has file capabilities, or may be run but not read.

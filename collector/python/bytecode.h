@@ -60,7 +60,8 @@ class Bytecode {
     Expression value;
     bool is_in_each_run = true;  // No loop around this one leaves it out.
   };
-  // The last one to an increment's variable before the loop, unless a branch can pass over it.
+  // The last one to the variable before the loop. Its value is unknown if a branch can pass over
+  // it.
   std::optional<Assignment> AssignmentBefore(const Loop& loop, const Increment& increment) const;
   // Whether the loop's own code may assign to a local or a global.
   bool Stores(const Loop& loop, const Expression& variable) const;
@@ -80,6 +81,9 @@ class Bytecode {
 
  private:
   struct Operation {
+    // A fused instruction names two locals, and may only load the second.
+    bool MayStore(OpcodeRole store, uint32_t name) const;
+
     int32_t unit = 0;  // Of its first prefix, if it has any.
     int32_t end = 0;
     OpcodeRole role = OpcodeRole::kOther;

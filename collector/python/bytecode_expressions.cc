@@ -10,6 +10,12 @@ constexpr ptrdiff_t kLongestExpression = 64;
 
 }  // namespace
 
+bool Bytecode::Operation::MayStore(OpcodeRole store, uint32_t name) const {
+  if (store == OpcodeRole::kStoreLocal && role == OpcodeRole::kStoreFusedLocal)
+    return argument >> 4 == name || (argument & 0xf) == name;
+  return role == store && argument == name;
+}
+
 // An operator follows its operands, so an expression can be read from its end:
 //
 //   range(first + 1, n)     LOAD range, LOAD first, CONST 1, ADD, LOAD n, CALL 2
@@ -34,6 +40,8 @@ Expression Bytecode::TakeExpression(std::vector<Operation>& operations) const {
     case OpcodeRole::kLoadTwoLocals:
       operations.push_back({.role = OpcodeRole::kLoadLocal, .argument = last.argument >> 4});
       return {Kind::kLocal, last.argument & 0xf};
+    case OpcodeRole::kLoadCell:
+      return {};
     case OpcodeRole::kLoadGlobal:
     case OpcodeRole::kLoadName:
       return {Kind::kGlobal, NameOf(last)};
@@ -94,16 +102,15 @@ std::optional<Bytecode::Assignment> Bytecode::AssignmentBefore(const Loop& loop,
                                                                const Increment& increment) const {
   const Operation* store = nullptr;
   for (const Operation& operation : operations_) {
-    if (operation.unit < loop.start && operation.role == increment.store &&
-        operation.argument == increment.name) {
+    if (operation.unit < loop.start && operation.MayStore(increment.store, increment.name))
       store = &operation;
-    }
   }
   if (store == nullptr) return std::nullopt;
   Assignment assignment;
+  if (store->role != increment.store) return assignment;
   for (const Operation& jump : operations_) {
     if (jump.unit < store->unit && jump.skips_to > store->unit && jump.skips_to <= loop.head)
-      return std::nullopt;
+      return assignment;
     if (jump.unit > loop.back_jump && jump.loops_to > store->unit && jump.loops_to < loop.start)
       assignment.is_in_each_run = false;
   }
@@ -116,11 +123,9 @@ std::optional<Bytecode::Assignment> Bytecode::AssignmentBefore(const Loop& loop,
 bool Bytecode::Stores(const Loop& loop, const Expression& variable) const {
   const bool is_local = variable.kind == Expression::Kind::kLocal;
   return std::ranges::any_of(operations_, [&](const Operation& store) {
-    if (store.unit < loop.start || store.unit > loop.back_jump) return false;
-    if (is_local && store.role == OpcodeRole::kStoreFusedLocal)
-      return store.argument >> 4 == variable.index || (store.argument & 0xf) == variable.index;
-    return store.role == (is_local ? OpcodeRole::kStoreLocal : OpcodeRole::kStoreGlobal) &&
-           store.argument == variable.index;
+    return store.unit >= loop.start && store.unit <= loop.back_jump &&
+           store.MayStore(is_local ? OpcodeRole::kStoreLocal : OpcodeRole::kStoreGlobal,
+                          variable.index);
   });
 }
 

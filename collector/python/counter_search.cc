@@ -218,10 +218,13 @@ void FindStart(ObjectReader& reader, const RunningLoop& loop, const Bytecode::In
                Counter& counter) {
   const auto assignment = loop.bytecode->AssignmentBefore(loop.loop, increment);
   const auto start = assignment ? StartFrom(reader, loop, assignment->value) : std::nullopt;
-  if (start && assignment->is_in_each_run) counter.start = start;
+  // Any call before the loop may have changed an attribute again.
+  if (start && assignment->is_in_each_run && increment.store != OpcodeRole::kStoreAttribute)
+    counter.start = start;
   if (start && !start->variable) counter.initial_value = start->offset;
   // One that other code sets up, such as an attribute, is taken to rise from zero.
-  if (!assignment && increment.sign > 0) counter.initial_value = 0;
+  if (!assignment && increment.sign > 0 && increment.store != OpcodeRole::kStoreLocal)
+    counter.initial_value = 0;
 }
 
 }  // namespace

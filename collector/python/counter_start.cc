@@ -106,6 +106,8 @@ std::optional<Counter::Start> StartOfIterator(ObjectReader& reader, const Runnin
   for (const StartArgument& known : kStartArguments) {
     // Behind an argument that could not be read, the iterator's type says what was called.
     if (type != known.type || (callee != known.callee && (is_wrapped || !callee.empty()))) continue;
+    // Any function may return a range's iterator, whatever its own arguments.
+    if (callee.empty() && type == "range_iterator") break;
     if (arguments.size() < known.fewest_arguments) return Counter::Start();
     return StartFrom(reader, loop, arguments[known.position]);
   }

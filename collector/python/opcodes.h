@@ -41,6 +41,7 @@ enum class OpcodeRole : char {
   kStoreAttribute = 'm',
   kLoadGlobal = 'G',
   kLoadName = 'N',
+  kLoadCell = 'D',
   kLoadAttribute = 'A',
   kLoadMethod = 'M',
 };

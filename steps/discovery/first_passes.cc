@@ -5,6 +5,12 @@
 #include "steps/discovery/pass_signs.h"
 
 namespace stepscope {
+namespace {
+
+// A counter is found within a few samples. More passes than this are those of an earlier process.
+constexpr int64_t kMostFirstPasses = 128;
+
+}  // namespace
 
 // No count is below zero, so an uncounted stretch before pass 1 is pass 0, and one before pass 0 is
 // nothing.
@@ -49,8 +55,11 @@ void CountFirstPasses(std::vector<StepMark>& marks, int64_t first_number, int64_
   const int64_t passes = (counted.job_index.value_or(0) - first_number) / stride;
   const int64_t earliest_ns = entry.at.time_ns - entry.error_ns;
   const int64_t latest_ns = counted.at.time_ns + counted.error_ns;
-  if (passes <= 0 || period_ns == 0 || !CouldRunIn(passes, latest_ns - earliest_ns, period_ns))
+  const int64_t own_ns = OwnNs(Between(entry.at, counted.at)) + entry.error_ns + counted.error_ns;
+  if (passes <= 0 || passes > kMostFirstPasses || period_ns == 0 ||
+      !CouldRunIn(passes, own_ns, period_ns)) {
     return;
+  }
   const int64_t each_ns = std::min(period_ns, (counted.at.time_ns - entry.at.time_ns) / passes);
   std::vector<StepMark> first(passes, entry);
   for (int64_t i = 0; i < passes; ++i) {

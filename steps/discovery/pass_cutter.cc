@@ -144,6 +144,11 @@ void PassCutter::GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit
   if (sign.count && sign.count->first && passes_since_entry_ && !count_) {
     count_ = sign.count;
     pass_ = std::min(*sign.count->first + *passes_since_entry_, sign.count->least);
+    // Other code has moved the counter since its start was set, as in a resumed job.
+    if (!CouldRunIn(sign.count->least - pass_ - 1, GapUpTo(sign.seen->from), signs.period_ns)) {
+      pass_ = sign.count->least;
+      is_doubtful_ = true;
+    }
   }
   if (sign.count) passes_since_entry_.reset();
   const bool is_counted = sign.count && count_ && count_->counter == sign.count->counter &&

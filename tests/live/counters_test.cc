@@ -69,6 +69,14 @@ TEST_P(EachCountersTest, WithoutDebugRegistersTooAndWithinItsError) {
   ExpectEachPass(Run({}, Loops()));
 }
 
+TEST_P(EachCountersTest, ARestoredCounterInventsNoSteps) {
+  const v1::Report report = Run({}, {GetParam().path, Workload("counters.py"), "restored"});
+  const std::vector<v1::Step> steps = StepsNamed(report, report.summary().main_series());
+  ASSERT_GT(steps.size(), kPasses / 2) << errors_;
+  EXPECT_LE(steps.size(), kPasses);
+  EXPECT_GE(steps.front().job_index(), 300);
+}
+
 TEST_F(CountersTest, UnderTqdmAndADataLoader) {
   if (FrameworksPython().empty()) GTEST_SKIP() << "needs the frameworks; run ./dev pythons";
   ExpectEachPass(

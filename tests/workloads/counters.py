@@ -60,6 +60,15 @@ def resumed(done=41):
         work(number)
 
 
+def restored():
+    number = 0
+    if heads is not None:
+        _, number = divmod(300, 1000)
+    while number < 300 + PASSES:
+        work(number)
+        number += 1
+
+
 def from_keyword():
     items = itertools.repeat(None, PASSES)
     for number, _ in enumerate(items if heads else iter(items), start=7):

@@ -5,6 +5,7 @@ It prints an empty line when it is ready, and waits for a line on its input.
 """
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,8 @@ def main() -> None:
         # A thread's own time can be read only until it is reaped.
         os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
         main_ns = int(Path(f"/proc/{job.pid}/schedstat").read_text().split()[0])
-    used = os.times()
-    print(json.dumps({"main": main_ns / 1e9, "all": used.children_user + used.children_system}))
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(json.dumps({"main": main_ns / 1e9, "all": used.ru_utime + used.ru_stime}))
     sys.exit(job.returncode)
 
 

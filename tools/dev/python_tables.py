@@ -58,6 +58,7 @@ ROLES = {
     "STORE_ATTR": "m",
     "LOAD_GLOBAL": "G",
     "LOAD_NAME": "N",
+    "LOAD_DEREF": "D",
     "LOAD_ATTR": "A",
     "LOAD_METHOD": "M",
 }
