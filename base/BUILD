@@ -16,6 +16,7 @@ cc_library(
         "command.h",
         "file.h",
         "flags.h",
+        "host.h",
         "one_off_work.h",
         "path_tree.h",
         "recent_lookups.h",
@@ -35,6 +36,28 @@ cc_library(
     hdrs = ["code_origin.h"],
     visibility = ["//visibility:public"],
     deps = ["@system//:absl"],
+)
+
+cc_library(
+    name = "http_post",
+    srcs = ["http_post.cc"],
+    hdrs = ["http_post.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":base",
+        "@system//:curl",
+    ],
+)
+
+cc_library(
+    name = "redaction",
+    srcs = ["redaction.cc"],
+    hdrs = ["redaction.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "@system//:absl",
+        "@system//:re2",
+    ],
 )
 
 cc_library(
@@ -78,4 +101,9 @@ cc_library(
 unit_test(
     name = "base_test",
     deps = [":base"],
+)
+
+unit_test(
+    name = "redaction_test",
+    deps = [":redaction"],
 )

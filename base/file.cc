@@ -66,6 +66,15 @@ absl::Status WriteAll(int fd, absl::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status CopyAll(int from, int to) {
+  std::string piece(1 << 16, '\0');
+  for (size_t count = piece.size(); count == piece.size();) {
+    ASSIGN_OR_RETURN(count, ReadUpTo(from, piece.data(), piece.size()));
+    RETURN_IF_ERROR(WriteAll(to, {piece.data(), count}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReplaceFile(const std::string& path, absl::string_view bytes) {
   const std::string draft = path + ".new";
   const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));

@@ -30,6 +30,7 @@ class UniqueFd {
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
   UniqueFd Duplicate() const;
+  int Release() { return std::exchange(fd_, -1); }
   // Closes the descriptor and leaves errno as it was.
   void Reset();
 
@@ -75,6 +76,7 @@ class Latch {
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::StatusOr<std::string> ReadAll(int fd);
 absl::Status WriteAll(int fd, absl::string_view bytes);
+absl::Status CopyAll(int from, int to);
 // Writes a private file by way of PATH.new, so that a crash leaves the old or the new one. Nothing
 // is synced.
 absl::Status ReplaceFile(const std::string& path, absl::string_view bytes);

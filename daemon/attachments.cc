@@ -52,6 +52,10 @@ absl::StatusOr<ProcStat> CheckTarget(const ProcessHandle& target, const Rights& 
   return *stat;
 }
 
+Redaction RedactionOf(const Setup* setup) {
+  return setup == nullptr ? Redaction() : setup->config.redaction;
+}
+
 bool IsDone(const Attachment& attachment) { return WaitReadable(attachment.done_fd(), 0); }
 
 }  // namespace
@@ -75,6 +79,13 @@ void Attachments::Shutdown() {
 
 absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle target, Order order) {
   ASSIGN_OR_RETURN(const ProcStat stat, CheckTarget(target, order.rights));
+  const Redaction redaction = RedactionOf(setup().get());
+  if (order.request.has_launch()) {
+    auto& words = *order.request.mutable_launch()->mutable_command();
+    const std::vector<std::string> kept = redaction.Apply(std::vector(words.begin(), words.end()));
+    words.Clear();
+    for (const std::string& word : kept) words.Add(ValidUtf8(word, word.size() + 16));
+  }
   ASSIGN_OR_RETURN(RunSettings checked, RunSettings::From(order.request, target.pid()));
   v1::SavedAttachment saved;
   *saved.mutable_request() = std::move(order.request);
@@ -84,7 +95,7 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle tar
   run.set_origin(order.origin);
   run.set_trigger(ValidUtf8(order.trigger, 4096));
   run.set_owner_uid(order.rights.uid);
-  Describe(&run);
+  Describe(redaction, &run);
   return Launch(std::move(target), std::move(saved), std::move(order.file));
 }
 
@@ -114,6 +125,7 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Launch(ProcessHandle ta
   if (std::optional<Notice> warning = outputs.Choose(&saved))
     settings.warnings.push_back(*std::move(warning));
   settings.Adopt(saved, entry->holding.hz);
+  settings.steps.redaction = RedactionOf(setup.get());
   settings.collector.rights = std::make_shared<const Rights>(FromSaved(saved.rights()));
   if (setup != nullptr) {
     const Config::Budget& budget = setup->config.budget;

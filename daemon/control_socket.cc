@@ -1,5 +1,8 @@
 #include "daemon/control_socket.h"
 
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -30,9 +33,27 @@ UniqueFd NewSocket() { return UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLO
 
 }  // namespace
 
+absl::Status DaemonSilentError() {
+  return absl::DeadlineExceededError(
+      "the daemon does not answer; check it with systemctl status stepscoped, or restart it");
+}
+
+bool HasReadAll(int socket) {
+  int unread = 0;
+  return ioctl(socket, SIOCOUTQ, &unread) == 0 && unread == 0;
+}
+
+bool HasGone(int socket) {
+  pollfd request{.fd = socket};
+  return poll(&request, 1, 0) > 0;
+}
+
 absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path) {
   ASSIGN_OR_RETURN(const sockaddr_un address, AddressOf(path));
   UniqueFd connection = NewSocket();
+  // Connecting waits if the daemon's backlog is full.
+  const timeval patience{.tv_sec = kDaemonSilenceNs / kSecond};
+  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
     return connection;
   }
@@ -40,6 +61,7 @@ absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path) {
     return absl::NotFoundError(absl::StrCat(
         "no daemon listens at ", path, "; start stepscoped, or name its socket with --socket"));
   }
+  if (errno == EAGAIN) return DaemonSilentError();
   if (errno == EACCES) {
     return absl::PermissionDeniedError(
         absl::StrCat("no permission to use the daemon at ", path,

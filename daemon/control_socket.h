@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "proto/control.pb.h"
 
@@ -16,6 +17,10 @@ namespace stepscope {
 
 inline constexpr uint32_t kControlVersion = 1;
 inline constexpr char kDefaultSocket[] = "/run/stepscope/stepscope.sock";
+
+// A live daemon takes a request at once, and sends a run's progress every second.
+inline constexpr int64_t kDaemonSilenceNs = 3 * kSecond;
+absl::Status DaemonSilentError();
 
 // NotFound if no daemon listens there.
 absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path);
@@ -28,6 +33,10 @@ absl::Status SendMessage(int socket, const google::protobuf::Message& message,
 // Unavailable once the peer has closed.
 absl::Status ReceiveMessage(int socket, google::protobuf::Message* message,
                             std::vector<UniqueFd>* descriptors = nullptr);
+// Whether the peer has read all that was sent.
+bool HasReadAll(int socket);
+// Whether the peer has closed, and not merely said that it has no more to send.
+bool HasGone(int socket);
 
 }  // namespace stepscope
 

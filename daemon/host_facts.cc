@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "collector/access/target_root.h"
 #include "collector/bpf/watchpoints.h"
 #include "collector/perf/perf_open.h"
 #include "collector/process/procfs.h"
@@ -52,10 +53,13 @@ v1::HostFacts ProbeHost(KernelSource& kernel) {
   host.set_btf(access("/sys/kernel/btf/vmlinux", R_OK) == 0);
   const absl::StatusOr<std::shared_ptr<KernelProbes>> probes = kernel.Prepare();
   host.set_bpf_error(std::string(probes.status().message()));
+  host.set_bpf_is_unsafe(kernel.features().kernel.FreezesInUserCopies());
   host.set_uprobes(probes.ok() && (*probes)->features().uprobes);
   host.set_watchpoints(kernel.features().watchpoints && HasWatchpoints());
   host.set_hardware_counters(HasCounters());
   host.set_kernel_names(SeesKernelSymbols());
+
+  host.set_paths_fail(!TargetRoot::Of(getpid(), AllRights()).Open("/proc/self/status").valid());
 
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -1,7 +1,5 @@
 #include "daemon/run_settings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -11,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
+#include "base/host.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -168,19 +167,18 @@ std::optional<ItemCounter> CounterAt(const CountingPlace& wanted) {
   return ItemCounter{wanted.counter, *std::move(spec), wanted.is_python};
 }
 
-void Describe(v1::Run* run) {
+void Describe(const Redaction& redaction, v1::Run* run) {
   std::random_device random;
   run->set_id(absl::StrFormat("%08x%08x", random(), random()));
-  char host[256] = {};
-  gethostname(host, sizeof host - 1);
-  run->set_host(ValidUtf8(host, sizeof host));
+  run->set_host(HostName());
   run->set_boot_id(BootId());
   run->set_profiler_version(kVersion);
   run->set_unix_offset_ns(UnixOffset());
   run->set_start_unix_ns(MonotonicNow() + run->unix_offset_ns());
   run->set_utc_offset_seconds(
       absl::LocalTimeZone().At(absl::FromUnixNanos(run->start_unix_ns())).offset);
-  if (run->command().empty()) SetCommand(ReadProcStrings(run->pid(), "cmdline"), run);
+  if (run->command().empty())
+    SetCommand(redaction.Apply(ReadProcStrings(run->pid(), "cmdline")), run);
   TakeJobFromEnvironment(ReadProcStrings(run->pid(), "environ"), run);
 }
 

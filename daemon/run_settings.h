@@ -44,7 +44,7 @@ struct RunSettings {
 std::optional<ItemCounter> CounterAt(const CountingPlace& wanted);
 
 // Adds a new id, the host, the start time, and what the process says of itself.
-void Describe(v1::Run* run);
+void Describe(const Redaction& redaction, v1::Run* run);
 
 // Fills in a missing job or rank from the variables of torchrun, Slurm and MPI.
 void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run);

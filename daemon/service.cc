@@ -1,8 +1,5 @@
 #include "daemon/service.h"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-
 #include <algorithm>
 
 #include "base/status.h"
@@ -22,12 +19,6 @@ v1::ControlReply ReplyOf(v1::Progress progress) {
   v1::ControlReply reply;
   *reply.mutable_progress() = std::move(progress);
   return reply;
-}
-
-// A caller that has been suspended must find room left for the last message.
-bool HasReadAll(int connection) {
-  int unread = 0;
-  return ioctl(connection, SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
 v1::Progress Abridged(v1::Progress progress) {
@@ -61,6 +52,8 @@ absl::Status Service::Handle(int connection, const Caller& caller) {
   v1::ControlRequest request;
   std::vector<UniqueFd> descriptors;
   RETURN_IF_ERROR(ReceiveMessage(connection, &request, &descriptors));
+  // It has given up waiting, and no longer expects the request to take effect.
+  if (HasGone(connection)) return absl::OkStatus();
   descriptors.resize(2);
   if (request.version() != kControlVersion) request.clear_request();
   v1::ControlReply reply;
@@ -106,14 +99,20 @@ absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& ca
   if (!SendMessage(connection, ReplyOf(attachment->progress())).ok()) attachment->Stop();
   if (background) return absl::OkStatus();
 
-  // A caller that closes its side, or dies, ends its attachment.
-  for (int wait_ms = kFirstProgressMs;
-       FirstReadable({attachment->done_fd(), connection}, wait_ms) < 0; wait_ms = kProgressMs) {
-    if (!HasReadAll(connection)) continue;
-    SendMessage(connection, ReplyOf(attachment->progress()), {}, /*may_wait=*/false).IgnoreError();
+  int watched = connection;
+  for (int wait_ms = kFirstProgressMs;; wait_ms = kProgressMs) {
+    const int ready = FirstReadable({attachment->done_fd(), watched}, wait_ms);
+    if (ready == attachment->done_fd()) break;
+    if (ready == connection) {
+      // A caller that closes its side, or dies, ends its attachment.
+      attachment->Stop();
+      watched = -1;
+    } else if (HasReadAll(connection)) {
+      // Only then, since a suspended caller must find room left for the last message.
+      SendMessage(connection, ReplyOf(attachment->progress()), {}, /*may_wait=*/false)
+          .IgnoreError();
+    }
   }
-  attachment->Stop();
-  WaitReadable(attachment->done_fd(), -1);
   return SendMessage(connection, ReplyOf(attachment->progress()));
 }
 

@@ -7,8 +7,10 @@
 #include <climits>
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/token_bucket.h"
 #include "proto/batch.h"
 #include "proto/packing.h"
 
@@ -24,18 +26,10 @@ void AppendNumber(uint32_t number, std::string* out) {
   out->append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-// A pipe whose reader has stopped must not hold up a detach for ever.
-absl::Status WriteUnlessStalled(int fd, absl::string_view bytes) {
-  constexpr int kStallMs = 10'000;
-  if (lseek(fd, 0, SEEK_CUR) >= 0) return WriteAll(fd, bytes);
-  for (size_t at = 0; at < bytes.size(); at += PIPE_BUF) {
-    pollfd request{.fd = fd, .events = POLLOUT};
-    if (poll(&request, 1, kStallMs) == 0)
-      return absl::DeadlineExceededError("its reader has stalled");
-    RETURN_IF_ERROR(WriteAll(fd, bytes.substr(at, PIPE_BUF)));
-  }
-  return absl::OkStatus();
-}
+// A slow reader of a pipe may hold the run up for this long in all. It earns a tenth of the time
+// that passes, so its pauses are forgiven in a long run, while the end of a run stays bounded.
+constexpr int64_t kPipePatienceNs = 9 * kSecond;
+constexpr int kPipeCheckMs = 10;
 
 class RecordingWriter final : public BatchSink {
  public:
@@ -50,15 +44,32 @@ class RecordingWriter final : public BatchSink {
     }
     AppendNumber(packed.size(), &bytes);
     bytes += packed;
-    absl::Status status = WriteUnlessStalled(file_.get(), bytes);
+    absl::Status status = WriteUnlessStalled(bytes);
     if (status.ok()) return status;
     return {status.code(), absl::StrCat("the recording stops early (", status.message(),
                                         "); make room, or give -o a file elsewhere")};
   }
 
  private:
+  absl::Status WriteUnlessStalled(absl::string_view bytes) {
+    if (lseek(file_.get(), 0, SEEK_CUR) >= 0) return WriteAll(file_.get(), bytes);
+    for (size_t at = 0; at < bytes.size(); at += PIPE_BUF) {
+      pollfd request{.fd = file_.get(), .events = POLLOUT};
+      for (int wait_ms = 0; true; wait_ms = kPipeCheckMs) {
+        const int64_t from_ns = MonotonicNow();
+        const int ready = poll(&request, 1, wait_ms);
+        if (wait_ms != 0 && !waiting_ns_.Take(MonotonicNow() - from_ns, from_ns))
+          return absl::DeadlineExceededError("its reader has stalled, or is too slow");
+        if (ready > 0) break;
+      }
+      RETURN_IF_ERROR(WriteAll(file_.get(), bytes.substr(at, PIPE_BUF)));
+    }
+    return absl::OkStatus();
+  }
+
   UniqueFd file_;
   bool started_;
+  TokenBucket waiting_ns_{kPipePatienceNs, 10};
 };
 
 absl::Status ReadHeader(int fd, absl::string_view name) {

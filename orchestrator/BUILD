@@ -11,22 +11,37 @@ cc_library(
     ],
 )
 
-# The API and the dashboard over HTTP, which `stepscope view` serves too.
+# It is apart because Boost takes long to compile.
 cc_library(
     name = "http",
-    srcs = [
-        "http_routes.cc",
-        "http_routes.h",
-        "http_server.cc",
-    ],
+    srcs = ["http_server.cc"],
     hdrs = ["server.h"],
     visibility = ["//tools/cli:__pkg__"],
     deps = [
+        ":routes",
+        "//orchestrator/net",
+    ],
+)
+
+# The API and the dashboard over HTTP, which `stepscope view` serves too.
+cc_library(
+    name = "routes",
+    srcs = [
+        "http_guards.cc",
+        "http_routes.cc",
+        "http_tls.cc",
+    ],
+    hdrs = [
+        "http_guards.h",
+        "http_routes.h",
+        "http_tls.h",
+    ],
+    deps = [
         ":parameters",
+        "//base:http_post",
         "//base:tls_files",
         "//dashboard",
         "//orchestrator/api",
-        "@system//:httplib",
         "@system//:ssl",
     ],
 )

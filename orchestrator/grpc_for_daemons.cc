@@ -14,7 +14,7 @@ namespace {
 class IngestService final
     : public v1::IngestService::WithRawCallbackMethod_Ingest<v1::IngestService::Service> {
  public:
-  explicit IngestService(Api* api) : api_(api) {}
+  IngestService(Api* api, const Acceptor* acceptor) : api_(api), acceptor_(acceptor) {}
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the other is for sync servers.
   grpc::ServerUnaryReactor* Ingest(grpc::CallbackServerContext* context, const grpc::ByteBuffer* in,
@@ -27,27 +27,29 @@ class IngestService final
     };
     v1::IngestRequest request;
     grpc::ByteBuffer bytes = *in;
-    if (const auto name = api_->access().Check(AuthorizationOf(*context), Right::kWrite);
-        !name.ok()) {
-      done(name.status());
+    if (const auto permit =
+            api_->access().Check(CredentialsOf(*context, *acceptor_), Right::kWrite);
+        !permit.ok()) {
+      done(permit.status());
     } else if (!grpc::SerializationTraits<v1::IngestRequest>::Deserialize(&bytes, &request).ok()) {
       done(absl::InvalidArgumentError(
           "the request does not parse; send a stepscope.v1.IngestRequest, with text in UTF-8"));
     } else {
-      api_->Ingest(std::move(request), done);
+      api_->Ingest(*permit, std::move(request), done);
     }
     return reactor;
   }
 
  private:
   Api* api_;
+  const Acceptor* acceptor_;
 };
 
 class ControlStream final : public grpc::ServerBidiReactor<v1::NodeMessage, v1::NodeCommand>,
                             private Switchboard::Line {
  public:
-  ControlStream(Api* api, grpc::CallbackServerContext* context)
-      : api_(api), context_(context), authorization_(AuthorizationOf(*context)) {
+  ControlStream(Api* api, grpc::CallbackServerContext* context, Credentials credentials)
+      : api_(api), context_(context), credentials_(std::move(credentials)) {
     id_ = api->switchboard().Open(this);
     ReadUnless(CheckRight());
   }
@@ -73,7 +75,11 @@ class ControlStream final : public grpc::ServerBidiReactor<v1::NodeMessage, v1::
 
  private:
   absl::Status CheckRight() const {
-    return api_->access().Check(authorization_, Right::kWrite).status();
+    const absl::StatusOr<Permit> permit = api_->access().Check(credentials_, Right::kWrite);
+    if (!permit.ok() || !permit->only_user) return permit.status();
+    return absl::PermissionDeniedError(
+        "an ordinary user's daemon may send its runs, but is not listed as a node; give the "
+        "orchestrator --tokens");
   }
 
   void ReadUnless(const absl::Status& fault) {
@@ -98,7 +104,7 @@ class ControlStream final : public grpc::ServerBidiReactor<v1::NodeMessage, v1::
 
   Api* api_;
   grpc::CallbackServerContext* context_;
-  const std::string authorization_;
+  const Credentials credentials_;
   v1::NodeMessage message_;
   std::mutex mutex_;                      // Guards these two.
   std::deque<v1::NodeCommand> commands_;  // The first is being written.
@@ -108,23 +114,24 @@ class ControlStream final : public grpc::ServerBidiReactor<v1::NodeMessage, v1::
 
 class NodeService final : public v1::NodeService::CallbackService {
  public:
-  explicit NodeService(Api* api) : api_(api) {}
+  NodeService(Api* api, const Acceptor* acceptor) : api_(api), acceptor_(acceptor) {}
 
   ControlStream* Control(grpc::CallbackServerContext* context) override {
-    return new ControlStream(api_, context);
+    return new ControlStream(api_, context, CredentialsOf(*context, *acceptor_));
   }
 
  private:
   Api* api_;
+  const Acceptor* acceptor_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeIngestService(Api* api) {
-  return std::make_unique<IngestService>(api);
+std::unique_ptr<grpc::Service> MakeIngestService(Api* api, const Acceptor* acceptor) {
+  return std::make_unique<IngestService>(api, acceptor);
 }
-std::unique_ptr<grpc::Service> MakeNodeService(Api* api) {
-  return std::make_unique<NodeService>(api);
+std::unique_ptr<grpc::Service> MakeNodeService(Api* api, const Acceptor* acceptor) {
+  return std::make_unique<NodeService>(api, acceptor);
 }
 
 }  // namespace stepscope

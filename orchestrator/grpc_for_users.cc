@@ -12,21 +12,22 @@ using grpc::ServerContext;
 // Clients take 4 MiB by default.
 constexpr size_t kReplyRoom = 3 << 20;
 
-Call CallOf(ServerContext* context) {
-  return {AuthorizationOf(*context), kReplyRoom, [context] { return context->IsCancelled(); }};
+Call CallOf(ServerContext* context, const Acceptor* acceptor) {
+  return {CredentialsOf(*context, *acceptor), kReplyRoom,
+          [context] { return context->IsCancelled(); }};
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
 #define STEPSCOPE_UNARY(Method, Request, Response)                                                \
   grpc::Status Method(ServerContext* context, const v1::Request* request, v1::Response* response) \
       override {                                                                                  \
-    return ToGrpc(api_->Method(CallOf(context), *request, response));                             \
+    return ToGrpc(api_->Method(CallOf(context, acceptor_), *request, response));                  \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 class QueryService final : public v1::QueryService::Service {
  public:
-  explicit QueryService(Api* api) : api_(api) {}
+  QueryService(Api* api, const Acceptor* acceptor) : api_(api), acceptor_(acceptor) {}
 
   STEPSCOPE_UNARY(ListRuns, ListRunsRequest, ListRunsResponse)
   STEPSCOPE_UNARY(GetRun, GetRunRequest, GetRunResponse)
@@ -42,32 +43,34 @@ class QueryService final : public v1::QueryService::Service {
 
   grpc::Status ReadBatches(ServerContext* context, const v1::ReadBatchesRequest* request,
                            grpc::ServerWriter<v1::Batch>* writer) override {
-    return ToGrpc(api_->ReadBatches(CallOf(context), *request,
+    return ToGrpc(api_->ReadBatches(CallOf(context, acceptor_), *request,
                                     [&](const v1::Batch& batch) { return writer->Write(batch); }));
   }
 
   grpc::Status Subscribe(ServerContext* context, const v1::EventsRequest* request,
                          grpc::ServerWriter<v1::Event>* writer) override {
     bool has_begun = false;
-    return ToGrpc(
-        api_->Subscribe(CallOf(context), *request, [&](const v1::ListEventsResponse& page) {
-          if (!std::exchange(has_begun, true)) writer->SendInitialMetadata();
-          for (int i = 0; i < page.events_size(); ++i) {
-            grpc::WriteOptions options;
-            if (i + 1 < page.events_size()) options.set_buffer_hint();
-            if (!writer->Write(page.events(i), options)) return false;
-          }
-          return true;
-        }));
+    return ToGrpc(api_->Subscribe(CallOf(context, acceptor_), *request,
+                                  [&](const v1::ListEventsResponse& page) {
+                                    if (!std::exchange(has_begun, true))
+                                      writer->SendInitialMetadata();
+                                    for (int i = 0; i < page.events_size(); ++i) {
+                                      grpc::WriteOptions options;
+                                      if (i + 1 < page.events_size()) options.set_buffer_hint();
+                                      if (!writer->Write(page.events(i), options)) return false;
+                                    }
+                                    return true;
+                                  }));
   }
 
  private:
   Api* api_;
+  const Acceptor* acceptor_;
 };
 
 class ViewService final : public v1::ViewService::Service {
  public:
-  explicit ViewService(Api* api) : api_(api) {}
+  ViewService(Api* api, const Acceptor* acceptor) : api_(api), acceptor_(acceptor) {}
 
   STEPSCOPE_UNARY(GetSession, GetSessionRequest, GetSessionResponse)
   STEPSCOPE_UNARY(GetChart, GetChartRequest, GetChartResponse)
@@ -77,11 +80,12 @@ class ViewService final : public v1::ViewService::Service {
 
  private:
   Api* api_;
+  const Acceptor* acceptor_;
 };
 
 class FleetService final : public v1::FleetService::Service {
  public:
-  explicit FleetService(Api* api) : api_(api) {}
+  FleetService(Api* api, const Acceptor* acceptor) : api_(api), acceptor_(acceptor) {}
 
   STEPSCOPE_UNARY(ListNodes, ListNodesRequest, ListNodesResponse)
   STEPSCOPE_UNARY(Attach, NodeAttachRequest, NodeAttachResponse)
@@ -89,18 +93,19 @@ class FleetService final : public v1::FleetService::Service {
 
  private:
   Api* api_;
+  const Acceptor* acceptor_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeQueryService(Api* api) {
-  return std::make_unique<QueryService>(api);
+std::unique_ptr<grpc::Service> MakeQueryService(Api* api, const Acceptor* acceptor) {
+  return std::make_unique<QueryService>(api, acceptor);
 }
-std::unique_ptr<grpc::Service> MakeViewService(Api* api) {
-  return std::make_unique<ViewService>(api);
+std::unique_ptr<grpc::Service> MakeViewService(Api* api, const Acceptor* acceptor) {
+  return std::make_unique<ViewService>(api, acceptor);
 }
-std::unique_ptr<grpc::Service> MakeFleetService(Api* api) {
-  return std::make_unique<FleetService>(api);
+std::unique_ptr<grpc::Service> MakeFleetService(Api* api, const Acceptor* acceptor) {
+  return std::make_unique<FleetService>(api, acceptor);
 }
 
 }  // namespace stepscope

@@ -8,23 +8,20 @@
 #include <string>
 
 #include "orchestrator/api/api.h"
+#include "orchestrator/net/acceptor.h"
 
 namespace stepscope {
 
 // For people and programs. Each call has a thread while it lasts.
-std::unique_ptr<grpc::Service> MakeQueryService(Api* api);
-std::unique_ptr<grpc::Service> MakeViewService(Api* api);
-std::unique_ptr<grpc::Service> MakeFleetService(Api* api);
+std::unique_ptr<grpc::Service> MakeQueryService(Api* api, const Acceptor* acceptor);
+std::unique_ptr<grpc::Service> MakeViewService(Api* api, const Acceptor* acceptor);
+std::unique_ptr<grpc::Service> MakeFleetService(Api* api, const Acceptor* acceptor);
 
 // For daemons. There are thousands of those, so a call has no thread of its own.
-std::unique_ptr<grpc::Service> MakeIngestService(Api* api);
-std::unique_ptr<grpc::Service> MakeNodeService(Api* api);
+std::unique_ptr<grpc::Service> MakeIngestService(Api* api, const Acceptor* acceptor);
+std::unique_ptr<grpc::Service> MakeNodeService(Api* api, const Acceptor* acceptor);
 
-inline std::string AuthorizationOf(const grpc::ServerContextBase& context) {
-  const auto header = context.client_metadata().find("authorization");
-  if (header == context.client_metadata().end()) return "";
-  return {header->second.begin(), header->second.end()};
-}
+Credentials CredentialsOf(const grpc::ServerContextBase& context, const Acceptor& acceptor);
 
 }  // namespace stepscope
 

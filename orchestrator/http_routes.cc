@@ -6,12 +6,11 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/clock.h"
+#include "base/http_post.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "dashboard/files.h"
@@ -99,19 +98,7 @@ constexpr Route kRoutes[] = {
     {"POST", "nodes/:node/detach", kTo<&Api::Detach>, true},
 };
 
-// A part of a path is unescaped only once it has been split off, since a job's name may have a
-// slash.
-std::string Unescaped(absl::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           absl::ascii_isxdigit(text[i + 1]) && absl::ascii_isxdigit(text[i + 2]);
-    plain += is_escape ? absl::HexStringToBytes(text.substr(i + 1, 2)) : std::string(1, text[i]);
-    if (is_escape) i += 2;
-  }
-  return plain;
-}
-
+// A part is decoded only once it has been split off, since a job's name may have a slash.
 std::optional<Parameters> Match(const Route& route, absl::string_view path) {
   if (!absl::ConsumePrefix(&path, "/api/v1/")) return std::nullopt;
   const std::vector<absl::string_view> wanted = absl::StrSplit(route.path, '/');
@@ -120,7 +107,7 @@ std::optional<Parameters> Match(const Route& route, absl::string_view path) {
   Parameters parameters;
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i][0] == ':' && !given[i].empty()) {
-      parameters.emplace_back(wanted[i].substr(1), Unescaped(given[i]));
+      parameters.emplace_back(wanted[i].substr(1), PercentDecoded(given[i]));
     } else if (wanted[i] != given[i]) {
       return std::nullopt;
     }
@@ -166,17 +153,17 @@ HttpReply Follow(const Route& route, Parameters parameters, absl::string_view qu
   const std::string spaced = absl::StrReplaceAll(query, {{"+", " "}});
   for (const absl::string_view pair : absl::StrSplit(spaced, '&', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(pair, absl::MaxSplits('=', 1));
-    parameters.emplace_back(Unescaped(parts.first), Unescaped(parts.second));
+    parameters.emplace_back(PercentDecoded(parts.first), PercentDecoded(parts.second));
   }
   const int64_t deadline_ns = MonotonicNow() + kLongestCallNs;
-  const Call call{request.authorization, kReplyRoom, [=] { return MonotonicNow() > deadline_ns; }};
+  const Call call{request.credentials, kReplyRoom, [=] { return MonotonicNow() > deadline_ns; }};
   absl::StatusOr<HttpReply> reply = route.handler(api, call, parameters, request.body);
   return reply.ok() ? *std::move(reply) : ReplyFor(reply.status());
 }
 
 // What is not below /api/v1/.
 std::optional<HttpReply> AnswerPage(Api& api, const std::string& path,
-                                    const std::string& authorization) {
+                                    const Credentials& credentials) {
   for (const DashboardFile& file : DashboardFiles()) {
     if (path == file.path) return HttpReply{200, file.content_type, std::string(file.bytes)};
   }
@@ -186,7 +173,7 @@ std::optional<HttpReply> AnswerPage(Api& api, const std::string& path,
                             : ErrorReply(503, "the database fails; see the orchestrator's log");
   }
   if (path == "/metrics") {
-    absl::StatusOr<std::string> text = api.RenderMetrics({authorization});
+    absl::StatusOr<std::string> text = api.RenderMetrics({credentials});
     return text.ok() ? HttpReply{200, "text/plain; version=0.0.4; charset=utf-8", *std::move(text)}
                      : ReplyFor(text.status());
   }
@@ -210,7 +197,7 @@ HttpReply Answer(Api& api, const HttpRequest& request) {
       absl::StrSplit(request.target, absl::MaxSplits('?', 1));
   const std::string method = request.method == "HEAD" ? "GET" : request.method;
   if (method == "GET") {
-    if (std::optional<HttpReply> page = AnswerPage(api, target.first, request.authorization))
+    if (std::optional<HttpReply> page = AnswerPage(api, target.first, request.credentials))
       return *std::move(page);
   }
   for (const Route& route : kRoutes) {

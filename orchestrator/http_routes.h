@@ -11,7 +11,7 @@ namespace stepscope {
 struct HttpRequest {
   std::string method;
   std::string target;  // The path and the query, still escaped.
-  std::string authorization;
+  Credentials credentials;
   std::string body;
 };
 

@@ -1,207 +1,221 @@
-#include <arpa/inet.h>
-#include <httplib.h>
-#include <openssl/pem.h>
+// One thread reads and writes all connections, so a slow client holds no more than its socket. Only
+// a whole request goes to a worker.
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/gzip_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/beast/core.hpp>
+#include <boost/beast/http.hpp>
+#include <boost/beast/ssl.hpp>
 #include <optional>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "base/flags.h"
+#include "orchestrator/http_guards.h"
 #include "orchestrator/http_routes.h"
+#include "orchestrator/http_tls.h"
+#include "orchestrator/net/acceptor.h"
 #include "orchestrator/server.h"
 
 namespace stepscope {
 namespace {
 
-using httplib::Request;
-using httplib::Response;
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace http = beast::http;
+using asio::awaitable;
+using asio::use_awaitable;
+using std::chrono::seconds;
 
-constexpr size_t kThreads = 64;
+// docs/security.md states these.
+constexpr size_t kMaxConnections = 4096;
+constexpr size_t kWorkers = 64;
+constexpr size_t kMaxHeaderBytes = 16 << 10;
 constexpr size_t kMaxBodyBytes = 64 << 10;
+constexpr size_t kMaxUnsentBytes = 256 << 20;
+constexpr seconds kTimeForARequest(10);
+constexpr seconds kTimeForAReply(120);
+// Closing a socket that has unread bytes resets it, and the client may then miss the reply.
+constexpr seconds kLingering(1);
+// A reply of this size goes straight into the socket's buffer, and gains little from gzip.
+constexpr size_t kSmallReplyBytes = 1400;
 // Even if a job's text became markup, it could neither run nor reach another host.
 constexpr char kPagePolicy[] =
     "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'";
 
-// Calls `use` on each certificate of a PEM text, with its number.
-bool ForEachCertificate(const std::string& pem, const std::function<bool(X509*, int)>& use) {
-  const std::unique_ptr<BIO, decltype(&BIO_vfree)> in(
-      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_vfree);
-  bool ok = true;
-  for (int i = 0; X509* certificate = PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr); ++i) {
-    ok &= use(certificate, i);
-    X509_free(certificate);
+using Request = http::request<http::string_body>;
+using Response = http::response<http::string_body>;
+
+std::string Gzipped(const std::string& plain) {
+  namespace io = google::protobuf::io;
+  std::string packed;
+  {
+    io::StringOutputStream out(&packed);
+    io::GzipOutputStream gzip(&out);
+    io::CodedOutputStream(&gzip).WriteString(plain);
   }
-  ERR_clear_error();
-  return ok;
+  return packed;
 }
 
-bool SetUpTls(const TlsFiles& tls, SSL_CTX* context) {
-  SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  SSL_CTX_set_options(context, SSL_OP_NO_COMPRESSION | SSL_OP_NO_RENEGOTIATION);
-  if (!tls.ca.empty()) {
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-    // Without one, a client that resumes its session would be refused.
-    SSL_CTX_set_session_id_context(context, reinterpret_cast<const unsigned char*>("stepscope"), 9);
+Response ResponseOf(HttpReply reply, bool takes_gzip = false) {
+  Response response;
+  response.result(reply.status);
+  if (reply.status == 401) response.set("WWW-Authenticate", "Bearer");
+  response.set("Content-Type", reply.content_type);
+  response.set("X-Content-Type-Options", "nosniff");
+  response.set("Cache-Control", "no-store");
+  response.set("Content-Security-Policy", kPagePolicy);
+  if (!reply.file_name.empty()) {
+    response.set("Content-Disposition", "attachment; filename=" + reply.file_name);
+  } else if (takes_gzip && reply.body.size() > kSmallReplyBytes) {
+    response.set("Content-Encoding", "gzip");
+    reply.body = Gzipped(reply.body);
   }
-  const auto use = [&](X509* certificate, int number) {
-    return (number == 0 ? SSL_CTX_use_certificate(context, certificate)
-                        : SSL_CTX_add1_chain_cert(context, certificate)) == 1;
-  };
-  const auto trust = [&](X509* certificate, int) {
-    return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate) == 1;
-  };
-  const std::unique_ptr<BIO, decltype(&BIO_vfree)> in(
-      BIO_new_mem_buf(tls.key.data(), static_cast<int>(tls.key.size())), BIO_vfree);
-  const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
-      PEM_read_bio_PrivateKey(in.get(), nullptr, nullptr, nullptr), EVP_PKEY_free);
-  return ForEachCertificate(tls.certificate, use) && ForEachCertificate(tls.ca, trust) &&
-         SSL_CTX_use_PrivateKey(context, key.get()) == 1;
+  response.body() = std::move(reply.body);
+  return response;
 }
 
-bool IsLocalName(const std::string& header) {
-  const std::optional<HostPort> with_port = ParseHostPort(header);
-  const std::string host =
-      with_port ? with_port->host : ParseHostPort(header + ":80").value_or(HostPort()).host;
-  in6_addr address{};
-  return header.empty() || absl::EqualsIgnoreCase(host, "localhost") ||
-         inet_pton(AF_INET, host.c_str(), &address) == 1 ||
-         inet_pton(AF_INET6, host.c_str(), &address) == 1;
-}
-
-// What can be refused from the headers alone.
-std::optional<HttpReply> Refusal(const Request& request, const ServerOptions& options) {
-  if (options.only_local_names && !IsLocalName(request.get_header_value("Host"))) {
-    return ErrorReply(403,
-                      "without authentication the orchestrator answers only as localhost or by "
-                      "number; behind a proxy, give it --tokens or --allow-unauthenticated");
+// Nothing if the client has gone or has run out of time.
+std::optional<HttpReply> RefusalOf(const beast::error_code& error) {
+  if (error == http::error::header_limit)
+    return ErrorReply(431, "the address and headers are over 16 KiB; shorten them");
+  if (error == http::error::body_limit)
+    return ErrorReply(413, "the body is over 64 KiB; shorten it");
+  if (error == http::error::end_of_stream ||
+      error.category() != make_error_code(http::error::bad_method).category()) {
+    return std::nullopt;
   }
-  if (request.method != "POST") return std::nullopt;
-  // A web page can post other types to any address without asking.
-  if (!absl::StartsWithIgnoreCase(request.get_header_value("Content-Type"), "application/json"))
-    return ErrorReply(415, "the body must be JSON; send Content-Type: application/json");
-  // The library bounds neither a chunked body nor a compressed one.
-  size_t length = 0;
-  if (request.has_header("Transfer-Encoding") || request.has_header("Content-Encoding") ||
-      !absl::SimpleAtoi(request.get_header_value("Content-Length"), &length)) {
-    return ErrorReply(411, "the body must be plain and of a known size; send Content-Length");
-  }
-  if (length > kMaxBodyBytes) return ErrorReply(413, "the body is over 64 KiB; shorten it");
-  return std::nullopt;
-}
-
-// The library would answer a range of any reply, and use Brotli at its slowest setting.
-void LimitOptions(Request& request) {
-  const bool takes_gzip = absl::StrContains(request.get_header_value("Accept-Encoding"), "gzip");
-  request.headers.erase("Accept-Encoding");
-  if (takes_gzip) request.headers.emplace("Accept-Encoding", "gzip");
-  request.ranges.clear();
-}
-
-void Send(HttpReply reply, Response& response) {
-  response.status = reply.status;
-  if (reply.status == 401) response.set_header("WWW-Authenticate", "Bearer");
-  response.set_header("Content-Type", reply.content_type);
-  if (!reply.file_name.empty())
-    response.set_header("Content-Disposition", "attachment; filename=" + reply.file_name);
-  response.body = std::move(reply.body);
-}
-
-void AddHandlers(httplib::Server& server, const ServerOptions& options, Api* api) {
-  using Outcome = httplib::Server::HandlerResponse;
-  const auto answer = [api](const Request& request, Response& response) {
-    Send(Answer(*api, {request.method, request.target, request.get_header_value("Authorization"),
-                       request.body}),
-         response);
-  };
-  server.set_pre_routing_handler([=](const Request& request, Response& response) {
-    LimitOptions(const_cast<Request&>(request));
-    if (std::optional<HttpReply> refusal = Refusal(request, options)) {
-      Send(*std::move(refusal), response);
-    } else if (request.method == "POST") {
-      return Outcome::Unhandled;  // Its body has yet to be read.
-    } else {
-      answer(request, response);
-    }
-    return Outcome::Handled;
-  });
-  // The length is bounded because std::regex recurses on each character.
-  server.Post("[^\n]{1,600}", answer);
-  server.set_error_handler(httplib::Server::HandlerWithResponse([](const Request&,
-                                                                   Response& response) {
-    if (response.body.empty()) {
-      Send(
-          ErrorReply(
-              response.status,
-              "the request is malformed, or its address is too long; GET /api/v1 lists the routes"),
-          response);
-    }
-    return Outcome::Handled;
-  }));
+  return ErrorReply(400, "the request is malformed; GET /api/v1 lists the routes");
 }
 
 class HttpServer final : public Server {
  public:
-  HttpServer(const HostPort& address, const ServerOptions& options, Api* api)
-      : server_(options.tls.certificate.empty()
-                    ? std::make_unique<httplib::Server>()
-                    : std::make_unique<httplib::SSLServer>(
-                          [&](SSL_CTX& context) { return SetUpTls(options.tls, &context); })) {
-    AddHandlers(*server_, options, api);
-    server_->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
-    server_->set_default_headers({{"X-Content-Type-Options", "nosniff"},
-                                  {"Cache-Control", "no-store"},
-                                  {"Content-Security-Policy", kPagePolicy}});
-    server_->set_keep_alive_timeout(1);
-    server_->set_keep_alive_max_count(1000);
-    server_->set_tcp_nodelay(true);
-    // The library's default, SO_REUSEPORT, would let two orchestrators share the port.
-    server_->set_socket_options([this](int socket) {
-      const int yes = 1;
-      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-      socket_ = socket;
+  HttpServer(std::unique_ptr<Acceptor> acceptor, std::unique_ptr<asio::ssl::context> tls,
+             bool only_local_names, Api* api)
+      : api_(api),
+        only_local_names_(only_local_names),
+        tls_(std::move(tls)),
+        acceptor_(std::move(acceptor)),
+        thread_([this] {
+          const auto waiting = asio::make_work_guard(connections_);
+          connections_.run();
+        }) {
+    acceptor_->Start([this](UniqueFd socket, std::optional<uint32_t> user) {
+      asio::co_spawn(connections_, Serve(std::move(socket), user), asio::detached);
     });
-    if (address.port == 0) {
-      port_ = std::max(server_->bind_to_any_port(address.host), 0);
-    } else if (server_->bind_to_port(address.host, address.port)) {
-      port_ = address.port;
-    }
-    if (port_ == 0) return;
-    listen(socket_, SOMAXCONN);  // The library was built with a backlog of 5.
-    thread_ = std::thread([this] { server_->listen_after_bind(); });
-    // Until then, stop() would do nothing.
-    while (!server_->is_running()) std::this_thread::yield();
-  }
-  ~HttpServer() override {
-    server_->stop();
-    if (thread_.joinable()) thread_.join();
   }
 
-  int port() const override { return port_; }
-  bool has_valid_tls() const { return server_->is_valid(); }
+  ~HttpServer() override {
+    acceptor_->Stop();
+    workers_.stop();
+    workers_.join();
+    // After the workers' last replies.
+    asio::post(connections_, std::bind_front(&asio::io_context::stop, &connections_));
+    thread_.join();
+  }
+
+  int port() const override { return acceptor_->port(); }
 
  private:
-  std::unique_ptr<httplib::Server> server_;
-  int socket_ = -1;
-  int port_ = 0;
+  // An error of the network ends it with an exception, which co_spawn drops.
+  awaitable<void> Serve(UniqueFd socket, std::optional<uint32_t> user) {
+    // The family matters only for asking a socket its addresses.
+    beast::tcp_stream plain(connections_, asio::ip::tcp::v6(), socket.Release());
+    if (tls_ == nullptr) {
+      co_await Converse(plain, user);
+    } else {
+      beast::ssl_stream<beast::tcp_stream&> secure(plain, *tls_);
+      plain.expires_after(kTimeForARequest);
+      co_await secure.async_handshake(asio::ssl::stream_base::server, use_awaitable);
+      co_await Converse(secure, user);
+      plain.expires_after(kLingering);
+      co_await secure.async_shutdown(use_awaitable);
+    }
+    plain.socket().shutdown(asio::socket_base::shutdown_send);
+    plain.expires_after(kLingering);
+    char unread[4096];
+    while (true) co_await plain.async_read_some(asio::buffer(unread), use_awaitable);
+  }
+
+  // A refusal ends the conversation, so that no unread body is taken for the next request.
+  template <typename Stream>
+  awaitable<void> Converse(Stream& stream, std::optional<uint32_t> user) {
+    beast::flat_buffer buffer;
+    for (bool goes_on = true; goes_on;) {
+      http::request_parser<http::string_body> parser;
+      parser.header_limit(kMaxHeaderBytes);
+      parser.body_limit(kMaxBodyBytes);
+      beast::get_lowest_layer(stream).expires_after(kTimeForARequest);
+      beast::error_code error;
+      co_await http::async_read(stream, buffer, parser, asio::redirect_error(use_awaitable, error));
+      const Request request = parser.release();
+      const auto header = [&](const char* name) { return std::string(request[name]); };
+      std::optional<HttpReply> refusal =
+          error ? RefusalOf(error)
+                : RefusalByHeaders(request.method_string(), header, only_local_names_);
+      if (error && !refusal) co_return;
+      goes_on = !refusal && request.keep_alive();
+      Response response;
+      if (refusal) {
+        response = ResponseOf(*std::move(refusal));
+      } else {
+        response = co_await asio::co_spawn(workers_, Work(request, user), use_awaitable);
+      }
+      if (response.body().size() > kSmallReplyBytes && unsent_bytes_ > kMaxUnsentBytes)
+        response = ResponseOf(ErrorReply(429, "too many replies are unread; try again later"));
+      response.keep_alive(goes_on);
+      response.content_length(response.body().size());
+      if (request.method() == http::verb::head) response.body().clear();
+      unsent_bytes_ += response.body().size();
+      const absl::Cleanup sent = [&] { unsent_bytes_ -= response.body().size(); };
+      beast::get_lowest_layer(stream).expires_after(kTimeForAReply);
+      co_await http::async_write(stream, response, use_awaitable);
+    }
+  }
+
+  awaitable<Response> Work(const Request& request, std::optional<uint32_t> user) {
+    co_return ResponseOf(Answer(*api_, {request.method_string(),
+                                        request.target(),
+                                        {request["Authorization"], user},
+                                        request.body()}),
+                         absl::StrContains(std::string(request["Accept-Encoding"]), "gzip"));
+  }
+
+  Api* const api_;
+  const bool only_local_names_;
+  const std::unique_ptr<asio::ssl::context> tls_;
+  size_t unsent_bytes_ = 0;  // Of the connections' thread.
+  asio::io_context connections_;
+  asio::thread_pool workers_{kWorkers};  // Its queue owns connections, so it is destroyed first.
+  const std::unique_ptr<Acceptor> acceptor_;
   std::thread thread_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> StartHttpServer(const ServerOptions& options, Api* api) {
-  auto server = std::make_unique<HttpServer>(ParseHostPort(options.address).value_or(HostPort()),
-                                             options, api);
-  if (!server->has_valid_tls())
-    return absl::InvalidArgumentError("OpenSSL refuses the certificate; use a stronger key");
-  if (server->port() == 0) {
+  std::unique_ptr<asio::ssl::context> tls;
+  if (!options.tls.certificate.empty()) {
+    tls = std::make_unique<asio::ssl::context>(asio::ssl::context::tls_server);
+    if (!SetUpTls(options.tls, tls->native_handle()))
+      return absl::InvalidArgumentError("OpenSSL refuses the certificate; use a stronger key");
+  }
+  std::unique_ptr<Acceptor> acceptor = Acceptor::Listen(options.address, kMaxConnections);
+  if (acceptor == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen at ", options.address,
                      "; give --http a free port on an address of this host"));
   }
-  return server;
+  return std::make_unique<HttpServer>(std::move(acceptor), std::move(tls),
+                                      api->access().goes_by_local_user(), api);
 }
 
 }  // namespace stepscope

@@ -44,7 +44,7 @@ absl::Status Run(const Options& options) {
   RaiseDescriptorLimit();
   RETURN_IF_ERROR(options.CheckExposure());
   ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options.tls));
-  Access access(/*mutual_tls=*/!tls.ca.empty());
+  Access access(options.callers(), options.readers);
   RETURN_IF_ERROR(LoadTokens(options.tokens, access));
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, Database::Open(options.database));
   RETURN_IF_ERROR(Migrate(*database));
@@ -55,8 +55,7 @@ absl::Status Run(const Options& options) {
   ASSIGN_OR_RETURN(const auto profiles,
                    OtlpForwarder::Start(options.otlp_profiles, OtlpSignal::kProfiles,
                                         database.get(), &api.metrics()));
-  const bool is_open = !access.authenticates() && !options.allow_unauthenticated;
-  ASSIGN_OR_RETURN(const auto http, StartHttpServer({options.http, tls, is_open}, &api));
+  ASSIGN_OR_RETURN(const auto http, StartHttpServer({options.http, tls}, &api));
   ASSIGN_OR_RETURN(const auto grpc, StartGrpcServer({options.grpc, tls}, &api));
   const WorkerThread health([&, log = TroubleLog("the database")]() mutable {
     const absl::Status status = api.Check();

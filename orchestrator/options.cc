@@ -1,36 +1,18 @@
 #include "orchestrator/options.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
+#include <pwd.h>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/systemd.h"
 #include "base/text.h"
+#include "orchestrator/net/acceptor.h"
 
 namespace stepscope {
 namespace {
 
 constexpr int64_t kDayNs = kSecond * 24 * 3600;
-
-// A name that does not resolve cannot be listened at.
-bool ReachesOtherHosts(const std::string& address) {
-  addrinfo* found = nullptr;
-  const std::string host = ParseHostPort(address).value_or(HostPort()).host;
-  if (getaddrinfo(host.c_str(), nullptr, nullptr, &found) != 0) return true;
-  bool reaches = false;
-  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    if (each->ai_family == AF_INET) {
-      reaches |=
-          ntohl(reinterpret_cast<const sockaddr_in*>(each->ai_addr)->sin_addr.s_addr) >> 24 != 127;
-    } else {
-      reaches |=
-          !IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(each->ai_addr)->sin6_addr);
-    }
-  }
-  freeaddrinfo(found);
-  return reaches;
-}
 
 FlagSet::Setter LimitSetter(std::optional<int64_t> (*parse)(absl::string_view), int64_t least,
                             const char* wanted, std::optional<int64_t>* out) {
@@ -61,6 +43,15 @@ void Options::AddTo(FlagSet& flags) {
   flags.AddString("--otlp-traces URL",
                   "send steps as spans, to http://HOST:4318 or grpc://HOST:4317", &otlp_traces);
   flags.AddString("--otlp-profiles URL", "send samples as OTLP profiles, likewise", &otlp_profiles);
+  flags.Add("--reader USER", "without tokens, let this local user read all runs; can be repeated",
+            [this](const std::string& name) {
+              const passwd* user = getpwnam(name.c_str());
+              uint32_t uid = user == nullptr ? 0 : user->pw_uid;
+              if (user == nullptr && !absl::SimpleAtoi(name, &uid))
+                return "the name or number of a user of this host";
+              readers.insert(uid);
+              return "";
+            });
   flags.AddString("--tokens FILE", "require bearer tokens: lines of NAME RIGHTS TOKEN", &tokens);
   flags.AddString("--tls-cert FILE", "use TLS on both ports, with this PEM chain",
                   &tls.certificate);
@@ -68,7 +59,8 @@ void Options::AddTo(FlagSet& flags) {
   flags.AddString("--tls-client-ca FILE", "require client certificates from this authority",
                   &tls.ca);
   flags.AddSwitch("--allow-unauthenticated",
-                  "listen beyond loopback although anyone may do anything", &allow_unauthenticated);
+                  "let anyone who can connect do anything, also beyond loopback",
+                  &allow_unauthenticated);
 }
 
 absl::Status Options::CheckExposure() const {
@@ -88,6 +80,11 @@ absl::Status Options::CheckExposure() const {
     }
   }
   return absl::OkStatus();
+}
+
+Access::Callers Options::callers() const {
+  if (!tls.ca.empty()) return Access::Callers::kCertified;
+  return allow_unauthenticated ? Access::Callers::kAnyone : Access::Callers::kLocalUsers;
 }
 
 RetentionLimits Options::Retention() const {

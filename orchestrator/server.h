@@ -22,9 +22,6 @@ struct ServerOptions {
   std::string address;  // HOST:PORT. Port 0 picks a free one.
   // Their contents. A certificate turns TLS on, and a CA makes it mutual.
   TlsFiles tls;
-  // HTTP refuses requests for a host name other than localhost. Without authentication, a web page
-  // could otherwise read the API by making its own name resolve to this host.
-  bool only_local_names = false;
 };
 
 // The services of ingest.proto, query.proto and fleet.proto, with reflection and health.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -10,6 +11,9 @@
 #include "proto/events.pb.h"
 
 namespace stepscope {
+
+// Gives one run's valid batches in order, and the same ones each time that it is called.
+using BatchSource = std::function<absl::Status(const std::function<void(const v1::Batch&)>&)>;
 
 inline constexpr uint32_t kBatchFormatVersion = 1;
 // gRPC's default limit, less room for the request around the batch.

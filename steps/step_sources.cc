@@ -34,10 +34,11 @@ StepSources::StepSources(int32_t root_pid, const StepOptions& options,
       options.discovers || std::ranges::any_of(native, &StepSpec::is_loop);
   std::unique_ptr<LiveLoops> loops;
   if (reads_native_code || !python.empty()) {
-    loops = std::make_unique<LiveLoops>(
-        LiveLoops::Options{
-            {root_pid, options.discovers}, options.traces_discovery, reads_native_code},
-        &series_, context);
+    loops = std::make_unique<LiveLoops>(LiveLoops::Options{{root_pid, options.discovers},
+                                                           options.traces_discovery,
+                                                           reads_native_code,
+                                                           options.redaction},
+                                        &series_, context);
   }
   // These tell the loops' source of a pass before it sees the stack that has shown it.
   if (!python.empty()) sources_.push_back(MakePythonSteps(std::move(python), context, loops.get()));

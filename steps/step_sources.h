@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/redaction.h"
 #include "collector/observer_context.h"
 #include "steps/boundary_source.h"
 #include "steps/item_counters.h"
@@ -18,6 +19,7 @@ struct StepOptions {
   bool discovers = false;
   bool traces_discovery = false;  // What discovery sees is also output, as TraceChunks.
   std::vector<ItemCounter> counters;
+  Redaction redaction;
 };
 
 // All boundary sources as one, to be a collector's observer. A name goes to each source whose

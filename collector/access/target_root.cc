@@ -1,11 +1,11 @@
 #include "collector/access/target_root.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -13,8 +13,8 @@
 namespace stepscope {
 namespace {
 
-constexpr int kMaxLinks = 16;
-constexpr int kMaxFolders = 256;
+constexpr int kMaxLinks = 40;  // As in the kernel.
+constexpr size_t kMaxFolders = 256;
 
 // A device or a pipe is never opened: that alone can block, or set something off.
 UniqueFd OpenIfRegular(const UniqueFd& place) {
@@ -41,43 +41,35 @@ TargetRoot TargetRoot::Own() const {
   return rights_ == nullptr ? TargetRoot() : TargetRoot("/", rights_);
 }
 
-UniqueFd TargetRoot::Locate(const std::string& path, uint64_t flags) const {
-  const open_how how{.flags = O_PATH | O_CLOEXEC | flags,
-                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  return UniqueFd(syscall(SYS_openat2, folder_->get(), path.c_str(), &how, sizeof how));
-}
-
+// The path is walked name by name. openat2 would do that in one call, but systemd's DynamicUser
+// forbids it, and it would check the profiler's rights and not the user's.
 UniqueFd TargetRoot::Open(std::string path) const {
   if (!valid()) return {};
-  if (rights_->everything) return OpenIfRegular(Locate(path, 0));
-  // The last link is followed by hand, to learn which folder the file is really in.
-  for (int links = 0; links < kMaxLinks; ++links) {
-    const std::string folder_path = path.substr(0, path.rfind('/') + 1);
-    UniqueFd folder = Locate("/" + folder_path, O_DIRECTORY);
-    const UniqueFd place(
-        openat(folder.get(), path.c_str() + folder_path.size(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  // ".." goes back through these, so a folder that is moved meanwhile leads nowhere else.
+  std::vector<UniqueFd> folders;
+  for (int links = 0; !path.empty() && folders.size() < kMaxFolders;) {
+    const size_t length = std::min(path.find('/'), path.size());
+    const std::string name = path.substr(0, length);
+    path.erase(0, length + 1);
+    if (name == ".." && !folders.empty()) folders.pop_back();
+    if (name.empty() || name == "." || name == "..") continue;
+    const int folder = folders.empty() ? folder_->get() : folders.back().get();
     struct stat status{};
-    if (fstat(place.get(), &status) != 0 || !MayEnter(std::move(folder))) return {};
-    if (!S_ISLNK(status.st_mode)) {
-      return rights_->MayAccess(status, R_OK) ? OpenIfRegular(place) : UniqueFd();
+    if (fstat(folder, &status) != 0 || !rights_->MayAccess(status, X_OK)) break;
+    UniqueFd place(openat(folder, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (fstat(place.get(), &status) != 0) break;
+    if (S_ISLNK(status.st_mode)) {
+      char link[PATH_MAX] = {};
+      if (++links > kMaxLinks || readlinkat(place.get(), "", link, sizeof link - 1) <= 0) break;
+      if (link[0] == '/') folders.clear();
+      path = absl::StrCat(link, "/", path);
+    } else if (!path.empty()) {
+      folders.push_back(std::move(place));
+    } else if (rights_->MayAccess(status, R_OK)) {
+      return OpenIfRegular(place);
     }
-    char link[PATH_MAX] = {};
-    if (readlinkat(place.get(), "", link, sizeof link - 1) <= 0) return {};
-    path = link[0] == '/' ? link : folder_path + link;
   }
   return {};
-}
-
-bool TargetRoot::MayEnter(UniqueFd folder) const {
-  struct stat root{};
-  if (fstat(folder_->get(), &root) != 0) return false;
-  for (int depth = 0; depth < kMaxFolders; ++depth) {
-    struct stat status{};
-    if (fstat(folder.get(), &status) != 0 || !rights_->MayAccess(status, X_OK)) return false;
-    if (status.st_dev == root.st_dev && status.st_ino == root.st_ino) return true;
-    folder = UniqueFd(openat(folder.get(), "..", O_PATH | O_CLOEXEC));
-  }
-  return false;
 }
 
 UniqueFd TargetRoot::OpenMapping(int tid, uint64_t start, uint64_t end) const {

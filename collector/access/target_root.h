@@ -29,8 +29,6 @@ class TargetRoot {
 
  private:
   TargetRoot(const std::string& path, RightsPtr rights);
-  UniqueFd Locate(const std::string& path, uint64_t flags) const;
-  bool MayEnter(UniqueFd folder) const;
 
   std::shared_ptr<const UniqueFd> folder_;
   RightsPtr rights_;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <string_view>
+
 #include "collector/arch/registers.h"
 
 namespace stepscope {
@@ -86,6 +88,10 @@ class Decoder {
     if (instruction.kind >= Instruction::Kind::kCall && detail.op_count == 1 &&
         detail.operands[0].type == X86_OP_IMM) {
       instruction.target = detail.operands[0].imm;
+    } else if (instruction.kind >= Instruction::Kind::kCall && detail.op_count == 1 &&
+               detail.operands[0].type == X86_OP_MEM &&
+               detail.operands[0].mem.base == X86_REG_RIP) {
+      instruction.slot = address + detail.operands[0].mem.disp;  // Capstone has moved past it.
     }
     return instruction;
   }
@@ -223,7 +229,10 @@ std::optional<size_t> FirstProbeable(std::span<const uint8_t> code) {
     const auto opcode =
         std::ranges::find_if_not(rest, [&](uint8_t byte) { return among(kPrefixes, byte); });
     if (opcode == rest.end() || among(kRefusedOpcodes, *opcode)) return std::nullopt;
-    const bool refused = VectorInstructionLength(rest) != 0 ||
+    // Linux 6.18 turns a probe on this NOP into a call of a page that a forked child lacks.
+    constexpr uint8_t kFiveByteNop[] = {0x0f, 0x1f, 0x44};
+    const bool refused = std::ranges::equal(rest | std::views::take(3), kFiveByteNop) ||
+                         VectorInstructionLength(rest) != 0 ||
                          std::any_of(rest.begin(), opcode,
                                      [&](uint8_t byte) { return among(kRefusedPrefixes, byte); });
     if (!refused) return at;

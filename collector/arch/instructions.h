@@ -31,6 +31,7 @@ struct Instruction {
   bool is_padding = false;
   StackEffect stack;
   std::optional<uint64_t> target;  // Of a direct call or jump.
+  std::optional<uint64_t> slot;    // The fixed address from which an indirect one loads its target.
 };
 
 // Decodes code from its first byte to its last. Gives nothing unless every byte decodes and every
@@ -44,8 +45,9 @@ std::vector<uint64_t> FindPossibleCalls(std::span<const uint8_t> code, uint64_t 
 inline constexpr size_t kLongestCall = 8;
 
 // How far into `code` a uprobe can go that stands for its first byte. The kernel refuses atomic
-// and vector instructions, and some prefixes; these leave the stack pointer alone, so the probe can
-// follow them. Nothing if there is no such place within kFurthestProbe.
+// and vector instructions, and some prefixes, and mishandles a 5-byte NOP. These leave the stack
+// pointer alone, so the probe can follow them. Nothing if there is no such place within
+// kFurthestProbe.
 std::optional<size_t> FirstProbeable(std::span<const uint8_t> code);
 inline constexpr size_t kFurthestProbe = 48;
 

@@ -65,6 +65,7 @@ TEST(Instructions, AProbeMovesPastWhatTheKernelRefuses) {
       << "lock incl; vzeroupper";
   EXPECT_FALSE(FirstProbeable(Bytes{0x2e, 0x55, 0xc3})) << "a padded push moves the stack";
   EXPECT_FALSE(FirstProbeable(Bytes{0xcc, 0xc3}));
+  EXPECT_EQ(FirstProbeable(Bytes{0x0f, 0x1f, 0x44, 0, 0, 0x55}), 5) << "a 5-byte NOP";
 }
 
 TEST(Instructions, RecognisesCalls) {

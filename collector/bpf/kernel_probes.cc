@@ -36,6 +36,11 @@ bool MayTrace() {
 
 absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures allowed) {
   if (!allowed.bpf) return absl::UnavailableError("STEPSCOPE_WITHOUT turns it off");
+  if (const KernelVersion& kernel = allowed.kernel; kernel.FreezesInUserCopies()) {
+    return absl::UnavailableError(
+        absl::StrCat("copying stacks with it can freeze the host on Linux ", kernel.major, ".",
+                     kernel.minor, ".", kernel.patch));
+  }
   libbpf_set_print(PrintIfAsked);
   if (!MayTrace()) return absl::PermissionDeniedError("it needs root, or CAP_BPF and CAP_PERFMON");
   std::shared_ptr<KernelProbes> probes(new KernelProbes());

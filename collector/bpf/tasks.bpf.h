@@ -23,6 +23,8 @@ __attribute__((noinline)) int emit_task(__u32 id, struct task_record* record) {
   // Step probes must reach a new process or program before it calls anything.
   int urgent = attachment_at(id)->wake_on_tasks &&
                (record->header.pid == record->header.tid || record->header.kind == RECORD_EXIT);
+  // Those of a forbidden process must go at once.
+  urgent |= record->header.kind == RECORD_FORBIDDEN;
   emit_small(id, &record->header, sizeof *record, urgent);
   return 0;
 }

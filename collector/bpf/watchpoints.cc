@@ -48,6 +48,16 @@ absl::StatusOr<UniqueFd> OpenWatchpoint(int program_fd, int tid, const Watchpoin
 
 bool HasWatchpoints() { return WatchNothing().valid(); }
 
+int64_t MeasureWatchpointSetUpNs() {
+  int64_t fastest_ns = INT64_MAX;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const int64_t start_ns = MonotonicNow();
+    WatchNothing();
+    fastest_ns = std::min(fastest_ns, MonotonicNow() - start_ns);
+  }
+  return fastest_ns;
+}
+
 int WatchedCopySlowdown() {
   static const int slowdown = [] {
     int64_t plain_ns = FastestCopyNs();

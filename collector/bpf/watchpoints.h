@@ -20,6 +20,10 @@ bool HasWatchpoints();
 // some, on its own thread.
 int WatchedCopySlowdown();
 
+// What it takes now to make and free a watchpoint, which a new thread pays for each that it
+// inherits. Before Linux 6.1 that grows with the host's CPUs times all of its watchpoints.
+int64_t MeasureWatchpointSetUpNs();
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_COLLECTOR_BPF_WATCHPOINTS_H_

@@ -40,6 +40,17 @@ const ElfFile& Module::file_with_dwarf() const {
   return own ? *file_ : *debug_file();
 }
 
+bool Module::HasForeignDebugFile() const {
+  const auto owner_of = [](const ElfFile* file) {
+    struct stat status{};
+    return file != nullptr && fstat(file->fd(), &status) == 0 ? status.st_uid : 0;
+  };
+  const auto is_foreign = [&](const ElfFile* other) {
+    return owner_of(other) != 0 && owner_of(other) != owner_of(file());
+  };
+  return is_foreign(debug_file()) || is_foreign(shared_debug_file_.get());
+}
+
 const SymbolTable& Module::symbols() const {
   std::call_once(symbols_once_, [this] {
     const OneOffWork one_off;

@@ -30,12 +30,15 @@ class Module {
   const std::string& path() const { return path_; }
   const ElfFile* file() const { return file_.get(); }
 
-  // These four need file().
+  // These five need file().
   const SymbolTable& symbols() const;
   // Null if there is none, or if it is larger than DebugInfo::kMaxBytes.
   DebugInfo* debug_info() const;
   // The memory that debug_info() takes, or would.
   uint64_t debug_bytes() const;
+  // Whether its symbols or lines may be from a file that belongs neither to root nor to its own
+  // owner.
+  bool HasForeignDebugFile() const;
   // Nothing outside Go code.
   std::optional<GoTable::Place> GoPlaceAt(uint64_t address) const;
 

@@ -1,11 +1,15 @@
+load("//bazel:unit_test.bzl", "unit_test")
+
 cc_library(
     name = "feed",
     srcs = [
         "features.cc",
+        "kernel_version.cc",
         "watchpoint.cc",
     ],
     hdrs = [
         "features.h",
+        "kernel_version.h",
         "subscription.h",
         "watchpoint.h",
     ],
@@ -15,4 +19,9 @@ cc_library(
         "//collector/perf",
         "//model",
     ],
+)
+
+unit_test(
+    name = "kernel_version_test",
+    deps = [":feed"],
 )

@@ -35,6 +35,14 @@ absl::StatusOr<KernelFeatures> KernelFeatures::FromEnvironment() {
     return absl::InvalidArgumentError(absl::StrCat("STEPSCOPE_COPY_SLOWDOWN is '", slowdown,
                                                    "'; it takes a whole number from 1 to 1000"));
   }
+  const char* stated = std::getenv("STEPSCOPE_KERNEL");
+  const std::optional<KernelVersion> kernel =
+      stated == nullptr ? KernelVersion::Running() : KernelVersion::Parse(stated);
+  if (!kernel) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("STEPSCOPE_KERNEL is '", stated, "'; it takes a version such as 6.1.36"));
+  }
+  features.kernel = *kernel;
   return features;
 }
 

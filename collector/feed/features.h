@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_FEED_FEATURES_H_
 
 #include "absl/status/statusor.h"
+#include "collector/feed/kernel_version.h"
 
 namespace stepscope {
 
@@ -18,6 +19,8 @@ struct KernelFeatures {
   bool marks = false;  // Of named steps. It is set where the BPF programs can see them.
   // How many times as long a block copy takes beside a watchpoint, from STEPSCOPE_COPY_SLOWDOWN.
   int copy_slowdown = 0;  // 0 to have it measured.
+  // STEPSCOPE_KERNEL can state it, for a kernel that has fixes from a later one.
+  KernelVersion kernel;
 };
 
 }  // namespace stepscope

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/status.h"
 #include "collector/bpf/watchpoints.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr int64_t kNsOfAHit = 6 * kMicrosecond;
 constexpr int64_t kNsOfASwitch = kMicrosecond;
 constexpr int64_t kSlowdownInTheLine = 7;
+// Measuring holds the lock that the target needs, so it takes a small part of the time.
+constexpr int64_t kRestOfMeasuring = 1000;
 constexpr uint64_t kLineBytes = 64;
 // Breakpoints get half of the default allowance, since sampling needs some of it too.
 constexpr double kBreakpointShare = 0.005;
@@ -145,6 +148,24 @@ void DebugRegisters::ChargeSwitches(Process& process, int64_t now_ns) {
   }
 }
 
+void DebugRegisters::ChargeInheritance(Process& process, const NewThread& thread) {
+  // Threads that are started from one that has inherited a register inherit it too.
+  std::set<Watchpoint> inherited;
+  for (const auto& held : process.leases) {
+    if (const LeasePtr lease = held.lock(); lease != nullptr && !lease->watchpoint.limited)
+      inherited.insert(lease->watchpoint);
+  }
+  if (inherited.empty() || thread.found_at_attach) return;
+  if (thread.at.time_ns >= set_up_due_ns_) {
+    set_up_ns_ = MeasureWatchpointSetUpNs();
+    set_up_due_ns_ = MonotonicNow() + std::max(kSecond, kRestOfMeasuring * set_up_ns_);
+  }
+  for (const Watchpoint& watchpoint : inherited) {
+    side_cost_ns_ += set_up_ns_;
+    Charge(process, watchpoint.executes, thread.at.time_ns, set_up_ns_);
+  }
+}
+
 void DebugRegisters::Charge(Process& process, bool is_breakpoint, int64_t time_ns,
                             int64_t lost_ns) {
   (is_breakpoint ? process.breakpoints : process.watchpoints).OnLost(time_ns, lost_ns);
@@ -152,7 +173,8 @@ void DebugRegisters::Charge(Process& process, bool is_breakpoint, int64_t time_n
 }
 
 void DebugRegisters::OnThreadStart(const TargetProcess& process, const NewThread& thread) {
-  if (processes_.contains(process.pid)) return;
+  if (const auto known = processes_.find(process.pid); known != processes_.end())
+    return ChargeInheritance(known->second, thread);
   const OverheadMeter fresh(max_overhead_);
   const auto parent = processes_.find(thread.creator.pid);
   const OverheadMeter meter =

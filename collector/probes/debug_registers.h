@@ -17,9 +17,9 @@ namespace stepscope {
 
 // The one owner of an attachment's debug registers, and of what they cost the target:
 //
-//   any register       each hit, and each context switch of the thread
-//   a watchpoint       on some CPUs, block copies take many times as long
-//   a breakpoint       code in the same cache line runs several times slower, hit or not
+//   any register       each hit, each context switch of the thread, and each new thread that
+//   inherits it a watchpoint       on some CPUs, block copies take many times as long a breakpoint
+//   code in the same cache line runs several times slower, hit or not
 //
 // Whoever holds a register asks at each round whether it may keep it.
 class DebugRegisters final : public TreeObserver {
@@ -98,6 +98,7 @@ class DebugRegisters final : public TreeObserver {
   };
 
   void ChargeSwitches(Process& process, int64_t now_ns);
+  void ChargeInheritance(Process& process, const NewThread& thread);
   static void Charge(Process& process, bool is_breakpoint, int64_t time_ns, int64_t lost_ns);
 
   Subscription* subscription_;
@@ -105,6 +106,8 @@ class DebugRegisters final : public TreeObserver {
   absl::node_hash_map<int32_t, Process> processes_;
   int64_t side_cost_ns_ = 0;
   int64_t idle_ns_ = 0;
+  int64_t set_up_ns_ = 0;  // Of one register, as last measured.
+  int64_t set_up_due_ns_ = 0;
 };
 
 }  // namespace stepscope

@@ -34,6 +34,7 @@ cc_library(
     ],
     deps = [
         ":attach_options",
+        "//base:redaction",
         "//collector/perf",
         "//exporter:client_options",
         "//exporter/substra:options",

@@ -70,14 +70,14 @@ class Parser {
     if (name.empty() && std::ranges::count(keys_, section_, &ConfigKey::section) > 0)
       return absl::OkStatus();
     NearNames near(section_);
-    for (const char* known : {"daemon", "orchestrator", "budget", "users", "substra"})
+    for (const char* known : {"daemon", "orchestrator", "budget", "users", "commands", "substra"})
       near.Offer(known, absl::StrCat("[", known, "]"));
     near.Offer(kRuleSection, "[rule NAME]");
     near.Offer(kHookSection, "[hook NAME]");
     return At(entry.line,
               absl::StrCat("unknown section [", entry.section, "]; ",
                            near.Suggestion("there are [daemon], [orchestrator], [budget], [users], "
-                                           "[substra], [rule NAME] and [hook NAME]")));
+                                           "[commands], [substra], [rule NAME] and [hook NAME]")));
   }
 
   absl::Status Value(const IniEntry& entry) {
@@ -87,11 +87,11 @@ class Parser {
     });
     if (key == keys_.end()) return At(entry.line, Unknown(entry, name));
     const std::string scope = HasName(section_) ? absl::StrCat(section_line_) : section_;
-    const bool is_series = name == "step" || name == "loop";
+    const bool may_repeat = name == "step" || name == "loop" || name == "secret";
     const auto [first, is_new] =
-        lines_.try_emplace({scope, is_series ? "=" + entry.value : name}, entry.line);
+        lines_.try_emplace({scope, may_repeat ? "=" + entry.value : name}, entry.line);
     if (!is_new) {
-      return At(entry.line, absl::StrCat(is_series ? entry.value : name, " is set on line ",
+      return At(entry.line, absl::StrCat(may_repeat ? entry.value : name, " is set on line ",
                                          first->second, " already; remove one of the two"));
     }
     if (const std::string wanted = key->set(entry.value); !wanted.empty()) {

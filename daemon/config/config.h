@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/redaction.h"
 #include "daemon/config/attach_options.h"
 #include "daemon/config/hook.h"
 #include "daemon/config/rule.h"
@@ -54,6 +55,7 @@ struct Config {
     int64_t max_hz = 2000;
   } users;
 
+  Redaction redaction;
   SubstraOptions substra;
   std::vector<Rule> rules;
   std::vector<Hook> hooks;

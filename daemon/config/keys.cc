@@ -90,6 +90,21 @@ Access List(std::vector<std::string>* value, const std::string& wanted,
                [](const std::vector<std::string>& items) { return absl::StrJoin(items, ", "); });
 }
 
+// Each line of the key adds one.
+Access Patterns(std::vector<std::string>* patterns) {
+  const auto add = [=](const std::string& text) -> std::string {
+    const std::string fault = Redaction::FaultOf(text);
+    if (!fault.empty()) return absl::StrCat("a regular expression (", Printable(fault), ")");
+    if (!text.empty()) patterns->push_back(text);
+    return "";
+  };
+  return {add, [=] {
+            return patterns->empty()
+                       ? ""
+                       : absl::StrCat("\"", absl::StrJoin(*patterns, "\"\nsecret = \""), "\"");
+          }};
+}
+
 // As a header of gRPC or HTTP can carry it.
 bool IsWord(const std::string& text) { return std::ranges::all_of(text, absl::ascii_isgraph); }
 
@@ -150,6 +165,8 @@ std::vector<ConfigKey> KeysOf(Config* config) {
       MakeKey("users", "yama", Switch(&config->users.yama)),
       MakeKey("users", "max_attachments", Count(&config->users.max_attachments, 32)),
       MakeKey("users", "max_hz", Count(&config->users.max_hz, 1'000'000)),
+      MakeKey("commands", "arguments", Switch(&config->redaction.keeps_arguments)),
+      MakeKey("commands", "secret", Patterns(&config->redaction.patterns)),
       MakeKey("substra", "address", Text(&substra.address, "HOST:PORT", is_one_address)),
       MakeKey("substra", "mspid", Text(&substra.mspid, "a name in ASCII, without spaces", IsWord)),
       MakeKey("substra", "channel",

@@ -19,12 +19,12 @@ cc_library(
     visibility = ["//daemon:__pkg__"],
     deps = [
         "//analysis",
+        "//base:http_post",
         "//base:systemd",
         "//base:tls_files",
         "//daemon/config",
         "//exporter:batch_sink",
         "//proto:batch",
         "//proto:hooks",
-        "@system//:httplib",
     ],
 )

@@ -1,5 +1,7 @@
 #include "exporter/formats/convert.h"
 
+#include <deque>
+
 #include "base/status.h"
 #include "base/text.h"
 
@@ -30,6 +32,34 @@ absl::StatusOr<StepIndex> IndexSteps(const BatchSource& source, const StepRange&
   RETURN_IF_ERROR(source([&](const v1::Batch& batch) { index.Add(batch); }));
   RETURN_IF_ERROR(index.Finish(range));
   return index;
+}
+
+absl::StatusOr<StepIndex> SkimSteps(const BatchSource& source, const StepRange& range) {
+  StepIndex index;
+  RETURN_IF_ERROR(source([&](const v1::Batch& batch) { index.Skim(batch, range); }));
+  RETURN_IF_ERROR(index.Finish(range));
+  return index;
+}
+
+absl::Status VisitWithRoots(const BatchSource& source, StepIndex& index,
+                            const std::function<void(const v1::Batch&)>& visit) {
+  std::deque<std::string> waiting;  // A parsed batch is many times as large.
+  uint64_t bytes = 0;
+  v1::Batch first;
+  const auto give_first = [&] {
+    first.ParseFromString(waiting.front());
+    bytes -= waiting.front().size();
+    waiting.pop_front();
+    visit(first);
+    index.ancestry().Remove(first);
+  };
+  RETURN_IF_ERROR(source([&](const v1::Batch& batch) {
+    index.ancestry().Add(batch);
+    bytes += waiting.emplace_back(batch.SerializeAsString()).size();
+    while (bytes - waiting.front().size() >= StepAncestry::kLookaheadBytes) give_first();
+  }));
+  while (!waiting.empty()) give_first();
+  return absl::OkStatus();
 }
 
 absl::Status ConvertRun(const BatchSource& source, const StepRange& range, const FileFormat& format,

@@ -10,28 +10,38 @@
 #include "proto/summary.h"
 
 namespace stepscope {
-namespace {
 
-// Bounds the walk where a damaged run's parents form a ring.
-constexpr int kMaxDepth = 1000;
-
-}  // namespace
-
-void StepIndex::Add(const v1::Batch& batch) {
+void StepIndex::AddAllButSteps(const v1::Batch& batch) {
   if (batch.run().series_size() >= run_.series_size()) run_ = batch.run();
   AddToSummary(batch, &summary_);
   end_ns_ = std::max(end_ns_, batch.sealed_unix_ns());
   for (const v1::Thread& thread : batch.threads()) {
     if (!thread.name().empty()) thread_names_[thread.tid()] = thread.name();
   }
+  open_.assign(batch.open_steps().begin(), batch.open_steps().end());
+}
+
+void StepIndex::Add(const v1::Batch& batch) {
+  AddAllButSteps(batch);
+  ancestry_.Add(batch);
   for (const v1::Step& step : batch.steps()) {
     by_name_[step.name()][step.tid()].push_back(
         {step.start_unix_ns(), step.start_unix_ns() + step.wall_ns(), step.index()});
     if (step.has_job_index()) job_indexes_[step.name()][step.index()] = step.job_index();
-    if (step.has_parent())
-      parents_[{step.name(), step.index()}] = {step.parent().name(), step.parent().index()};
   }
-  open_.assign(batch.open_steps().begin(), batch.open_steps().end());
+}
+
+// Each name gets two spans: one around all of its steps in the range, and its last step outside.
+void StepIndex::Skim(const v1::Batch& batch, const StepRange& range) {
+  AddAllButSteps(batch);
+  ancestry_.Skim(batch);
+  for (const v1::Step& step : batch.steps()) {
+    std::vector<Span>& spans = by_name_[step.name()][range.Has(step.index()) ? 0 : -1];
+    if (spans.empty()) spans.push_back({INT64_MAX, 0});
+    spans[0] = {std::min(spans[0].start_ns, step.start_unix_ns()),
+                std::max(spans[0].end_ns, step.start_unix_ns() + step.wall_ns()),
+                std::max(spans[0].index, step.index())};
+  }
 }
 
 // An open step does not name its parent. That is taken to be the one of another name before it.
@@ -45,7 +55,7 @@ void StepIndex::AddOpenSteps() {
     const Id id(step.name(), step.index());
     const auto [outer, is_first] = around.try_emplace(step.tid(), id);
     if (!is_first && outer->second.first != step.name())
-      parents_[id] = std::exchange(outer->second, id);
+      ancestry_.Link(id, std::exchange(outer->second, id));
   }
 }
 
@@ -107,15 +117,6 @@ std::optional<int64_t> StepIndex::JobIndexOf(uint64_t index) const {
   if (series == job_indexes_.end()) return std::nullopt;
   const auto found = series->second.find(index);
   return found == series->second.end() ? std::nullopt : std::optional(found->second);
-}
-
-StepIndex::Id StepIndex::RootOf(Id step) const {
-  for (int depth = 0; depth < kMaxDepth; ++depth) {
-    const auto parent = parents_.find(step);
-    if (parent == parents_.end()) break;
-    step = parent->second;
-  }
-  return step;
 }
 
 bool StepIndex::Includes(const v1::Step& step) const {

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "exporter/formats/step_ancestry.h"
 #include "proto/report.pb.h"
 
 namespace stepscope {
@@ -33,7 +34,7 @@ struct StepRange {
 // from its first step's start to its last one's end.
 class StepIndex {
  public:
-  using Id = std::pair<std::string, uint64_t>;
+  using Id = StepAncestry::Id;
 
   // A sample, or the part of a wait that lies in one step or between two.
   struct Piece {
@@ -46,6 +47,9 @@ class StepIndex {
 
   // Takes valid batches of one run.
   void Add(const v1::Batch& batch);
+  // In place of Add, for an export of steps alone, in memory that does not grow with the run. Split
+  // and JobIndexOf then do not work, and RootOf needs a lookahead.
+  void Skim(const v1::Batch& batch, const StepRange& range);
   absl::Status Finish(const StepRange& range);
 
   const v1::Run& run() const { return run_; }
@@ -57,7 +61,8 @@ class StepIndex {
   // The job's own number for a step of the range's name.
   std::optional<int64_t> JobIndexOf(uint64_t index) const;
   // The outermost step around one.
-  Id RootOf(Id step) const;
+  Id RootOf(Id step) const { return ancestry_.RootOf(std::move(step)); }
+  StepAncestry& ancestry() { return ancestry_; }
 
   // Steps of other names count if they lie within the range's time.
   bool Includes(const v1::Step& step) const;
@@ -72,6 +77,7 @@ class StepIndex {
   };
   using SpansByThread = absl::flat_hash_map<int32_t, std::vector<Span>>;
 
+  void AddAllButSteps(const v1::Batch& batch);
   void AddOpenSteps();
   absl::Status CheckName() const;
 
@@ -83,7 +89,7 @@ class StepIndex {
   std::map<std::string, SpansByThread> by_name_;
   SpansByThread chosen_;  // In order and apart.
   std::vector<v1::OpenStep> open_;
-  absl::flat_hash_map<Id, Id> parents_;
+  StepAncestry ancestry_;
   std::map<std::string, absl::flat_hash_map<uint64_t, int64_t>> job_indexes_;  // By name and index.
   absl::flat_hash_map<int32_t, std::string> thread_names_;
 };

@@ -17,7 +17,7 @@ cc_library(
     deps = [
         ":messages",
         "//base:grpc_util",
+        "//base:http_post",
         "//exporter/formats",
-        "@system//:httplib",
     ],
 )

@@ -2,22 +2,19 @@
 
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
-#include <httplib.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <random>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/flags.h"
 #include "base/grpc_util.h"
+#include "base/http_post.h"
 #include "base/status.h"
-#include "base/version.h"
 #include "exporter/otlp/otlp.pb.h"
 
 namespace stepscope {
@@ -25,9 +22,8 @@ namespace {
 
 using Kind = OtlpReply::Kind;
 
-constexpr std::chrono::seconds kPatience(10);
+constexpr std::chrono::milliseconds kPatience(10'000);
 constexpr int64_t kLongestPauseSeconds = 3600;
-constexpr size_t kMaxReplyBytes = 4 << 20;
 
 struct Receiver {
   std::string origin;  // Without the path, which may hold a secret.
@@ -50,8 +46,7 @@ absl::StatusOr<OtlpClient::Headers> ReadHeaders() {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(entry, absl::MaxSplits('=', 1));
     const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(parts.first));
-    const std::string value =
-        httplib::detail::decode_url(std::string(absl::StripAsciiWhitespace(parts.second)), false);
+    const std::string value = PercentDecoded(absl::StripAsciiWhitespace(parts.second));
     if (name.empty() || value.empty() || !std::ranges::all_of(value, absl::ascii_isprint) ||
         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos) {
       return absl::InvalidArgumentError(
@@ -74,57 +69,38 @@ OtlpReply Accepted(const Receiver& to, const std::string& body) {
   return {Kind::kAccepted, said.empty() ? "" : absl::StrCat(to.origin, " warns: ", said)};
 }
 
-int64_t RetryAfterNs(const std::string& header) {
-  int64_t seconds = 0;
-  if (absl::Time date; !absl::SimpleAtoi(header, &seconds) &&
-                       absl::ParseTime("%a, %d %b %Y %H:%M:%S GMT", header, &date, nullptr))
-    seconds = absl::ToInt64Seconds(date - absl::Now()) + 1;
-  return std::clamp<int64_t>(seconds, 0, kLongestPauseSeconds) * kSecond;
-}
-
 class HttpSender final : public OtlpClient {
  public:
-  explicit HttpSender(Receiver to) : to_(std::move(to)), client_(to_.origin) {
-    client_.set_connection_timeout(kPatience);
-    client_.set_read_timeout(kPatience);
-    client_.set_write_timeout(kPatience);
-    client_.set_url_encode(false);
-    if (!to_.ca_file.empty()) client_.set_ca_cert_path(to_.ca_file);
+  explicit HttpSender(Receiver to)
+      : to_(std::move(to)),
+        post_{to_.origin + to_.path,
+              {to_.headers.begin(), to_.headers.end()},
+              to_.ca_file,
+              kPatience.count()} {
+    post_.headers["content-type"] = "application/x-protobuf";
   }
 
   OtlpReply Send(const std::string& bytes) override {
-    httplib::Request request;
-    request.method = "POST";
-    request.path = to_.path;
-    request.body = bytes;
-    request.headers = {{"Content-Type", "application/x-protobuf"},
-                       {"User-Agent", absl::StrCat("stepscope/", kVersion)}};
-    request.headers.insert(to_.headers.begin(), to_.headers.end());
-    std::string body;
-    request.content_receiver = [&](const char* data, size_t size, uint64_t, uint64_t) {
-      if (body.size() < kMaxReplyBytes) body.append(data, size);
-      return true;
-    };
-    const httplib::Result reply = client_.send(request);
-    if (!reply) {
+    const absl::StatusOr<HttpPost::Reply> reply = post_.Send(bytes);
+    if (!reply.ok()) {
       return {Kind::kTryAgain,
-              absl::StrCat(to_.origin, " cannot be reached (", httplib::to_string(reply.error()),
+              absl::StrCat(to_.origin, " cannot be reached (", reply.status().message(),
                            "); check the address, and write grpc:// for a gRPC port")};
     }
     const int status = reply->status;
-    if (status / 100 == 2) return Accepted(to_, body);
+    if (status / 100 == 2) return Accepted(to_, reply->body);
     otlp::RpcStatus details;
-    const bool explains = details.ParseFromString(body) && !details.message().empty();
+    const bool explains = details.ParseFromString(reply->body) && !details.message().empty();
     return {status == 429 || (status >= 502 && status <= 504) ? Kind::kTryAgain : Kind::kRefused,
             absl::StrCat(to_.origin, " answered ", status, explains ? ": " : "",
                          ValidUtf8(details.message(), 300),
                          "; check the address, the headers and the receiver's log"),
-            RetryAfterNs(reply->get_header_value("Retry-After"))};
+            std::clamp<int64_t>(reply->retry_after_seconds, 0, kLongestPauseSeconds) * kSecond};
   }
 
  private:
   const Receiver to_;
-  httplib::Client client_;
+  HttpPost post_;
 };
 
 // Negative if the status names no delay.

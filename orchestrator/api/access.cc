@@ -1,6 +1,8 @@
 #include "orchestrator/api/access.h"
 
 #include <openssl/sha.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <vector>
@@ -15,6 +17,7 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kShortestToken = 16;
+constexpr char kDaemonFolder[] = "/run/stepscope";
 using NamedRight = std::pair<absl::string_view, Right>;
 constexpr NamedRight kRights[] = {
     {"write", Right::kWrite}, {"read", Right::kRead}, {"attach", Right::kAttach}};
@@ -24,6 +27,12 @@ std::string HashOf(absl::string_view token) {
   SHA256(reinterpret_cast<const unsigned char*>(token.data()), token.size(),
          reinterpret_cast<unsigned char*>(hash.data()));
   return hash;
+}
+
+// systemd picks the daemon's user anew at each start. Only root can have given it this folder.
+bool IsSystemDaemon(uint32_t user) {
+  struct stat folder{};
+  return stat(kDaemonFolder, &folder) == 0 && folder.st_uid == user;
 }
 
 }  // namespace
@@ -63,19 +72,37 @@ absl::Status Access::SetTokens(absl::string_view text) {
   return absl::OkStatus();
 }
 
-bool Access::authenticates() const {
+bool Access::goes_by_local_user() const {
   const std::lock_guard lock(mutex_);
-  return mutual_tls_ || !tokens_.empty();
+  return callers_ == Callers::kLocalUsers && tokens_.empty();
 }
 
-absl::StatusOr<std::string> Access::Check(absl::string_view authorization, Right right) const {
+absl::StatusOr<Permit> Access::CheckLocalUser(std::optional<uint32_t> user, Right right) const {
+  if (!user) {
+    return absl::PermissionDeniedError(
+        "the orchestrator cannot tell which local user is calling; give it --tokens");
+  }
+  // Its own user could as well open the database.
+  if (*user == 0 || *user == geteuid() || (right == Right::kRead && readers_.contains(*user)) ||
+      (right == Right::kWrite && IsSystemDaemon(*user))) {
+    return Permit();
+  }
+  if (right != Right::kAttach) return Permit{.only_user = user};
+  return absl::PermissionDeniedError(
+      "an attachment through the orchestrator has root's rights; use sudo, or stepscope attach "
+      "without --node, or give the orchestrator --tokens");
+}
+
+absl::StatusOr<Permit> Access::Check(const Credentials& caller, Right right) const {
+  if (goes_by_local_user()) return CheckLocalUser(caller.user, right);
   const absl::string_view name = std::ranges::find(kRights, right, &NamedRight::second)->first;
+  const absl::string_view authorization = caller.authorization;
   const std::lock_guard lock(mutex_);
-  if (tokens_.empty() && mutual_tls_ && right == Right::kAttach) {
+  if (tokens_.empty() && callers_ == Callers::kCertified && right == Right::kAttach) {
     return absl::PermissionDeniedError(
         "a client certificate alone may not attach; give the orchestrator --tokens");
   }
-  if (tokens_.empty()) return "";
+  if (tokens_.empty()) return Permit();
   constexpr absl::string_view kScheme = "Bearer ";
   if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
     return absl::UnauthenticatedError(absl::StrCat(
@@ -89,7 +116,7 @@ absl::StatusOr<std::string> Access::Check(absl::string_view authorization, Right
     return absl::UnauthenticatedError(
         "the orchestrator does not know the token; use one from its --tokens file");
   }
-  if ((token->second.rights & static_cast<int>(right)) != 0) return token->second.name;
+  if ((token->second.rights & static_cast<int>(right)) != 0) return Permit{token->second.name};
   return absl::PermissionDeniedError(absl::StrCat(
       "the token ", token->second.name, " lacks the right '", name, "'; use one that has it"));
 }

@@ -21,6 +21,7 @@ using google::protobuf::Message;
 
 constexpr size_t kMaxRequestBytes = 64 << 10;
 constexpr uint32_t kLongestWaitSeconds = 60;
+constexpr size_t kMaxUsersWithMetrics = 256;
 
 // PostgreSQL's text cannot have one.
 bool HasZeroByte(const Message& message) {
@@ -48,6 +49,15 @@ Api::Api(Database* database, const Access* access, Role role)
 void Api::Stored(const std::vector<const v1::Batch*>& batches) {
   for (const v1::Batch* batch : batches) metrics_.Observe(*batch, MonotonicNow());
   events_.Notify();
+  if (!access_->goes_by_local_user()) return;
+  const std::lock_guard lock(users_mutex_);
+  for (const v1::Batch* batch : batches) {
+    const uint32_t uid = batch->run().owner_uid();
+    if (uid != 0 && RunOwner::OnThisHost(uid).Owns(batch->run()) &&
+        (metrics_of_users_.size() < kMaxUsersWithMetrics || metrics_of_users_.contains(uid))) {
+      metrics_of_users_[uid].Observe(*batch, MonotonicNow());
+    }
+  }
 }
 
 absl::Status Api::Check() {
@@ -55,24 +65,35 @@ absl::Status Api::Check() {
   return database_->Read([](Sql& sql) { return Ledger::Read(sql).status(); });
 }
 
-absl::StatusOr<std::string> Api::Admit(const Call& call, const Message& request,
-                                       Right right) const {
-  ASSIGN_OR_RETURN(std::string name, access_->Check(call.authorization, right));
+absl::StatusOr<Permit> Api::Admit(const Call& call, const Message& request, Right right) const {
+  ASSIGN_OR_RETURN(Permit permit, access_->Check(call.credentials, right));
   if (request.ByteSizeLong() > kMaxRequestBytes)
     return absl::InvalidArgumentError("the request is over 64 KiB; shorten its names");
   if (HasZeroByte(request))
     return absl::InvalidArgumentError("the request has a zero byte in its text; take that out");
-  return name;
+  return permit;
+}
+
+absl::StatusOr<RunReader> Api::ReaderFor(const Call& call, const Message& request) const {
+  ASSIGN_OR_RETURN(const Permit permit, Admit(call, request, Right::kRead));
+  return permit.only_user ? RunReader(database_, RunOwner::OnThisHost(*permit.only_user))
+                          : RunReader(database_);
 }
 
 absl::Status Api::Read(const Call& call, const Message& request, Database::Body body) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
-  return database_->Read(body);
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return reader.Read(body);
 }
 
-void Api::Ingest(v1::IngestRequest request, IngestQueue::Done done) {
+void Api::Ingest(const Permit& permit, v1::IngestRequest request, IngestQueue::Done done) {
   absl::StatusOr<std::unique_ptr<Delivery>> delivery = Delivery::Of(std::move(request));
-  delivery.ok() ? ingest_.Push(*std::move(delivery), std::move(done)) : done(delivery.status());
+  if (!delivery.ok()) return done(delivery.status());
+  if (permit.only_user && !(*delivery)->IsAllOf(RunOwner::OnThisHost(*permit.only_user))) {
+    return done(
+        absl::PermissionDeniedError("an ordinary user may send only their own runs of this host; "
+                                    "give the orchestrator --tokens"));
+  }
+  ingest_.Push(*std::move(delivery), std::move(done));
 }
 
 absl::Status Api::ListRuns(const Call& call, const v1::ListRunsRequest& request,
@@ -102,8 +123,8 @@ absl::Status Api::GetStep(const Call& call, const v1::GetStepRequest& request,
 
 absl::Status Api::GetProfile(const Call& call, const v1::StepFilter& request,
                              v1::GetProfileResponse* response) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
-  return stepscope::GetProfile(*database_, request, [&] { return IsOver(call); }, response);
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return stepscope::GetProfile(reader, request, [&] { return IsOver(call); }, response);
 }
 
 absl::Status Api::ListFindings(const Call& call, const v1::ListFindingsRequest& request,
@@ -135,12 +156,12 @@ absl::Status Api::GetJob(const Call& call, const v1::GetJobRequest& request,
 
 absl::Status Api::ListEvents(const Call& call, const v1::EventsRequest& request,
                              v1::ListEventsResponse* response) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
   const int64_t deadline_ns =
       MonotonicNow() + std::min(request.wait_seconds(), kLongestWaitSeconds) * kSecond;
   const auto is_over = [&] { return MonotonicNow() >= deadline_ns || IsOver(call); };
   for (v1::EventsRequest next = request;; next.clear_from_now()) {
-    RETURN_IF_ERROR(events_.List(next, call.room, response));
+    RETURN_IF_ERROR(EventLog::List(reader, next, call.room, response));
     next.set_after_id(response->last_id());
     do {
       if (!response->events().empty() || is_over()) return absl::OkStatus();
@@ -157,7 +178,7 @@ absl::Status Api::Subscribe(const Call& call, const v1::EventsRequest& request,
   for (next.clear_wait_seconds(); !IsOver(call); next.set_wait_seconds(10)) {
     v1::ListEventsResponse page;
     RETURN_IF_ERROR(ListEvents(call, next, &page));
-    RETURN_IF_ERROR(access_->Check(call.authorization, Right::kRead).status());
+    RETURN_IF_ERROR(access_->Check(call.credentials, Right::kRead).status());
     if (!send(page)) break;
     next.clear_from_now();
     next.set_after_id(page.last_id());
@@ -185,13 +206,24 @@ absl::Status Api::ReadBatches(const Call& call, const v1::ReadBatchesRequest& re
 
 absl::Status Api::ListNodes(const Call& call, const v1::ListNodesRequest& request,
                             v1::ListNodesResponse* response) {
-  return Read(call, request,
-              [&](Sql& sql) { return stepscope::ListNodes(sql, request, call.room, response); });
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  RETURN_IF_ERROR(reader.Read(
+      [&](Sql& sql) { return stepscope::ListNodes(sql, request, call.room, response); }));
+  const std::optional<RunOwner>& owner = reader.owner();
+  if (!owner) return absl::OkStatus();
+  for (v1::Node& node : *response->mutable_nodes()) {
+    auto& runs = *node.mutable_status()->mutable_runs();
+    runs.erase(std::remove_if(runs.begin(), runs.end(),
+                              [&](const v1::Run& run) { return !owner->Owns(run); }),
+               runs.end());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<v1::Progress>> Api::Command(const Call& call, const std::string& node,
                                                        int32_t pid, v1::NodeCommand command) {
-  ASSIGN_OR_RETURN(*command.mutable_caller(), Admit(call, command, Right::kAttach));
+  ASSIGN_OR_RETURN(const Permit permit, Admit(call, command, Right::kAttach));
+  command.set_caller(permit.name);
   if (node.empty() || pid <= 0)
     return absl::InvalidArgumentError("the request lacks its node or its pid; give both");
   auto outcome = switchboard_.Command(node, command, [&] { return IsOver(call); });

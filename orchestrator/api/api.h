@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 
@@ -19,7 +20,7 @@ namespace stepscope {
 
 // What a transport knows of one call.
 struct Call {
-  std::string authorization;
+  Credentials credentials;
   size_t room = 0;  // For the reply's items.
   std::function<bool()> is_cancelled;
 };
@@ -46,7 +47,7 @@ class Api {
   void Stop() { stopping_ = true; }
 
   // Never waits. The caller has checked the right, ahead of parsing.
-  void Ingest(v1::IngestRequest request, IngestQueue::Done done);
+  void Ingest(const Permit& permit, v1::IngestRequest request, IngestQueue::Done done);
 
   absl::Status ListRuns(const Call& call, const v1::ListRunsRequest& request,
                         v1::ListRunsResponse* response);
@@ -97,9 +98,10 @@ class Api {
                       v1::NodeDetachResponse* response);
 
  private:
-  // Returns the token's name.
-  absl::StatusOr<std::string> Admit(const Call& call, const google::protobuf::Message& request,
-                                    Right right) const;
+  absl::StatusOr<Permit> Admit(const Call& call, const google::protobuf::Message& request,
+                               Right right) const;
+  absl::StatusOr<RunReader> ReaderFor(const Call& call,
+                                      const google::protobuf::Message& request) const;
   absl::Status Read(const Call& call, const google::protobuf::Message& request,
                     Database::Body body);
   absl::StatusOr<std::vector<v1::Progress>> Command(const Call& call, const std::string& node,
@@ -112,7 +114,9 @@ class Api {
   const Role role_;
   std::mutex exporting_;  // Bounds the memory that exports take.
   Metrics metrics_;
-  std::atomic<bool> stopping_ = false;  // Orders nothing else.
+  std::mutex users_mutex_;
+  std::map<uint32_t, Metrics> metrics_of_users_;  // While access goes by local user.
+  std::atomic<bool> stopping_ = false;            // Orders nothing else.
   EventLog events_{database_};
   IngestQueue ingest_{database_, std::bind_front(&Api::Stored, this)};
   Switchboard switchboard_{database_};

@@ -14,11 +14,12 @@ namespace stepscope {
 
 absl::Status Api::GetSession(const Call& call, const v1::GetSessionRequest& request,
                              v1::GetSessionResponse* response) {
-  ASSIGN_OR_RETURN(*response->mutable_token_name(), Admit(call, request, Right::kRead));
+  ASSIGN_OR_RETURN(const Permit permit, Admit(call, request, Right::kRead));
+  response->set_token_name(permit.name);
   response->set_version(kVersion);
   response->set_is_viewer(role_ == Role::kViewer);
   response->set_may_attach(role_ != Role::kViewer &&
-                           access_->Check(call.authorization, Right::kAttach).ok());
+                           access_->Check(call.credentials, Right::kAttach).ok());
   return absl::OkStatus();
 }
 
@@ -35,29 +36,38 @@ absl::Status Api::GetTypical(const Call& call, const v1::GetRunRequest& request,
 
 absl::Status Api::GetTimeline(const Call& call, const v1::GetTimelineRequest& request,
                               v1::GetTimelineResponse* response) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
-  return stepscope::GetTimeline(*database_, request, [&] { return IsOver(call); }, response);
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return stepscope::GetTimeline(reader, request, [&] { return IsOver(call); }, response);
 }
 
 absl::Status Api::Compare(const Call& call, const v1::CompareRequest& request,
                           v1::CompareResponse* response) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
-  return CompareStoredRuns(*database_, request, [&] { return IsOver(call); }, response);
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return CompareStoredRuns(reader, request, [&] { return IsOver(call); }, response);
 }
 
 absl::StatusOr<Download> Api::Export(const Call& call, const v1::ExportRequest& request) {
-  RETURN_IF_ERROR(Admit(call, request, Right::kRead).status());
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
   ASSIGN_OR_RETURN(const FileFormat* format, FindFileFormat(request.format()));
   const std::unique_lock only_one(exporting_, std::try_to_lock);
   if (!only_one)
     return absl::ResourceExhaustedError("another export is being made; try again in a moment");
   std::ostringstream out;
-  RETURN_IF_ERROR(ExportStoredRun(*database_, request, [&] { return IsOver(call); }, out));
+  RETURN_IF_ERROR(ExportStoredRun(reader, request, [&] { return IsOver(call); }, out));
   return Download{request.run_id() + format->suffix, std::move(out).str()};
 }
 
 absl::StatusOr<std::string> Api::RenderMetrics(const Call& call) {
-  RETURN_IF_ERROR(access_->Check(call.authorization, Right::kRead).status());
+  ASSIGN_OR_RETURN(const Permit permit, access_->Check(call.credentials, Right::kRead));
+  if (permit.only_user) {
+    const std::lock_guard lock(users_mutex_);
+    const auto own = metrics_of_users_.find(*permit.only_user);
+    if (own != metrics_of_users_.end()) return own->second.Render(MonotonicNow());
+    return absl::PermissionDeniedError(
+        absl::StrCat("user ", *permit.only_user,
+                     " has no runs, and may not see others'; start the orchestrator with --reader ",
+                     *permit.only_user));
+  }
   absl::StatusOr<int64_t> nodes;
   const absl::Status read =
       database_->Read([&](Sql& sql) { return (nodes = CountConnectedNodes(sql)).status(); });

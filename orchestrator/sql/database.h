@@ -26,9 +26,9 @@ namespace stepscope {
 //   $BLOB        the type of bytes
 //   $CLUSTERED   after a CREATE TABLE whose small rows are read in the order of their key
 //   $FILTER      after a column that is tested within the index that gives the query's order, and
-//   must
-//                not lead to another. PostgreSQL keeps to the order anyway, and tests only bare
-//                columns there.
+//                must not lead to another. PostgreSQL keeps to the order anyway, and tests only
+//                bare columns there.
+//   $STORED_RUNS the table `runs`, inside a WITH that takes its name
 class Sql {
  public:
   struct Blob {

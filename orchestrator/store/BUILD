@@ -22,6 +22,7 @@ cc_library(
         "//proto:fleet",
         "//proto:ingest",
         "//proto:views",
+        "@system//:zlib",
     ],
 )
 

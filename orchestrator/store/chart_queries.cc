@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/status.h"
 #include "orchestrator/store/chart_builder.h"
 #include "orchestrator/store/run_row.h"
+#include "orchestrator/store/step_keys.h"
 #include "proto/summary.h"
 
 namespace stepscope {
@@ -48,7 +50,9 @@ absl::Status AddRun(Sql& sql, const RunRow& run, const v1::GetChartRequest& requ
     uint64_t step_count = 0;
   };
   std::map<int32_t, Rank> ranks;
+  int64_t found = 0;
   const auto add = [&](const StripStep& step) {
+    ++found;
     if (step.rank >= 0) chart->set_has_ranks(true);
     const int32_t own_rank = by_rank ? step.rank : -1;
     auto rank = ranks.find(own_rank);
@@ -64,16 +68,21 @@ absl::Status AddRun(Sql& sql, const RunRow& run, const v1::GetChartRequest& requ
     const uint64_t position = own_rank >= 0 ? rank->second.step_count++ : step.index;
     if (position >= first && position <= last) builder.Add(rank->second.row, position, step);
   };
+  const int64_t series = name - run.state.names().begin();
+  const bool reads_all = by_rank || (first == 0 && last == INT64_MAX);
   v1::Strip strip;
   bool is_sound = true;
   RETURN_IF_ERROR(sql.Query(
       "SELECT strip FROM strips WHERE run = ? AND series = ? AND last_index >= ? AND first_index "
       "<= ? ORDER BY batch",
-      {run.key, int64_t{name - run.state.names().begin()},
-       by_rank ? 0 : static_cast<int64_t>(first), by_rank ? INT64_MAX : static_cast<int64_t>(last)},
+      {run.key, series, by_rank ? 0 : static_cast<int64_t>(first),
+       by_rank ? INT64_MAX : static_cast<int64_t>(last)},
       [&](const Sql::Row& row) {
         is_sound &= ParseStored(row.Bytes(0), &strip).ok() && VisitStrip(strip, add);
       }));
+  // A row whose key is damaged would otherwise just be missing.
+  const auto lanes = run.state.lane_counts().begin() + series * kLanesPerName;
+  is_sound &= !reads_all || found == std::reduce(lanes, lanes + kLanesPerName);
   return is_sound ? absl::OkStatus() : Damaged();
 }
 

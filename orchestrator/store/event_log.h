@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "absl/status/status.h"
-#include "orchestrator/sql/database.h"
+#include "orchestrator/store/run_reader.h"
 #include "proto/query.pb.h"
 
 namespace stepscope {
@@ -18,8 +18,8 @@ class EventLog {
   explicit EventLog(Database* database) : database_(database) {}
 
   // One page, without waiting. It may be empty although it has more, if the filter matched nothing.
-  absl::Status List(const v1::EventsRequest& request, size_t room,
-                    v1::ListEventsResponse* response);
+  static absl::Status List(const RunReader& reader, const v1::EventsRequest& request, size_t room,
+                           v1::ListEventsResponse* response);
   // Returns when there may be an event after `id`, or else within about 100 ms. However many wait,
   // the database is asked once in that time, for what other orchestrators have stored.
   bool Wait(uint64_t id);

@@ -97,7 +97,7 @@ absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const std::string
                                ? -kSecond
                                : job_paces.run_count * kPauseForEachRunNs;
   RETURN_IF_ERROR(sql.Run("UPDATE job_news SET due_ns = $NOW + ?, told = ? WHERE job = ?",
-                          {pause_ns, Sql::Blob{standing.SerializeAsString()}, job}));
+                          {pause_ns, Sql::Blob{WithChecksum(standing)}, job}));
   return news;
 }
 

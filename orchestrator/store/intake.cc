@@ -74,6 +74,11 @@ absl::StatusOr<std::unique_ptr<Delivery>> Delivery::Of(v1::IngestRequest request
   return delivery;
 }
 
+bool Delivery::IsAllOf(const RunOwner& owner) const {
+  return std::ranges::all_of(items_,
+                             [&](const Item& item) { return owner.Owns(item.batch->run()); });
+}
+
 absl::Status Delivery::Add(v1::Batch* batch) {
   RETURN_IF_ERROR(ValidateBatch(*batch));
   Item& item = items_.emplace_back(
@@ -151,7 +156,7 @@ class Intake {
   };
 
   Sql::Blob Keep(const google::protobuf::Message& message) {
-    return {texts_.emplace_back(message.SerializeAsString())};
+    return {texts_.emplace_back(WithChecksum(message))};
   }
 
   absl::Status TakeAnalysis(const v1::Batch& batch, RunRow& run, v1::Remarks* remarks) {

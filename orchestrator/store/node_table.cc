@@ -64,7 +64,7 @@ absl::Status SaveNode(Sql& sql, int64_t holder, int64_t stream, bool is_new,
       "INSERT INTO nodes VALUES (?, ?, ?, ?, $NOW, ?) ON CONFLICT (name, instance) DO UPDATE SET "
       "holder = excluded.holder, stream = excluded.stream, updated_ns = excluded.updated_ns, "
       "status = excluded.status WHERE nodes.stream = excluded.stream OR ? = 1",
-      {status.name(), status.instance(), holder, stream, Sql::Blob{status.SerializeAsString()},
+      {status.name(), status.instance(), holder, stream, Sql::Blob{WithChecksum(status)},
        int64_t{is_new && holder != 0}});
 }
 
@@ -129,7 +129,7 @@ absl::StatusOr<int64_t> PostCommand(Sql& sql, const std::string& node,
   return sql.Integer(
       "INSERT INTO commands (holder, stream, deadline_ns, request, result) "
       "VALUES (?, ?, $NOW + ?, ?, ?) RETURNING command",
-      {holder, stream, timeout_ns, Sql::Blob{command.SerializeAsString()}, Sql::Blob{}});
+      {holder, stream, timeout_ns, Sql::Blob{WithChecksum(command)}, Sql::Blob{}});
 }
 
 absl::StatusOr<bool> HasCommands(Sql& sql, int64_t holder) {
@@ -153,9 +153,8 @@ absl::StatusOr<std::vector<TakenCommand>> TakeCommands(Sql& sql, int64_t holder)
 }
 
 absl::Status PostResult(Sql& sql, int64_t stream, const v1::CommandResult& result) {
-  return sql.Run(
-      "UPDATE commands SET result = ? WHERE command = ? AND stream = ?",
-      {Sql::Blob{result.SerializeAsString()}, static_cast<int64_t>(result.id()), stream});
+  return sql.Run("UPDATE commands SET result = ? WHERE command = ? AND stream = ?",
+                 {Sql::Blob{WithChecksum(result)}, static_cast<int64_t>(result.id()), stream});
 }
 
 absl::Status ReadResult(Sql& sql, int64_t command, v1::CommandResult* result) {

@@ -147,7 +147,7 @@ class ProfileBuilder {
 
 }  // namespace
 
-absl::Status GetProfile(Database& database, const v1::StepFilter& filter,
+absl::Status GetProfile(const RunReader& database, const v1::StepFilter& filter,
                         const std::function<bool()>& is_cancelled,
                         v1::GetProfileResponse* response) {
   v1::ListStepsRequest request;

@@ -4,14 +4,14 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "orchestrator/sql/database.h"
+#include "orchestrator/store/run_reader.h"
 #include "proto/query.pb.h"
 
 namespace stepscope {
 
 // Goes through the steps a page at a time, each in its own transaction, so that any number of them
 // takes bounded memory and holds nothing up. It gives up once `is_cancelled`.
-absl::Status GetProfile(Database& database, const v1::StepFilter& filter,
+absl::Status GetProfile(const RunReader& database, const v1::StepFilter& filter,
                         const std::function<bool()>& is_cancelled,
                         v1::GetProfileResponse* response);
 

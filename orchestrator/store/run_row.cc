@@ -29,25 +29,12 @@ absl::StatusOr<RunRow> One(Sql& sql, const std::string& rest, const std::string&
 
 }  // namespace
 
-absl::Status Damaged() {
-  return absl::DataLossError("the database holds an unreadable row; restore it from a backup");
-}
-
 absl::Status NoSuchRun() {
   return absl::NotFoundError("there is no run with that id; /api/v1/runs lists them");
 }
 
 absl::Status NoSuchJob() {
   return absl::NotFoundError("there is no job of that name; /api/v1/jobs lists them");
-}
-
-absl::Status ParseStored(absl::string_view bytes, google::protobuf::Message* message) {
-  return message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ? absl::OkStatus()
-                                                                               : Damaged();
-}
-
-absl::Status UnpackStored(absl::string_view packed, google::protobuf::Message* message) {
-  return Unpack(packed, kMaxStoredBytes, message) ? absl::OkStatus() : Damaged();
 }
 
 absl::Status RunRow::Visit(Sql& sql, const std::string& rest, const Sql::Values& values,
@@ -83,14 +70,15 @@ absl::StatusOr<RunRow> RunRow::LockOrCreate(Sql& sql, const v1::Run& info) {
     return known;
   RETURN_IF_ERROR(sql.Run(
       "INSERT INTO runs (id, job, job_rank, host, start_ns, updated_ns, emptied_ns, info, state, "
-      "digest) VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+      "digest, owner_uid) VALUES (?, ?, ?, ?, ?, 0, 0, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
       {info.id(), info.job(), int64_t{info.has_rank() ? info.rank() : -1}, info.host(),
-       info.start_unix_ns(), Sql::Blob{info.SerializeAsString()}, Sql::Blob{}, Sql::Blob{}}));
+       info.start_unix_ns(), Sql::Blob{WithChecksum(info)}, Sql::Blob{}, Sql::Blob{},
+       int64_t{info.owner_uid()}}));
   return Lock(sql, info.id());
 }
 
 absl::StatusOr<int64_t> RunRow::Save(Sql& sql, bool has_news) {
-  const std::string plain_state = state.SerializeAsString();
+  const std::string plain_state = WithChecksum(state);
   const std::string packed_digest = Pack(digest);
   const int64_t emptied_ns = updated_ns + (state.has_end() ? 0 : kWaitForEndNs);
   RETURN_IF_ERROR(sql.Run(absl::StrCat("UPDATE runs SET state = ?, digest = ?, emptied_ns = ?",
@@ -98,12 +86,13 @@ absl::StatusOr<int64_t> RunRow::Save(Sql& sql, bool has_news) {
                           {Sql::Blob{plain_state}, Sql::Blob{packed_digest},
                            state.batch_count() == 0 ? emptied_ns : 0, key}));
   if (std::exchange(info_has_grown, false)) {
-    RETURN_IF_ERROR(sql.Run("UPDATE runs SET info = ? WHERE run = ?",
-                            {Sql::Blob{info.SerializeAsString()}, key}));
+    RETURN_IF_ERROR(
+        sql.Run("UPDATE runs SET info = ? WHERE run = ?", {Sql::Blob{WithChecksum(info)}, key}));
   }
   const int64_t before = bytes;
-  bytes = kRunRowBytes + static_cast<int64_t>(info.ByteSizeLong()) + std::ssize(plain_state) +
-          std::ssize(packed_digest) + state.rollup_bytes() + state.analysis_bytes();
+  bytes = kRunRowBytes + static_cast<int64_t>(kChecksumBytes + info.ByteSizeLong()) +
+          std::ssize(plain_state) + std::ssize(packed_digest) + state.rollup_bytes() +
+          state.analysis_bytes();
   return bytes - before;
 }
 

@@ -7,19 +7,14 @@
 
 #include "absl/status/statusor.h"
 #include "orchestrator/sql/database.h"
+#include "orchestrator/store/stored_message.h"
 #include "proto/query.pb.h"
 #include "proto/stored.pb.h"
 
 namespace stepscope {
 
-// No message in the database is larger.
-inline constexpr size_t kMaxStoredBytes = 16 << 20;
-
-absl::Status Damaged();
 absl::Status NoSuchRun();
 absl::Status NoSuchJob();
-absl::Status ParseStored(absl::string_view bytes, google::protobuf::Message* message);
-absl::Status UnpackStored(absl::string_view packed, google::protobuf::Message* message);
 
 // A row of the table `runs`.
 struct RunRow {

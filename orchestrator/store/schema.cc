@@ -1,11 +1,16 @@
 #include "orchestrator/store/schema.h"
 
+#include <map>
+
 #include "base/status.h"
+#include "orchestrator/store/stored_message.h"
+#include "proto/events.pb.h"
 
 namespace stepscope {
 namespace {
 
-// Binary columns hold messages of proto/stored.proto; "packed" ones in a zstd frame.
+// Binary columns hold messages of proto/stored.proto; "packed" ones in a zstd frame, and the others
+// as stored_message.h says.
 constexpr const char* kMigrations[] = {R"sql(
   CREATE TABLE stepscope (
     version BIGINT NOT NULL,
@@ -157,7 +162,33 @@ constexpr const char* kMigrations[] = {R"sql(
     request $BLOB NOT NULL,      -- NodeCommand
     result $BLOB NOT NULL        -- CommandResult, or empty
   );
+)sql",
+                                       R"sql(
+  ALTER TABLE runs ADD COLUMN owner_uid BIGINT NOT NULL DEFAULT 0;
+  CREATE INDEX runs_by_owner ON runs (owner_uid, start_ns, run);
 )sql"};
+
+// The part of the migration to version 2 that SQL cannot do. A damaged run is left as root's.
+absl::Status FillInOwners(Sql& sql) {
+  int64_t count = 0;
+  for (int64_t after = 0, before = -1; after != before;) {
+    before = after;
+    std::map<int64_t, v1::Run> runs;
+    RETURN_IF_ERROR(sql.Query("SELECT run, info FROM runs WHERE run > ? ORDER BY run LIMIT 1000",
+                              {before}, [&](const Sql::Row& row) {
+                                after = row.Integer(0);
+                                if (!ParseStored(row.Bytes(1), &runs[after]).ok())
+                                  runs.erase(after);
+                              }));
+    for (const auto& [key, run] : runs) {
+      RETURN_IF_ERROR(sql.Run("UPDATE runs SET owner_uid = ?, info = ? WHERE run = ?",
+                              {int64_t{run.owner_uid()}, Sql::Blob{WithChecksum(run)}, key}));
+    }
+    count += std::ssize(runs);
+  }
+  return sql.Run("UPDATE stepscope SET summary_bytes = summary_bytes + ?",
+                 {count * int64_t{kChecksumBytes}});
+}
 
 absl::Status TooNew() {
   return absl::FailedPreconditionError(
@@ -191,6 +222,7 @@ absl::Status Migrate(Database& database, std::span<const char* const> migrations
     if (version < 0) return absl::DataLossError("the database's version is damaged; restore it");
     for (; version < std::ssize(migrations); ++version) {
       RETURN_IF_ERROR(sql.RunScript(migrations[version]));
+      if (version == 1) RETURN_IF_ERROR(FillInOwners(sql));
       RETURN_IF_ERROR(sql.Run("UPDATE stepscope SET version = ?", {version + 1}));
     }
     return absl::OkStatus();

@@ -232,6 +232,11 @@ class StepWalk {
     for (std::span left(keys); !left.empty(); left = left.subspan(1)) {
       v1::Step* step = response->add_steps();
       RETURN_IF_ERROR(reader.Read(sql_, left, form, step));
+      // The table of keys has no checksums, but must agree with the step that it leads to.
+      const int64_t key = places[keys.size() - left.size()].key;
+      if (key != step->start_unix_ns() && key != step->wall_ns() &&
+          std::cmp_not_equal(key, step->index()))
+        return Damaged();
       if (!request_.filter().job().empty()) {
         const ChosenRun& run = runs_.at(left[0].first);
         step->set_run_id(run.id);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "orchestrator/store/stored_message.h"
 #include "proto/batch.h"
 
 namespace stepscope {
@@ -71,7 +72,7 @@ std::map<std::string, PackedStrip> PackStrips(const v1::Batch& batch) {
       draft.strip.clear_job_index_deltas();
       draft.strip.clear_outer_index_deltas();
     }
-    packed[name].bytes = draft.strip.SerializeAsString();
+    packed[name].bytes = WithChecksum(draft.strip);
   }
   return packed;
 }

@@ -30,7 +30,7 @@ absl::Status TooLong() {
       "that took too long; ask for fewer steps, or fetch the run and use the command");
 }
 
-absl::StatusOr<RunRow> FindRun(Database& database, const std::string& id) {
+absl::StatusOr<RunRow> FindRun(const RunReader& database, const std::string& id) {
   absl::StatusOr<RunRow> run;
   RETURN_IF_ERROR(database.Read([&](Sql& sql) { return (run = RunRow::Find(sql, id)).status(); }));
   return run;
@@ -42,7 +42,7 @@ struct Sequences {
 };
 
 // Until `visit` returns false.
-absl::Status VisitBatches(Database& database, const RunRow& run, Sequences range,
+absl::Status VisitBatches(const RunReader& database, const RunRow& run, Sequences range,
                           const IsCancelled& is_cancelled,
                           absl::FunctionRef<bool(v1::Batch&)> visit) {
   while (!is_cancelled()) {
@@ -107,8 +107,8 @@ absl::Status NameThreads(Sql& sql, const RunRow& run, std::set<int32_t>* named, 
 }
 
 // Returns whether it stopped short.
-absl::StatusOr<bool> Replay(Database& database, const RunRow& run, const IsCancelled& is_cancelled,
-                            RunState* state) {
+absl::StatusOr<bool> Replay(const RunReader& database, const RunRow& run,
+                            const IsCancelled& is_cancelled, RunState* state) {
   int64_t steps = 0;
   bool is_cut = false;
   RETURN_IF_ERROR(VisitBatches(database, run, {}, is_cancelled, [&](const v1::Batch& batch) {
@@ -129,7 +129,7 @@ void SetMedian(const RunRow& run, v1::Difference::Side* side) {
 
 }  // namespace
 
-absl::Status GetTimeline(Database& database, const v1::GetTimelineRequest& request,
+absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest& request,
                          const IsCancelled& is_cancelled, v1::GetTimelineResponse* response) {
   const int64_t from_ns = request.from_unix_ns();
   const int64_t to_ns = request.to_unix_ns();
@@ -171,7 +171,7 @@ absl::Status GetTimeline(Database& database, const v1::GetTimelineRequest& reque
   });
 }
 
-absl::Status CompareStoredRuns(Database& database, const v1::CompareRequest& request,
+absl::Status CompareStoredRuns(const RunReader& database, const v1::CompareRequest& request,
                                const IsCancelled& is_cancelled, v1::CompareResponse* response) {
   if (request.before().empty() || request.after().empty())
     return absl::InvalidArgumentError(
@@ -192,7 +192,7 @@ absl::Status CompareStoredRuns(Database& database, const v1::CompareRequest& req
   return absl::OkStatus();
 }
 
-absl::Status ExportStoredRun(Database& database, const v1::ExportRequest& request,
+absl::Status ExportStoredRun(const RunReader& database, const v1::ExportRequest& request,
                              const IsCancelled& is_cancelled, std::ostream& out) {
   ASSIGN_OR_RETURN(const FileFormat* format, FindFileFormat(request.format()));
   if (!request.value().empty() && request.value() != "cpu" && request.value() != "wall")

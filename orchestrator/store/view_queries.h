@@ -5,22 +5,22 @@
 #include <ostream>
 
 #include "absl/status/status.h"
-#include "orchestrator/sql/database.h"
+#include "orchestrator/store/run_reader.h"
 #include "proto/views.pb.h"
 
 namespace stepscope {
 
 // These read whole batches, a few in each transaction, and give up once `is_cancelled`.
 
-absl::Status GetTimeline(Database& database, const v1::GetTimelineRequest& request,
+absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest& request,
                          const std::function<bool()>& is_cancelled,
                          v1::GetTimelineResponse* response);
 
-absl::Status CompareStoredRuns(Database& database, const v1::CompareRequest& request,
+absl::Status CompareStoredRuns(const RunReader& database, const v1::CompareRequest& request,
                                const std::function<bool()>& is_cancelled,
                                v1::CompareResponse* response);
 
-absl::Status ExportStoredRun(Database& database, const v1::ExportRequest& request,
+absl::Status ExportStoredRun(const RunReader& database, const v1::ExportRequest& request,
                              const std::function<bool()>& is_cancelled, std::ostream& out);
 
 }  // namespace stepscope

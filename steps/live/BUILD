@@ -25,6 +25,7 @@ cc_library(
     ],
     deps = [
         "//base:code_origin",
+        "//base:redaction",
         "//steps/discovery",
         "//steps/discovery:trace_writer",
         "//steps/native",

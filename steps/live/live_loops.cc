@@ -45,6 +45,7 @@ Observation ArrivalAt(const record_header& header, const LoopProbes::Hit& hit) {
 LiveLoops::LiveLoops(const Options& options, SeriesNames* series, const ObserverContext& context)
     : context_(context),
       searches_(options.discovery.searches),
+      redaction_(options.redaction),
       paths_(context.python, options.reads_native_code),
       probes_(context, [this](const ProbeChange& change) { Tell(change); }),
       discovery_(options.discovery, series, this,
@@ -62,7 +63,7 @@ void LiveLoops::Tell(TargetEvent event) {
 
 bool LiveLoops::TellCommand(int32_t pid) {
   if (!searches_) return true;
-  const std::string command = absl::StrJoin(ReadProcStrings(pid, "cmdline"), " ");
+  const std::string command = absl::StrJoin(redaction_.Apply(ReadProcStrings(pid, "cmdline")), " ");
   if (command.empty()) return false;
   Tell(CommandRead{pid, ValidUtf8(command, kMaxCommandBytes),
                    RankIn(ReadProcStrings(pid, "environ")).has_value()});

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/redaction.h"
 #include "collector/observer_context.h"
 #include "collector/perf/perf_open.h"
 #include "steps/boundary_source.h"
@@ -27,6 +28,7 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
     Discovery::Options discovery;
     bool traces = false;
     bool reads_native_code = false;
+    Redaction redaction;
   };
 
   // `series` must outlive it.
@@ -72,6 +74,7 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
 
   const ObserverContext context_;
   const bool searches_;
+  const Redaction redaction_;
   // The host's first per-thread perf event takes tens of milliseconds, which would lose passes.
   UniqueFd prepared_ = OpenIdleEvent();
   PathBuilder paths_;

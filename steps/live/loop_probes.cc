@@ -131,7 +131,8 @@ std::shared_ptr<ProbeSet> LoopProbes::UprobeFor(const TargetProcess& process, Pr
   const ModulePtr module = recipe.uprobe_in->module.lock();
   if (module == nullptr) return nullptr;
   const StepSpec spec{.is_loop = true, .file = module->path(), .address = recipe.uprobe_address};
-  auto plan = std::make_shared<const ProbePlan>(PlanProbes(*module, {&spec, 1}));
+  auto plan = std::make_shared<ProbePlan>(PlanProbes(*module, {&spec, 1}));
+  plan->has_given_sites = false;  // It is the head of a loop in the file's own code.
   auto uprobe = std::make_shared<ProbeSet>(context_.subscription, &closer_);
   return !plan->functions.empty() && uprobe->Add(process, module, plan).ok() ? uprobe : nullptr;
 }

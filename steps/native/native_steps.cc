@@ -6,7 +6,6 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "collector/arch/instructions.h"
 #include "steps/native/probe_set.h"
 #include "steps/native/sampled_calls.h"
 #include "steps/native/step_finder.h"
@@ -79,7 +78,7 @@ class NativeSteps final : public BoundarySource {
     }
     // A process without step functions does not need its exceptions watched either.
     const auto has_steps = [&](const ModulePtr& module) {
-      return !finder_.PlanFor(module)->functions.empty();
+      return !finder_.PlanFor(module, *process.rights)->functions.empty();
     };
     const auto handlers = std::ranges::stable_partition(modules, has_steps);
     if (handlers.size() == modules.size()) return;
@@ -87,7 +86,7 @@ class NativeSteps final : public BoundarySource {
     Probed& probed = ProbedFor(process);
     bool armed_steps = false;
     for (const ModulePtr& module : modules) {
-      const std::shared_ptr<const ProbePlan> plan = finder_.PlanFor(module);
+      const std::shared_ptr<const ProbePlan> plan = finder_.PlanFor(module, *process.rights);
       if (plan->sites.empty() || !probed.planned_modules.insert(module->id()).second) continue;
       const absl::Status status = probed.probes.Add(process, module, plan);
       finder_.NoteArmed(*plan);
@@ -260,11 +259,10 @@ class NativeSteps final : public BoundarySource {
     const uint64_t address = return_address - region->bias;
     if (probed.probes.size() >= kMaxGroups ||
         !probed.tried_callers.emplace(region->module->id(), address).second ||
-        HasTrapAt(process, return_address) ||
-        !EndsWithCall(region->module->file()->ReadAddress(address - kLongestCall, kLongestCall))) {
+        HasTrapAt(process, return_address)) {
       return;
     }
-    ProbePlan plan;
+    ProbePlan plan{.has_given_sites = true};
     plan.AddCaller(*region->module, address);
     if (plan.sites.empty()) return;
     // Without this probe the step's end is sampled, and is marked so.

@@ -9,6 +9,7 @@
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
 #include "steps/native/function_code.h"
+#include "steps/native/linkage_stubs.h"
 
 namespace stepscope {
 namespace {
@@ -16,14 +17,16 @@ namespace {
 using Symbol = SymbolTable::Symbol;
 
 constexpr size_t kMaxFunctionsPerSeries = 256;
+constexpr char kBeginCatch[] = "__cxa_begin_catch";
 constexpr size_t kMaxColdParts = 8;
 // Callers beyond these get their probe when they are first seen to call.
 constexpr size_t kMaxKnownCallers = 32;
 constexpr uint64_t kScanBytes = 1 << 20;
+constexpr uint64_t kDirectCallBytes = 5;
 
 // The first thing that a handler calls, in C++ and in Rust.
 bool BeginsCatch(absl::string_view name) {
-  return name == "__cxa_begin_catch" || absl::EndsWith(name, "__rust_panic_cleanup") ||
+  return name == kBeginCatch || absl::EndsWith(name, "__rust_panic_cleanup") ||
          absl::StrContains(name, "std9panicking3try7cleanup") ||
          absl::StrContains(name, "std9panicking12catch_unwind7cleanup");
 }
@@ -70,7 +73,7 @@ void Survey(const Module& module, const Symbol& symbol, StepFunction* function) 
   function->flow = std::make_shared<const ControlFlow>(symbol.address, std::move(all));
 }
 
-// The return addresses of the direct calls of `entry` in this module.
+// What may be the return addresses of direct calls of `entry` in this module.
 std::vector<uint64_t> FindCallers(const Module& module, uint64_t entry) {
   std::vector<uint64_t> candidates;
   for (const Elf64_Phdr& segment : module.file()->segments()) {
@@ -85,15 +88,22 @@ std::vector<uint64_t> FindCallers(const Module& module, uint64_t entry) {
     }
   }
   candidates.resize(std::min(candidates.size(), kMaxKnownCallers));
-  std::vector<uint64_t> callers;
-  for (const uint64_t candidate : candidates) {
-    const Symbol* caller = module.symbols().Covering(candidate);
-    const auto code = caller == nullptr ? std::nullopt : Decode(module, *caller);
-    if (!code) continue;
-    const auto call = std::ranges::find(*code, candidate, &Instruction::address);
-    if (call != code->end() && call + 1 != code->end()) callers.push_back(call[1].address);
+  for (uint64_t& candidate : candidates) candidate += kDirectCallBytes;
+  return candidates;
+}
+
+bool FollowsACall(const Module& module, uint64_t address) {
+  std::optional<std::vector<Instruction>> code;
+  if (std::optional<FunctionCode> function = FunctionCode::At(module, address - 1)) {
+    code = std::move(function->instructions);
+  } else if (const Symbol* symbol = module.symbols().Covering(address - 1)) {
+    code = Decode(module, *symbol);
   }
-  return callers;
+  return code &&
+         std::ranges::adjacent_find(*code, [&](const Instruction& call, const Instruction& next) {
+           return call.kind == Instruction::Kind::kCall && call.address + call.size == address &&
+                  next.address == address;
+         }) != code->end();
 }
 
 // Where passes through a line are best counted, given its addresses in one function: in each
@@ -187,6 +197,7 @@ class Planner {
     }
     std::optional<StepFunction> place = Admit(spec, spec.address);
     if (!place) return;
+    plan_.has_given_sites = true;
     place->flow = std::make_shared<const ControlFlow>(code->entry, std::move(code->instructions));
     place->is_line = true;
     Add(*std::move(place));
@@ -215,8 +226,15 @@ class Planner {
     Add(std::move(function));
   }
 
-  void AddCatch(uint64_t address) { plan_.sites[address].catches = true; }
-  ProbePlan Take() && { return std::move(plan_); }
+  void AddCatch(uint64_t address) {
+    if (const std::optional<uint64_t> probe = ProbeAddressFor(module_, address))
+      plan_.sites[*probe].catches = true;
+  }
+
+  ProbePlan Take() && {
+    plan_.has_given_sites |= module_.HasForeignDebugFile();
+    return std::move(plan_);
+  }
 
  private:
   bool InFile(const StepSpec& spec, const Symbol& symbol) const {
@@ -272,13 +290,14 @@ class Planner {
 }  // namespace
 
 void ProbePlan::AddCaller(const Module& module, uint64_t return_address) {
+  if (!FollowsACall(module, return_address)) return;
   if (const std::optional<uint64_t> probe = ProbeAddressFor(module, return_address)) {
     sites.try_emplace(*probe);
     callers.insert(return_address);
   }
 }
 
-ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs) {
+ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs, bool catches_at_stubs) {
   if (specs.empty() || module.file() == nullptr || !module.path().starts_with('/')) return {};
   Planner planner(module);
   const bool wants_catches = !std::ranges::all_of(specs, &StepSpec::is_loop);
@@ -291,6 +310,9 @@ ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs) {
   };
   if (!std::ranges::all_of(specs, &std::string::empty, &StepSpec::function))
     module.symbols().ForEach(visit);
+  if (wants_catches && catches_at_stubs) {
+    for (const uint64_t stub : StubsFor(*module.file(), kBeginCatch)) planner.AddCatch(stub);
+  }
   for (const StepSpec& spec : specs) {
     if (spec.line != 0) planner.AddLine(spec);
     if (spec.address != 0) planner.AddAddress(spec);

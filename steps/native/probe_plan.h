@@ -31,12 +31,18 @@ struct ProbePlan {
   std::vector<StepFunctionPtr> functions;
   std::map<uint32_t, std::string> refusals;  // By series: why a match cannot be probed.
 
-  // Adds a site for a return address, if the instructions there allow one.
+  // The file's own contents do not vouch for some site: it is from an address that a user or a
+  // target has given, or from a debug file that an ordinary user owns.
+  bool has_given_sites = false;
+
+  // Adds a site for a return address, if decoding its function reaches a call that ends there.
   void AddCaller(const Module& module, uint64_t return_address);
 };
 
 // Every site is the start of an instruction: a symbol's, or one that decoding from it has reached.
-ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs);
+// `catches_at_stubs` is for a user who may not probe the C++ library itself.
+ProbePlan PlanProbes(const Module& module, std::span<const StepSpec> specs,
+                     bool catches_at_stubs = false);
 
 }  // namespace stepscope
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "steps/native/probe_rights.h"
 
 namespace stepscope {
 namespace {
@@ -68,6 +69,9 @@ absl::Status ProbeSet::Arm(const TargetProcess& process, Group& group) {
            subscription_->View(thread->second, bound_tid_).has_value();
   };
   if (!is_alive()) return absl::NotFoundError("the thread has ended");
+  if (const std::string why = WhyNotProbe(process, *group.module->file(), *group.plan);
+      !why.empty())
+    return absl::AbortedError(why);
 
   const uint32_t id = NextGroupId();
   std::vector<Subscription::ProbeSite> sites;

@@ -29,13 +29,15 @@ std::string TwinOf(const Module& module, uint64_t entry, const StepSpec& spec) {
 
 }  // namespace
 
-std::shared_ptr<const ProbePlan> StepFinder::PlanFor(const ModulePtr& module) {
+std::shared_ptr<const ProbePlan> StepFinder::PlanFor(const ModulePtr& module,
+                                                     const Rights& rights) {
   if (const auto found = plans_.find(module->id()); found != plans_.end())
     return found->second.plan;
   if (plans_.size() % 256 == 255) {
     absl::erase_if(plans_, [](const auto& entry) { return entry.second.module.expired(); });
   }
-  auto plan = std::make_shared<const ProbePlan>(PlanProbes(*module, specs_));
+  auto plan = std::make_shared<const ProbePlan>(
+      PlanProbes(*module, specs_, /*catches_at_stubs=*/!rights.everything));
   refusals_.insert(plan->refusals.begin(), plan->refusals.end());
   for (const StepFunctionPtr& function : plan->functions) {
     const auto spec = std::ranges::find(specs_, function->series, &StepSpec::series);

@@ -18,7 +18,8 @@ class StepFinder {
  public:
   explicit StepFinder(std::vector<StepSpec> specs) : specs_(std::move(specs)) {}
 
-  std::shared_ptr<const ProbePlan> PlanFor(const ModulePtr& module);
+  // The rights must be the same in each call.
+  std::shared_ptr<const ProbePlan> PlanFor(const ModulePtr& module, const Rights& rights);
   // Notes that a plan's functions have boundaries.
   void NoteArmed(const ProbePlan& plan);
 

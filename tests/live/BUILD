@@ -10,6 +10,7 @@ live_test(
         "//:binaries",
         "//docs:api.md",
         "//sdk:python",
+        "//tests/data:format-1",
         "//tests/jobs",
         "//tests/sdk:package_test.py",
         "//tests/soak",
@@ -31,6 +32,5 @@ live_test(
         "//tests/support:protos",
         "//tests/support:substra_stand_in",
         "//tests/support:synthetic_run",
-        "@system//:httplib",
     ],
 )

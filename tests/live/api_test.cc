@@ -120,7 +120,7 @@ TEST_P(ApiTest, ABadRequestIsRefusedWholeAndChangesNothing) {
   }
   EXPECT_THAT(server_->Get("/api/v1/runs?job=a%00b", "400"), HasSubstr("zero byte"));
   EXPECT_THAT(server_->Get("/api/v1/runs/x'%20OR%201=1--", "404"), HasSubstr("no run"));
-  EXPECT_THAT(server_->Get("/api/v1/runs/" + std::string(9000, 'a'), "414"), HasSubstr("too long"));
+  EXPECT_THAT(server_->Get("/api/v1/runs/" + std::string(20'000, 'a'), "431"), HasSubstr("16 KiB"));
   EXPECT_THAT(server_->Get("/api/v1/runs", "405", {"-X", "DELETE"}), HasSubstr("use GET"));
   const std::string attach = "/api/v1/nodes/a/attach";
   EXPECT_THAT(server_->Get(attach, "415", {"-d", "{}"}), HasSubstr("JSON"));

@@ -1,9 +1,5 @@
-#include <httplib.h>
-
 #include <csignal>
 #include <fstream>
-#include <mutex>
-#include <thread>
 
 #include "absl/strings/str_split.h"
 #include "proto/hooks.pb.h"
@@ -42,28 +38,21 @@ TEST_F(HooksTest, TheCheckRefusesOneThatWouldFail) {
 }
 
 TEST_F(HooksTest, ACommandAndAWebhookGetEachEventAsJson) {
-  httplib::Server server;
-  std::mutex mutex;
-  std::vector<httplib::Request> posts;
-  server.Post("/in", [&](const httplib::Request& request, httplib::Response&) {
-    const std::lock_guard lock(mutex);
-    posts.push_back(request);
-  });
-  const int port = server.bind_to_any_port("127.0.0.1");
-  std::thread serving([&] { server.listen_after_bind(); });
+  const Process server({kDebianPython, Workload("webhook_server.py")});
+  ASSERT_TRUE(server.Says("\n"));
+  // 127.0.0.1, as an IPv6 address.
+  const std::string url =
+      absl::StrCat("http://[::ffff:7f00:1]:", std::stoi(server.out()), "/in?a=b%20c");
   std::ofstream(Path("token")) << "secret\r\n";
   StartDaemon("[daemon]\nenvironment = no\n[hook file]\n" +
-              Script("append", "cat >>" + Path("events")) + "[hook web]\nurl = http://127.0.0.1:" +
-              std::to_string(port) + "/in?a=b%20c\nevents = run\ntoken_file = " + Path("token"));
+              Script("append", "cat >>" + Path("events")) + "[hook web]\nurl = " + url +
+              "\nevents = run\ntoken_file = " + Path("token"));
   Call(0, {"diagnose", "-q", "--job", "$(touch x)\"", "--", kDebianPython, Workload("pipelines.py"),
            "threads", "1", "io", "1"});
   EXPECT_TRUE(Eventually([&] {
-    const std::lock_guard lock(mutex);
-    return !posts.empty() && Content("events").ends_with("\n") &&
+    return server.out().ends_with("}\n") && Content("events").ends_with("\n") &&
            absl::StrContains(Content("events"), "\"finished\"");
   })) << daemon_->err();
-  server.stop();
-  serving.join();
 
   Words kinds;
   for (const absl::string_view line : absl::StrSplit(Content("events"), '\n', absl::SkipEmpty())) {
@@ -74,10 +63,9 @@ TEST_F(HooksTest, ACommandAndAWebhookGetEachEventAsJson) {
   }
   EXPECT_THAT(kinds,
               testing::ElementsAre("finding", "stagefetch", "stagedecode", "stagestore", "run"));
-  ASSERT_EQ(posts.size(), 1);
-  EXPECT_EQ(posts[0].get_header_value("Authorization"), "Bearer secret");
-  EXPECT_EQ(posts[0].get_param_value("a"), "b c");
-  const auto finished = FromJson<v1::HookEvent>(posts[0].body).finished();
+  const Words post = absl::StrSplit(server.out(), '\n', absl::SkipEmpty());
+  ASSERT_THAT(post, testing::ElementsAre(testing::_, "/in?a=b%20c", "Bearer secret", testing::_));
+  const auto finished = FromJson<v1::HookEvent>(post[3]).finished();
   EXPECT_EQ(finished.end().reason(), v1::RunEnd::REASON_TARGET_EXITED);
   EXPECT_GT(finished.summary().wait_sample_count(), 0);
   EXPECT_THAT(finished.findings(0).text(), HasSubstr("Stage decode"));

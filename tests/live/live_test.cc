@@ -103,6 +103,7 @@ void LiveTest::TearDown() {
 }
 
 v1::Report LiveTest::Run(const Words& options, const Words& command, int expected_exit) {
+  std::filesystem::remove(Recording());  // A run that fails would not replace it.
   Process run(Words{Cli(), "run", "-o", Recording()} + options + Words{"--"} + command, options_);
   EXPECT_EQ(run.Wait(), expected_exit) << run.err();
   output_ = run.out();

@@ -1,15 +1,15 @@
 #ifndef STEPSCOPE_TOOLS_CLI_COMMANDS_H_
 #define STEPSCOPE_TOOLS_CLI_COMMANDS_H_
 
+#include <ostream>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "collector/process/procfs.h"
-#include "exporter/recording.h"
 #include "tools/cli/output_file.h"
 #include "tools/cli/record_options.h"
-#include "tools/report/run_data.h"
+#include "tools/cli/recording_file.h"
 
 namespace stepscope {
 
@@ -31,17 +31,16 @@ absl::StatusOr<int32_t> ParsePid(const std::string& pid);
 // The process that a PID operand names.
 absl::StatusOr<ProcessHandle> OpenOperand(const std::string& pid);
 
-absl::StatusOr<UniqueFd> OpenRecording(const std::string& path);
 absl::Status FlushOutput();
 // For when what was readable has been printed. A file that merely has no end is no error: that is
 // what a running or killed profiler leaves.
 absl::Status EndReading(const RecordingState& state);
-absl::StatusOr<RecordingState> LoadRun(int fd, absl::string_view name, RunData* run);
 
-// The report at the end of a recording. After an error there is one only if there are steps to
-// show.
-void PrintReport(const OutputFile& recording, const RecordOptions& options,
-                 const absl::Status& outcome, std::ostream& out);
+// Settles a run's -o file and prints the report. A failed run replaces no file, and has a report
+// only if there are steps to show. `outcome` is the profiler's own, and is returned with any
+// further error.
+absl::Status ConcludeRecording(OutputFile& file, const RecordOptions& options, absl::Status outcome,
+                               bool job_has_failed, std::ostream& out);
 
 }  // namespace stepscope
 

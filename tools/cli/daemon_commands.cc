@@ -57,7 +57,7 @@ std::string LocalTime(int64_t unix_ns) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixNanos(unix_ns), absl::LocalTimeZone());
 }
 
-std::string History(const v1::AttachmentList& list) {
+std::string PastRunsText(const v1::AttachmentList& list) {
   Table table({">PID", "RUN", "BY", "STARTED", ">SIZE", "COMMAND"});
   for (const v1::KeptRecording& kept : list.recordings()) {
     const v1::Run& run = kept.run();
@@ -111,7 +111,7 @@ absl::Status List(const Where& where) {
   if (!list.export_problem().empty())
     absl::StrAppend(&troubles, "All runs: ", Printable(list.export_problem()), "\n");
   std::cout << (table.empty() ? "Nothing is attached.\n" : table.Render("")) << troubles
-            << History(list);
+            << PastRunsText(list);
   return absl::OkStatus();
 }
 
@@ -156,14 +156,8 @@ absl::Status CopyRun(const Where& where, const std::string& run_id, const Output
   std::vector<UniqueFd> received;
   RETURN_IF_ERROR(where.Call(request, {}, &received).status());
   received.resize(1);
-  std::string block(1 << 20, '\0');
-  for (size_t count = block.size(); count == block.size();) {
-    ASSIGN_OR_RETURN(count, ReadUpTo(received[0].get(), block.data(), block.size()));
-    if (const absl::Status written = WriteAll(out.fd(), {block.data(), count}); !written.ok()) {
-      return WithRemedy(written, "make room, or give -o a file elsewhere");
-    }
-  }
-  return absl::OkStatus();
+  const absl::Status copied = CopyAll(received[0].get(), out.fd());
+  return copied.ok() ? copied : WithRemedy(copied, "make room, or give -o a file elsewhere");
 }
 
 absl::Status Fetch(const Where& where, const std::string& run_id, const std::string& path) {

@@ -19,7 +19,10 @@ class DaemonLink {
   static absl::StatusOr<DaemonLink> Open(const std::string& socket, bool may_serve_self);
 
   int fd() const { return connection_.get(); }
-  // Sends the request and waits for the first reply.
+  bool serves_self() const { return own_service_.joinable(); }
+  // Makes Call return kCancelled once `fd` is readable.
+  void InterruptOn(int fd) { interrupt_fd_ = fd; }
+  // Sends the request and waits for the first reply, or returns kDeadlineExceeded.
   absl::StatusOr<v1::ControlReply> Call(v1::ControlRequest request,
                                         std::span<const int> descriptors,
                                         std::vector<UniqueFd>* received = nullptr);
@@ -33,6 +36,7 @@ class DaemonLink {
 
   std::jthread own_service_;  // Ends once the connection has closed, so it is declared first.
   UniqueFd connection_;
+  int interrupt_fd_ = -1;
 };
 
 }  // namespace stepscope

@@ -105,7 +105,9 @@ class Doctor {
     Add("BPF", host_.bpf_error().empty() ? "the programs load" : host_.bpf_error(),
         host_.bpf_error().empty(), kEffect,
         host_.bpf_error().starts_with("STEPSCOPE_WITHOUT") ? "unset STEPSCOPE_WITHOUT"
-        : !MayUseBpf()                                     ? Grant("CAP_BPF CAP_PERFMON")
+        : host_.bpf_is_unsafe() ? "update to Linux 6.1.36, 6.3.10 or later; if your kernel has "
+                                  "their fix, set STEPSCOPE_KERNEL=6.1.36"
+        : !MayUseBpf()          ? Grant("CAP_BPF CAP_PERFMON")
         : !host_.btf()
             ? kBoot
             : "allow the system call bpf; STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
@@ -133,6 +135,10 @@ class Doctor {
     Add("Kernel frames", host_.kernel_names() ? "named" : "hidden", host_.kernel_names(),
         "time in the kernel is not split by function",
         host_.kptr_restrict() >= 2 ? "sudo sysctl kernel.kptr_restrict=1" : Grant("CAP_SYSLOG"));
+    Add("Files by path", host_.paths_fail() ? "cannot be opened" : "can be opened",
+        !host_.paths_fail(),
+        "debug files and perf maps are not found, and run sets its probes late",
+        "allow the system call openat, and the reading of /proc/PID/root");
     const bool limited = host_.ptrace_scope() > (of_daemon_ || !Has(CAP_SYS_PTRACE) ? 0 : 2);
     Add("Ptrace", absl::StrCat("kernel.yama.ptrace_scope is ", host_.ptrace_scope()), !limited,
         host_.ptrace_scope() == 3

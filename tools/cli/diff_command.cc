@@ -17,14 +17,9 @@ namespace {
 
 struct Recorded {
   RunState state;
-  std::map<std::string, std::vector<int64_t>> walls;  // Of whole steps, by name.
+  std::map<std::string, StepLengths> walls;  // Of whole steps, by name.
 
-  int64_t Median(const std::string& name) {
-    std::vector<int64_t>& times = walls[name];
-    const auto middle = times.begin() + (std::ssize(times) - 1) / 2;
-    std::ranges::nth_element(times, middle);
-    return *middle;
-  }
+  int64_t Median(const std::string& name) { return walls[name].Percentile(50).wall_ns; }
 };
 
 absl::Status Read(const std::string& path, Recorded* run) {
@@ -32,7 +27,7 @@ absl::Status Read(const std::string& path, Recorded* run) {
   const auto add = [run](const v1::Batch& batch) {
     run->state.Add(batch);
     for (const v1::Step& step : batch.steps()) {
-      if (IsWhole(step)) run->walls[step.name()].push_back(step.wall_ns());
+      if (IsWhole(step)) run->walls[step.name()].Add({step.wall_ns()});
     }
   };
   ASSIGN_OR_RETURN(const RecordingState state, ReadRecording(file.get(), path, add));

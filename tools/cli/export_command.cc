@@ -21,7 +21,7 @@ namespace stepscope {
 namespace {
 
 constexpr int kOtlpTries = 4;
-// Protobuf's limit is 2 GiB.
+// A file of profiles is one request, since it has one dictionary. Protobuf's limit is 2 GiB.
 constexpr size_t kLargestOtlpFile = 1 << 30;
 
 struct ExportOptions {
@@ -52,61 +52,19 @@ std::string ParseRange(const std::string& text, StepRange* range) {
   return "";
 }
 
-// A recording that can be read more than once, even if it comes through a pipe or still grows.
-class Rereader {
- public:
-  static absl::StatusOr<Rereader> Open(const std::string& path) {
-    ASSIGN_OR_RETURN(UniqueFd file, OpenRecording(path));
-    if (lseek(file.get(), 0, SEEK_CUR) >= 0) return Rereader(path, std::move(file));
-    ASSIGN_OR_RETURN(const OutputFile copy, OutputFile::Create(""));
-    std::string piece(1 << 16, '\0');
-    for (size_t count = piece.size(); count == piece.size();) {
-      ASSIGN_OR_RETURN(count, ReadUpTo(file.get(), piece.data(), piece.size()));
-      RETURN_IF_ERROR(WriteAll(copy.fd(), {piece.data(), count}));
-    }
-    return Rereader(path, copy.Reopen());
-  }
-
-  absl::Status Read(const std::function<void(const v1::Batch&)>& visit) {
-    lseek(file_.get(), 0, SEEK_SET);
-    uint64_t left = state_ ? state_->batch_count : UINT64_MAX;
-    ASSIGN_OR_RETURN(const RecordingState state,
-                     ReadRecording(file_.get(), path_, [&](const v1::Batch& batch) {
-                       if (left == 0) return;
-                       --left;
-                       if (!state_) CountLoss(batch);
-                       visit(batch);
-                     }));
-    if (!state_) state_ = state;
-    return absl::OkStatus();
-  }
-  RecordingState state() const { return state_.value_or(RecordingState()); }
-  uint64_t lost_samples() const { return lost_samples_; }
-
- private:
-  Rereader(std::string path, UniqueFd file) : path_(std::move(path)), file_(std::move(file)) {}
-
-  void CountLoss(const v1::Batch& batch) {
-    for (const v1::Gap& gap : batch.gaps()) lost_samples_ += gap.lost_sample_count();
-  }
-
-  std::string path_;
-  UniqueFd file_;
-  std::optional<RecordingState> state_;
-  uint64_t lost_samples_ = 0;
-};
-
 absl::Status Encode(const BatchSource& source, const ExportOptions& options, size_t request_bytes,
                     const std::function<absl::Status(const std::string&)>& take) {
-  ASSIGN_OR_RETURN(const StepIndex index, IndexSteps(source, options.range));
+  const bool is_traces = options.signal() == OtlpSignal::kTraces;
+  ASSIGN_OR_RETURN(StepIndex index, (is_traces ? SkimSteps : IndexSteps)(source, options.range));
   absl::Status taken;
   const auto encoder =
       OtlpEncoder::Create(options.signal(), request_bytes, [&](const std::string& request) {
         if (taken.ok()) taken = take(request);
       });
-  RETURN_IF_ERROR(source([&](const v1::Batch& batch) {
+  const auto add = [&](const v1::Batch& batch) {
     if (taken.ok()) encoder->Add(batch, index);
-  }));
+  };
+  RETURN_IF_ERROR(is_traces ? VisitWithRoots(source, index, add) : source(add));
   encoder->Flush();
   return taken;
 }
@@ -129,18 +87,10 @@ absl::Status Send(const BatchSource& source, const ExportOptions& options) {
 }
 
 absl::Status WriteTorchx(const BatchSource& source, const StepRange& range, std::ostream& out) {
-  ASSIGN_OR_RETURN(const StepIndex index, IndexSteps(source, range));
+  ASSIGN_OR_RETURN(const StepIndex index, SkimSteps(source, range));
   RunData run;
-  RETURN_IF_ERROR(source([&](v1::Batch batch) {
-    auto& steps = *batch.mutable_steps();
-    steps.erase(std::remove_if(steps.begin(), steps.end(),
-                               [&](const v1::Step& step) { return !index.Includes(step); }),
-                steps.end());
-    run.Add(batch);
-  }));
-  run.Finish();
-  WriteTorchxEvents(run, out);
-  return absl::OkStatus();
+  RETURN_IF_ERROR(run.Load(source));
+  return WriteTorchxEvents(run, index, out);
 }
 
 absl::Status WriteDiscoveryTrace(const BatchSource& source, std::ostream& out) {
@@ -158,6 +108,13 @@ absl::Status WriteDiscoveryTrace(const BatchSource& source, std::ostream& out) {
 absl::Status Write(const BatchSource& source, const ExportOptions& options, std::ostream& out) {
   if (options.is_trace()) return WriteDiscoveryTrace(source, out);
   if (options.format == "torchx") return WriteTorchx(source, options.range, out);
+  if (options.format == "otlp-traces") {
+    // Requests that follow each other read as one.
+    return Encode(source, options, kOtlpRequestBytes, [&out](const std::string& request) {
+      out << request;
+      return absl::OkStatus();
+    });
+  }
   if (options.is_otlp()) {
     return Encode(source, options, kLargestOtlpFile,
                   [&out, count = 0](const std::string& request) mutable {
@@ -225,8 +182,8 @@ absl::Status Check(const std::string& path, const ExportOptions& options) {
 
 absl::Status Export(const std::string& path, const ExportOptions& options) {
   RETURN_IF_ERROR(Check(path, options));
-  ASSIGN_OR_RETURN(Rereader recording, Rereader::Open(path));
-  const BatchSource source = std::bind_front(&Rereader::Read, &recording);
+  ASSIGN_OR_RETURN(RecordingFile recording, RecordingFile::Open(path));
+  const BatchSource source = recording.source();
   RETURN_IF_ERROR(!options.receiver.empty() ? Send(source, options)
                   : options.output.empty()  ? Write(source, options, std::cout)
                                             : WriteFile(source, options));

@@ -1,6 +1,4 @@
 // report, and what the commands that read recordings share.
-#include <fcntl.h>
-
 #include <algorithm>
 #include <iostream>
 
@@ -16,19 +14,19 @@ namespace stepscope {
 namespace {
 
 std::string NoSuchStep(const RunData& run, const StepChoice& choice) {
-  using Entry = RunData::StepEntry;
-  if (!choice.job_index) {
-    return absl::StrCat("no step ", choice.index.value_or(0), "; ",
-                        run.steps().empty()
-                            ? "it has no steps at all, so leave out --step-index"
-                            : absl::StrCat("give a --step-index from 0 to ",
-                                           std::ranges::max(run.steps(), {}, &Entry::index).index));
-  }
+  uint64_t last_index = 0;
   int64_t least = INT64_MAX;
   int64_t most = INT64_MIN;
-  for (const Entry& step : run.steps()) {
-    least = std::min(least, step.job_index.value_or(least));
-    most = std::max(most, step.job_index.value_or(most));
+  for (const auto& [name, tally] : run.tallies()) {
+    last_index = std::max(last_index, tally.last_index);
+    least = std::min(least, tally.least_job_index);
+    most = std::max(most, tally.most_job_index);
+  }
+  if (!choice.job_index) {
+    return absl::StrCat("no step ", choice.index.value_or(0), "; ",
+                        run.outline().summary().step_count() == 0
+                            ? "it has no steps at all, so leave out --step-index"
+                            : absl::StrCat("give a --step-index from 0 to ", last_index));
   }
   if (least > most) return "none of the job's own step numbers; use --step-index";
   return absl::StrCat("no such step; give a --job-step from ", least, " to ", most,
@@ -36,39 +34,36 @@ std::string NoSuchStep(const RunData& run, const StepChoice& choice) {
 }
 
 absl::Status Report(const std::string& path, bool json, const StepChoice& choice) {
-  ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
+  ASSIGN_OR_RETURN(RecordingFile file, RecordingFile::Open(path));
+  bool has_chosen = choice.is_any();
   RunData run;
-  ASSIGN_OR_RETURN(const RecordingState state, LoadRun(file.get(), path, &run));
-  const auto is_chosen = [&](const RunData::StepEntry& step) { return choice.Has(step); };
-  if (!choice.is_any() && std::ranges::none_of(run.steps(), is_chosen))
-    return absl::NotFoundError(absl::StrCat(path, " has ", NoSuchStep(run, choice)));
+  RETURN_IF_ERROR(run.Load([&](const std::function<void(const v1::Batch&)>& visit) {
+    return file.source()([&](const v1::Batch& batch) {
+      has_chosen = has_chosen || std::ranges::any_of(batch.steps(), [&](const v1::Step& step) {
+                     return choice.Has(step);
+                   });
+      visit(batch);
+    });
+  }));
+  if (!has_chosen) return absl::NotFoundError(absl::StrCat(path, " has ", NoSuchStep(run, choice)));
   if (json) {
-    WriteJsonReport(run, choice, std::cout);
+    RETURN_IF_ERROR(WriteJsonReport(run, choice, std::cout));
   } else if (!choice.is_any()) {
     const char* separator = "";
-    for (const RunData::StepEntry& entry : run.steps()) {
-      if (!choice.Has(entry) || run.IsStartUpWindow(entry)) continue;
-      std::cout << std::exchange(separator, "\n")
-                << StepDetail(run.Unpack(entry), run.outline().run());
-    }
+    RETURN_IF_ERROR(choice.Visit(run, [&](const v1::Step& step) {
+      if (!run.HasStartUpWindows(step.name()))
+        std::cout << std::exchange(separator, "\n") << StepDetail(step, run.outline().run());
+    }));
   } else {
     std::cout << TextReport(run);
     const std::string& error = run.outline().end().error();
     if (!error.empty())
       std::cout << "\nThe run ended with an error\n  " << Printable(error) << "\n";
   }
-  return EndReading(state);
+  return EndReading(file.state());
 }
 
 }  // namespace
-
-absl::StatusOr<UniqueFd> OpenRecording(const std::string& path) {
-  UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid())
-    return WithRemedy(ErrnoError("cannot read ", path),
-                      "give a file that run or attach wrote with -o");
-  return file;
-}
 
 absl::Status FlushOutput() {
   if (std::cout.flush()) return absl::OkStatus();
@@ -80,13 +75,6 @@ absl::Status EndReading(const RecordingState& state) {
   if (state.damaged) return absl::DataLossError(state.remark);
   if (!state.remark.empty()) Say(state.remark);
   return absl::OkStatus();
-}
-
-absl::StatusOr<RecordingState> LoadRun(int fd, absl::string_view name, RunData* run) {
-  absl::StatusOr<RecordingState> state =
-      ReadRecording(fd, name, [run](const v1::Batch& batch) { run->Add(batch); });
-  run->Finish();
-  return state;
 }
 
 int ReportMain(std::span<const std::string> arguments) {

@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <ranges>
 
 #include "base/command.h"
+#include "base/redaction.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/daemon_link.h"
 #include "tools/cli/held_child.h"
-#include "tools/cli/output_file.h"
-#include "tools/cli/progress_line.h"
+#include "tools/cli/local_recording.h"
 #include "tools/cli/record_options.h"
 #include "tools/cli/remote_attach.h"
 #include "tools/cli/signal_relay.h"
@@ -26,53 +26,17 @@ constexpr int kExitCannotRun = 126;
 constexpr int kExitNoCommand = 127;
 constexpr size_t kMaxCommandWords = 64;
 constexpr size_t kMaxWordBytes = 1024;
+constexpr int kExitBySignal = 128;
 
-struct Recording {
-  std::optional<OutputFile> file;
-  DaemonLink link;
-  v1::Progress progress;
-};
-
-absl::StatusOr<Recording> StartRecording(const RecordOptions& options,
-                                         const ProcessHandle& target) {
-  IgnoreWriteSignals();
-  const bool background = options.request.background();
-  ASSIGN_OR_RETURN(DaemonLink link,
-                   DaemonLink::Open(options.socket, /*may_serve_self=*/!background));
-  Recording recording{.link = std::move(link)};
-  std::vector<int> descriptors = {target.fd()};
-  if (!background || !options.output.empty()) {
-    ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(options.output));
-    descriptors.push_back(recording.file.emplace(std::move(file)).fd());
-  }
-  v1::ControlRequest request;
-  *request.mutable_attach() = options.request;
-  ASSIGN_OR_RETURN(const v1::ControlReply reply, recording.link.Call(request, descriptors));
-  recording.progress = reply.progress();
-  for (const std::string& warning : recording.progress.warnings()) Say(warning);
-  return recording;
+// Ctrl-C, `timeout` and systemd are the usual ways to end a job that has no end of its own.
+bool IsFailure(int exit_code) {
+  return exit_code != 0 && exit_code != kExitBySignal + SIGINT &&
+         exit_code != kExitBySignal + SIGTERM;
 }
 
-absl::Status Commit(Recording& recording) {
-  return recording.file ? recording.file->Commit() : absl::OkStatus();
-}
-
-// Shows progress until the attachment has ended. `on_signal` is called for each signal meanwhile.
-absl::Status Follow(Recording& recording, bool quiet, bool shares_terminal,
-                    const SignalReader& signals,
-                    const std::function<void(const signalfd_siginfo&)>& on_signal) {
-  ProgressLine line(shares_terminal);
-  while (!recording.progress.has_end()) {
-    if (FirstReadable({signals.fd(), recording.link.fd()}, -1) == signals.fd()) {
-      on_signal(signals.Read());
-      continue;
-    }
-    ASSIGN_OR_RETURN(const v1::ControlReply reply, recording.link.Receive());
-    recording.progress = reply.progress();
-    if (!quiet) line.Show(recording.progress);
-  }
-  const std::string& error = recording.progress.end().error();
-  return error.empty() ? absl::OkStatus() : absl::AbortedError(error);
+// With nothing to lose, a recording takes its name at once, so that it can be read as it grows.
+absl::Status CommitIfNew(std::optional<OutputFile>& file) {
+  return file && !file->would_replace() ? file->Commit() : absl::OkStatus();
 }
 
 int Run(RecordOptions& options, const std::vector<std::string>& command) {
@@ -92,9 +56,9 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
     return kExitUsage;
   }
   v1::Launch& launch = *options.request.mutable_launch();
-  for (size_t i = 0; i < std::min(command.size(), kMaxCommandWords); ++i) {
-    launch.add_command(ValidUtf8(command[i], kMaxWordBytes));
-  }
+  // Before the words are cut, since half a secret might not be recognised.
+  for (const std::string& word : Redaction().Apply(command) | std::views::take(kMaxCommandWords))
+    launch.add_command(ValidUtf8(word, kMaxWordBytes));
   const auto is_window = [](const v1::Series& series) {
     return series.kind() == v1::Series::KIND_WINDOW;
   };
@@ -107,43 +71,71 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
 
   const SignalRelay relay(child->process().pid());
   const SignalReader& signals = relay.signals();
-  const auto pass_on = [&](const signalfd_siginfo& signal) { relay.PassOn(signal); };
-  absl::StatusOr<Recording> recording = StartRecording(options, child->process());
-  const absl::Status released = recording.ok() ? child->Release() : recording.status();
+  const auto pass_on = [&](const signalfd_siginfo& signal) {
+    relay.PassOn(signal);
+    return false;
+  };
+  absl::StatusOr<LocalRecording> recording =
+      LocalRecording::Start(options, child->process(), signals);
+  if (absl::IsCancelled(recording.status())) {
+    child->Wait();
+    return kExitBySignal + static_cast<int>(signals.Read().ssi_signo);
+  }
+  const bool goes_without = absl::IsDeadlineExceeded(recording.status());
+  if (goes_without)
+    Say(absl::StrCat("running the job with no profile, since ", recording.status().message()));
+  const absl::Status released =
+      recording.ok() || goes_without ? child->Release() : recording.status();
   if (!released.ok()) {
     Say(released.message());
     child->Wait();
-    return recording.ok() ? kExitCannotRun : kExitFailure;
+    return recording.ok() || goes_without ? kExitCannotRun : kExitFailure;
   }
-  absl::Status outcome = Commit(*recording);
-  if (!outcome.ok()) recording->link.HangUp();
-  outcome.Update(Follow(*recording, options.quiet, isatty(STDOUT_FILENO) == 1, signals, pass_on));
+  absl::Status outcome;
+  if (recording.ok()) {
+    outcome = CommitIfNew(recording->file);
+    if (!outcome.ok()) recording->link.HangUp();
+    outcome.Update(
+        recording->Follow(options, child->process(), isatty(STDOUT_FILENO) == 1, signals, pass_on));
+  }
   while (FirstReadable({child->process().fd(), signals.fd()}, -1) == signals.fd())
     pass_on(signals.Read());
   const int exit_code = child->Wait();
-  if (const auto& file = recording->file) PrintReport(*file, options, outcome, std::cerr);
+  if (!recording.ok()) return exit_code != 0 ? exit_code : kExitFailure;
+  if (auto& file = recording->file)
+    outcome = ConcludeRecording(*file, options, outcome, IsFailure(exit_code), std::cerr);
   const int own_code = ExitCodeOf(outcome);
   return exit_code != 0 ? exit_code : own_code;
+}
+
+// No one will be there to see how the run ends, so the old file is kept in any case.
+absl::Status LeaveInBackground(LocalRecording& recording) {
+  if (std::optional<OutputFile>& file = recording.file; file && file->would_replace()) {
+    ASSIGN_OR_RETURN(const std::string name, file->KeepOldFile());
+    Say("the file that was there is now " + name);
+    RETURN_IF_ERROR(file->Commit());
+  }
+  const v1::Run& run = recording.progress.run();
+  std::cout << "Run " << run.id() << " is recording process " << run.pid()
+            << ". End it with: stepscope detach " << run.pid() << "\n";
+  if (recording.progress.kept())
+    std::cout << "Get its recording with: stepscope fetch " << run.id() << " -o FILE\n";
+  return absl::OkStatus();
 }
 
 absl::Status Attach(const RecordOptions& options, const std::string& pid) {
   ASSIGN_OR_RETURN(const ProcessHandle target, OpenOperand(pid));
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
-  ASSIGN_OR_RETURN(Recording recording, StartRecording(options, target));
-  RETURN_IF_ERROR(Commit(recording));
-  if (options.request.background()) {
-    std::cout << "Run " << recording.progress.run().id() << " is recording process " << target.pid()
-              << ". End it with: stepscope detach " << target.pid() << "\n";
-    if (recording.progress.kept()) {
-      std::cout << "Get its recording with: stepscope fetch " << recording.progress.run().id()
-                << " -o FILE\n";
-    }
-    return absl::OkStatus();
-  }
-  const absl::Status outcome = Follow(recording, options.quiet, /*shares_terminal=*/false, signals,
-                                      [&](const signalfd_siginfo&) { recording.link.HangUp(); });
-  if (recording.file) PrintReport(*recording.file, options, outcome, std::cout);
-  return outcome;
+  ASSIGN_OR_RETURN(LocalRecording recording, LocalRecording::Start(options, target, signals));
+  RETURN_IF_ERROR(CommitIfNew(recording.file));
+  if (options.request.background()) return LeaveInBackground(recording);
+  absl::Status outcome = recording.Follow(options, target, /*shares_terminal=*/false, signals,
+                                          [&](const signalfd_siginfo&) {
+                                            recording.link.HangUp();
+                                            return true;
+                                          });
+  if (!recording.file) return outcome;
+  return ConcludeRecording(*recording.file, options, outcome, /*job_has_failed=*/false, std::cout);
 }
 
 // What attach and diagnose take beside the options of run.
@@ -167,21 +159,28 @@ struct AttachOptions {
 
 }  // namespace
 
-void PrintReport(const OutputFile& recording, const RecordOptions& options,
-                 const absl::Status& outcome, std::ostream& out) {
-  if (options.quiet) return;
-  const UniqueFd file = recording.Reopen();
+absl::Status ConcludeRecording(OutputFile& file, const RecordOptions& options, absl::Status outcome,
+                               bool job_has_failed, std::ostream& out) {
+  if (!file.would_replace() || (outcome.ok() && !job_has_failed)) outcome.Update(file.Commit());
+  const bool keeps_old = file.would_replace();
+  const absl::StatusOr<std::string> name = keeps_old ? file.KeepAsFailed() : options.output;
+  if (!name.ok()) return name.status();
+  RecordingFile recording(*name, file.Reopen());
   RunData run;
-  if (!file.valid() || !LoadRun(file.get(), options.output, &run).ok() ||
-      (!outcome.ok() && run.steps().empty()))
-    return;
-  out << TextReport(run) << "\n"
-      << (options.output.empty()
-              ? "Add -o FILE to keep the recording, for single steps, JSON and flame graphs."
-              : absl::StrCat("One step in full: stepscope report ", Printable(options.output),
-                             " --step-index N"))
-      << '\n'
-      << std::flush;
+  if (!options.quiet && run.Load(recording.source()).ok() &&
+      (outcome.ok() || run.outline().summary().step_count() > 0)) {
+    out << TextReport(run) << "\n"
+        << (name->empty()
+                ? "Add -o FILE to keep the recording, for single steps, JSON and flame graphs."
+                : absl::StrCat("One step in full: stepscope report ", Printable(*name),
+                               " --step-index N"))
+        << '\n'
+        << std::flush;
+  }
+  if (keeps_old)
+    Say(absl::StrCat("the run failed, so ", options.output, " is unchanged; the new recording is ",
+                     *name));
+  return outcome;
 }
 
 int RunMain(std::span<const std::string> arguments) {

@@ -113,10 +113,9 @@ absl::Status AttachOnNode(const FleetOptions& fleet_options, const RecordOptions
   if (const absl::Status status = fleet->Fetch(started->run().id(), UniqueFd(dup(file.fd())));
       !status.ok())
     return WithRemedy(status, "get the run with " + fetch);
-  RETURN_IF_ERROR(file.Commit());
-  absl::Status outcome = end->error().empty() ? absl::OkStatus() : absl::AbortedError(end->error());
-  PrintReport(file, options, outcome, std::cout);
-  return outcome;
+  return ConcludeRecording(
+      file, options, end->error().empty() ? absl::OkStatus() : absl::AbortedError(end->error()),
+      /*job_has_failed=*/false, std::cout);
 }
 
 }  // namespace stepscope

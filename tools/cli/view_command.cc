@@ -6,10 +6,12 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "orchestrator/net/acceptor.h"
 #include "orchestrator/server.h"
 #include "orchestrator/store/import.h"
 #include "orchestrator/store/schema.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/sudo_user.h"
 
 namespace stepscope {
 namespace {
@@ -33,12 +35,9 @@ absl::Status Load(const std::string& path, Database& database, const SignalReade
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Listen(const std::string& address, Api* api) {
-  const bool is_local = address.empty() || address.starts_with("127.") ||
-                        address.starts_with("localhost:") || address.starts_with("[::1]");
-  if (!is_local) Say("anyone who can reach " + address + " can read the recording");
-  auto server = StartHttpServer({address.empty() ? kUsualAddress : address, {}, is_local}, api);
+  auto server = StartHttpServer({address.empty() ? kUsualAddress : address}, api);
   if (server.ok()) return server;
-  if (address.empty()) return StartHttpServer({"127.0.0.1:0", {}, is_local}, api);
+  if (address.empty()) return StartHttpServer({"127.0.0.1:0"}, api);
   return absl::UnavailableError("cannot listen at " + address +
                                 "; give --listen a free port on an address of this host");
 }
@@ -58,7 +57,11 @@ absl::Status View(const std::vector<std::string>& paths, const std::string& addr
   RETURN_IF_ERROR(Migrate(*database));
   for (const std::string& path : paths) RETURN_IF_ERROR(Load(path, *database, signals));
 
-  const Access access(/*mutual_tls=*/false);
+  const bool is_open = !address.empty() && ReachesOtherHosts(address);
+  if (is_open) Say("anyone who can reach " + address + " can read the recording");
+  const Access access(is_open ? Access::Callers::kAnyone : Access::Callers::kLocalUsers,
+                      {SudoUser::Get().value_or(SudoUser()).uid});
+  RaiseDescriptorLimit();
   Api api(database.get(), &access, Api::Role::kViewer);
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Listen(address, &api));
   std::cout << "http://" << (address.empty() ? "127.0.0.1" : address.substr(0, address.rfind(':')))

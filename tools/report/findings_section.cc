@@ -39,33 +39,30 @@ std::string Wrapped(const std::string& lead, const std::string& text) {
 }
 
 std::string Median(const SeriesSteps& steps) {
-  return steps.by_wall.empty() ? "" : ", median " + FormatDuration(steps.Percentile(50).wall_ns);
+  return steps.has_whole_steps() ? ", median " + FormatDuration(steps.PercentileNs(50)) : "";
 }
 
 // Empty unless the job numbers the steps.
-std::string JobNumbers(const RunData& run, const SeriesSteps& steps, const std::string& lead) {
-  auto numbered = steps.all | std::views::filter([](const SeriesSteps::Entry* step) {
-                    return step->job_index && !step->partial;
-                  });
-  if (numbered.empty()) return "";
-  const StepNames& names = run.NamesOf(steps.series.name());
+std::string JobNumbers(const SeriesSteps& steps, const std::string& lead) {
+  const StepTally& tally = steps.tally;
+  if (!tally.first_numbered || !tally.last_numbered) return "";
   const std::string& counter = steps.series.counter();
-  return absl::StrCat(lead, "from ", names.Of(NumberOf(run.Unpack(*numbered.front()))), " to ",
-                      names.Of(NumberOf(run.Unpack(*numbered.back()))),
+  return absl::StrCat(lead, "from ", tally.names.Of(tally.first_numbered->number), " to ",
+                      tally.names.Of(tally.last_numbered->number),
                       counter.empty() ? "" : absl::StrCat(" (", Shorten(counter, 40), ")"), "\n");
 }
 
-std::string DiscoveredLoop(const RunData& run, const SeriesSteps& steps) {
+std::string DiscoveredLoop(const SeriesSteps& steps) {
   const v1::Series& series = steps.series;
   const bool names_function =
       !series.function().empty() && !series.name().ends_with(series.function());
-  const size_t partial = std::ranges::count_if(steps.all, &SeriesSteps::Entry::partial);
+  const uint64_t partial = steps.tally.partial_count;
   std::string text =
       absl::StrCat("Steps: the loop at ", Printable(series.name()),
                    names_function ? " in " + Shorten(series.function(), 40) : "", ", ",
-                   Plural(steps.all.size() - partial, "iteration"), Median(steps),
+                   Plural(steps.tally.count - partial, "iteration"), Median(steps),
                    partial == 0 ? "" : absl::StrCat(", and ", partial, " seen in part"), "\n",
-                   JobNumbers(run, steps, "  The job numbers them "), "  Pin it with ",
+                   JobNumbers(steps, "  The job numbers them "), "  Pin it with ",
                    Printable(series.flag()), "\n");
   for (const std::string& other : series.runners_up()) text += Wrapped("  Runner-up: ", other);
   return text;
@@ -156,15 +153,14 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
   std::string text;
   for (const SeriesSteps& steps : all) {
     if (!steps.series.discovered()) {
-      text += JobNumbers(
-          run, steps,
-          absl::StrCat("Steps: the job numbers those of ", Shorten(steps.series.name(), 40), " "));
+      text += JobNumbers(steps, absl::StrCat("Steps: the job numbers those of ",
+                                             Shorten(steps.series.name(), 40), " "));
       continue;
     }
-    if (steps.all.empty()) continue;
-    if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(run, steps);
+    if (steps.tally.count == 0) continue;
+    if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(steps);
     if (steps.series.kind() == v1::Series::KIND_PROCESS) {
-      absl::StrAppend(&text, "Steps: each child process, ", FormatCount(steps.all.size()),
+      absl::StrAppend(&text, "Steps: each child process, ", FormatCount(steps.tally.count),
                       " in all", Median(steps), "\n");
     }
     if (steps.series.kind() == v1::Series::KIND_WINDOW && all.size() == 1) {
@@ -177,7 +173,7 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
 std::string Findings(const RunData& run, const std::vector<SeriesSteps>& all) {
   const auto& findings = run.outline().findings();
   const auto has_steps = [](const SeriesSteps& steps) {
-    return steps.series.kind() != v1::Series::KIND_WINDOW && !steps.by_wall.empty();
+    return steps.series.kind() != v1::Series::KIND_WINDOW && steps.has_whole_steps();
   };
   const auto series_count = std::ranges::count_if(all, has_steps);
   if (findings.empty()) return series_count == 0 ? "" : "\nFindings\n  None: no step stands out.\n";

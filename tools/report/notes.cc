@@ -13,11 +13,15 @@
 namespace stepscope {
 namespace {
 
-using Entry = SeriesSteps::Entry;
-
 // A step's two probe hits are several percent of one that is shorter than this.
 constexpr int64_t kShortStepNs = 200 * kMicrosecond;
 constexpr int64_t kLeastNotedNs = 30 * kMillisecond;
+
+uint64_t SumOf(const RunData& run, uint64_t StepTally::* count) {
+  uint64_t sum = 0;
+  for (const auto& [name, tally] : run.tallies()) sum += tally.*count;
+  return sum;
+}
 
 bool IsNamed(const v1::Function& function, const std::string& name) {
   if (function.kind() != v1::FUNCTION_KIND_NATIVE) return false;
@@ -65,13 +69,13 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
   for (const SeriesSteps& steps : all) {
     const std::string name = Shorten(steps.series.name(), 40);
     if (steps.series.kind() == v1::Series::KIND_WINDOW) continue;
-    if (steps.all.empty() && steps.totals.uncounted_ns() == 0 && report.has_end() &&
+    if (steps.tally.count == 0 && steps.totals.uncounted_ns() == 0 && report.has_end() &&
         report.end().error().empty()) {
       notes.push_back(
           name +
           " was found but never seen to run. Record for longer, or check that its callers "
           "have not inlined it.");
-    } else if (steps.by_wall.size() >= 1000 && steps.Percentile(50).wall_ns < kShortStepNs) {
+    } else if (steps.tally.whole.count() >= 1000 && steps.PercentileNs(50) < kShortStepNs) {
       notes.push_back(
           name +
           " is short enough for its probes to slow it. A function further out would cost less.");
@@ -79,7 +83,7 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
       if (std::optional<std::string> missed = MissedCalls(run, steps)) notes.push_back(*missed);
     }
   }
-  if (const auto sampled = std::ranges::count_if(run.steps(), &Entry::sampled); sampled > 0) {
+  if (const uint64_t sampled = SumOf(run, &StepTally::sampled_count); sampled > 0) {
     notes.push_back(absl::StrCat("The start or end of ", Plural(sampled, "step"),
                                  " was inferred from samples."));
   }
@@ -98,7 +102,7 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     notes.push_back(absl::StrCat(
         "The profiler lost ", Plural(summary.lost_sample_count(), "sample"), " and ",
         Plural(summary.lost_event_count(), "other event"), ", which touches ",
-        Plural(std::ranges::count_if(run.steps(), &Entry::incomplete), "step"),
+        Plural(SumOf(run, &StepTally::incomplete_count), "step"),
         summary.lost_event_count() > 0 ? ". Name a step that is called less often, or lower --hz."
                                        : ". Lower --hz."));
   }

@@ -63,12 +63,10 @@ std::string WhereTimeWent(const RunData& run, const SeriesSteps& steps) {
             absl::StrContains("(<[", function->name()[at + word.size()]));
   };
   // Samples keep their bit even if their window is dropped later.
-  std::set<int32_t> tids;
-  for (const SeriesSteps::Entry* step : steps.all) tids.insert(step->tid);
-  const bool any_thread = steps.series.kind() != v1::Series::KIND_WINDOW || tids.empty();
+  const std::set<int32_t>& tids = steps.tally.window_threads;
   CallTree tree;
   for (const auto& [key, cost] : run.profile().costs()) {
-    if ((key.series_mask & steps.bit) == 0 || !(any_thread || tids.contains(key.tid))) continue;
+    if ((key.series_mask & steps.bit) == 0 || !(tids.empty() || tids.contains(key.tid))) continue;
     const std::vector<const v1::Function*> stack = run.profile().Functions(key.path);
     const auto top = std::ranges::find_if(stack, is_step_function);
     tree.Add({top == stack.end() ? stack.begin() : top, stack.end()}, cost);
@@ -76,14 +74,8 @@ std::string WhereTimeWent(const RunData& run, const SeriesSteps& steps) {
   if (tree.total().wall_ns() == 0) return "";
 
   // The samples give the shares, and the steps' counted times the amounts.
-  Cost counted;
-  int64_t count = 0;
-  for (const SeriesSteps::Entry* step : steps.all) {
-    if (step->recursive) continue;
-    counted.Add({step->cpu_ns, step->wall_ns - step->cpu_ns});
-    ++count;
-  }
-  if (count == 0) counted = tree.total();
+  const int64_t count = steps.tally.outermost_count;
+  const Cost counted = count == 0 ? tree.total() : steps.tally.outermost;
   const bool per_step = steps.series.kind() != v1::Series::KIND_WINDOW && count > 0;
   const auto part = [&](int64_t amount, int64_t sampled, int64_t all) {
     return all == 0 ? 0

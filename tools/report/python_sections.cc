@@ -50,14 +50,8 @@ std::string PythonLines(const RunData& run, const SeriesSteps& steps) {
 
 std::string GilAndGarbage(const RunData& run, const SeriesSteps& steps) {
   // A loop's last pass takes in the interpreter's exit, with all its garbage.
-  const std::vector<const SeriesSteps::Entry*>& counted =
-      steps.by_wall.empty() ? steps.all : steps.by_wall;
-  Cost all;
-  Cost parts;
-  for (const SeriesSteps::Entry* step : counted) {
-    all.Add({.waiting_ns = step->wall_ns});
-    parts.Add({.cpu_ns = step->gc_ns, .waiting_ns = step->gil_wait_ns});
-  }
+  const auto& [all, parts] =
+      steps.has_whole_steps() ? steps.tally.python_in_whole : steps.tally.python_in_all;
   std::string text;
   if (parts.waiting_ns > all.wall_ns() / kSmallestShare) {
     absl::StrAppend(&text, "  Waiting for the GIL took ", Percent(parts.waiting_ns, all.wall_ns()),

@@ -13,12 +13,11 @@ namespace {
 
 void Report(const BatchSource& source) {
   RunData run;
-  if (!source([&](const v1::Batch& batch) { run.Add(batch); }).ok()) return;
-  run.Finish();
+  if (!run.Load(source).ok()) return;
   Require(TextReport(run).find('\x1b') == std::string::npos);
   std::ostringstream out;
-  WriteJsonReport(run, {.index = 1}, out);
-  if (!run.steps().empty()) StepDetail(run.Unpack(run.steps().back()), run.outline().run());
+  WriteJsonReport(run, {.index = 1}, out).IgnoreError();
+  for (const auto& [name, step] : run.FindMedianSteps()) StepDetail(step, run.outline().run());
 }
 
 void Export(const BatchSource& source, size_t choice) {

@@ -8,6 +8,7 @@
 #include "tests/support/protos.h"
 #include "tools/report/json_report.h"
 #include "tools/report/step_detail.h"
+#include "tools/report/step_order.h"
 #include "tools/report/table.h"
 #include "tools/report/text_report.h"
 
@@ -16,10 +17,16 @@ namespace {
 
 using testing::HasSubstr;
 
+BatchSource SourceOf(std::vector<v1::Batch> batches) {
+  return [batches = std::move(batches)](const std::function<void(const v1::Batch&)>& visit) {
+    std::ranges::for_each(batches, visit);
+    return absl::OkStatus();
+  };
+}
+
 RunData RunOf(const std::vector<v1::Batch>& batches) {
   RunData run;
-  for (const v1::Batch& batch : batches) run.Add(batch);
-  run.Finish();
+  EXPECT_EQ(run.Load(SourceOf(batches)), absl::OkStatus());
   return run;
 }
 
@@ -29,12 +36,12 @@ TEST(TextReport, RecordingsOfTheFirstFormatOpenWhole) {
                                              {"named", 80, "KeyError"},
                                              {"pipeline", 4, "Stage decode"}}) {
     const UniqueFd file(open((std::string("tests/data/") + name + ".steps").c_str(), O_RDONLY));
-    RunData run;
+    std::vector<v1::Batch> batches;
     const auto state =
-        ReadRecording(file.get(), name, [&](const v1::Batch& batch) { run.Add(batch); });
-    run.Finish();
+        ReadRecording(file.get(), name, [&](const v1::Batch& batch) { batches.push_back(batch); });
+    const RunData run = RunOf(batches);
     EXPECT_EQ(state.value_or(RecordingState{.remark = "unread"}).remark, "");
-    EXPECT_EQ(run.steps().size(), steps);
+    EXPECT_EQ(run.outline().summary().step_count(), steps);
     EXPECT_THAT(TextReport(run), HasSubstr(finding));
   }
 }
@@ -56,13 +63,45 @@ TEST(Reports, NamesStayText) {
   batch.mutable_run()->add_command(name);
   const RunData run = RunOf({batch});
   EXPECT_EQ(TextReport(run).find('\x1b'), std::string::npos);
-  EXPECT_EQ(StepDetail(run.Unpack(run.steps()[0]), batch.run()).find('\x1b'), std::string::npos);
+  EXPECT_EQ(StepDetail(run.FindMedianSteps().at("work"), batch.run()).find('\x1b'),
+            std::string::npos);
 
   std::ostringstream json;
-  WriteJsonReport(run, {}, json);
+  ASSERT_EQ(WriteJsonReport(run, {}, json), absl::OkStatus());
   v1::Report report;
   ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json.str(), &report).ok());
   EXPECT_EQ(report.steps(0).functions(0).name(), name);
+}
+
+TEST(VisitInOrder, SortsStepsThatComeLaterThanItsWindowReaches) {
+  std::vector<v1::Batch> batches;
+  std::vector<int64_t> starts;
+  for (int i = 0; i < 500; ++i) {
+    starts.push_back(i % 50 == 49 ? i / 3 : 1000 + i - i % 4 * 2);
+    batches.emplace_back(OneStepBatch(i)).mutable_steps(0)->set_start_unix_ns(starts.back());
+  }
+  std::ranges::sort(starts);
+  for (const size_t window_bytes : {0, 2000, 1 << 20}) {
+    std::vector<int64_t> visited;
+    EXPECT_EQ(
+        VisitInOrder(
+            SourceOf(batches),
+            [](const v1::Step& step) { return std::pair(step.start_unix_ns(), 0U); },
+            [&](const v1::Step& step) { visited.push_back(step.start_unix_ns()); }, window_bytes),
+        absl::OkStatus());
+    EXPECT_EQ(visited, starts) << window_bytes;
+  }
+}
+
+TEST(StepLengths, AreExactForFewStepsAndCloseForMany) {
+  StepLengths lengths;
+  for (int64_t i = 1; i <= 200'000; ++i) {
+    lengths.Add({1'000'000 + 7 * i});
+    if (i == 10'000) {
+      EXPECT_EQ(lengths.Percentile(90).wall_ns, 1'063'000);
+    }
+  }
+  EXPECT_NEAR(lengths.Percentile(50).wall_ns, 1'700'000, 1700);
 }
 
 TEST(ExtraTime, NamesTheFunctionThatIsUnusual) {
@@ -116,7 +155,7 @@ TEST(TextReport, GivesTheJobsNumbersAndCountsOnlyWholeIterations) {
                               "  The job numbers them from 701 to 703 (self.global_step)\n"));
   EXPECT_THAT(text, testing::ContainsRegex("JOB'S STEP +BEGAN, UTC.*\n +3 +703 +00:00:00.030 "));
   EXPECT_THAT(text, HasSubstr("For 2.00 s the passes of work could not be counted"));
-  EXPECT_THAT(StepDetail(run.Unpack(run.steps()[1]), batches[1].run()),
+  EXPECT_THAT(StepDetail(batches[1].steps(0), batches[1].run()),
               HasSubstr("The job's step 701\n  Began 1970-01-01 00:00:00.010 UTC"));
 }
 

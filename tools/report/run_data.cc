@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/conclusions.h"
+#include "base/status.h"
 #include "proto/digest.h"
 
 namespace stepscope {
@@ -22,45 +23,26 @@ void RunData::Add(const v1::Batch& batch) {
   profile_.Add(batch);
 
   const auto& series = batch.run().series();
-  for (const v1::Series& one : series) names_.try_emplace(one.name());
+  for (const v1::Series& one : series) tallies_.try_emplace(one.name());
   for (const v1::Step& step : batch.steps()) {
-    names_[step.name()].Observe(step.tid(), NumberOf(step));
-    steps_.push_back(
-        {.start_unix_ns = step.start_unix_ns(),
-         .depth = step.depth(),
-         .series = static_cast<uint32_t>(std::ranges::find(series, step.name(), &v1::Series::name) -
-                                         series.begin()),
-         .index = step.index(),
-         .job_index = step.has_job_index() ? std::optional(step.job_index()) : std::nullopt,
-         .tid = step.tid(),
-         .wall_ns = step.wall_ns(),
-         .cpu_ns = step.cpu_ns(),
-         .gil_wait_ns = step.gil_wait_ns(),
-         .gc_ns = step.gc_ns(),
-         .whole = IsWhole(step),
-         .partial = step.began_before_attach() || step.status() == v1::STATUS_UNFINISHED,
-         .recursive = step.parent().name() == step.name(),
-         .sampled = step.boundary() == v1::BOUNDARY_SAMPLED,
-         .incomplete = step.incomplete(),
-         .table = static_cast<uint32_t>(tables_.size()),
-         .packed = step.SerializeAsString()});
+    const auto own = std::ranges::find(series, step.name(), &v1::Series::name);
+    tallies_[step.name()].Add(step, batch.functions(), own->kind() == v1::Series::KIND_WINDOW);
     for (const v1::GilHolder& holder : step.gil_holders()) {
       v1::GilHolder& sum = gil_holders_[{step.name(), holder.tid()}];
       sum.set_tid(holder.tid());
       sum.set_wait_ns(std::min(sum.wait_ns() + holder.wait_ns(), INT64_MAX / 2));
     }
   }
-  if (!batch.steps().empty()) tables_.push_back(batch.functions());
 }
 
-void RunData::Finish() {
+absl::Status RunData::Load(BatchSource source) {
+  source_ = std::move(source);
+  RETURN_IF_ERROR(source_([this](const v1::Batch& batch) { Add(batch); }));
   *outline_.mutable_summary() = Summarize(digest_);
   *outline_.mutable_findings() = Conclude(analysis_).findings();
-  // The orchestrator orders steps the same way.
-  std::ranges::stable_sort(
-      steps_, {}, [](const StepEntry& step) { return std::pair(step.start_unix_ns, step.depth); });
   for (auto& [key, thread] : threads_) *outline_.add_threads() = std::move(thread);
   threads_.clear();
+  return absl::OkStatus();
 }
 
 const v1::GilHolder* RunData::MainGilHolder(const std::string& series) const {
@@ -73,17 +55,27 @@ const v1::GilHolder* RunData::MainGilHolder(const std::string& series) const {
   return longest;
 }
 
-bool RunData::IsStartUpWindow(const StepEntry& entry) const {
-  const v1::Series& series = outline_.run().series(static_cast<int>(entry.series));
-  return series.discovered() && series.kind() == v1::Series::KIND_WINDOW &&
-         series.name() != outline_.summary().main_series();
+bool RunData::HasStartUpWindows(const std::string& series) const {
+  return series != outline_.summary().main_series() &&
+         std::ranges::any_of(outline_.run().series(), [&](const v1::Series& one) {
+           return one.discovered() && one.kind() == v1::Series::KIND_WINDOW && one.name() == series;
+         });
 }
 
-v1::Step RunData::Unpack(const StepEntry& entry) const {
-  v1::Step step;
-  step.ParseFromString(entry.packed);
-  ExpandStep(tables_[entry.table], &step);
-  return step;
+std::map<std::string, v1::Step> RunData::FindMedianSteps() const {
+  std::map<std::string, uint64_t> wanted;
+  for (const auto& [name, tally] : tallies_) {
+    if (tally.whole.count() > 0) wanted[name] = tally.whole.Percentile(50).index;
+  }
+  std::map<std::string, v1::Step> medians;
+  // The report does without those that can no longer be read.
+  source_([&](const v1::Batch& batch) {
+    for (const v1::Step& step : batch.steps()) {
+      if (IsWhole(step) && wanted[step.name()] == step.index())
+        ExpandStep(batch.functions(), &(medians[step.name()] = step));
+    }
+  }).IgnoreError();
+  return medians;
 }
 
 }  // namespace stepscope

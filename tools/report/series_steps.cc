@@ -12,22 +12,16 @@ std::vector<SeriesSteps> SplitBySeries(const RunData& run) {
   for (const v1::Series& series : run.outline().run().series()) {
     const auto& totals = run.outline().summary().series();
     all.push_back({series, *std::ranges::find(totals, series.name(), &v1::SeriesSummary::name),
-                   1U << all.size()});
+                   run.tallies().at(series.name()), 1U << all.size()});
   }
-  for (const SeriesSteps::Entry& step : run.steps()) {
-    all[step.series].all.push_back(&step);
-    if (step.whole) all[step.series].by_wall.push_back(&step);
-  }
-  for (SeriesSteps& steps : all)
-    std::ranges::stable_sort(steps.by_wall, {}, &SeriesSteps::Entry::wall_ns);
   return all;
 }
 
 std::string ThreadOfWindows(const RunData& run, const SeriesSteps& windows) {
   const v1::Report& report = run.outline();
-  const int32_t tid = windows.all.empty() ? report.run().pid() : windows.all[0]->tid;
-  if (std::ranges::any_of(windows.all, [&](const auto* window) { return window->tid != tid; }))
-    return "the working thread";
+  const std::set<int32_t>& tids = windows.tally.window_threads;
+  if (tids.size() > 1) return "the working thread";
+  const int32_t tid = tids.empty() ? report.run().pid() : *tids.begin();
   const auto thread = std::ranges::find(report.threads(), tid, &v1::Thread::tid);
   if (tid == report.run().pid() || thread == report.threads().end()) return "the main thread";
   return absl::StrCat("thread ", tid, " (", Printable(thread->name()), ")");

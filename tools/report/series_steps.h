@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_TOOLS_REPORT_SERIES_STEPS_H_
 #define STEPSCOPE_TOOLS_REPORT_SERIES_STEPS_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -12,18 +11,17 @@ namespace stepscope {
 
 // The steps of one name.
 struct SeriesSteps {
-  using Entry = RunData::StepEntry;
+  bool has_whole_steps() const { return tally.whole.count() > 0; }
+  // There must be a whole step.
+  int64_t PercentileNs(uint64_t percent) const {
+    return percent == 100 ? tally.slowest_whole[0].wall_ns()
+                          : tally.whole.Percentile(percent).wall_ns;
+  }
 
   const v1::Series& series;
   const v1::SeriesSummary& totals;
+  const StepTally& tally;
   uint32_t bit;
-  std::vector<const Entry*> all;      // In start order.
-  std::vector<const Entry*> by_wall;  // The whole ones, quickest first.
-
-  // By nearest rank.
-  const Entry& Percentile(size_t percent) const {
-    return *by_wall[(by_wall.size() * percent + 99) / 100 - 1];
-  }
 };
 
 std::vector<SeriesSteps> SplitBySeries(const RunData& run);

@@ -1,6 +1,7 @@
 #include "tools/report/text_report.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -15,10 +16,6 @@
 
 namespace stepscope {
 namespace {
-
-using Entry = SeriesSteps::Entry;
-
-constexpr size_t kShownRows = 5;
 
 std::string CostLine(const v1::Summary& summary) {
   if (!summary.has_cost()) return "";
@@ -48,7 +45,7 @@ std::string StepTable(const std::vector<SeriesSteps>& all) {
   for (const SeriesSteps& steps : all) {
     const v1::SeriesSummary& totals = steps.totals;
     const auto at = [&](size_t percent) {
-      return steps.by_wall.empty() ? "-" : FormatDuration(steps.Percentile(percent).wall_ns);
+      return steps.has_whole_steps() ? FormatDuration(steps.PercentileNs(percent)) : "-";
     };
     table.Add({Shorten(totals.name(), 32), FormatCount(totals.step_count()),
                FormatCount(totals.failed_count()), at(50), at(90), at(99), at(100),
@@ -59,36 +56,31 @@ std::string StepTable(const std::vector<SeriesSteps>& all) {
   return absl::StrCat("\nSteps\n", table.Render());
 }
 
-// Windows are all as long as each other, so for them it is CPU time that is drawn.
 std::string StepTimes(const RunData& run, const SeriesSteps& steps) {
   const bool windows = steps.series.kind() == v1::Series::KIND_WINDOW;
   std::vector<int64_t> times;
-  for (const Entry* step : steps.all) {
-    if (step->whole) times.push_back(windows ? step->cpu_ns : step->wall_ns);
-  }
+  std::ranges::copy(steps.tally.times | std::views::values, std::back_inserter(times));
   if (times.size() < 2) return "";
   return absl::StrCat(
       windows ? absl::StrCat("\nCPU of ", ThreadOfWindows(run, steps), " in each window")
               : "\nTimes of " + Shorten(steps.series.name(), 40) + " in order",
-      ", from ", FormatDuration(std::ranges::min(times)), " to ",
+      ", from ", FormatDuration(steps.tally.least_time_ns), " to ",
       FormatDuration(std::ranges::max(times)), "\n  ", Sparkline(times, 76), "\n");
 }
 
-std::string SlowestSteps(const RunData& run, const SeriesSteps& steps) {
-  if (steps.series.kind() == v1::Series::KIND_WINDOW || steps.all.empty()) return "";
-  std::vector<const Entry*> shown(
-      steps.by_wall.rbegin(),
-      steps.by_wall.rbegin() + std::min<ptrdiff_t>(kShownRows, std::ssize(steps.by_wall)));
+std::string SlowestSteps(const RunData& run, const SeriesSteps& steps,
+                         const std::map<std::string, v1::Step>& medians) {
+  if (steps.series.kind() == v1::Series::KIND_WINDOW || steps.tally.count == 0) return "";
+  std::vector<v1::Step> shown = steps.tally.slowest_whole;
   // A step that never ended is shown if it is already slower than the usual one.
-  for (const Entry* step : steps.all) {
-    if (!step->whole && (steps.by_wall.empty() || step->wall_ns > steps.Percentile(100).wall_ns))
-      shown.push_back(step);
+  for (const v1::Step& step : steps.tally.slowest_others) {
+    if (!steps.has_whole_steps() || step.wall_ns() > steps.PercentileNs(100)) shown.push_back(step);
   }
-  std::ranges::stable_sort(shown, std::greater(), &Entry::wall_ns);
-  shown.resize(std::min(shown.size(), kShownRows));
+  std::ranges::stable_sort(shown, std::greater(), &v1::Step::wall_ns);
+  shown.resize(std::min(shown.size(), kSlowestKept));
   const bool are_processes = steps.series.kind() == v1::Series::KIND_PROCESS;
-  const bool has_job_numbers =
-      std::ranges::any_of(shown, [](const Entry* entry) { return entry->job_index.has_value(); });
+  const bool has_job_numbers = std::ranges::any_of(shown, &v1::Step::has_job_index);
+  const auto median = medians.find(steps.series.name());
   const auto row = [&](std::vector<std::string> cells, const std::string& job_number) {
     if (has_job_numbers) cells.insert(cells.begin() + 1, job_number);
     return cells;
@@ -98,16 +90,15 @@ std::string SlowestSteps(const RunData& run, const SeriesSteps& steps) {
       row({">INDEX", absl::StrCat(">BEGAN, ", TimeZoneOf(about)), ">WALL", ">CPU", ">RUN QUEUE",
            ">BLOCKED", "STATUS", are_processes ? "COMMAND" : "AGAINST THE MEDIAN STEP"},
           ">JOB'S STEP"));
-  for (const Entry* entry : shown) {
-    const v1::Step step = run.Unpack(*entry);
+  for (const v1::Step& step : shown) {
     table.Add(row(
         {absl::StrCat(step.index()), ClockTime(step.start_unix_ns(), about),
          FormatDuration(step.wall_ns()), FormatDuration(step.cpu_ns()),
          FormatDuration(step.run_queue_ns()), FormatDuration(step.blocked_ns()), StatusText(step),
-         are_processes           ? ValidUtf8(step.command(), 50)
-         : steps.by_wall.empty() ? ""
-                                 : ExtraTime(step, run.Unpack(steps.Percentile(50)))},
-        step.has_job_index() ? run.NamesOf(step.name()).Of(NumberOf(step)) : "-"));
+         are_processes             ? ValidUtf8(step.command(), 50)
+         : median == medians.end() ? ""
+                                   : ExtraTime(step, median->second)},
+        step.has_job_index() ? steps.tally.names.Of(NumberOf(step)) : "-"));
   }
   return absl::StrCat("\nSlowest steps of ", Shorten(steps.series.name(), 40), "\n",
                       table.Render());
@@ -119,8 +110,8 @@ std::vector<SeriesSteps> ShownSeries(const RunData& run) {
   std::vector<SeriesSteps> shown;
   for (const bool main : {true, false}) {
     for (const SeriesSteps& steps : all) {
-      const bool is_spare = steps.all.empty() ? steps.series.discovered() && all.size() > 1
-                                              : run.IsStartUpWindow(*steps.all[0]);
+      const bool is_spare = steps.tally.count == 0 ? steps.series.discovered() && all.size() > 1
+                                                   : run.HasStartUpWindows(steps.series.name());
       if (!is_spare && main == (steps.series.name() == run.outline().summary().main_series()))
         shown.push_back(steps);
     }
@@ -139,9 +130,11 @@ std::string TextReport(const RunData& run) {
   }
   std::string text = absl::StrCat(Heading(run.outline()), DiscoveredSteps(run, all),
                                   Findings(run, all), StepTable(all), counters);
+  const std::map<std::string, v1::Step> medians = run.FindMedianSteps();
   for (const SeriesSteps& steps : all) {
     absl::StrAppend(&text, StepTimes(run, steps), WhereTimeWent(run, steps),
-                    PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));
+                    PythonLines(run, steps), GilAndGarbage(run, steps),
+                    SlowestSteps(run, steps, medians));
   }
   const bool only_windows = all.size() == 1 && all[0].series.kind() == v1::Series::KIND_WINDOW;
   absl::StrAppend(&text, CpuOutsideSteps(run, only_windows), Threads(run), Notes(run, all));

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "proto/json.h"
+#include "tools/report/step_order.h"
 
 namespace stepscope {
 namespace {
@@ -95,18 +95,15 @@ std::string EventOf(const v1::Step& step, const v1::Run& run) {
 
 }  // namespace
 
-void WriteTorchxEvents(const RunData& run, std::ostream& out) {
-  std::vector<const RunData::StepEntry*> entries;
-  for (const RunData::StepEntry& entry : run.steps()) {
-    if (!run.IsStartUpWindow(entry)) entries.push_back(&entry);
-  }
-  std::ranges::stable_sort(entries, {}, [](const RunData::StepEntry* entry) {
-    return entry->start_unix_ns + entry->wall_ns;
-  });
-  for (const RunData::StepEntry* entry : entries) {
-    const v1::Step step = run.Unpack(*entry);
-    if (step.status() != v1::STATUS_UNFINISHED) out << EventOf(step, run.outline().run());
-  }
+absl::Status WriteTorchxEvents(const RunData& run, const StepIndex& index, std::ostream& out) {
+  const auto by_end = [&](const v1::Step& step) {
+    const bool is_event = step.status() != v1::STATUS_UNFINISHED && index.Includes(step) &&
+                          !run.HasStartUpWindows(step.name());
+    return is_event ? std::optional(std::pair(step.start_unix_ns() + step.wall_ns(), 0U))
+                    : std::nullopt;
+  };
+  return VisitInOrder(run.source(), by_end,
+                      [&](const v1::Step& step) { out << EventOf(step, run.outline().run()); });
 }
 
 }  // namespace stepscope

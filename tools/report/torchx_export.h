@@ -3,12 +3,13 @@
 
 #include <ostream>
 
+#include "exporter/formats/step_index.h"
 #include "tools/report/run_data.h"
 
 namespace stepscope {
 
 // Writes each step that has ended as a TorchxEvent: one line of JSON, in the order of their ends.
-void WriteTorchxEvents(const RunData& run, std::ostream& out);
+absl::Status WriteTorchxEvents(const RunData& run, const StepIndex& index, std::ostream& out);
 
 }  // namespace stepscope
 
