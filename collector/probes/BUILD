@@ -20,6 +20,11 @@ cc_library(
 )
 
 unit_test(
+    name = "debug_registers_test",
+    deps = [":probes"],
+)
+
+unit_test(
     name = "overhead_meter_test",
     deps = [":probes"],
 )

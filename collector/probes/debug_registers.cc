@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/status.h"
-#include "collector/bpf/watchpoints.h"
 
 namespace stepscope {
 namespace {
@@ -157,7 +156,7 @@ void DebugRegisters::ChargeInheritance(Process& process, const NewThread& thread
   }
   if (inherited.empty() || thread.found_at_attach) return;
   if (thread.at.time_ns >= set_up_due_ns_) {
-    set_up_ns_ = MeasureWatchpointSetUpNs();
+    set_up_ns_ = measure_set_up_ns_();
     set_up_due_ns_ = MonotonicNow() + std::max(kSecond, kRestOfMeasuring * set_up_ns_);
   }
   for (const Watchpoint& watchpoint : inherited) {

@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
+#include "collector/bpf/watchpoints.h"
 #include "collector/feed/subscription.h"
 #include "collector/probes/overhead_meter.h"
 #include "collector/process/tree_observer.h"
@@ -17,9 +19,9 @@ namespace stepscope {
 
 // The one owner of an attachment's debug registers, and of what they cost the target:
 //
-//   any register       each hit, each context switch of the thread, and each new thread that
-//   inherits it a watchpoint       on some CPUs, block copies take many times as long a breakpoint
-//   code in the same cache line runs several times slower, hit or not
+//   any register       each hit, each context switch, and each new thread that inherits it
+//   a watchpoint       on some CPUs, block copies take many times as long
+//   a breakpoint       code in the same cache line runs several times slower, hit or not
 //
 // Whoever holds a register asks at each round whether it may keep it.
 class DebugRegisters final : public TreeObserver {
@@ -50,8 +52,11 @@ class DebugRegisters final : public TreeObserver {
     bool in_copy = false;
   };
 
-  DebugRegisters(Subscription* subscription, double max_overhead)
-      : subscription_(subscription), max_overhead_(max_overhead) {}
+  DebugRegisters(Subscription* subscription, double max_overhead,
+                 std::function<int64_t()> measure_set_up_ns = MeasureWatchpointSetUpNs)
+      : subscription_(subscription),
+        max_overhead_(max_overhead),
+        measure_set_up_ns_(std::move(measure_set_up_ns)) {}
 
   // Fails as WatchpointError says.
   absl::StatusOr<LeasePtr> Arm(const TargetProcess& process, int32_t tid,
@@ -103,6 +108,7 @@ class DebugRegisters final : public TreeObserver {
 
   Subscription* subscription_;
   const double max_overhead_;
+  const std::function<int64_t()> measure_set_up_ns_;
   absl::node_hash_map<int32_t, Process> processes_;
   int64_t side_cost_ns_ = 0;
   int64_t idle_ns_ = 0;

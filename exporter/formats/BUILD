@@ -39,3 +39,11 @@ unit_test(
         "//tests/support:protos",
     ],
 )
+
+unit_test(
+    name = "step_ancestry_test",
+    deps = [
+        ":formats",
+        "//tests/support:protos",
+    ],
+)

@@ -24,7 +24,7 @@ holds() {
 
 test_installing_starts_both_units() {
   useradd --create-home worker
-  cp /opt/check/{python_steps.py,pipelines.py,native_steps} $home
+  cp /opt/check/{python_steps.py,python_shapes.py,pipelines.py,native_steps,stripped,stripped.debug} $home
   as_worker python3 -m venv --copies --without-pip $home/venv
   chown -R worker: $home
   chmod -R go-rwx $home
@@ -44,6 +44,7 @@ test_the_daemon_is_confined() {
   grep -P '^Seccomp:\t2' "$status"
   says 'ok      Capabilities' as_worker stepscope doctor
   says 'ok      Uprobes' as_worker stepscope doctor
+  says 'ok      Files by path' as_worker stepscope doctor
 }
 
 test_a_user_gets_exact_steps_and_symbols_of_a_job_in_a_private_home() {
@@ -64,6 +65,18 @@ test_a_user_gets_exact_steps_of_a_native_program_that_has_been_deleted() {
   as_worker stepscope attach "$(main_pid native)" --step train_step --duration 2s -o $home/native.steps
   systemctl stop native
   holds $home/native.steps 'len(r["steps"]) > 10 and all(s["boundary"] == "BOUNDARY_EXACT" for s in r["steps"][1:])'
+}
+
+test_a_debug_file_and_a_perf_map_are_found() {
+  as_worker stepscope run -q -o $home/stripped.steps -- $home/stripped 10 >/dev/null
+  says ';backward()' stepscope export $home/stripped.steps --format folded
+  as_worker stepscope run -q -o $home/jit.steps -- python3 $home/python_shapes.py generated hot_method
+  says hot_method stepscope export $home/jit.steps --format folded
+}
+
+test_run_sets_its_probes_before_the_program_starts() {
+  as_worker stepscope run -q --step train_step -o $home/first.steps -- $home/native_steps 5 >/dev/null
+  holds $home/first.steps '[s["boundary"] for s in r["steps"]] == ["BOUNDARY_EXACT"] * 5 and not r["gaps"]'
 }
 
 test_a_user_is_refused_roots_process() {
@@ -99,6 +112,14 @@ test_an_attach_reaches_the_dashboard_in_a_browser() {
   tr '\n' ' ' </opt/check/browsed | grep -P '^save_checkpoint.*\+[\d.]+ ms'
   says stepscope_steps_total http_get /metrics
   test -s /usr/share/stepscope/monitoring/alerts.yml
+}
+
+test_the_orchestrator_shows_a_user_only_their_own_runs() {
+  stepscope run -q -- sh -c 'sleep 1' roots-job
+  says roots-job http_get /api/v1/runs
+  local runs
+  runs=$(as_worker bash -c 'source /opt/check/harness.sh; http_get /api/v1/runs')
+  [[ $runs == *python_steps.py* && $runs != *roots-job* ]]
 }
 
 test_a_token_attaches_through_the_orchestrator() {

@@ -47,8 +47,10 @@ browse_on_request() {
 echo "Making a bare Debian root" >&2
 quietly debootstrap --variant=minbase bookworm "$root"
 mkdir -p "$stage"
-cp "$1"/stepscope*.deb tests/system/*.sh tests/workloads/{compare,pipelines,python_steps}.py \
+cp "$1"/stepscope*.deb tests/system/*.sh tests/workloads/{compare,pipelines,python_shapes,python_steps}.py \
   bazel-bin/tests/workloads/native_steps "$stage"
+objcopy --only-keep-debug "$stage/native_steps" "$stage/stripped.debug"
+objcopy --strip-all --add-gnu-debuglink="$stage/stripped.debug" "$stage/native_steps" "$stage/stripped"
 mapfile -t packages < <(cd "$root" && printf '/%s\n' opt/check/*.deb)
 add_packages "${packages[@]}"
 contained --as-pid2 bash /opt/check/bare.sh || true

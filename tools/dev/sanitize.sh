@@ -2,6 +2,7 @@
 # Builds with the sanitizers and libFuzzer, in an output base of their own. .bazelrc has the flags.
 # Usage: sanitize.sh build asan|tsan|fuzz   leaves the programs in that folder of out; fuzz is optimised
 #        sanitize.sh unit [TARGET...]       runs unit tests under ASan and UBSan
+#        sanitize.sh seeds                  runs each fuzzer over its seeds, in the asan build
 #        sanitize.sh fuzz SECONDS [NAME...]
 set -euo pipefail
 checkout=$(sha1sum <<<"$PWD")
@@ -11,7 +12,7 @@ declare -A fuzzers=(
   [python]=collector/python/objects_fuzz [recording]=tools/report/recording_fuzz
   [config]=daemon/config/config_fuzz [ingest]=orchestrator/ingest_fuzz
 )
-unit_tested='^//(timeline|steps|render|proto|collector/(arch|elf|perf|python)|daemon/config)[/:]'
+unit_tested='^//(timeline|steps|analysis|exporter|render|proto|collector/(arch|elf|perf|python)|daemon/config)[/:]'
 bazel=(bazel --output_base="$cache/bazel" --max_idle_secs=120)
 
 # run_bazel COMMAND SANITIZER ARGUMENT...
@@ -22,10 +23,10 @@ run_bazel() {
 
 build() {
   local targets=(//:binaries) fuzzer built=$cache/bazel/execroot/stepscope/bazel-out/k8-opt$1/bin
-  if [[ $1 == fuzz ]]; then
-    targets=()
+  if [[ $1 != tsan ]]; then
+    [[ $1 == asan ]] || targets=()
     for fuzzer in "${fuzzers[@]}"; do targets+=("//${fuzzer%/*}:${fuzzer##*/}"); done
-  elif [[ $1 == tsan && -z ${STEPSCOPE_TEST_FULL:-} ]]; then
+  elif [[ -z ${STEPSCOPE_TEST_FULL:-} ]]; then
     # The tests take the ordinary build of a program that is missing here.
     targets=(//daemon:stepscoped)
     rm -f "$built/tools/cli/stepscope" "$built/orchestrator/stepscope-orchestrator"
@@ -35,7 +36,13 @@ build() {
   ln -sfn "$built" "out/$1"
 }
 
+# seed NAME FOLDER
 seed() {
+  # Most fuzzers read their input as choices, so the same arbitrary bytes serve them all.
+  local number
+  for number in {1..16}; do
+    head -c $((number * number * 16)) /dev/zero | openssl enc -aes-128-ctr -K "$(printf %032d "$number")" -iv "$(printf %032d 0)" >"$2/bytes-$number"
+  done
   case $1 in
     unwind)
       local compile=(gcc -O2 -nostdlib -static-pie '-Wl,-z,noseparate-code,-z,max-page-size=16' tests/data/small_program.c)
@@ -45,7 +52,10 @@ seed() {
       ;;
     config) sed 's/^# \?\([a-z_]* =\|\[\)/\1/; /^#/d' packaging/stepscoped.conf >"$2/packaged" ;;
     python) head -c 2048 /dev/zero >"$2/zeros" ;;
-    recording) head -c 2000 tests/data/native.steps >"$2/file" ;;
+    recording)
+      head -c 2000 tests/data/native.steps >"$2/file"
+      cat tests/data/format-1/run.steps >"$2/released"
+      ;;
     records) printf '%s' _RNvMs_NtCs1_3job5stageINtB4_5StagemE3run >"$2/rust" ;;
   esac
 }
@@ -63,8 +73,26 @@ fuzz() {
   return "$status"
 }
 
+run_seeds() {
+  local scratch name status=0
+  scratch=$(mktemp -d -p /dev/shm)
+  for name in "${!fuzzers[@]}"; do
+    mkdir "$scratch/$name"
+    seed "$name" "$scratch/$name"
+    if TMPDIR=$scratch "out/asan/${fuzzers[$name]}" "$scratch/$name"/* >"$scratch/log" 2>&1; then
+      echo "The $name fuzzer passes its $(grep -c '^Executed' "$scratch/log") seeds."
+    else
+      tail -60 "$scratch/log"
+      status=1
+    fi
+  done
+  rm -rf "$scratch"
+  return "$status"
+}
+
 case $1 in
   build) build "$2" ;;
+  seeds) run_seeds ;;
   unit)
     tests=${*:2}
     # From the other output base, //... would follow the link to the ordinary build's files.
