@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "orchestrator/store/chart_builder.h"
+#include "orchestrator/store/stored_message.h"
 #include "orchestrator/store/timeline_builder.h"
 #include "tests/support/protos.h"
 
@@ -61,7 +62,7 @@ TEST(Strips, GiveBackWhatWentIn) {
           .at("a");
   EXPECT_EQ(packed.first_index, 7);
   v1::Strip strip;
-  ASSERT_TRUE(strip.ParseFromString(packed.bytes));
+  ASSERT_TRUE(ParseStored(packed.bytes, &strip).ok());
   std::vector<std::string> steps;
   const auto note = [&](const StripStep& step) {
     steps.push_back(absl::StrCat(step.index, " at ", step.start_ns, " rank ", step.rank, " peers ",
@@ -77,13 +78,14 @@ TEST(Strips, GiveBackWhatWentIn) {
 
 TEST(Strips, TakeTheJobsNumbersToTheChart) {
   v1::Strip strip;
-  ASSERT_TRUE(
-      strip.ParseFromString(PackStrips(FromText<v1::Batch>(R"pb(
-                              steps { name: "a" job_index: 9223372036854775807 outer_index: 3 }
-                              steps { name: "a" index: 1 }
-                              steps { name: "a" index: 2 job_index: -5 })pb"))
-                                .at("a")
-                                .bytes));
+  ASSERT_TRUE(ParseStored(PackStrips(FromText<v1::Batch>(R"pb(
+                            steps { name: "a" job_index: 9223372036854775807 outer_index: 3 }
+                            steps { name: "a" index: 1 }
+                            steps { name: "a" index: 2 job_index: -5 })pb"))
+                              .at("a")
+                              .bytes,
+                          &strip)
+                  .ok());
   ChartBuilder builder(1000);
   builder.AddRow({});
   ASSERT_TRUE(VisitStrip(strip, [&](const StripStep& step) { builder.Add(0, step.index, step); }));

@@ -122,7 +122,7 @@ TEST_P(LocalUsersTest, AUserCanStoreTheirOwnRunsAndNoOneElses) {
                                std::filesystem::copy_options::skip_existing);
     Process grpcurl(As(kUser, {Path("grpcurl"), "-plaintext", "-d", "@", server_->grpc(),
                                "stepscope.v1.IngestService/Ingest"}));
-    return grpcurl.Wait(R"({"batches":[)" + json + "]}") == 0;
+    return grpcurl.Wait(R"({"batch":)" + json + "}") == 0;
   };
   EXPECT_TRUE(ingest("new", kUser));
   EXPECT_FALSE(ingest("forged", 0));

@@ -23,8 +23,9 @@ class ProbeRightsTest : public ServiceTest {
     StartDaemon();
   }
 
-  v1::Report RunAs(int uid, const std::string& step, const Words& command) {
-    output_ = Call(uid, Words{"run", "-q", "-o", Recording(), "--step", step, "--"} + command);
+  v1::Report RunAs(int uid, const std::string& step, const Words& command, int expected_exit = 0) {
+    output_ = Call(uid, Words{"run", "-q", "-o", Recording(), "--step", step, "--"} + command,
+                   expected_exit);
     return ReportOf(Recording());
   }
 };
@@ -40,7 +41,9 @@ TEST_F(ProbeRightsTest, NoProbeOfAUsersIsLiveInASetuidProgram) {
   ASSERT_EQ(chown(setuid.c_str(), kOtherUser, kOtherUser), 0);
   std::filesystem::permissions(setuid, std::filesystem::perms(04755));
   const v1::Report report =
-      RunAs(kUser, "library_step", {Path("probed"), "work", "30", setuid, "work", "1"});
+      RunAs(kUser, "library_step", {Path("probed"), "work", "30", setuid, "work", "1"},
+            /*expected_exit=*/1);
+  EXPECT_EQ(report.end().reason(), v1::RunEnd::REASON_FORBIDDEN);
   EXPECT_THAT(output_, HasSubstr("user 61002 is clean"));
   EXPECT_THAT(report.notices(), Contains(HasSubstr("--no-new-privs")));
   ASSERT_GT(report.steps_size(), 0);

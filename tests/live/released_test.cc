@@ -56,6 +56,7 @@ TEST_F(ReleasedTest, TheDatabaseIsMigratedWhole) {
 TEST_F(ReleasedTest, TheSpoolIsDelivered) {
   std::filesystem::create_directories(Path("state"));
   Tool({"cp", "-rL", Released("spool"), Path("state/spool")});
+  Tool({"chmod", "-R", "u+w,go=", Path("state")});
   Orchestrator server(Path("db"));
   StartDaemon("[daemon]\nenvironment = no\n[orchestrator]\naddress = " + server.grpc());
   v1::ListRunsResponse runs;
