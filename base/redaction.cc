@@ -28,15 +28,19 @@ constexpr const char* kRules[] = {
     R"(\x00--?NAME\x00((?:[^\x00-]|-[^\x00-])[^\x00]*))",
     // The same in a script, and ?token=X, "password": "X", Authorization: Bearer X
     R"((?:^|[^\w.-])NAME\\?["']? *(?:=|: *(?:bearer |basic |token )?) *VALUE)",
-    R"(\s--?NAME\s+VALUE)",
+    R"([\s\x00="']--?NAME\s+VALUE)",
     // postgresql://app:X@db, https://X@host
     R"(://[^\s\x00/:]*:([^\s\x00]+)@)",
     R"(https?://([^\s\x00/:@]+)@)",
-    // Programs whose options for a secret have no telling name.
-    R"(\b(?:curl|wget)\b.*?[\s\x00](?:-u|--user|--proxy-user)[\s\x00=]?[^\s\x00:]*:VALUE)",
-    R"(\b(?:mysql|mariadb)[\w-]*(?:[\s\x00].*?)?[\s\x00](?-i:-p)VALUE)",
-    R"(\b(?:sshpass|mongosh?|mongodump|login)(?:[\s\x00].*?)??[\s\x00](?-i:-p)[\s\x00]?VALUE)",
-    R"(\b(?:redis|valkey)-\w+(?:[\s\x00].*?)?[\s\x00](?-i:-a)[\s\x00]VALUE)",
+    // Programs whose options for a secret have no telling name: as words, and then in a script.
+    R"(\b(?:curl|wget)\x00(?:.*?\x00)??(?:-u|--user|--proxy-user)[\x00=]?[^\x00:]*:([^\x00]+))",
+    R"(\b(?:mysql|mariadb)[\w-]*\x00(?:.*?\x00)??(?-i:-p)([^\x00]+))",
+    R"(\b(?:sshpass|mongosh?|mongodump|login)\x00(?:.*?\x00)??(?-i:-p)\x00?([^\x00]+))",
+    R"(\b(?:redis|valkey)-\w+\x00(?:.*?\x00)??(?-i:-a)\x00([^\x00]+))",
+    R"(\b(?:curl|wget)\b[^\x00]*?\s(?:-u|--user|--proxy-user)[\s=]?[^\s\x00:]*:VALUE)",
+    R"(\b(?:mysql|mariadb)[\w-]*(?:\s[^\x00]*?)??\s(?-i:-p)VALUE)",
+    R"(\b(?:sshpass|mongosh?|mongodump|login)(?:\s[^\x00]*?)??\s(?-i:-p)\s?VALUE)",
+    R"(\b(?:redis|valkey)-\w+(?:\s[^\x00]*?)??\s(?-i:-a)\sVALUE)",
     R"(\bwandb[\s\x00]login[\s\x00](?:--\w+[\s\x00])*VALUE)",
     // Tokens that their issuers have made recognisable.
     R"((?-i)\b((?:hf|gh[pousr])_[A-Za-z0-9]{30,}|(?:github_pat_|glpat-|sk-|xox[abps]-)[\w-]{20,}))",

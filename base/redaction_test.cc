@@ -31,6 +31,11 @@ TEST(Redaction, TakesOutTheSecretAndNothingElse) {
            {R"(job|{"token": "X", "n": 1})", R"(job|{"token": ***, "n": 1})"},
            {"curl|-H|Authorization: Bearer X|-u|a:Y", "curl|-H|Authorization: Bearer ***|-u|a:***"},
            {"mysql|-P3306|-pX|db", "mysql|-P3306|-p***|db"},
+           {"mysql|-pX&Y Z|db", "mysql|-p***|db"},
+           {"sh|-c|mysqldump -pX a; mysql -pY b", "sh|-c|mysqldump -p*** a; mysql -p*** b"},
+           {"job|--extra|--api-key X|--more=--token Y",
+            "job|--extra|--api-key ***|--more=--token ***"},
+           {"redis-cli|-h|db|-a|X;Y|ping", "redis-cli|-h|db|-a|***|ping"},
            {"sshpass|-p|X|ssh|-p|22", "sshpass|-p|***|ssh|-p|22"},
            {"job|hf_" + std::string(34, 'a'), "job|***"},
            {"job|--password|\xff\xfe", "job|--password|***"}}) {

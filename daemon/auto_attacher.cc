@@ -19,6 +19,8 @@ constexpr char kDiagnosticVariable[] = "STEPSCOPE_DIAGNOSTIC_MODE";
 constexpr int kPauseMs = 4;
 constexpr int kMaxTries = 250;
 constexpr size_t kMaxTriggers = 64;
+// A target decides how long its files take to read. Beyond this time, others are served meanwhile.
+constexpr std::chrono::milliseconds kWaitForStart(500);
 
 uint64_t StartOf(int32_t pid) { return ReadStat(pid).value_or(ProcStat()).start_ticks; }
 
@@ -88,6 +90,7 @@ void AutoAttacher::Watch(int stop_fd) {
         pending.push_back({record.pid, /*has_just_execd=*/true});
       look_at_all |= record.kind == SidebandRecord::Kind::kLost;
     }
+    TakeStartedRuns();
     look_at_all |= DropEndedRuns();
     if (std::exchange(look_at_all, false)) {
       for (const int32_t pid : ProcessesOldestFirst()) pending.push_back({pid});
@@ -99,7 +102,9 @@ void AutoAttacher::Watch(int stop_fd) {
     std::vector<pollfd> sources = {{.fd = stop_fd, .events = POLLIN}};
     for (const int fd : execs->descriptors()) sources.push_back({.fd = fd, .events = POLLIN});
     for (const auto& run : runs_) sources.push_back({.fd = run->done_fd(), .events = POLLIN});
-    if (pending.empty()) poll(sources.data(), sources.size(), -1);
+    if (pending.empty())
+      poll(sources.data(), sources.size(),
+           starting_.empty() ? -1 : static_cast<int>(kWaitForStart.count()));
   } while (!WaitReadable(stop_fd, kPauseMs));
 }
 
@@ -157,14 +162,28 @@ void AutoAttacher::AttachForVariable(const Candidate& candidate, const ProcessHa
 
 void AutoAttacher::Attach(const ProcessHandle& process, Order order, const std::string& label) {
   order.request.set_background(true);
-  const Rights owner = order.rights;
-  absl::StatusOr<std::shared_ptr<Attachment>> run =
-      attachments_->Start(process.Duplicate(), std::move(order));
-  if (run.ok()) {
-    runs_.push_back(*std::move(run));
-  } else if (!process.exited()) {
-    Refuse(owner, process.pid(), absl::StrCat(label, ": ", run.status().message()));
-  }
+  Starting& starting = starting_.emplace_back(Starting{.process = process.Duplicate(),
+                                                       .trigger = {order.origin, order.trigger},
+                                                       .owner = order.rights,
+                                                       .label = label});
+  starting.run = std::async(std::launch::async, &Attachments::Start, attachments_,
+                            process.Duplicate(), std::move(order));
+  starting.run.wait_for(kWaitForStart);
+  TakeStartedRuns();
+}
+
+void AutoAttacher::TakeStartedRuns() {
+  starting_.remove_if([this](Starting& starting) {
+    if (starting.run.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
+    absl::StatusOr<std::shared_ptr<Attachment>> run = starting.run.get();
+    if (run.ok()) {
+      runs_.push_back(*std::move(run));
+    } else if (!starting.process.exited()) {
+      Refuse(starting.owner, starting.process.pid(),
+             absl::StrCat(starting.label, ": ", run.status().message()));
+    }
+    return true;
+  });
 }
 
 void AutoAttacher::Refuse(const Rights& owner, int32_t pid, const std::string& why) {
@@ -184,7 +203,12 @@ bool AutoAttacher::IsNew(const Candidate& candidate, const Trigger& trigger) {
       return run->run().pid() == ancestor &&
              Trigger(run->run().origin(), run->run().trigger()) == trigger;
     };
-    if (!candidate.has_just_execd || std::ranges::any_of(runs_, is_ancestors)) return false;
+    const auto will_be_ancestors = [&](const Starting& starting) {
+      return starting.process.pid() == ancestor && starting.trigger == trigger;
+    };
+    if (!candidate.has_just_execd || std::ranges::any_of(runs_, is_ancestors) ||
+        std::ranges::any_of(starting_, will_be_ancestors))
+      return false;
   }
   return Remember(candidate.pid, trigger);
 }

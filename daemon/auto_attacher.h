@@ -2,6 +2,8 @@
 #define STEPSCOPE_DAEMON_AUTO_ATTACHER_H_
 
 #include <cstdint>
+#include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -39,7 +41,17 @@ class AutoAttacher {
     int tries = 0;
   };
 
+  // An attachment that is still reading its target's files.
+  struct Starting {
+    std::future<absl::StatusOr<std::shared_ptr<Attachment>>> run;
+    ProcessHandle process;
+    Trigger trigger;
+    Rights owner;
+    std::string label;
+  };
+
   void Watch(int stop_fd);
+  void TakeStartedRuns();
   // Returns whether a run has ended with its process, whose children may live on.
   bool DropEndedRuns();
   // False if the process is still in the middle of its exec.
@@ -55,6 +67,7 @@ class AutoAttacher {
   Attachments* attachments_;
   std::shared_ptr<const Setup> setup_;
   std::vector<std::shared_ptr<Attachment>> runs_;
+  std::list<Starting> starting_;
   std::map<int32_t, Handled> handled_;  // By PID.
   size_t prune_at_ = 0;
   std::unique_ptr<Latch> stop_;

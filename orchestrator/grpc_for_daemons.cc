@@ -35,7 +35,7 @@ class IngestService final
       done(absl::InvalidArgumentError(
           "the request does not parse; send a stepscope.v1.IngestRequest, with text in UTF-8"));
     } else {
-      api_->Ingest(*permit, std::move(request), done);
+      api_->Ingest(std::move(request), done);
     }
     return reactor;
   }
@@ -75,11 +75,7 @@ class ControlStream final : public grpc::ServerBidiReactor<v1::NodeMessage, v1::
 
  private:
   absl::Status CheckRight() const {
-    const absl::StatusOr<Permit> permit = api_->access().Check(credentials_, Right::kWrite);
-    if (!permit.ok() || !permit->only_user) return permit.status();
-    return absl::PermissionDeniedError(
-        "an ordinary user's daemon may send its runs, but is not listed as a node; give the "
-        "orchestrator --tokens");
+    return api_->access().Check(credentials_, Right::kWrite).status();
   }
 
   void ReadUnless(const absl::Status& fault) {

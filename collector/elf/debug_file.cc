@@ -13,6 +13,9 @@
 namespace stepscope {
 namespace {
 
+// Reading this much takes about a second.
+constexpr uint64_t kLargestChecksummed = 1 << 30;
+
 struct DebugLink {
   std::string name;
   uint32_t checksum = 0;
@@ -59,7 +62,8 @@ std::unique_ptr<ElfFile> FirstMatch(const TargetRoot& root, const std::vector<st
     std::unique_ptr<ElfFile> debug = ElfFile::Open(folder.Open(path));
     const auto has = [&](const char* section) { return debug->FindSection(section) != nullptr; };
     if (debug != nullptr && (has(".symtab") || has(".debug_info") || has(".debug_str")) &&
-        (id.empty() ? Checksum(*debug) == checksum : debug->build_id() == id)) {
+        (id.empty() ? debug->size() <= kLargestChecksummed && Checksum(*debug) == checksum
+                    : debug->build_id() == id)) {
       return debug;
     }
   }

@@ -5,6 +5,7 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 
 #include "absl/strings/match.h"
@@ -126,11 +127,18 @@ bool PathEndsWith(absl::string_view path, absl::string_view end) {
 uint64_t DebugInfo::BytesIn(const ElfFile& file) {
   uint64_t total = 0;
   for (const auto& [name, header] : file.sections()) {
-    if (!name.starts_with(".debug_")) continue;
-    Elf64_Chdr packed{};
-    const bool compressed = (header.sh_flags & SHF_COMPRESSED) != 0 &&
-                            ReadAt(file.fd(), header.sh_offset, &packed, sizeof packed);
-    total += std::min<uint64_t>(compressed ? packed.ch_size : header.sh_size, uint64_t{1} << 40);
+    // libdw also reads .zdebug_, .gnu.debuglto_.debug_ and .gdb_index.
+    if (!absl::StrContains(name, "debug") && name != ".gdb_index") continue;
+    uint64_t size = header.sh_size;
+    if (Elf64_Chdr packed{}; (header.sh_flags & SHF_COMPRESSED) != 0 &&
+                             ReadAt(file.fd(), header.sh_offset, &packed, sizeof packed)) {
+      size = packed.ch_size;
+    } else if (uint64_t big_endian = 0;
+               name.starts_with(".z") && ReadAt(file.fd(), header.sh_offset + std::strlen("ZLIB"),
+                                                &big_endian, sizeof big_endian)) {
+      size = std::max(size, be64toh(big_endian));
+    }
+    total += std::min<uint64_t>(size, uint64_t{1} << 40);
   }
   return total;
 }

@@ -16,7 +16,17 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kMaxHeaders = 4096;
-constexpr uint64_t kMaxReadBytes = uint64_t{1} << 30;
+// A sparse file can claim any size for nothing. The largest real symbol tables have half of this.
+constexpr uint64_t kMaxReadBytes = 256 << 20;
+// libelf reads all of a table of section names, or of a note.
+constexpr uint64_t kMaxLibelfBytes = 1 << 20;
+
+// libelf allocates for each header as it opens a file. Only object files have the extended counts.
+bool HasFewHeaders(int fd) {
+  Elf64_Ehdr header{};
+  return ReadAt(fd, 0, &header, sizeof header) && header.e_phnum <= kMaxHeaders &&
+         header.e_shnum <= kMaxHeaders && (header.e_shnum != 0 || header.e_shoff == 0);
+}
 
 int64_t ModifiedNs(const struct stat& status) {
   return status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec;
@@ -27,7 +37,7 @@ int64_t ModifiedNs(const struct stat& status) {
 std::unique_ptr<ElfFile> ElfFile::Open(UniqueFd fd) {
   static const bool usable = elf_version(EV_CURRENT) != EV_NONE;
   struct stat status{};
-  if (!usable || fstat(fd.get(), &status) != 0) return nullptr;
+  if (!usable || fstat(fd.get(), &status) != 0 || !HasFewHeaders(fd.get())) return nullptr;
   const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd.get(), ELF_C_READ, nullptr),
                                                      elf_end);
   GElf_Ehdr header;
@@ -41,21 +51,29 @@ std::unique_ptr<ElfFile> ElfFile::Open(UniqueFd fd) {
   file->entry_ = header.e_entry;
 
   GElf_Phdr segment;
-  while (file->segments_.size() < kMaxHeaders &&
-         gelf_getphdr(elf.get(), static_cast<int>(file->segments_.size()), &segment) != nullptr) {
+  while (gelf_getphdr(elf.get(), static_cast<int>(file->segments_.size()), &segment) != nullptr) {
     file->segments_.push_back(segment);
   }
   size_t names = 0;
   elf_getshdrstrndx(elf.get(), &names);
   GElf_Shdr section;
-  while (file->sections_.size() < kMaxHeaders &&
-         gelf_getshdr(elf_getscn(elf.get(), file->sections_.size()), &section) != nullptr) {
-    const char* name = elf_strptr(elf.get(), names, section.sh_name);
+  const bool has_names = gelf_getshdr(elf_getscn(elf.get(), names), &section) != nullptr &&
+                         section.sh_size <= kMaxLibelfBytes &&
+                         (section.sh_flags & SHF_COMPRESSED) == 0;
+  while (gelf_getshdr(elf_getscn(elf.get(), file->sections_.size()), &section) != nullptr) {
+    const char* name = has_names ? elf_strptr(elf.get(), names, section.sh_name) : nullptr;
     file->sections_.push_back(
         {name == nullptr ? "" : std::string(name, strnlen(name, 64)), section});
   }
+  uint64_t note_bytes = 0;
+  for (const Section& one : file->sections_)
+    note_bytes += one.header.sh_type == SHT_NOTE ? std::min(one.header.sh_size, kMaxReadBytes) : 0;
+  for (const Elf64_Phdr& one : file->segments_)
+    note_bytes += one.p_type == PT_NOTE ? std::min(one.p_filesz, kMaxReadBytes) : 0;
   const void* id = nullptr;
-  if (const ssize_t length = dwelf_elf_gnu_build_id(elf.get(), &id); length > 1 && length <= 64) {
+  if (const ssize_t length =
+          note_bytes > kMaxLibelfBytes ? 0 : dwelf_elf_gnu_build_id(elf.get(), &id);
+      length > 1 && length <= 64) {
     file->build_id_ =
         absl::BytesToHexString({static_cast<const char*>(id), static_cast<size_t>(length)});
   }

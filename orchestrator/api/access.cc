@@ -87,7 +87,13 @@ absl::StatusOr<Permit> Access::CheckLocalUser(std::optional<uint32_t> user, Righ
       (right == Right::kWrite && IsSystemDaemon(*user))) {
     return Permit();
   }
-  if (right != Right::kAttach) return Permit{.only_user = user};
+  if (right == Right::kRead) return Permit{.only_user = user};
+  // What is stored pushes others' steps out, and the daemon's limits for a user would not apply.
+  if (right == Right::kWrite) {
+    return absl::PermissionDeniedError(
+        "without tokens, only root's daemon or the packaged one may send runs; give the "
+        "orchestrator --tokens");
+  }
   return absl::PermissionDeniedError(
       "an attachment through the orchestrator has root's rights; use sudo, or stepscope attach "
       "without --node, or give the orchestrator --tokens");

@@ -42,7 +42,7 @@ TEST(Access, WithoutTokensALocalUserGetsOnlyWhatIsTheirs) {
   EXPECT_EQ(access.Check({.user = 0}, Right::kAttach)->only_user, std::nullopt);
   EXPECT_EQ(access.Check({.user = 61001}, Right::kRead)->only_user, 61001);
   EXPECT_EQ(access.Check({.user = 61002}, Right::kRead)->only_user, std::nullopt);
-  EXPECT_EQ(access.Check({.user = 61002}, Right::kWrite)->only_user, 61002);
+  EXPECT_FALSE(access.Check({.user = 61002}, Right::kWrite).ok());
   EXPECT_FALSE(access.Check({.user = 61002}, Right::kAttach).ok());
   EXPECT_FALSE(access.Check({}, Right::kRead).ok());
 }

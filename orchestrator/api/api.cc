@@ -85,14 +85,9 @@ absl::Status Api::Read(const Call& call, const Message& request, Database::Body 
   return reader.Read(body);
 }
 
-void Api::Ingest(const Permit& permit, v1::IngestRequest request, IngestQueue::Done done) {
+void Api::Ingest(v1::IngestRequest request, IngestQueue::Done done) {
   absl::StatusOr<std::unique_ptr<Delivery>> delivery = Delivery::Of(std::move(request));
   if (!delivery.ok()) return done(delivery.status());
-  if (permit.only_user && !(*delivery)->IsAllOf(RunOwner::OnThisHost(*permit.only_user))) {
-    return done(
-        absl::PermissionDeniedError("an ordinary user may send only their own runs of this host; "
-                                    "give the orchestrator --tokens"));
-  }
   ingest_.Push(*std::move(delivery), std::move(done));
 }
 

@@ -47,7 +47,7 @@ class Api {
   void Stop() { stopping_ = true; }
 
   // Never waits. The caller has checked the right, ahead of parsing.
-  void Ingest(const Permit& permit, v1::IngestRequest request, IngestQueue::Done done);
+  void Ingest(v1::IngestRequest request, IngestQueue::Done done);
 
   absl::Status ListRuns(const Call& call, const v1::ListRunsRequest& request,
                         v1::ListRunsResponse* response);

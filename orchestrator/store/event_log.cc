@@ -30,13 +30,9 @@ struct Arrival {
 // One page of events.
 class EventPage {
  public:
-  EventPage(Sql* sql, const v1::EventsRequest& request, size_t room, bool is_for_owner,
+  EventPage(Sql* sql, const v1::EventsRequest& request, size_t room,
             v1::ListEventsResponse* response)
-      : sql_(*sql),
-        request_(request),
-        room_(room),
-        is_for_owner_(is_for_owner),
-        response_(*response) {}
+      : sql_(*sql), request_(request), room_(room), response_(*response) {}
 
   absl::Status Fill() {
     ASSIGN_OR_RETURN(const Ledger ledger, Ledger::Read(sql_));
@@ -146,14 +142,8 @@ class EventPage {
       add([&](v1::Event& event) { *event.mutable_adjustment() = adjustment; });
     for (const v1::Finding& finding : remarks.findings())
       add([&](v1::Event& event) { *event.mutable_finding() = finding; });
-    for (const v1::Finding& finding : remarks.job_findings()) {
-      // It compares all runs of the job, whoever has made them.
-      if (is_for_owner_) {
-        ++id;
-      } else {
-        add([&](v1::Event& event) { *event.mutable_job_finding() = finding; });
-      }
-    }
+    for (const v1::Finding& finding : remarks.job_findings())
+      add([&](v1::Event& event) { *event.mutable_job_finding() = finding; });
     if (remarks.has_end())
       add([&](v1::Event& event) { *event.mutable_run_ended() = remarks.end(); });
     if (!full_) given_ = arrival.last_event;
@@ -163,7 +153,6 @@ class EventPage {
   Sql& sql_;
   const v1::EventsRequest& request_;
   ReplyRoom room_;
-  const bool is_for_owner_;
   v1::ListEventsResponse& response_;
   StepReader steps_;
   int64_t given_ = 0;  // The consumer will have had all up to this id.
@@ -174,9 +163,7 @@ class EventPage {
 
 absl::Status EventLog::List(const RunReader& reader, const v1::EventsRequest& request, size_t room,
                             v1::ListEventsResponse* response) {
-  return reader.Read([&](Sql& sql) {
-    return EventPage(&sql, request, room, reader.owner().has_value(), response).Fill();
-  });
+  return reader.Read([&](Sql& sql) { return EventPage(&sql, request, room, response).Fill(); });
 }
 
 bool EventLog::Wait(uint64_t id) {

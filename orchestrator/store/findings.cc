@@ -1,6 +1,7 @@
 #include "orchestrator/store/findings.h"
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/stragglers.h"
 #include "base/clock.h"
@@ -23,22 +24,26 @@ struct JobPaces {
   int64_t run_count = 0;
 };
 
-absl::StatusOr<JobPaces> ReadPaces(Sql& sql, const std::string& job) {
-  JobPaces found;
+// By owner, since anyone can give a run any job's name.
+absl::StatusOr<std::map<int64_t, JobPaces>> ReadPaces(Sql& sql, const std::string& job) {
+  std::map<int64_t, JobPaces> by_owner;
   absl::Status parsed;
+  int64_t count = 0;
   RETURN_IF_ERROR(sql.Query(
-      "SELECT paces FROM runs r JOIN analyses a ON a.run = r.run WHERE job = ? "
+      "SELECT paces, owner_uid FROM runs r JOIN analyses a ON a.run = r.run WHERE job = ? "
       "ORDER BY start_ns DESC, r.run DESC LIMIT ?",
       {job, kMaxRuns}, [&](const Sql::Row& row) {
         v1::Analysis analysis;
-        if (std::ssize(found.paces) >= kMaxRuns) return;
+        if (count >= kMaxRuns) return;
         parsed.Update(UnpackStored(row.Bytes(0), &analysis));
+        count += analysis.paces_size();
+        JobPaces& found = by_owner[row.Integer(1)];
         found.paces.insert(found.paces.end(), analysis.paces().begin(), analysis.paces().end());
         found.run_count += analysis.paces().empty() ? 0 : 1;
       }));
   RETURN_IF_ERROR(parsed);
-  std::ranges::reverse(found.paces);
-  return found;
+  for (auto& [owner, found] : by_owner) std::ranges::reverse(found.paces);
+  return by_owner;
 }
 
 // A job that is stuck with another rank at fault is news again.
@@ -72,7 +77,8 @@ absl::Status LockJobNews(Sql& sql, const std::string& job) {
       {job, Sql::Blob{}});
 }
 
-absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const std::string& job) {
+absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const v1::Run& run) {
+  const std::string& job = run.job();
   std::vector<v1::Finding> news;
   v1::Analysis told;
   absl::Status parsed;
@@ -84,13 +90,18 @@ absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const std::string
                             }));
   RETURN_IF_ERROR(parsed);
   if (!is_due) return news;
-  ASSIGN_OR_RETURN(const JobPaces job_paces, ReadPaces(sql, job));
+  ASSIGN_OR_RETURN(auto by_owner, ReadPaces(sql, job));
+  const JobPaces& job_paces = by_owner[run.owner_uid()];
   // A launcher's run has compared its own ranks.
   if (job_paces.run_count < 2) return news;
   v1::Analysis standing;
+  const std::string owner = absl::StrCat(run.owner_uid(), " ");
+  for (const std::string& key : told.raised()) {
+    if (!key.starts_with(owner)) standing.add_raised(key);
+  }
   for (v1::Finding& finding : CompareRanks(job_paces.paces)) {
-    standing.add_raised(NewsKey(finding));
-    if (std::ranges::count(told.raised(), NewsKey(finding)) == 0)
+    standing.add_raised(owner + NewsKey(finding));
+    if (std::ranges::count(told.raised(), owner + NewsKey(finding)) == 0)
       news.push_back(std::move(finding));
   }
   const int64_t pause_ns = job_paces.run_count <= kRunsComparedAtOnce
@@ -124,9 +135,11 @@ absl::Status ListFindings(Sql& sql, const v1::ListFindingsRequest& request,
     ASSIGN_OR_RETURN(const int64_t runs,
                      sql.Integer("SELECT count(*) FROM runs WHERE job = ?", {request.job()}));
     if (runs == 0) return NoSuchJob();
-    ASSIGN_OR_RETURN(const JobPaces job_paces, ReadPaces(sql, request.job()));
-    for (v1::Finding& finding : CompareRanks(job_paces.paces))
-      *response->add_findings() = std::move(finding);
+    ASSIGN_OR_RETURN(const auto by_owner, ReadPaces(sql, request.job()));
+    for (const auto& [owner, job_paces] : by_owner) {
+      for (v1::Finding& finding : CompareRanks(job_paces.paces))
+        *response->add_findings() = std::move(finding);
+    }
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const RunRow run, RunRow::Find(sql, request.run_id()));

@@ -16,9 +16,9 @@ absl::Status KeepAnalysis(Sql& sql, const v1::Batch& batch, RunRow& run);
 
 // Until the commit. Jobs are locked after runs, in the order of their names.
 absl::Status LockJobNews(Sql& sql, const std::string& job);
-// Compares the ranks of a locked job, and returns the findings that subscribers have not had. A
-// large job is compared less often.
-absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const std::string& job);
+// Compares the ranks that a run's owner has in its job, which must be locked. Returns the findings
+// that subscribers have not had. A large job is compared less often.
+absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const v1::Run& run);
 
 // Only their kind and the start of their text.
 absl::Status AddFirstFindings(Sql& sql, v1::ListRunsResponse* response);

@@ -74,11 +74,6 @@ absl::StatusOr<std::unique_ptr<Delivery>> Delivery::Of(v1::IngestRequest request
   return delivery;
 }
 
-bool Delivery::IsAllOf(const RunOwner& owner) const {
-  return std::ranges::all_of(items_,
-                             [&](const Item& item) { return owner.Owns(item.batch->run()); });
-}
-
 absl::Status Delivery::Add(v1::Batch* batch) {
   RETURN_IF_ERROR(ValidateBatch(*batch));
   Item& item = items_.emplace_back(
@@ -162,7 +157,7 @@ class Intake {
   absl::Status TakeAnalysis(const v1::Batch& batch, RunRow& run, v1::Remarks* remarks) {
     if (batch.has_analysis()) RETURN_IF_ERROR(KeepAnalysis(sql_, batch, run));
     if (!TellsOfItsJob(batch)) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const std::vector<v1::Finding> news, TakeJobNews(sql_, batch.run().job()));
+    ASSIGN_OR_RETURN(const std::vector<v1::Finding> news, TakeJobNews(sql_, batch.run()));
     remarks->mutable_job_findings()->Add(news.begin(), news.end());
     return absl::OkStatus();
   }

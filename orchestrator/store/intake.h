@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "orchestrator/store/run_reader.h"
 #include "orchestrator/store/step_blocks.h"
 #include "orchestrator/store/strips.h"
 #include "proto/ingest.pb.h"
@@ -20,7 +19,6 @@ namespace stepscope {
 class Delivery {
  public:
   static absl::StatusOr<std::unique_ptr<Delivery>> Of(v1::IngestRequest request);
-  bool IsAllOf(const RunOwner& owner) const;
 
   // Of its batches, unpacked.
   size_t bytes() const { return bytes_; }

@@ -132,7 +132,8 @@ std::shared_ptr<ProbeSet> LoopProbes::UprobeFor(const TargetProcess& process, Pr
   if (module == nullptr) return nullptr;
   const StepSpec spec{.is_loop = true, .file = module->path(), .address = recipe.uprobe_address};
   auto plan = std::make_shared<ProbePlan>(PlanProbes(*module, {&spec, 1}));
-  plan->has_given_sites = false;  // It is the head of a loop in the file's own code.
+  // It is the head of a loop in the file's own code.
+  plan->has_given_sites = plan->has_foreign_symbols = false;
   auto uprobe = std::make_shared<ProbeSet>(context_.subscription, &closer_);
   return !plan->functions.empty() && uprobe->Add(process, module, plan).ok() ? uprobe : nullptr;
 }

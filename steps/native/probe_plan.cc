@@ -21,6 +21,8 @@ constexpr char kBeginCatch[] = "__cxa_begin_catch";
 constexpr size_t kMaxColdParts = 8;
 // Callers beyond these get their probe when they are first seen to call.
 constexpr size_t kMaxKnownCallers = 32;
+// A decoded instruction takes many times its size, and a target's symbol can claim any size.
+constexpr uint64_t kLargestDecoded = 1 << 20;
 constexpr uint64_t kScanBytes = 1 << 20;
 constexpr uint64_t kDirectCallBytes = 5;
 
@@ -32,6 +34,7 @@ bool BeginsCatch(absl::string_view name) {
 }
 
 std::optional<std::vector<Instruction>> Decode(const Module& module, const Symbol& symbol) {
+  if (symbol.size > kLargestDecoded) return std::nullopt;
   const std::vector<uint8_t> code = module.file()->ReadAddress(symbol.address, symbol.size);
   return code.empty() ? std::nullopt : DecodeAll(code, symbol.address);
 }
@@ -232,7 +235,7 @@ class Planner {
   }
 
   ProbePlan Take() && {
-    plan_.has_given_sites |= module_.HasForeignDebugFile();
+    plan_.has_foreign_symbols = module_.HasForeignDebugFile();
     return std::move(plan_);
   }
 

@@ -31,9 +31,10 @@ struct ProbePlan {
   std::vector<StepFunctionPtr> functions;
   std::map<uint32_t, std::string> refusals;  // By series: why a match cannot be probed.
 
-  // The file's own contents do not vouch for some site: it is from an address that a user or a
-  // target has given, or from a debug file that an ordinary user owns.
+  // Some site is from an address that a user or a target has given.
   bool has_given_sites = false;
+  // The sites may be from symbols that neither root nor the file's owner has supplied.
+  bool has_foreign_symbols = false;
 
   // Adds a site for a return address, if decoding its function reaches a call that ends there.
   void AddCaller(const Module& module, uint64_t return_address);

@@ -48,6 +48,10 @@ bool CannotGainPrivileges(const TargetProcess& process) {
 }  // namespace
 
 std::string WhyNotProbe(const TargetProcess& process, const ElfFile& file, const ProbePlan& plan) {
+  // Even for root, since a symbol can name the middle of an instruction.
+  if (plan.has_foreign_symbols)
+    return "its debug file belongs to another user; give that file to root or to the program's "
+           "owner";
   struct stat status{};
   if (process.rights->everything ||
       (fstat(file.fd(), &status) == 0 && status.st_uid == process.rights->uid))
@@ -55,12 +59,10 @@ std::string WhyNotProbe(const TargetProcess& process, const ElfFile& file, const
   if ((status.st_mode & (S_ISUID | S_ISGID)) != 0 ||
       fgetxattr(file.fd(), "security.capability", nullptr, 0) > 0)
     return "only root may probe a privileged program";
-  if (plan.has_given_sites)
-    return "only root may probe another user's file by an address, or by a debug file that is not "
-           "root's";
+  if (plan.has_given_sites) return "only root may probe another user's file by an address";
   if (IsExecutable(file) || CannotGainPrivileges(process)) return "";
-  return "a setuid program could load this library, so only root may probe it, unless the job was "
-         "started with setpriv --no-new-privs";
+  return "a setuid program could load this library; use sudo, or put setpriv --no-new-privs before "
+         "the command that starts the job, which may be stepscope run";
 }
 
 }  // namespace stepscope

@@ -17,6 +17,9 @@ constexpr size_t kMaxStepDepth = 256;
 // More between two looks are no steps that anyone could look into.
 constexpr int64_t kMostUnseenCalls = 512;
 
+// One place can call another function in each pass, so it must first have kept to this one.
+constexpr int kTrustedStreak = 2;
+
 // From a new frame's reference to its first instruction, with a trap between.
 constexpr int64_t kFrameSetUpNs = 100'000;
 
@@ -59,6 +62,7 @@ void PythonCalls::OnLook(const PythonLook& look, const PythonCode* entered) {
   CloseEnded(look, entered);
   const bool closed = calls_.size() < open_before;
   if (closed) referenced_at_ = 0;
+  if (calls_.empty()) AddCallsBetweenLooks(look, closed ? 0.5 : 0);
   OpenNew(look, entered);
   referenced_at_ = look.hit != nullptr && !closed ? look.hit->address : 0;
   for (Call& call : calls_) {
@@ -143,6 +147,47 @@ void PythonCalls::CloseWithUnseenCalls(const PythonLook& look, int64_t passes) {
               nullptr);
   }
   begin_share_ = share(passes);
+  latest_.reset();
+}
+
+void PythonCalls::RememberLoopCall(const Call& call) {
+  if (!call.is_step || !call.caller_pass) return latest_.reset();
+  const bool follows = latest_ && latest_->code == call.code && latest_->caller == call.caller &&
+                       latest_->pass.PassesUpTo(*call.caller_pass) == 1;
+  latest_ = {call.code, call.caller, *call.caller_pass, follows ? latest_->streak + 1 : 0};
+}
+
+void PythonCalls::AddCallsBetweenLooks(const PythonLook& look, double from_share) {
+  if (!latest_ || latest_->streak < kTrustedStreak || look.Watched(*latest_->code)) return;
+  const auto& frames = look.stack->frames;
+  size_t index = 0;
+  while (index < frames.size() && frames[index].address != latest_->caller.address) ++index;
+  const auto counted = std::ranges::find_if(look.stack->counts, [this](const auto& entry) {
+    const auto& [loop, count] = entry;
+    return loop == latest_->pass.loop && count.counter == 0;
+  });
+  if (index == frames.size() || frames[index].code == nullptr ||
+      counted == look.stack->counts.end())
+    return;
+  const auto& [loop, count] = *counted;
+  const int32_t unit = frames[index].unit;
+  if (unit == latest_->caller.unit && index > 0 && look.steps.empty()) return latest_.reset();
+  // The pass that the look falls in has made its call only if it is past that place.
+  const int64_t calls =
+      latest_->pass.PassesUpTo({loop, count}).value_or(0) - (unit > latest_->caller.unit ? 0 : 1);
+  if (calls <= 0 || calls > kMostUnseenCalls ||
+      !CallsOnceInEachPass(*frames[index].code, latest_->caller, latest_->pass))
+    return;
+  const StepCode& code = *latest_->code;
+  // What is left over is for a call that the look falls in.
+  const double each = (1 - from_share) / static_cast<double>(calls + 1);
+  begin_share_ = from_share + each / 2;
+  for (int64_t call = 0; call < calls; ++call) {
+    look.emit(look.Midway(code, StepMark::Kind::kBegin, begin_share_), &code);
+    look.emit(look.Midway(code, StepMark::Kind::kEnd, begin_share_ += each), nullptr);
+  }
+  latest_->pass.count.least += calls;
+  latest_->pass.count.most += calls;
 }
 
 void PythonCalls::CloseEnded(const PythonLook& look, const PythonCode* entered) {
@@ -262,6 +307,7 @@ void PythonCalls::Close(StepMark mark, const PythonLook& look) {
   mark.kind = StepMark::Kind::kEnd;
   mark.series = call.code->series;
   if (call.is_step) look.emit(std::move(mark), nullptr);
+  RememberLoopCall(call);
 }
 
 void PythonCalls::Settle(const PythonLook& last) {

@@ -39,6 +39,14 @@ class PythonCalls {
     uint64_t handled_object = 0;
   };
 
+  // The latest call that has ended, if a loop with a counter has made it.
+  struct LoopCall {
+    StepCodePtr code;
+    FramePosition caller;
+    CallerPass pass;
+    int streak = 0;  // The passes just before it that are known to have made one too.
+  };
+
   static std::optional<size_t> IndexOf(const Call& call, const PythonLook& look);
   static bool HasEnded(const Call& call, const PythonLook& look, const PythonCode* entered);
   static bool IsRelease(const Call& call, const PythonLook& look);
@@ -49,6 +57,9 @@ class PythonCalls {
 
   // Ends the innermost call, and makes steps of those that no look has fallen in.
   void CloseWithUnseenCalls(const PythonLook& look, int64_t passes);
+  // Makes steps of the calls that a loop has made since its latest one ended, with no look in them.
+  void AddCallsBetweenLooks(const PythonLook& look, double from_share);
+  void RememberLoopCall(const Call& call);
   void CloseEnded(const PythonLook& look, const PythonCode* entered);
   void OpenNew(const PythonLook& look, const PythonCode* entered);
   void CloseOnHit(const PythonLook& look);
@@ -57,6 +68,7 @@ class PythonCalls {
   void Close(StepMark mark, const PythonLook& look);
 
   std::vector<Call> calls_;  // Outermost first.
+  std::optional<LoopCall> latest_;
   // A frame stays linked for a moment after its return or its last exception.
   uint64_t leaving_frame_ = 0;
   const PythonCode* leaving_code_ = nullptr;  // The next call, of any code, may get the same frame.

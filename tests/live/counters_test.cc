@@ -35,12 +35,16 @@ class CountersTest : public FindingsTest {
                          const std::vector<Head>& heads) {
     SCOPED_TRACE(series);
     const std::vector<v1::Step> steps = StepsNamed(report, series);
-    // A counter does not always say where it will end, so the passes after the last sample can be
-    // a gap. Any three passes take longer than the time between two samples.
-    ASSERT_GE(steps.size(), kPasses - 3);
+    ASSERT_GT(steps.size(), kPasses / 2);
     ASSERT_LE(steps.size(), kPasses);
-    EXPECT_TRUE(steps.size() == kPasses ||
-                std::ranges::count(report.gaps(), series, &v1::Gap::series) > 0);
+    // A counter does not always say where it will end, so the passes after the last sample can be
+    // a gap. Samples are taken by CPU, and can miss a thread for long if it shares one.
+    for (size_t i = steps.size(); i < kPasses; ++i) {
+      EXPECT_TRUE(std::ranges::any_of(report.gaps(), [&](const v1::Gap& gap) {
+        return gap.series() == series && gap.start_unix_ns() <= heads[i].after_ns + 10'000'000 &&
+               heads[i].before_ns <= gap.end_unix_ns() + 10'000'000;
+      })) << i;
+    }
     for (size_t i = 0; i < steps.size(); ++i) {
       ASSERT_EQ(steps[i].job_index(), heads[i].number);
       // The job reads its clock on both sides of the head.
@@ -75,6 +79,13 @@ TEST_P(EachCountersTest, ARestoredCounterInventsNoSteps) {
   ASSERT_GT(steps.size(), kPasses / 2) << errors_;
   EXPECT_LE(steps.size(), kPasses);
   EXPECT_GE(steps.front().job_index(), 300);
+}
+
+TEST_P(EachCountersTest, CallsThatNoSampleFallsInAreCountedByTheirLoop) {
+  options_.environment = {"STEPSCOPE_WITHOUT=watchpoints"};
+  EXPECT_EQ(Run({"--step", "brief"}, {GetParam().path, Workload("counters.py"), "brief_calls"})
+                .steps_size(),
+            kPasses);
 }
 
 TEST_F(CountersTest, UnderTqdmAndADataLoader) {

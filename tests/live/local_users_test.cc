@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/host.h"
+#include "proto/json.h"
 #include "tests/live/orchestrator_test.h"
 #include "tests/live/service_test.h"
 
@@ -110,24 +111,41 @@ TEST_P(LocalUsersTest, GrpcKnowsTheUserTooAndOnlyRootAttaches) {
   }
 }
 
-TEST_P(LocalUsersTest, AUserCanStoreTheirOwnRunsAndNoOneElses) {
-  const auto ingest = [&](const std::string& id, int owner) {
-    v1::Batch batch = SyntheticRun(id, {}).Next(1);
-    batch.set_sequence(1);
-    batch.mutable_run()->set_owner_uid(owner);
+TEST_P(LocalUsersTest, AUserCannotStoreEvenARunOfTheirOwn) {
+  v1::IngestRequest request;
+  *request.mutable_batch() = SyntheticRun("new", {}).Next(1);
+  request.mutable_batch()->mutable_run()->set_owner_uid(kUser);
+  request.mutable_batch()->mutable_run()->set_host(HostName());
+  std::filesystem::copy_file(std::getenv("STEPSCOPE_TEST_GRPCURL"), Path("grpcurl"));
+  for (const int uid : {kUser, 0}) {
+    Process grpcurl(As(uid, {Path("grpcurl"), "-plaintext", "-d", "@", server_->grpc(),
+                             "stepscope.v1.IngestService/Ingest"}));
+    EXPECT_EQ(grpcurl.Wait(ToJson(request)) == 0, uid == 0) << grpcurl.err();
+  }
+}
+
+TEST_P(LocalUsersTest, RanksAreComparedOnlyWithThoseOfTheSameUser) {
+  const auto store = [&](int rank, int uid, int64_t wall_ns) {
+    v1::Batch batch =
+        SyntheticRun(absl::StrCat("rank", rank), {.job = "ranks", .rank = rank}).Next(1);
+    batch.mutable_run()->set_owner_uid(uid);
     batch.mutable_run()->set_host(HostName());
-    std::string json;
-    EXPECT_TRUE(google::protobuf::util::MessageToJsonString(batch, &json).ok());
-    std::filesystem::copy_file(std::getenv("STEPSCOPE_TEST_GRPCURL"), Path("grpcurl"),
-                               std::filesystem::copy_options::skip_existing);
-    Process grpcurl(As(kUser, {Path("grpcurl"), "-plaintext", "-d", "@", server_->grpc(),
-                               "stepscope.v1.IngestService/Ingest"}));
-    return grpcurl.Wait(R"({"batch":)" + json + "}") == 0;
+    v1::Pace& pace = *batch.mutable_analysis()->add_paces();
+    pace.set_rank(rank);
+    pace.set_step_count(9);
+    pace.set_wall_ns(wall_ns);
+    pace.add_parts()->mutable_activity()->set_wall_ns(wall_ns);
+    server_->Store(batch);
   };
-  EXPECT_TRUE(ingest("new", kUser));
-  EXPECT_FALSE(ingest("forged", 0));
-  EXPECT_FALSE(ingest("hidden-root", kUser));
-  EXPECT_EQ(server_->Run("hidden-root").summary().step_count(), 30);
+  store(0, kUser, 10'000'000);
+  store(1, kOtherUser, 90'000'000);
+  for (const char* route : {"/api/v1/events", "/api/v1/jobs/ranks/findings"})
+    EXPECT_THAT(Get(0, route), Not(HasSubstr("STRAGGLER")));
+  store(2, kUser, 50'000'000);
+  for (const char* route : {"/api/v1/events", "/api/v1/jobs/ranks/findings"}) {
+    EXPECT_THAT(Get(kUser, route), HasSubstr("straggler/2"));
+    EXPECT_THAT(Get(kOtherUser, route), Not(HasSubstr("STRAGGLER")));
+  }
 }
 
 TEST_F(UsersTest, AViewIsForWhoeverStartedIt) {

@@ -70,6 +70,31 @@ TEST_F(OutputTest, ARecordingIsPrivateUnlessTheFileThatItReplacesWasNot) {
   Tool(As(kUser, {Public(Cli()), "report", Path("by-sudo")}));
 }
 
+TEST_F(OutputTest, AnotherUsersPipeInASharedFolderIsRefused) {
+  fs::permissions(Path(""), fs::perms(01777));
+  Tool({"mkfifo", "-m666", Path("pipe")});
+  Tool({"chown", "61001", Path("pipe")});
+  Process reader(As(kUser, {"cat", Path("pipe")}));
+  EXPECT_EQ(RunTo(Path("pipe"), {"--", "true"}), 1);
+  EXPECT_THAT(errors_, HasSubstr("another user's"));
+  reader.Wait();
+  EXPECT_EQ(reader.out(), "");
+}
+
+TEST_F(OutputTest, AnExportSparesTheOldFileIfItsRecordingIsCutOrItIsAppended) {
+  RunTo(Recording(), {"--step", "train_step", "--", Workload("native_steps"), "80"});
+  std::ofstream(Path("stacks")) << "precious\n";
+  Tool({"sh", "-c", R"("$0" export "$1" --format folded -o /dev/stdout >>"$2")", Cli(), Recording(),
+        Path("stacks")});
+  const std::string before = *ReadFile(Path("stacks"));
+  EXPECT_THAT(before, testing::AllOf(testing::StartsWith("precious"), HasSubstr("backward")));
+  fs::resize_file(Recording(), fs::file_size(Recording()) - 9);
+  Process cut({Cli(), "export", Recording(), "--format", "folded", "-o", Path("stacks")});
+  EXPECT_EQ(cut.Wait(), 1);
+  EXPECT_EQ(*ReadFile(Path("stacks")), before);
+  EXPECT_THAT(*ReadFile(Path("stacks.failed")), HasSubstr("backward"));
+}
+
 TEST_F(OutputTest, ASecondWriterIsRefused) {
   for (const char* which : {"a new file", "an old file"}) {
     Process first({Cli(), "run", "-o", Recording(), "--", "sh", "-c", "echo ready; read line"});

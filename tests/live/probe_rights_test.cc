@@ -83,8 +83,11 @@ TEST_F(ProbeRightsTest, AUsersDebugFileChoosesNoSiteInRootsProgram) {
   for (const int owner : {0, kUser}) {
     ASSERT_EQ(chown(Path("debug").c_str(), owner, owner), 0);
     StartDaemon();
-    EXPECT_EQ(RunAs(kUser, "train_step", {program, "20"}).steps().at(3).boundary(),
-              owner == 0 ? v1::BOUNDARY_EXACT : v1::BOUNDARY_SAMPLED);
+    for (const int caller : {0, kUser}) {
+      std::filesystem::remove(Recording());
+      EXPECT_EQ(RunAs(caller, "train_step", {program, "20"}).steps().at(3).boundary(),
+                owner == 0 ? v1::BOUNDARY_EXACT : v1::BOUNDARY_SAMPLED);
+    }
   }
 }
 

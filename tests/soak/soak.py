@@ -158,10 +158,7 @@ class Soak:
         self.proxy.cut()
 
     def lose_an_acknowledgement(self):
-        self.proxy.await_batch()
-        time.sleep(0.3)
-        self.proxy.swallows_replies = True
-        self.proxy.await_batch()
+        self.proxy.lose_a_reply()
         time.sleep(0.2)
         self.proxy.cut()
 

@@ -96,6 +96,19 @@ def in_attribute():
     Loop().run()
 
 
+def brief(number):
+    end = time.thread_time() + (0.001 if number > 5 else 0.1)
+    while time.thread_time() < end:
+        pass
+
+
+def brief_calls():
+    """Samples fall in few of the calls, but in each sleep."""
+    for number in range(PASSES):
+        brief(number)
+        time.sleep(0.02)
+
+
 def over_tqdm():
     import tqdm
     bar = tqdm.tqdm(range(PASSES))

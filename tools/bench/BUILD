@@ -10,3 +10,13 @@ cc_binary(
         "//tests/support:synthetic_run",
     ],
 )
+
+cc_binary(
+    name = "long_recording",
+    testonly = True,
+    srcs = ["long_recording.cc"],
+    deps = [
+        "//exporter:recording",
+        "//tests/support:synthetic_run",
+    ],
+)

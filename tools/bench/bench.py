@@ -9,13 +9,15 @@ from typing import Callable
 import defaults_bench
 import memory_bench
 import named_bench
+import reading_bench
 from attach_bench import AttachBench
 from native_bench import SHORT_ROUNDS, NativeBench
 from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "native", "python", "attach", "named", "sqlite", "postgresql", "memory"]
+PARTS = ["defaults", "native", "python", "attach", "named", "reading", "sqlite", "postgresql",
+         "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -33,6 +35,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
             options.py_spy, options.torch_python, options.repeats),
         "attach": lambda: AttachBench(stepscope, workloads, folder).run(options.repeats),
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),
+        "reading": lambda: reading_bench.run(
+            stepscope, str(options.built / "tools/bench/long_recording"), folder),
         "sqlite": storing.on_sqlite,
         "postgresql": storing.on_postgres,
         "memory": lambda: memory_bench.run(stepscope, load, options.torch_python, folder,

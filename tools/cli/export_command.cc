@@ -152,14 +152,17 @@ class DescriptorBuffer final : public std::streambuf {
   absl::Status status_;
 };
 
-absl::Status WriteFile(const BatchSource& source, const ExportOptions& options) {
+absl::Status WriteFile(RecordingFile& recording, const ExportOptions& options) {
   ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(options.output));
   DescriptorBuffer buffer(file.fd());
   std::ostream out(&buffer);
-  RETURN_IF_ERROR(Write(source, options, out));
+  RETURN_IF_ERROR(Write(recording.source(), options, out));
   if (const absl::Status written = buffer.Flush(); !written.ok())
     return WithRemedy(written, "make room, or give -o a file elsewhere");
-  return file.Commit();
+  if (!recording.state().damaged || !file.would_replace()) return file.Commit();
+  ASSIGN_OR_RETURN(const std::string name, file.KeepAsFailed());
+  Say(absl::StrCat(options.output, " is unchanged; what could be read is in ", name));
+  return absl::OkStatus();
 }
 
 absl::Status Check(const std::string& path, const ExportOptions& options) {
@@ -186,7 +189,7 @@ absl::Status Export(const std::string& path, const ExportOptions& options) {
   const BatchSource source = recording.source();
   RETURN_IF_ERROR(!options.receiver.empty() ? Send(source, options)
                   : options.output.empty()  ? Write(source, options, std::cout)
-                                            : WriteFile(source, options));
+                                            : WriteFile(recording, options));
   if (recording.lost_samples() != 0) {
     Say(absl::StrCat(
         "the run lost ", Plural(recording.lost_samples(), "sample"),

@@ -42,6 +42,21 @@ bool IsAt(const UniqueFd& file, const std::string& path) {
   return fs::equivalent(DescriptorPath(file.get()), path, ignored);
 }
 
+// As /dev/stdout does. The shell has opened that file, perhaps to append to it.
+bool NamesADescriptor(const std::string& path) {
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
+}
+
+// In a folder such as /tmp, anyone could have put a file of theirs in wait.
+bool MayBePlanted(const std::string& path, const struct stat& file) {
+  std::error_code ignored;
+  const fs::perms folder =
+      fs::status(fs::absolute(path, ignored).parent_path(), ignored).permissions();
+  return file.st_uid != geteuid() && file.st_uid != SudoUser::Get().value_or(SudoUser()).uid &&
+         (folder & fs::perms::sticky_bit) != fs::perms::none;
+}
+
 absl::Status CannotWrite(const std::string& path) {
   return WithRemedy(ErrnoError("cannot write ", path),
                     "give -o a file in a folder that you may write to");
@@ -77,7 +92,7 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path) {
   struct stat status{};
   const bool exists = stat(path.c_str(), &status) == 0;
   if (!exists && errno != ENOENT) return CannotWrite(path);
-  if (exists && !S_ISREG(status.st_mode)) {
+  if (exists && (!S_ISREG(status.st_mode) || NamesADescriptor(path))) {
     RETURN_IF_ERROR(file.OpenSpecial(path));
     return file;
   }
@@ -97,12 +112,16 @@ absl::StatusOr<OutputFile> OutputFile::Create(const std::string& path) {
 
 absl::Status OutputFile::OpenSpecial(const std::string& path) {
   const auto has_answer = [&] {
-    fd_ = UniqueFd(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK));
+    fd_ = UniqueFd(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK));
     return fd_.valid() || errno != ENXIO;
   };
   if (!ComesTrueWithin(kWaitForReader, has_answer))
     return absl::UnavailableError(absl::StrCat("nothing reads ", path, "; start its reader first"));
-  return fcntl(fd(), F_SETFL, 0) == 0 ? absl::OkStatus() : CannotWrite(path);
+  struct stat status{};
+  if (fstat(fd(), &status) != 0 || fcntl(fd(), F_SETFL, O_APPEND) != 0) return CannotWrite(path);
+  if (!MayBePlanted(path, status)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      path, " is another user's, who would get what is written; give -o another file"));
 }
 
 absl::Status OutputFile::OpenDraft() {
@@ -122,12 +141,7 @@ absl::Status OutputFile::OpenDraft() {
 
 void OutputFile::SetOwnerAndMode(const std::optional<struct stat>& old) const {
   const SudoUser user = SudoUser::Get().value_or(SudoUser{geteuid(), UINT32_MAX});
-  std::error_code ignored;
-  // In a folder such as /tmp, anyone could have put a file of theirs in wait.
-  const fs::perms folder =
-      fs::status(fs::absolute(path_, ignored).parent_path(), ignored).permissions();
-  const bool follows_old = old && (old->st_uid == user.uid || old->st_uid == geteuid() ||
-                                   (folder & fs::perms::sticky_bit) == fs::perms::none);
+  const bool follows_old = old && !MayBePlanted(path_, *old);
   // A file system may refuse either call. The file then stays private.
   const uid_t owner = follows_old && geteuid() == 0 ? old->st_uid : user.uid;
   const bool has_group = fchown(fd(), owner, follows_old ? old->st_gid : user.gid) == 0;

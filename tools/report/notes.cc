@@ -87,9 +87,7 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     notes.push_back(absl::StrCat("The start or end of ", Plural(sampled, "step"),
                                  " was inferred from samples."));
   }
-  if (const auto late =
-          std::ranges::count(report.gaps(), v1::Gap::CAUSE_PROBES_NOT_ARMED, &v1::Gap::cause);
-      late > 0) {
+  if (const uint64_t late = run.late_probe_gap_count(); late > 0) {
     notes.push_back(absl::StrCat("Probes had to catch up with a fork, exec or dlopen ",
                                  Plural(late, "time"),
                                  "; a call that began and ended before they did is missing."));

@@ -38,6 +38,15 @@ void Profile::Add(const v1::Batch& batch) {
   }
 }
 
+void Profile::MergeThreads(const absl::flat_hash_set<int32_t>& tids) {
+  if (tids.empty()) return;
+  for (const auto& [old_key, cost] : std::exchange(costs_, {})) {
+    Key key = old_key;
+    if (tids.contains(key.tid)) key.tid = 0;
+    costs_[key].Add(cost);
+  }
+}
+
 std::vector<const v1::Function*> Profile::Functions(uint32_t path) const {
   std::vector<const v1::Function*> functions;
   for (; path != 0; path = paths_.parent(path))

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/path_tree.h"
 #include "proto/events.pb.h"
 
@@ -37,6 +38,8 @@ class Profile {
   };
 
   void Add(const v1::Batch& batch);
+  // Their costs so far go to thread 0.
+  void MergeThreads(const absl::flat_hash_set<int32_t>& tids);
 
   const absl::flat_hash_map<Key, Cost>& costs() const { return costs_; }
   const std::vector<v1::Function>& functions() const { return functions_; }

@@ -136,7 +136,9 @@ std::string Threads(const RunData& run) {
                leaves.empty() ? "" : Shorten(leaves[0].function->name(), 40)});
   }
   return absl::StrCat(
-      count > kShownThreads ? absl::StrCat("\nBusiest of ", Plural(count, "thread")) : "\nThreads",
+      count > kShownThreads
+          ? absl::StrCat("\nBusiest of ", Plural(count + run.omitted_thread_count(), "thread"))
+          : "\nThreads",
       "\n", table.Render());
 }
 

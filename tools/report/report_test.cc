@@ -56,6 +56,30 @@ TEST(TextReport, UnfinishedStepsCountButAreNotInPercentiles) {
   EXPECT_THAT(text, testing::ContainsRegex("work\\(\\) +job.cc:3"));
 }
 
+TEST(Reports, ThreadsThatTheOutlineOmitsAreStillInTheJson) {
+  std::vector<v1::Batch> batches;
+  for (int second = 0; second < 10; ++second) {
+    v1::Batch& batch = batches.emplace_back(OneStepBatch(second));
+    batch.add_gaps()->set_cause(v1::Gap::CAUSE_PROBES_NOT_ARMED);
+    for (int i = 0; i < 1000; ++i) {
+      v1::Thread& thread = *batch.add_threads();
+      thread.set_tid(1000 * second + i + 100);
+      thread.set_end_unix_ns(1);
+      thread.set_cpu_ns(i);
+      thread.set_exit_status(0);
+    }
+  }
+  const RunData run = RunOf(batches);
+  EXPECT_LT(run.outline().threads_size(), 5000);
+  EXPECT_THAT(TextReport(run), HasSubstr("Busiest of 10,000 threads"));
+  std::ostringstream json;
+  ASSERT_EQ(WriteJsonReport(run, {}, json), absl::OkStatus());
+  v1::Report report;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(json.str(), &report).ok());
+  EXPECT_EQ(report.threads_size(), 10'000);
+  EXPECT_EQ(report.gaps_size(), 10);
+}
+
 TEST(Reports, NamesStayText) {
   v1::Batch batch = OneStepBatch(0);
   const std::string name = "work(\x1b[2J;\n\"steps\":[";

@@ -1,12 +1,19 @@
 #include "tools/report/run_data.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/conclusions.h"
 #include "base/status.h"
 #include "proto/digest.h"
 
 namespace stepscope {
+namespace {
+
+// A build or a server can start a process for each step.
+constexpr size_t kMaxExitedThreads = 2048;
+
+}  // namespace
 
 void RunData::Add(const v1::Batch& batch) {
   if (batch.run().series_size() >= outline_.run().series_size())
@@ -14,13 +21,15 @@ void RunData::Add(const v1::Batch& batch) {
   analysis_.Add(batch);
   if (batch.has_end()) *outline_.mutable_end() = batch.end();
   AddToDigest(batch, &digest_);
-  outline_.mutable_gaps()->MergeFrom(batch.gaps());
+  late_probe_gap_count_ +=
+      std::ranges::count(batch.gaps(), v1::Gap::CAUSE_PROBES_NOT_ARMED, &v1::Gap::cause);
   outline_.mutable_adjustments()->MergeFrom(batch.adjustments());
   outline_.mutable_notices()->MergeFrom(batch.notices());
   for (v1::Notice& notice : NoticesOf(batch)) *outline_.add_typed_notices() = std::move(notice);
   for (const v1::Thread& thread : batch.threads())
     threads_[{thread.start_unix_ns(), thread.tid()}] = thread;
   profile_.Add(batch);
+  if (threads_.size() >= omit_threads_at_) OmitIdleExitedThreads();
 
   const auto& series = batch.run().series();
   for (const v1::Series& one : series) tallies_.try_emplace(one.name());
@@ -33,6 +42,23 @@ void RunData::Add(const v1::Batch& batch) {
       sum.set_wait_ns(std::min(sum.wait_ns() + holder.wait_ns(), INT64_MAX / 2));
     }
   }
+}
+
+void RunData::OmitIdleExitedThreads() {
+  std::vector<const v1::Thread*> exited;
+  for (const auto& [key, thread] : threads_) {
+    if (thread.has_exit_status() || thread.has_exit_signal()) exited.push_back(&thread);
+  }
+  std::ranges::stable_sort(exited, std::greater(), &v1::Thread::cpu_ns);
+  absl::flat_hash_set<int32_t> omitted;
+  for (const v1::Thread* thread : exited | std::views::drop(kMaxExitedThreads)) {
+    omitted.insert(thread->tid());
+    threads_.erase({thread->start_unix_ns(), thread->tid()});
+    ++omitted_thread_count_;
+  }
+  for (const auto& [key, thread] : threads_) omitted.erase(thread.tid());
+  profile_.MergeThreads(omitted);
+  omit_threads_at_ = threads_.size() + kMaxExitedThreads;
 }
 
 absl::Status RunData::Load(BatchSource source) {

@@ -22,8 +22,11 @@ class RunData {
   absl::Status Load(BatchSource source);
 
   const BatchSource& source() const { return source_; }
-  // Everything but the steps.
+  // Everything but the steps and gaps. Of many threads that have exited, it has the busiest.
   const v1::Report& outline() const { return outline_; }
+  uint64_t omitted_thread_count() const { return omitted_thread_count_; }
+  // Those of CAUSE_PROBES_NOT_ARMED.
+  uint64_t late_probe_gap_count() const { return late_probe_gap_count_; }
   // By series.
   const std::map<std::string, StepTally>& tallies() const { return tallies_; }
   // The whole step of median length in each series. It reads the run again.
@@ -36,12 +39,16 @@ class RunData {
 
  private:
   void Add(const v1::Batch& batch);
+  void OmitIdleExitedThreads();
 
   BatchSource source_;
   v1::Report outline_;
   v1::Digest digest_;
   std::map<std::string, StepTally> tallies_;
   std::map<std::pair<int64_t, int32_t>, v1::Thread> threads_;  // By start and id.
+  size_t omit_threads_at_ = 0;
+  uint64_t omitted_thread_count_ = 0;
+  uint64_t late_probe_gap_count_ = 0;
   Profile profile_;
   RunState analysis_{std::make_shared<CodePaths>()};
   std::map<std::pair<std::string, int32_t>, v1::GilHolder> gil_holders_;  // By series and thread.
