@@ -67,7 +67,15 @@ TEST_F(FrameworksTest, TwentyAttachesThroughADaemonGiveOneLoopUnderTheJobsOwnNum
     std::erase_if(steps, [](const v1::Step& step) {
       return step.began_before_attach() || step.status() != v1::STATUS_OK;
     });
+    // Numbers cannot be counted back across passes that ran before the counter was found.
+    for (const v1::Gap& gap : report.gaps()) {
+      std::erase_if(steps, [&](const v1::Step& step) {
+        return gap.cause() == v1::Gap::CAUSE_PASSES_UNKNOWN && !step.has_job_index() &&
+               step.start_unix_ns() < gap.start_unix_ns();
+      });
+    }
     ASSERT_GT(steps.size(), 10) << attach;
+    ASSERT_TRUE(steps[0].has_job_index()) << attach;
     // The job prints a step as the next one begins.
     ASSERT_TRUE(job.Says(absl::StrCat("{\"index\":", steps.back().job_index(), ",")));
     const std::vector<TrueStep> truth = TrueStepsIn(job.out());

@@ -62,6 +62,7 @@ std::string ServiceTest::RunIn(const std::string& text) {
 }
 
 v1::Report ServiceTest::Fetch(const std::string& run, int uid) {
+  fs::remove(Recording());  // It may be another user's.
   Call(uid, {"fetch", run, "-o", Recording()});
   return fs::file_size(Recording()) == 0 ? v1::Report() : ReportOf(Recording());
 }
