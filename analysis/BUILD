@@ -8,14 +8,17 @@ cc_library(
         ["**/*.cc"],
         exclude = ["**/*_test.cc"],
     ),
-    hdrs = glob(["**/*.h"]),
+    hdrs = glob(
+        ["**/*.h"],
+        exclude = ["test_scene.h"],
+    ),
     visibility = [
         "//daemon:__subpackages__",
         "//orchestrator:__subpackages__",
         "//tools:__subpackages__",
     ],
     deps = [
-        "//base:code_origin",
+        "//profile",
         "//proto:batch",
         "//render",
     ],
@@ -26,6 +29,19 @@ unit_test(
     srcs = [
         "analyzer_test.cc",
         "stages/pipeline_test.cc",
+        "test_scene.h",
+    ],
+    deps = [
+        ":analysis",
+        "//tests/support:scripted_run",
+    ],
+)
+
+unit_test(
+    name = "explanations_test",
+    srcs = [
+        "explanations_test.cc",
+        "test_scene.h",
     ],
     deps = [
         ":analysis",

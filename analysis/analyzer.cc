@@ -34,6 +34,7 @@ std::optional<v1::Analysis> Analyzer::Renew() {
   if (raised_.size() > kMaxRemembered) raised_.clear();
   v1::Analysis analysis = Conclude(state_);
   for (const v1::Finding& finding : analysis.findings()) {
+    if (finding.kind() == v1::Finding::KIND_TYPICAL) continue;
     if (raised_.insert(finding.id()).second || state_.has_ended())
       analysis.add_raised(finding.id());
   }

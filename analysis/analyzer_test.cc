@@ -7,9 +7,9 @@
 #include "analysis/difference.h"
 #include "analysis/slow_steps.h"
 #include "analysis/stragglers.h"
+#include "analysis/test_scene.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tests/support/scripted_run.h"
 
 namespace stepscope {
 namespace {
@@ -22,38 +22,6 @@ using F = v1::Finding;
 using enum v1::Reason;
 
 constexpr int32_t kMain = ScriptedRun::kMain;
-
-struct Scene {
-  explicit Scene(std::shared_ptr<CodePaths> paths = std::make_shared<CodePaths>())
-      : analyzer(std::move(paths)) {}
-
-  // Steps of 25 ms, and whatever `extra` adds to each.
-  void Steps(int count, const std::function<void(int)>& extra) {
-    for (int i = 0; i < count; ++i) {
-      run.Do("main;read;nap", REASON_SLEEP, 5);
-      run.Do("main;train;burn", REASON_CPU, 20);
-      extra(i);
-      run.EndStep();
-    }
-  }
-  std::vector<F> Findings() {
-    run.End();
-    const v1::Analysis analysis = Conclude(analyzer.state());
-    return {analysis.findings().begin(), analysis.findings().end()};
-  }
-  F OnlyFinding() {
-    const std::vector<F> findings = Findings();
-    for (size_t i = 1; i < findings.size(); ++i) ADD_FAILURE() << findings[i].text();
-    return findings.empty() ? F() : findings[0];
-  }
-
-  Analyzer analyzer;
-  std::vector<v1::Analysis> renewals;
-  ScriptedRun run{[this](const v1::Batch& batch) {
-    analyzer.Add(batch);
-    if (auto analysis = analyzer.Renew()) renewals.push_back(*analysis);
-  }};
-};
 
 TEST(SlowSteps, AnyPeriodIsFoundWithTheOutermostFunctionThatIsSpecialToIt) {
   for (const int period : {2, 3, 11, 37, 300}) {
@@ -338,14 +306,15 @@ TEST(Difference, NamesTheSlowerRunsExtraTimeEitherWayRound) {
   slow.Steps(80, [&](int) { slow.run.Do("main;train;burn", REASON_THROTTLED, 40); });
   fast.run.End();
   slow.run.End();
-  const F up = CompareRuns(fast.analyzer.state(), "a", slow.analyzer.state(), "b", "")->findings(0);
+  const F up =
+      CompareRuns({fast.analyzer.state(), "a"}, {slow.analyzer.state(), "b"}, "")->findings(0);
   EXPECT_EQ(up.extra_ns(), 40'000'000);
   EXPECT_THAT(up.text(), AllOf(HasSubstr("second run is 40.0 ms slower"), HasSubstr("throttled")));
-  EXPECT_EQ(CompareRuns(slow.analyzer.state(), "b", fast.analyzer.state(), "a", "")
+  EXPECT_EQ(CompareRuns({slow.analyzer.state(), "b"}, {fast.analyzer.state(), "a"}, "")
                 ->findings(0)
                 .extra_ns(),
             -40'000'000);
-  EXPECT_THAT(CompareRuns(fast.analyzer.state(), "a", Scene(paths).analyzer.state(), "b", "")
+  EXPECT_THAT(CompareRuns({fast.analyzer.state(), "a"}, {Scene(paths).analyzer.state(), "b"}, "")
                   .status()
                   .ToString(),
               HasSubstr("b has no whole step"));

@@ -8,18 +8,20 @@
 #include "analysis/hangs.h"
 #include "analysis/level_changes.h"
 #include "analysis/pace.h"
-#include "analysis/phrases.h"
 #include "analysis/slow_steps.h"
 #include "analysis/stragglers.h"
 #include "analysis/stuck.h"
+#include "analysis/usual_steps.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "proto/batch.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
 
 constexpr int64_t kStuckNs = 2 * kSecond;
-// A run that has seen nothing move is told so, however short it was.
+// A run that has seen nothing move, and looks deadlocked, is told so however short it was.
 constexpr int64_t kStuckAllAlongNs = 400 * kMillisecond;
 constexpr int kMaxFindings = 16;
 
@@ -32,11 +34,6 @@ struct Found {
   bool for_peer = false;
 };
 
-bool IsLoopOrCall(const Series& series) {
-  return series.about.kind() != v1::Series::KIND_WINDOW &&
-         series.about.kind() != v1::Series::KIND_PROCESS;
-}
-
 void Name(const Series& series, v1::Finding* finding) {
   finding->set_series(series.about.name());
   finding->set_id(absl::StrCat(series.about.name(), "/", finding->id()));
@@ -45,17 +42,20 @@ void Name(const Series& series, v1::Finding* finding) {
 int64_t PatienceBeforeStuck(const RunState& state) {
   // A job that has paused before, as a server does, is given longer.
   int64_t patience_ns =
-      std::max(kStuckNs, 2 * std::min(state.standstill().longest_pause_ns(), INT64_MAX / 4));
+      std::max(kStuckNs, 2 * std::min(state.watch().longest_pause_ns(), INT64_MAX / 4));
   bool has_steps = false;
   for (const Series& series : state.series()) {
     for (const StepStream& stream : series.streams | std::views::values) {
-      if (!IsLoopOrCall(series)) continue;
+      if (!series.is_loop_or_call()) continue;
       has_steps = true;
       patience_ns = std::max(patience_ns, 2 * std::min(stream.longest_ns(), INT64_MAX / 4));
     }
   }
-  const bool never_moved = state.standstill().since_ns() <= state.run().start_unix_ns();
-  return state.has_ended() && never_moved && !has_steps ? kStuckAllAlongNs : patience_ns;
+  const bool never_moved = state.watch().since_ns() <= state.run().start_unix_ns();
+  return state.has_ended() && never_moved && !has_steps &&
+                 LooksDeadlocked(state.watch(), state.paths())
+             ? kStuckAllAlongNs
+             : patience_ns;
 }
 
 void AddHangs(const RunState& state, const Series& series, std::vector<Found>& found) {
@@ -128,7 +128,9 @@ std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& s
       const bool is_build = main != nullptr && main->about.kind() == v1::Series::KIND_PROCESS;
       return {is_build ? 3 : 1, finding.total_ns()};
     }
-    // The question is why some steps are slow, and these are about all.
+    case v1::Finding::KIND_TYPICAL:
+      return {0, 0};
+    // These affect every step alike, so they rank at a third of their cost, below outliers.
     case v1::Finding::KIND_BOTTLENECK:
     case v1::Finding::KIND_CPU_SHORTAGE:
       return {2, finding.total_ns() / 3};
@@ -143,20 +145,20 @@ class Concluder {
 
   v1::Analysis Conclude() && {
     for (const Series& series : state_.series()) {
-      // The helpers that a job starts are no build.
-      if (&series != main_ && !IsLoopOrCall(series)) continue;
+      // Processes and windows are steps only as the main series: a job's helpers are not.
+      if (&series != main_ && !series.is_loop_or_call()) continue;
       for (v1::Finding& finding : series.outcomes.Find({&state_.run(), &series.names}))
         Add(series, {std::move(finding)});
       for (const auto& [rank, stream] : series.streams) LookAt(series, rank, stream.Totals());
     }
+    AddTimeOutsideSteps();
     std::vector<v1::Finding> findings = FindHangs(state_);
-    const std::optional<v1::Finding> stuck =
-        FindStuck(state_.run(), state_.standstill(), state_.paths(), state_.now_ns(),
-                  PatienceBeforeStuck(state_));
+    const std::optional<v1::Finding> stuck = FindStuck(
+        state_.run(), state_.watch(), state_.paths(), state_.now_ns(), PatienceBeforeStuck(state_));
     const bool is_stuck = stuck.has_value();
     if (stuck) findings.push_back(*stuck);
     // Windows show the same wait again.
-    if (is_stuck && main_ != nullptr && !IsLoopOrCall(*main_)) {
+    if (is_stuck && main_ != nullptr && !main_->is_loop_or_call()) {
       std::erase_if(found_, [](const Found& one) {
         return one.finding.kind() == v1::Finding::KIND_BOTTLENECK;
       });
@@ -173,13 +175,13 @@ class Concluder {
       findings.push_back(std::move(finding));
       std::erase_if(found_, [](const Found& one) { return one.for_peer; });
     }
-    AddStandsToPaces(is_stuck);
+    AddPositionsToPaces(is_stuck);
+    std::optional<v1::Finding> shortage = FindShortage();
+    if (findings.empty() && found_.empty() && typical_ && state_.pipeline() == nullptr)
+      Add(*main_, {*typical_});
     for (v1::Finding& finding : MergeRanks(state_, std::move(found_)))
       findings.push_back(std::move(finding));
-    if (auto shortage = state_.cpu_shortage().Find(main_totals_ ? &*main_totals_ : nullptr)) {
-      if (shortage->step_count() > 0) shortage->set_series(main_->about.name());
-      findings.push_back(*std::move(shortage));
-    }
+    if (shortage) findings.push_back(*std::move(shortage));
     std::ranges::stable_sort(findings, std::greater(), [this](const v1::Finding& finding) {
       return Importance(finding, state_);
     });
@@ -199,26 +201,59 @@ class Concluder {
     found_.push_back(std::move(found));
   }
 
+  void AddTimeOutsideSteps() {
+    if (main_ == nullptr || !main_->is_loop_or_call()) return;
+    *analysis_.mutable_coverage() =
+        main_->between.CoverageOf(state_.run().start_unix_ns(), state_.now_ns());
+    analysis_.mutable_coverage()->set_series(main_->about.name());
+    if (std::optional<v1::Finding> between = main_->between.Find(state_.paths()))
+      Add(*main_, {*std::move(between)});
+  }
+
+  // Threads that crowd each other spin because those that they wait for have no CPU.
+  std::optional<v1::Finding> FindShortage() {
+    std::optional<v1::Finding> shortage =
+        state_.cpu_shortage().Find(main_totals_ ? &*main_totals_ : nullptr);
+    if (!shortage || shortage->step_count() == 0) return shortage;
+    shortage->set_series(main_->about.name());
+    const auto spin = std::ranges::find_if(found_, [&](const Found& one) {
+      return one.finding.kind() == v1::Finding::KIND_BOTTLENECK &&
+             one.finding.reason() == v1::REASON_SPIN && one.finding.series() == shortage->series();
+    });
+    if (spin == found_.end() || !state_.cpu_shortage().IsSelfMade()) return shortage;
+    absl::StrAppend(shortage->mutable_text(), " Another ", FormatDuration(spin->finding.extra_ns()),
+                    " goes to spinning in ", Where(spin->finding.culprit()),
+                    ", until threads that have no CPU arrive.");
+    shortage->set_total_ns(shortage->total_ns() + spin->finding.total_ns());
+    *shortage->mutable_culprit() = spin->finding.culprit();
+    found_.erase(spin);
+    typical_.reset();
+    return shortage;
+  }
+
   void LookAt(const Series& series, RunState::Rank rank, StepTotals totals) {
     const bool is_main = &series == main_;
     if (series.about.kind() == v1::Series::KIND_PROCESS) return;
     const CodePaths& paths = state_.paths();
-    std::vector<SlowSteps> slow;
-    std::vector<SlowSteps> bottlenecks = FindBottlenecks(totals, paths, !IsLoopOrCall(series));
-    if (IsLoopOrCall(series)) {
+    std::vector<ExplainedFinding> slow;
+    std::vector<ExplainedFinding> bottlenecks =
+        FindBottlenecks(totals, series.workers, paths, !series.is_loop_or_call());
+    if (series.is_loop_or_call()) {
       const StepReferences steps(&state_.run(), &series.names);
       slow = FindSlowSteps(totals, steps, paths);
       if (std::optional<v1::Finding> change = FindLevelChange(totals, steps, paths)) {
-        std::erase_if(bottlenecks, [&](const SlowSteps& one) {
+        std::erase_if(bottlenecks, [&](const ExplainedFinding& one) {
           return one.finding.reason() == change->reason();
         });
         Add(series, {*std::move(change), rank});
       }
     }
     for (const auto& list : {slow, bottlenecks}) {
-      for (const auto& [finding, blame] : list) Add(series, {finding, rank, blame.for_peer});
+      for (const auto& [finding, explanation] : list)
+        Add(series, {finding, rank, explanation.for_peer});
     }
     if (!is_main) return;
+    if (!typical_) typical_ = FindTypical(totals, paths, !series.is_loop_or_call());
     if (rank) {
       v1::Pace& pace = *analysis_.add_paces() = PaceOf(totals, slow, paths);
       pace.set_rank(*rank);
@@ -226,28 +261,28 @@ class Concluder {
       const ThreadInfo thread = state_.history().InfoOf(series.latest_tids.at(rank));
       pace.set_pid(thread != nullptr ? thread->pid() : state_.run().pid());
     }
-    if (!main_totals_ && IsLoopOrCall(series)) main_totals_ = std::move(totals);
+    if (!main_totals_ && series.is_loop_or_call()) main_totals_ = std::move(totals);
   }
 
   // A rank that was stuck before the attach has no steps, and the orchestrator must hear of it.
-  void AddStandsToPaces(bool is_stuck) {
-    for (const Stand& stand : state_.standstill().stands() | std::views::values) {
-      const RunState::Rank rank = state_.RankOf(stand.thread->tid());
-      if (!stand.is_main() || !rank) continue;
+  void AddPositionsToPaces(bool is_stuck) {
+    for (const ThreadPosition& position : state_.watch().positions() | std::views::values) {
+      const RunState::Rank rank = state_.RankOf(position.thread->tid());
+      if (!position.is_main() || !rank) continue;
       auto& paces = *analysis_.mutable_paces();
       auto pace = std::ranges::find(paces, *rank, &v1::Pace::rank);
       if (pace == paces.end()) {
         if (paces.size() >= kMaxFindings) continue;
         paces.Add()->set_rank(*rank);
         pace = paces.end() - 1;
-        pace->set_pid(stand.thread->pid());
+        pace->set_pid(position.thread->pid());
       }
       // Past a wrapper script to the process that it started.
-      const bool is_behind_wrapper =
-          pace->stuck().reason() == v1::REASON_CHILD && pace->pid() == stand.thread->parent_pid();
-      if (is_behind_wrapper) pace->set_pid(stand.thread->pid());
-      if (is_stuck && pace->pid() == stand.thread->pid())
-        *pace->mutable_stuck() = GroupOf(stand, state_.paths(), state_.now_ns());
+      const bool is_behind_wrapper = pace->stuck().reason() == v1::REASON_CHILD &&
+                                     pace->pid() == position.thread->parent_pid();
+      if (is_behind_wrapper) pace->set_pid(position.thread->pid());
+      if (is_stuck && pace->pid() == position.thread->pid())
+        *pace->mutable_stuck() = GroupOf(position, state_.paths(), state_.now_ns());
     }
   }
 
@@ -255,6 +290,7 @@ class Concluder {
   const Series* const main_;
   std::vector<Found> found_;
   std::optional<StepTotals> main_totals_;
+  std::optional<v1::Finding> typical_;
   v1::Analysis analysis_;
 };
 
@@ -263,7 +299,8 @@ class Concluder {
 std::set<std::string> AlarmIds(const RunState& state) {
   std::set<std::string> ids;
   for (const v1::Finding& hang : FindHangs(state)) ids.insert(hang.id());
-  if (IsStuck(state.standstill(), state.now_ns(), PatienceBeforeStuck(state))) ids.insert("stuck");
+  if (IsStuck(state.watch(), state.paths(), state.now_ns(), PatienceBeforeStuck(state)))
+    ids.insert("stuck");
   return ids;
 }
 

@@ -5,24 +5,26 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "analysis/step_references.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
 
 constexpr int64_t kPeriodNs = 500 * kMillisecond;
 constexpr size_t kRecentPeriods = 4;
-constexpr size_t kMaxCrowds = 64;
+constexpr size_t kMaxPools = 64;
 // Of the time in which threads are ready, and of the steps' time.
 constexpr double kShareOfReady = 0.2;
 constexpr double kShareOfSteps = 0.08;
 constexpr double kShortestWaitingNs = 100 * kMillisecond;
 // With this many busy threads for each CPU, the job crowds itself.
 constexpr double kCrowding = 1.25;
+// A thread that is ready for less of a period is not among the busy ones.
+constexpr double kBusyShare = 0.25;
 
 std::string Quota(const v1::Thread& thread) {
   return absl::StrFormat("%g CPU%s", thread.quota_millicpus() / 1000.0,
@@ -39,12 +41,12 @@ bool IsConfined(const v1::Thread& thread) {
 }
 
 // Steps count the time that a hypervisor takes, which no sample shows.
-double QueuedShare(const Mix& steps) {
+double QueuedShare(const TimeBreakdown& steps) {
   const double queued_ns =
-      steps.Only([](const Slice& slice) { return slice.own.reason == v1::REASON_RUN_QUEUE; })
+      steps.Only([](const TimeUse& use) { return use.own.reason == v1::REASON_RUN_QUEUE; })
           .mean_ns();
   const double working_ns =
-      steps.Only([](const Slice& slice) { return IsWork(slice.own.reason); }).mean_ns();
+      steps.Only([](const TimeUse& use) { return IsWork(use.own.reason); }).mean_ns();
   return queued_ns == 0 ? 0 : queued_ns / (queued_ns + working_ns);
 }
 
@@ -57,76 +59,116 @@ std::string LimitsOf(const v1::Thread& thread) {
       thread.quota_millicpus() == 0 ? "" : " and a quota of " + Quota(thread));
 }
 
-double CpuShortage::Crowd::BusyThreads() const {
-  double sum = weighted_threads;
-  for (const auto& [period, demand] : recent)
-    sum += demand.waiting_ns() * demand.ready_ns() / kPeriodNs;
-  return sum / total.waiting_ns();
+void CpuShortage::CpuPool::Fold(const Period& period) {
+  const Demand& demand = period.demand;
+  weighted_threads += demand.waiting_ns() * (demand.ready_ns() + demand.spinning_ns) / kPeriodNs;
+  waiting_by_count[std::ranges::count_if(period.ready_ns, [](const auto& entry) {
+    return entry.second >= kBusyShare * kPeriodNs;
+  })] += demand.waiting_ns();
 }
 
-void CpuShortage::Add(const v1::Batch& batch, const History& history) {
-  std::map<int32_t, Crowd*> crowd_of;
+double CpuShortage::CpuPool::BusyThreads() const {
+  CpuPool all{.weighted_threads = weighted_threads};
+  for (const auto& [number, period] : recent) all.Fold(period);
+  return all.weighted_threads / total.waiting_ns();
+}
+
+// A pool's size says more than the average, which its idle moments lower.
+int64_t CpuShortage::CpuPool::BusyThreadCount() const {
+  CpuPool all{.waiting_by_count = waiting_by_count};
+  for (const auto& [number, period] : recent) all.Fold(period);
+  const auto commonest = std::ranges::max_element(all.waiting_by_count, {},
+                                                  [](const auto& entry) { return entry.second; });
+  const bool is_a_pool = commonest != all.waiting_by_count.end() &&
+                         kCrowding * static_cast<double>(commonest->first) >= BusyThreads();
+  return std::max<int64_t>(is_a_pool ? commonest->first : std::llround(BusyThreads()), 1);
+}
+
+bool CpuShortage::CpuPool::crowds_itself() const {
+  return total.throttled_ns > total.queued_ns ||
+         (example->host_cpu_count() != 0 &&
+          BusyThreads() >= kCrowding * example->allowed_cpu_count());
+}
+
+void CpuShortage::Add(const v1::Batch& batch, const ThreadHistory& history) {
+  std::map<int32_t, CpuPool*> pool_of;
   for (const v1::Sample& sample : batch.samples()) {
-    const auto [entry, added] = crowd_of.try_emplace(sample.tid(), nullptr);
+    const auto [entry, added] = pool_of.try_emplace(sample.tid(), nullptr);
     if (added) {
       const ThreadInfo thread = history.InfoOf(sample.tid());
       const std::string key = absl::StrCat(thread->allowed_cpus(), " ", thread->quota_cgroup());
-      if (crowds_.size() < kMaxCrowds || crowds_.contains(key)) {
-        entry->second = &crowds_[key];
+      if (pools_.size() < kMaxPools || pools_.contains(key)) {
+        entry->second = &pools_[key];
         entry->second->example = thread;
       }
     }
     if (entry->second == nullptr) continue;
     const v1::Reason reason = QueueReasonOf(sample);
     const auto waited_ns = static_cast<double>(sample.run_queue_ns());
-    for (Demand* demand :
-         {&entry->second->total, &entry->second->recent[sample.offset_ns() / kPeriodNs]}) {
+    Period& period = entry->second->recent[sample.offset_ns() / kPeriodNs];
+    period.ready_ns[sample.tid()] += waited_ns + static_cast<double>(sample.cpu_ns());
+    for (Demand* demand : {&entry->second->total, &period.demand}) {
+      if (reason == v1::REASON_SPIN) demand->spinning_ns += waited_ns;
       demand->running_ns += static_cast<double>(sample.cpu_ns());
       if (reason == v1::REASON_RUN_QUEUE) demand->queued_ns += waited_ns;
       if (reason == v1::REASON_THROTTLED) demand->throttled_ns += waited_ns;
     }
   }
-  for (auto& [key, crowd] : crowds_) {
-    for (; crowd.recent.size() > kRecentPeriods; crowd.recent.erase(crowd.recent.begin())) {
-      const Demand& demand = crowd.recent.begin()->second;
-      crowd.weighted_threads += demand.waiting_ns() * demand.ready_ns() / kPeriodNs;
-    }
+  for (auto& [key, pool] : pools_) {
+    for (; pool.recent.size() > kRecentPeriods; pool.recent.erase(pool.recent.begin()))
+      pool.Fold(pool.recent.begin()->second);
   }
 }
 
-std::string CpuShortage::Cause(const Crowd& crowd) {
-  const v1::Thread& thread = *crowd.example;
-  const double busy = crowd.BusyThreads();
-  const std::string threads = Plural(std::max(std::llround(busy), 1LL), "busy thread");
-  if (crowd.total.throttled_ns > crowd.total.queued_ns) {
-    return absl::StrCat(" Cgroup ", thread.quota_cgroup(), " has a CPU quota of ", Quota(thread),
-                        " for ", threads, ".");
+void CpuShortage::AddCause(const CpuPool& pool, v1::Finding* finding) {
+  const v1::Thread& thread = *pool.example;
+  const std::string threads = Plural(pool.BusyThreadCount(), "thread");
+  std::string& text = *finding->mutable_text();
+  if (pool.total.throttled_ns > pool.total.queued_ns) {
+    absl::StrAppend(&text, " Cgroup ", thread.quota_cgroup(), " has a CPU quota of ", Quota(thread),
+                    " for ", threads, ".");
+    finding->set_advice("Raise the quota, or use fewer threads.");
+  } else if (pool.crowds_itself()) {
+    absl::StrAppend(&text, " The job has ", threads, " ready at once, ",
+                    IsConfined(thread)
+                        ? "and its affinity allows " + Affinity(thread)
+                        : "and the host has " + Plural(thread.host_cpu_count(), "CPU"),
+                    ".");
+    finding->set_advice(
+        "Use no more threads or workers than CPUs (for OpenMP, set OMP_NUM_THREADS), or give the "
+        "job more CPUs.");
+  } else if (thread.host_cpu_count() != 0) {
+    absl::StrAppend(
+        &text, " The host is busy: other programs, or the job's own bursts, have the CPUs",
+        IsConfined(thread) ? ", and affinity allows only " + Affinity(thread) : "", ".");
+    finding->set_advice("Move other work off this host, or give the job CPUs of its own.");
   }
-  if (thread.host_cpu_count() == 0) return "";
-  if (busy < kCrowding * thread.allowed_cpu_count()) {
-    return absl::StrCat(" The host is busy: other programs, or the job's own bursts, have the CPUs",
-                        IsConfined(thread) ? ", and affinity allows only " + Affinity(thread) : "",
-                        ".");
-  }
-  if (IsConfined(thread))
-    return absl::StrCat(" Their affinity confines ", threads, " to ", Affinity(thread), ".");
-  return absl::StrCat(" The job has ", threads, " for the host's ",
-                      Plural(thread.host_cpu_count(), "CPU"), ".");
+}
+
+const CpuShortage::CpuPool* CpuShortage::WorstPool() const {
+  const auto worst = std::ranges::max_element(
+      pools_, {}, [](const auto& entry) { return entry.second.total.waiting_ns(); });
+  return worst == pools_.end() || worst->second.total.waiting_ns() < kShortestWaitingNs
+             ? nullptr
+             : &worst->second;
+}
+
+bool CpuShortage::IsSelfMade() const {
+  const CpuPool* worst = WorstPool();
+  return worst != nullptr && worst->crowds_itself();
 }
 
 std::optional<v1::Finding> CpuShortage::Find(const StepTotals* steps) const {
-  const auto worst = std::ranges::max_element(
-      crowds_, {}, [](const auto& entry) { return entry.second.total.waiting_ns(); });
-  if (worst == crowds_.end() || worst->second.total.waiting_ns() < kShortestWaitingNs)
-    return std::nullopt;
-  const Demand& total = worst->second.total;
+  const CpuPool* worst = WorstPool();
+  if (worst == nullptr) return std::nullopt;
+  const Demand& total = worst->total;
   const double step_ns = steps == nullptr ? 0 : steps->all.mean_ns();
-  const double lost_ns = steps == nullptr ? 0 : steps->all.Only(&Slice::lacks_cpu).mean_ns();
+  const double lost_ns = steps == nullptr ? 0 : steps->all.Only(&TimeUse::lacks_cpu).mean_ns();
   const bool slows_steps = lost_ns > kShareOfSteps * step_ns;
   const bool is_heavy = total.waiting_ns() >= kShareOfReady * total.ready_ns() &&
                         total.waiting_ns() >= 5 * kShortestWaitingNs;
   // With steps that do not suffer, it is a start-up or a background thread, unless a limit is set.
-  const v1::Thread& thread = *worst->second.example;
+  const v1::Thread& thread = *worst->example;
   const bool is_limited = IsConfined(thread) || thread.quota_millicpus() != 0;
   if (!slows_steps && !(is_heavy && (steps == nullptr || is_limited))) return std::nullopt;
 
@@ -139,12 +181,11 @@ std::optional<v1::Finding> CpuShortage::Find(const StepTotals* steps) const {
   finding.set_id(absl::StrCat("cpu/", NameOf(finding.reason())));
   finding.set_text(absl::StrCat(throttled ? "Throttling: threads are throttled for "
                                           : "Run-queue time: threads wait for a CPU for ",
-                                Share(share, 1), " of the time that they are ready to run.",
-                                Cause(worst->second)));
-  finding.set_total_ns(
-      std::llround(total.waiting_ns() / std::max(worst->second.BusyThreads(), 1.0)));
+                                Share(share, 1), " of the time that they are ready to run."));
+  AddCause(*worst, &finding);
+  finding.set_total_ns(std::llround(total.waiting_ns() / std::max(worst->BusyThreads(), 1.0)));
   if (!slows_steps) return finding;
-  absl::StrAppend(finding.mutable_text(), " That is ", Time(lost_ns), " of a mean step of ",
+  absl::StrAppend(finding.mutable_text(), " The wait takes ", Time(lost_ns), " of a mean step of ",
                   Time(step_ns), ".");
   finding.set_step_count(steps->step_count);
   finding.set_typical_ns(std::llround(step_ns));

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "analysis/history.h"
 #include "analysis/step_stream.h"
+#include "profile/thread_history.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -18,34 +18,47 @@ std::string LimitsOf(const v1::Thread& thread);
 // Tells why threads that are ready get no CPU.
 class CpuShortage {
  public:
-  void Add(const v1::Batch& batch, const History& history);
+  void Add(const v1::Batch& batch, const ThreadHistory& history);
   // `steps` may be null.
   std::optional<v1::Finding> Find(const StepTotals* steps) const;
+  // Whether the job has more busy threads than CPUs.
+  bool IsSelfMade() const;
 
  private:
   struct Demand {
     double running_ns = 0;
     double queued_ns = 0;
     double throttled_ns = 0;
+    double spinning_ns = 0;  // Off the CPU, in the middle of a spin.
 
     double waiting_ns() const { return queued_ns + throttled_ns; }
     double ready_ns() const { return running_ns + waiting_ns(); }
   };
+  struct Period {
+    Demand demand;
+    std::map<int32_t, double> ready_ns;  // By thread.
+  };
   // Threads that have the same limits.
-  struct Crowd {
+  struct CpuPool {
     ThreadInfo example;
     Demand total;
-    std::map<int64_t, Demand> recent;  // By period of time.
-    // Of the earlier periods: the sum of their ready threads, each times its waiting.
+    std::map<int64_t, Period> recent;
+    // Of the earlier periods: the sum of their ready threads, each times its waiting; and their
+    // waiting, by the number of threads that were ready for much of the period.
     double weighted_threads = 0;
+    std::map<int64_t, double> waiting_by_count;
 
-    // How many of them are ready while they have to wait.
+    void Fold(const Period& period);
+    // How many of them are ready while they have to wait: on average, and as a whole number.
     double BusyThreads() const;
+    int64_t BusyThreadCount() const;
+    bool crowds_itself() const;
   };
 
-  static std::string Cause(const Crowd& crowd);
+  const CpuPool* WorstPool() const;
+  static void AddCause(const CpuPool& pool, v1::Finding* finding);
 
-  std::map<std::string, Crowd> crowds_;
+  std::map<std::string, CpuPool> pools_;
 };
 
 }  // namespace stepscope

@@ -4,45 +4,49 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/phrases.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
 
-using Stands = std::map<int32_t, Stand>;
-using Explanation = std::optional<std::string>;
+using Positions = std::map<int32_t, ThreadPosition>;
+using DeadlockCause = std::optional<std::string>;
 
-std::string Subject(const Stand& stand) { return Capitalized(Who(*stand.thread, nullptr)); }
-
-bool Holds(const Stand& stand, int32_t id) {
-  return std::ranges::count(stand.wait.holders(), id) > 0;
+std::string Subject(const ThreadPosition& position) {
+  return Capitalized(Who(*position.thread, nullptr));
 }
 
-bool WaitsForEver(const Stand& stand) { return stand.wait.ongoing() && !stand.wait.timed(); }
+bool Holds(const ThreadPosition& position, int32_t id) {
+  return std::ranges::count(position.wait.holders(), id) > 0;
+}
 
-Explanation CycleOfMutexes(const Stands& stands, const CodePaths& paths) {
-  for (const auto& [first, start] : stands) {
+bool WaitsForEver(const ThreadPosition& position) {
+  return position.wait.ongoing() && !position.wait.timed();
+}
+
+DeadlockCause CycleOfMutexes(const Positions& positions, const CodePaths& paths) {
+  for (const auto& [first, start] : positions) {
     std::vector<std::string> links;
-    for (const Stand* at = &start; links.size() < 8;) {
+    for (const ThreadPosition* at = &start; links.size() < 8;) {
       if (at->reason != v1::REASON_LOCK || at->wait.holders_size() != 1) break;
       const int32_t owner = at->wait.holders(0);
       links.push_back(absl::StrCat("thread ", at->thread->tid(), " waits", InOwnCode(*at, paths),
                                    " for a mutex that thread ", owner, " holds"));
       if (owner == first) return absl::StrCat("It is a deadlock: ", Listed(links), ".");
-      const auto next = stands.find(owner);
-      if (next == stands.end()) break;
+      const auto next = positions.find(owner);
+      if (next == positions.end()) break;
       at = &next->second;
     }
   }
   return std::nullopt;
 }
 
-Explanation FullPipe(const Stands& stands, const CodePaths& paths) {
-  for (const Stand& writer : stands | std::views::values) {
+DeadlockCause FullPipe(const Positions& positions, const CodePaths& paths) {
+  for (const ThreadPosition& writer : positions | std::views::values) {
     if (writer.reason != v1::REASON_PIPE || !writer.wait.writing()) continue;
-    const auto parent = stands.find(writer.thread->parent_pid());
-    if (parent == stands.end() || !Holds(writer, parent->first)) continue;
-    const Stand& reader = parent->second;
+    const auto parent = positions.find(writer.thread->parent_pid());
+    if (parent == positions.end() || !Holds(writer, parent->first)) continue;
+    const ThreadPosition& reader = parent->second;
     // With a time limit, a join polls a pipe that closes at the child's end.
     const bool joins = reader.reason == v1::REASON_CHILD ||
                        (reader.reason == v1::REASON_PIPE && Holds(reader, writer.thread->pid()));
@@ -54,16 +58,17 @@ Explanation FullPipe(const Stands& stands, const CodePaths& paths) {
   return std::nullopt;
 }
 
-Explanation OrphanedLock(const Stands& stands, const CodePaths& paths) {
+DeadlockCause OrphanedLock(const Positions& positions, const CodePaths& paths) {
   std::map<int32_t, int> thread_counts;
-  for (const Stand& stand : stands | std::views::values) ++thread_counts[stand.thread->pid()];
-  for (const Stand& stand : stands | std::views::values) {
-    if (stand.reason != v1::REASON_LOCK || !stand.wait.private_lock() || !WaitsForEver(stand) ||
-        thread_counts[stand.thread->pid()] > 1) {
+  for (const ThreadPosition& position : positions | std::views::values)
+    ++thread_counts[position.thread->pid()];
+  for (const ThreadPosition& position : positions | std::views::values) {
+    if (position.reason != v1::REASON_LOCK || !position.wait.private_lock() ||
+        !WaitsForEver(position) || thread_counts[position.thread->pid()] > 1) {
       continue;
     }
-    const bool was_forked = thread_counts.contains(stand.thread->parent_pid());
-    return absl::StrCat(Subject(stand), " waits", InOwnCode(stand, paths),
+    const bool was_forked = thread_counts.contains(position.thread->parent_pid());
+    return absl::StrCat(Subject(position), " waits", InOwnCode(position, paths),
                         " for a lock that nothing can release, since it has no other thread. ",
                         was_forked
                             ? "A fork copies a lock that another thread holds, but not that thread."
@@ -72,11 +77,11 @@ Explanation OrphanedLock(const Stands& stands, const CodePaths& paths) {
   return std::nullopt;
 }
 
-Explanation DeadProcess(const Standstill& standstill, const CodePaths& paths) {
-  for (const v1::Thread& dead : standstill.deaths() | std::views::reverse) {
-    const auto parent = standstill.stands().find(dead.parent_pid());
+DeadlockCause DeadProcess(const ProgressWatch& watch, const CodePaths& paths) {
+  for (const v1::Thread& dead : watch.deaths() | std::views::reverse) {
+    const auto parent = watch.positions().find(dead.parent_pid());
     // A parent that has moved on since does not wait for it.
-    if (parent == standstill.stands().end() || parent->second.reason == v1::REASON_SLEEP ||
+    if (parent == watch.positions().end() || parent->second.reason == v1::REASON_SLEEP ||
         parent->second.last_step_end_ns > dead.end_unix_ns()) {
       continue;
     }
@@ -90,13 +95,13 @@ Explanation DeadProcess(const Standstill& standstill, const CodePaths& paths) {
   return std::nullopt;
 }
 
-Explanation IdleWorkers(const Stands& stands, const CodePaths& paths) {
-  for (const Stand& parent : stands | std::views::values) {
+DeadlockCause IdleWorkers(const Positions& positions, const CodePaths& paths) {
+  for (const ThreadPosition& parent : positions | std::views::values) {
     if (!parent.is_main() || parent.reason != v1::REASON_LOCK || !parent.wait.private_lock())
       continue;
     size_t readers = 0;
     size_t others = 0;
-    for (const Stand& child : stands | std::views::values) {
+    for (const ThreadPosition& child : positions | std::views::values) {
       if (!child.is_main() || child.thread->parent_pid() != parent.thread->pid()) continue;
       const bool reads = child.reason == v1::REASON_PIPE && !child.wait.writing() &&
                          Holds(child, parent.thread->pid());
@@ -115,18 +120,18 @@ Explanation IdleWorkers(const Stands& stands, const CodePaths& paths) {
 
 }  // namespace
 
-std::string InOwnCode(const Stand& stand, const CodePaths& paths) {
-  const std::vector<CodeSite> sites = paths.InnermostOwn(stand.path, 1);
+std::string InOwnCode(const ThreadPosition& position, const CodePaths& paths) {
+  const std::vector<CodeSite> sites = paths.InnermostOwn(position.path, 1);
   return sites.empty() ? "" : absl::StrCat(" in ", Where(paths.PlaceOf(sites[0])));
 }
 
-std::optional<std::string> ExplainDeadlock(const Standstill& standstill, const CodePaths& paths) {
-  const Stands& stands = standstill.stands();
+std::optional<std::string> ExplainDeadlock(const ProgressWatch& watch, const CodePaths& paths) {
+  const Positions& positions = watch.positions();
   for (const auto explain : {CycleOfMutexes, FullPipe, OrphanedLock}) {
-    if (Explanation text = explain(stands, paths)) return text;
+    if (DeadlockCause text = explain(positions, paths)) return text;
   }
-  if (Explanation text = DeadProcess(standstill, paths)) return text;
-  return IdleWorkers(stands, paths);
+  if (DeadlockCause text = DeadProcess(watch, paths)) return text;
+  return IdleWorkers(positions, paths);
 }
 
 }  // namespace stepscope

@@ -4,16 +4,16 @@
 #include <optional>
 #include <string>
 
-#include "analysis/code_paths.h"
-#include "analysis/standstill.h"
+#include "analysis/progress_watch.h"
+#include "profile/code_paths.h"
 
 namespace stepscope {
 
 // Why the threads of a job that stands still cannot go on, if their waits show it.
-std::optional<std::string> ExplainDeadlock(const Standstill& standstill, const CodePaths& paths);
+std::optional<std::string> ExplainDeadlock(const ProgressWatch& watch, const CodePaths& paths);
 
 // " in load (train.py:29)", or nothing.
-std::string InOwnCode(const Stand& stand, const CodePaths& paths);
+std::string InOwnCode(const ThreadPosition& position, const CodePaths& paths);
 
 }  // namespace stepscope
 

@@ -2,108 +2,172 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "analysis/blame.h"
-#include "analysis/pace.h"
-#include "analysis/phrases.h"
+#include "analysis/slow_steps.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/status.h"
+#include "profile/explanation.h"
+#include "profile/time_tables.h"
+#include "render/explanations.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
 
-constexpr double kSmallestShare = 0.05;
-constexpr size_t kMaxComparedFunctions = 20;
+// Of a normal distribution, for 95%.
+constexpr double kDeviations = 1.96;
 
-struct Steps {
+// One run's steps after its warm-up.
+struct RunSteps {
   v1::Difference::Side side;
-  Mix mix;
-  SumError error;
+  TimeBreakdown time;
+  double margin_ns = 0;   // Of the mean, by chance.
+  double error_ns = 0;    // Of the mean, by sampled boundaries.
+  double job_cpu_ns = 0;  // During a mean step.
+
+  double queued_ns() const {
+    return time
+        .Only([](const TimeUse& use) {
+          return use.own.reason == v1::REASON_RUN_QUEUE || use.cause.reason == v1::REASON_RUN_QUEUE;
+        })
+        .mean_ns();
+  }
 };
 
-bool Has(const RunState& state, const std::string& name) {
-  return std::ranges::any_of(state.series(), [&](const RunState::Series& series) {
-    return series.about.name() == name && !series.streams.empty();
-  });
+// Of the sum of the steps' times. Slow steps that keep a period come as often in any run, so only
+// their lengths vary. Others could have come more or less often.
+double SquaredMarginOf(const StepTotals& totals) {
+  double variance = 0;
+  for (const SlowGroup& group : totals.groups | std::views::values) {
+    const bool is_periodic = PeriodOf(group.gaps) != 0 && group.steady_count > 0;
+    variance += group.steady_squares -
+                (is_periodic ? group.steady_sum * group.steady_sum / group.steady_count : 0);
+  }
+  return kDeviations * kDeviations * std::max(variance, 0.0) +
+         std::pow(
+             totals.steady.usual_noise.MarginNs() * std::max(totals.steady.time.step_count(), 1.0),
+             2);
 }
 
-absl::StatusOr<Steps> StepsOf(const RunState& state, absl::string_view file,
-                              const std::string& name) {
+RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
+  RunSteps steps;
+  SumError error;
+  double squared_margin = 0;
+  int64_t start_ns = INT64_MAX;
+  int64_t end_ns = 0;
+  for (const StepStream& stream : series.streams | std::views::values) {
+    const StepTotals totals = stream.Totals();
+    steps.time.Add(totals.steady.time);
+    steps.job_cpu_ns += totals.steady.job_cpu_ns;
+    steps.side.set_warm_up_count(steps.side.warm_up_count() + totals.warm_up_count);
+    error.Add(totals.steady.error);
+    squared_margin += SquaredMarginOf(totals);
+    start_ns = std::min(start_ns, totals.steady.start_ns);
+    end_ns = std::max(end_ns, totals.steady.end_ns);
+  }
+  const double count = steps.time.step_count();
+  steps.margin_ns = std::sqrt(squared_margin) / count;
+  steps.error_ns = error.OfMean(count);
+  steps.job_cpu_ns /= count;
+  steps.side.set_run_id(state.run().id());
+  steps.side.set_series(series.about.name());
+  steps.side.set_step_count(std::llround(count));
+  steps.side.set_mean_ns(std::llround(steps.time.mean_ns()));
+  steps.side.set_median_ns(series.lengths.QuantileNs(0.5));
+  steps.side.set_steps_per_second(count * kSecond /
+                                  static_cast<double>(std::max<int64_t>(end_ns - start_ns, 1)));
+  steps.side.set_total_cpu_ns(state.summary().cost().target_cpu_ns());
+  const auto& entries = steps.time.entries();
+  const auto largest =
+      std::ranges::max_element(entries, {}, [](const auto& entry) { return entry.second.ns; });
+  if (largest != entries.end() && largest->second.own.thread != nullptr)
+    steps.side.set_limits(LimitsOf(*largest->second.own.thread));
+  return steps;
+}
+
+// An edit moves a loop to another line, but not to another function.
+bool IsSameLoop(const v1::Series& one, const v1::Series& other) {
+  const auto file_of = [](const std::string& name) {
+    return std::string(BaseName(name.substr(0, name.find_last_of(":+"))));
+  };
+  return one.kind() == v1::Series::KIND_LOOP && other.kind() == v1::Series::KIND_LOOP &&
+         (one.function() == other.function() || one.function().empty() ||
+          other.function().empty()) &&
+         (file_of(one.name()) == file_of(other.name()) ||
+          (!one.function().empty() && one.function() == other.function()));
+}
+
+absl::StatusOr<const RunState::Series*> FindSeries(const NamedRun& run, const std::string& name,
+                                                   const v1::Series* like) {
   std::vector<std::string> names;
-  for (const RunState::Series& series : state.series()) {
+  for (const RunState::Series& series : run.state.series()) {
     if (series.streams.empty()) continue;
+    if (series.about.name() == name && (like == nullptr || like->kind() == series.about.kind()))
+      return &series;
     names.push_back(series.about.name());
-    if (names.back() != name) continue;
-    Steps steps;
-    for (const StepStream& stream : series.streams | std::views::values) {
-      const StepTotals totals = stream.Totals();
-      steps.mix.Add(totals.all);
-      steps.error.Add(totals.error);
-    }
-    steps.side.set_run_id(state.run().id());
-    steps.side.set_series(name);
-    steps.side.set_step_count(std::llround(steps.mix.step_count()));
-    steps.side.set_mean_ns(std::llround(steps.mix.mean_ns()));
-    const auto& entries = steps.mix.entries();
-    const auto largest =
-        std::ranges::max_element(entries, {}, [](const auto& entry) { return entry.second.ns; });
-    if (largest != entries.end() && largest->second.own.thread != nullptr)
-      steps.side.set_limits(LimitsOf(*largest->second.own.thread));
-    return steps;
   }
-  return absl::NotFoundError(
-      names.empty() ? absl::StrCat(file, " has no whole step to compare; record for longer")
-                    : absl::StrCat(file, " has no steps named '", name, "'; give --name one of ",
-                                   absl::StrJoin(names, ", ")));
-}
-
-std::string MainName(const RunState& state) {
-  return state.main_series() == nullptr ? "" : state.main_series()->about.name();
-}
-
-template <typename Key>
-void AddRows(const std::map<Key, v1::Difference::Row>& by_key,
-             google::protobuf::RepeatedPtrField<v1::Difference::Row>* out) {
-  std::vector<v1::Difference::Row> rows;
-  rows.reserve(by_key.size());
-  for (const auto& [key, row] : by_key) rows.push_back(row);
-  std::ranges::stable_sort(rows, std::greater(), [](const v1::Difference::Row& row) {
-    return std::abs(row.after_ns() - row.before_ns());
-  });
-  rows.resize(std::min(rows.size(), kMaxComparedFunctions));
-  out->Add(rows.begin(), rows.end());
-}
-
-void Tabulate(const Mix& before, const Mix& after, const CodePaths& paths, v1::Difference* out) {
-  std::map<v1::Reason, v1::Difference::Row> reasons;
-  std::map<std::string, v1::Difference::Row> functions;
-  for (const Mix* mix : {&before, &after}) {
-    for (const auto& [slice, entry] : mix->entries()) {
-      const auto add = [&, ns = std::llround(mix->PerStep(entry.ns))](v1::Difference::Row& row) {
-        mix == &before ? row.set_before_ns(row.before_ns() + ns)
-                       : row.set_after_ns(row.after_ns() + ns);
-      };
-      add(reasons[slice.own.reason]);
-      reasons[slice.own.reason].set_reason(slice.own.reason);
-      if (slice.own.path == 0) continue;
-      v1::Difference::Row& row = functions[FunctionsKey(slice.own.path, paths)];
-      add(row);
-      if (!row.functions().empty()) continue;
-      for (const CodeSite& site : paths.InnermostOwn(slice.own.path, 2))
-        *row.add_functions() = paths.PlaceOf({site.function});
-    }
+  if (names.empty())
+    return absl::NotFoundError(
+        absl::StrCat(run.name, " has no whole step to compare; record for longer"));
+  const RunState::Series* main = run.state.main_series();
+  if (like != nullptr && main != nullptr && !main->streams.empty() &&
+      IsSameLoop(*like, main->about))
+    return main;
+  if (like == nullptr) {
+    return absl::NotFoundError(absl::StrCat(run.name, " has no steps named '", name,
+                                            "'; give --name one of ", absl::StrJoin(names, ", ")));
   }
-  AddRows(reasons, out->mutable_reasons());
-  AddRows(functions, out->mutable_functions());
+  return absl::FailedPreconditionError(
+      absl::StrCat(run.name, " has no steps like '", name, "', only ", absl::StrJoin(names, ", "),
+                   "; record both runs with the same --step or --loop"));
 }
 
-v1::Finding DescribeDifference(const Steps& before, const Steps& after, const CodePaths& paths) {
+void Judge(const RunSteps& first, const RunSteps& second, bool are_windows, v1::Difference* out) {
+  const double before_ns = std::max(first.time.mean_ns(), 1.0);
+  // More waiting for a CPU is the host's doing, unless the job itself has come to use more.
+  const double queue_change_ns = second.queued_ns() - first.queued_ns();
+  const double cpu_change_ns =
+      (second.job_cpu_ns - first.job_cpu_ns) * (queue_change_ns > 0 ? 1 : -1);
+  const double hosts_ns =
+      first.side.limits() != second.side.limits()
+          ? 0
+          : std::max(std::abs(queue_change_ns) - std::max(cpu_change_ns, 0.0), 0.0);
+  const double margin =
+      (std::hypot(first.margin_ns, second.margin_ns) + first.error_ns + second.error_ns) /
+      before_ns;
+  const double change = second.time.mean_ns() / before_ns - 1;
+  out->set_change(change);
+  if (are_windows || !std::isfinite(margin)) {
+    out->set_verdict(v1::Difference::VERDICT_UNKNOWN);
+    out->set_text(
+        are_windows ? "No verdict: the steps are windows of time, which are all as long. Name real "
+                      "steps with --step or --loop."
+                    : "No verdict: a run has too few steps to tell its noise. Record for longer.");
+    return;
+  }
+  out->set_change_low(change - margin - (queue_change_ns > 0 ? hosts_ns / before_ns : 0));
+  out->set_change_high(change + margin + (queue_change_ns < 0 ? hosts_ns / before_ns : 0));
+  out->set_verdict(out->change_low() > 0    ? v1::Difference::VERDICT_SLOWER
+                   : out->change_high() < 0 ? v1::Difference::VERDICT_FASTER
+                                            : v1::Difference::VERDICT_SAME);
+  out->set_text(
+      absl::StrFormat("%s: its mean step changes by %+.1f%% (95%% interval: %+.1f%% to %+.1f%%).",
+                      out->change_low() > 0    ? "The second run is slower"
+                      : out->change_high() < 0 ? "The second run is faster"
+                                               : "The second run is within the noise of the first",
+                      100 * change, 100 * out->change_low(), 100 * out->change_high()));
+}
+
+v1::Finding DescribeDifference(const RunSteps& before, const RunSteps& after,
+                               const CodePaths& paths) {
   const int64_t change_ns = after.side.mean_ns() - before.side.mean_ns();
-  const Steps& slow = change_ns > 0 ? after : before;
-  const Steps& fast = change_ns > 0 ? before : after;
+  const RunSteps& slow = change_ns > 0 ? after : before;
+  const RunSteps& fast = change_ns > 0 ? before : after;
   v1::Finding finding;
   finding.set_kind(v1::Finding::KIND_DIFFERENCE);
   finding.set_id("difference");
@@ -111,12 +175,20 @@ v1::Finding DescribeDifference(const Steps& before, const Steps& after, const Co
   finding.set_step_count(slow.side.step_count());
   finding.set_typical_ns(before.side.mean_ns());
   finding.set_extra_ns(change_ns);
-  finding.set_total_ns(std::llround(static_cast<double>(change_ns) * slow.mix.step_count()));
+  finding.set_total_ns(std::llround(static_cast<double>(change_ns) * slow.time.step_count()));
   finding.set_text(absl::StrCat("The mean step of the ", change_ns > 0 ? "second" : "first",
                                 " run is ", Time(std::abs(static_cast<double>(change_ns))),
-                                " slower: ", Time(slow.mix.mean_ns()), " against ",
-                                Time(fast.mix.mean_ns()), "."));
-  Explain(Compare(slow.mix, fast.mix, paths), paths, &finding);
+                                " slower: ", Time(slow.time.mean_ns()), " against ",
+                                Time(fast.time.mean_ns()), "."));
+  // A step that computes more also queues more, and then the computing is the cause.
+  const TimeBreakdown slow_own = slow.time.WithoutQueueing();
+  const TimeBreakdown fast_own = fast.time.WithoutQueueing();
+  const double grown_ns = (slow_own.mean_ns() - fast_own.mean_ns()) * slow.time.mean_ns() /
+                          std::max(slow_own.mean_ns(), 1.0);
+  const bool does_more = 2 * grown_ns > std::abs(static_cast<double>(change_ns));
+  AddExplanation(
+      does_more ? Explain(slow_own, fast_own, paths) : Explain(slow.time, fast.time, paths), paths,
+      &finding);
   const std::string& limits = slow.side.limits();
   if (limits != fast.side.limits() && !limits.empty() && !fast.side.limits().empty())
     absl::StrAppend(finding.mutable_text(), " It has ", limits, ", against ", fast.side.limits(),
@@ -126,24 +198,25 @@ v1::Finding DescribeDifference(const Steps& before, const Steps& after, const Co
 
 }  // namespace
 
-absl::StatusOr<v1::Difference> CompareRuns(const RunState& before, absl::string_view before_name,
-                                           const RunState& after, absl::string_view after_name,
-                                           const std::string& series) {
-  const std::string name = series.empty() ? MainName(before) : series;
-  ASSIGN_OR_RETURN(const Steps first, StepsOf(before, before_name, name));
-  // An edit moves a loop to another line.
-  ASSIGN_OR_RETURN(
-      const Steps second,
-      StepsOf(after, after_name, series.empty() && !Has(after, name) ? MainName(after) : name));
+absl::StatusOr<v1::Difference> CompareRuns(const NamedRun& before, const NamedRun& after,
+                                           const std::string& series, double explained_change) {
+  const RunState::Series* main = before.state.main_series();
+  const std::string name = series.empty() && main != nullptr ? main->about.name() : series;
+  ASSIGN_OR_RETURN(const RunState::Series* first_series, FindSeries(before, name, nullptr));
+  ASSIGN_OR_RETURN(const RunState::Series* second_series,
+                   FindSeries(after, name, &first_series->about));
+  const RunSteps first = StepsOf(before.state, *first_series);
+  const RunSteps second = StepsOf(after.state, *second_series);
+  const CodePaths& paths = before.state.paths();
   v1::Difference difference;
   *difference.mutable_before() = first.side;
   *difference.mutable_after() = second.side;
-  Tabulate(first.mix, second.mix, before.paths(), &difference);
-  const double error_ns =
-      first.error.OfMean(first.mix.step_count()) + second.error.OfMean(second.mix.step_count());
-  if (std::abs(second.mix.mean_ns() - first.mix.mean_ns()) >
-      std::max(kSmallestShare * first.mix.mean_ns(), error_ns))
-    *difference.add_findings() = DescribeDifference(first, second, before.paths());
+  *difference.mutable_reasons() = TimesByReason(first.time, second.time);
+  *difference.mutable_functions() = TimesByFunction(first.time, second.time, paths);
+  Judge(first, second, first_series->about.kind() == v1::Series::KIND_WINDOW, &difference);
+  if (difference.verdict() != v1::Difference::VERDICT_SAME &&
+      std::abs(difference.change()) > explained_change)
+    *difference.add_findings() = DescribeDifference(first, second, paths);
   return difference;
 }
 

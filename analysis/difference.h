@@ -9,11 +9,20 @@
 
 namespace stepscope {
 
+struct NamedRun {
+  const RunState& state;
+  std::string name;  // For errors.
+};
+
+// Two runs of one program differ by nearly this much, for reasons that neither run shows.
+inline constexpr double kExplainedChange = 0.05;
+
 // Compares the mean steps of two runs that share their paths. With an empty `series` it takes the
-// first run's main series, in the second too if that has it. The names are for errors.
-absl::StatusOr<v1::Difference> CompareRuns(const RunState& before, absl::string_view before_name,
-                                           const RunState& after, absl::string_view after_name,
-                                           const std::string& series);
+// first run's main series. It fails if the second has no steps like those. A change beyond the
+// noise and `explained_change` gets a finding.
+absl::StatusOr<v1::Difference> CompareRuns(const NamedRun& before, const NamedRun& after,
+                                           const std::string& series,
+                                           double explained_change = kExplainedChange);
 
 }  // namespace stepscope
 

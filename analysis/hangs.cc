@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/blame.h"
-#include "analysis/phrases.h"
-#include "analysis/slicer.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/explanation.h"
+#include "profile/step_breakdown.h"
 #include "proto/batch.h"
+#include "render/explanations.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
@@ -26,7 +27,7 @@ std::optional<int64_t> PatienceFor(const StepStream& stream) {
 }
 
 v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& stream,
-                         const StepReferences& references, const History& history,
+                         const StepReferences& references, const ThreadHistory& history,
                          const CodePaths& paths, int64_t now_ns) {
   const v1::OpenStep& oldest = steps.front();
   v1::Step so_far;
@@ -46,7 +47,8 @@ v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& 
   finding.set_text(absl::StrCat("Step ", references.Of(numbers[0]), " has been open for ",
                                 FormatDuration(so_far.wall_ns()), ", where the usual one takes ",
                                 FormatDuration(finding.typical_ns()), "."));
-  Explain(Compare(SliceStep(so_far, history).mix, Mix(), paths), paths, &finding);
+  AddExplanation(Explain(BreakDownStep(so_far, history, paths).time, TimeBreakdown(), paths), paths,
+                 &finding);
   if (steps.size() > 1)
     absl::StrAppend(finding.mutable_text(), " It is the oldest of ", steps.size(), " that hang.");
   *finding.mutable_text() += references.Began(numbers[0]);

@@ -5,10 +5,10 @@
 #include <optional>
 #include <span>
 
-#include "analysis/code_paths.h"
-#include "analysis/history.h"
 #include "analysis/step_references.h"
 #include "analysis/step_stream.h"
+#include "profile/code_paths.h"
+#include "profile/thread_history.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -19,7 +19,7 @@ std::optional<int64_t> PatienceFor(const StepStream& stream);
 
 // Takes the steps of one stream that have been open for longer than that, oldest first.
 v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& stream,
-                         const StepReferences& references, const History& history,
+                         const StepReferences& references, const ThreadHistory& history,
                          const CodePaths& paths, int64_t now_ns);
 
 }  // namespace stepscope

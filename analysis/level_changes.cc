@@ -6,30 +6,34 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/blame.h"
-#include "analysis/phrases.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/explanation.h"
+#include "render/explanations.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kFewestStretches = 6;
+constexpr size_t kFewestBlocks = 6;
 constexpr double kSmallestChangeNs = kMillisecond;
 // How much slower the slow side must be. A shared host alone changes the speed of a CPU by half.
 constexpr double kWaitFactor = 1.25;
 constexpr double kTrendFactor = 1.35;
 constexpr double kCpuFactor = 1.7;
-// Of all pairs of stretches, the share in which the later is the slower.
+// Of all pairs of blocks, the share in which the later is the slower.
 constexpr double kTrendOrder = 0.85;
+constexpr double kBendingTrendOrder = 0.82;
+// Of the extra time, the share in one function that shows the host not to be the cause.
+constexpr double kConcentratedShare = 0.85;
 
-using Stretches = std::span<const Stretch* const>;
+using Blocks = std::span<const StepBlock* const>;
 
-double LevelOf(const Stretch* stretch) { return stretch->usual.mean_ns(); }
+double LevelOf(const StepBlock* block) { return block->usual.mean_ns(); }
 
-Stretch Sum(Stretches stretches) {
-  Stretch sum = *stretches.front();
-  for (const Stretch* stretch : stretches.subspan(1)) sum.Append(*stretch);
+StepBlock Sum(Blocks blocks) {
+  StepBlock sum = *blocks.front();
+  for (const StepBlock* block : blocks.subspan(1)) sum.Append(*block);
   return sum;
 }
 
@@ -98,10 +102,10 @@ double RisingShare(std::span<const double> levels) {
   return rising / pairs;
 }
 
-std::string MemoryChange(const Stretch& early, const Stretch& late) {
+std::string MemoryChange(const StepBlock& early, const StepBlock& late) {
   if (early.resident_bytes <= 0 || late.resident_bytes <= 0) return "";
-  const auto faults = [](const Stretch& stretch) {
-    return static_cast<int64_t>(stretch.page_faults / stretch.step_count);
+  const auto faults = [](const StepBlock& block) {
+    return static_cast<int64_t>(block.page_faults / block.step_count);
   };
   if (std::abs(late.resident_bytes - early.resident_bytes) < early.resident_bytes / 20 &&
       std::abs(faults(late) - faults(early)) < 10 + faults(early) / 5) {
@@ -114,28 +118,33 @@ std::string MemoryChange(const Stretch& early, const Stretch& late) {
 
 // `slow` and `usual` are compared, and `affected` are all the steps that are slower.
 std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& headline,
-                                    const Stretch& slow, const Stretch& usual, Stretches affected,
+                                    const StepBlock& slow, const StepBlock& usual, Blocks affected,
                                     const StepReferences& steps, const CodePaths& paths) {
-  const Blame blame = Compare(slow.usual, usual.usual, paths);
+  const Explanation explanation = Explain(slow.usual, usual.usual, paths);
   const double usual_ns = usual.usual.mean_ns();
-  const bool is_cpu = (blame.cause ? *blame.cause : blame.own).reason == v1::REASON_CPU;
-  const double factor = !is_cpu || blame.entry            ? kWaitFactor
-                        : kind == v1::Finding::KIND_TREND ? kTrendFactor
-                                                          : kCpuFactor;
+  const bool is_cpu =
+      (explanation.cause ? *explanation.cause : explanation.own).reason == v1::REASON_CPU;
+  // A slower host slows all functions alike.
+  const Culprit& root = explanation.root();
+  const bool is_in_one_place = root.main_site_ns >= kConcentratedShare * explanation.extra_ns &&
+                               root.main_site_usual_ns <= usual_ns / 2;
+  const double factor = !is_cpu || explanation.entry || is_in_one_place ? kWaitFactor
+                        : kind == v1::Finding::KIND_TREND               ? kTrendFactor
+                                                                        : kCpuFactor;
   const double error_ns =
       slow.error.OfMean(slow.usual.step_count()) + usual.error.OfMean(usual.usual.step_count());
-  if (blame.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
+  if (explanation.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
     return std::nullopt;
   v1::Finding finding;
   finding.set_kind(kind);
   finding.set_id("level");
   finding.set_typical_ns(std::llround(usual_ns));
-  finding.set_extra_ns(std::llround(blame.extra_ns));
-  for (const Stretch* stretch : affected) {
-    finding.set_step_count(finding.step_count() + stretch->step_count);
+  finding.set_extra_ns(std::llround(explanation.extra_ns));
+  for (const StepBlock* block : affected) {
+    finding.set_step_count(finding.step_count() + block->step_count);
     finding.set_total_ns(finding.total_ns() +
-                         std::llround(std::max(LevelOf(stretch) - usual_ns, 0.0) *
-                                      static_cast<double>(stretch->step_count)));
+                         std::llround(std::max(LevelOf(block) - usual_ns, 0.0) *
+                                      static_cast<double>(block->step_count)));
   }
   for (uint64_t index = slow.first.index();
        index <= slow.last.index() &&
@@ -146,15 +155,20 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
   *finding.add_step_numbers() = affected.front()->first;
   *finding.add_step_numbers() = affected.back()->last;
   finding.set_text(absl::StrCat(headline, Time(slow.usual.mean_ns()), " against ", Time(usual_ns),
-                                ", so each takes ", Time(blame.extra_ns), " more."));
-  Explain(blame, paths, &finding);
+                                ", so each takes ", Time(explanation.extra_ns), " more."));
+  AddExplanation(explanation, paths, &finding);
+  finding.set_advice(
+      kind == v1::Finding::KIND_TREND
+          ? "Look there for something that grows with each step, such as a list that is copied or "
+            "scanned."
+          : "Look in the job's log, and at the host, for what changed at that time.");
   *finding.mutable_text() += slow.first.index() > usual.first.index() ? MemoryChange(usual, slow)
                                                                       : MemoryChange(slow, usual);
   *finding.mutable_text() += steps.Began(affected.front()->first);
   return finding;
 }
 
-std::optional<v1::Finding> DescribeTrend(Stretches all, size_t turn, const StepReferences& steps,
+std::optional<v1::Finding> DescribeTrend(Blocks all, size_t turn, const StepReferences& steps,
                                          const CodePaths& paths) {
   const size_t few = std::max<size_t>(2, all.size() / 6);
   const std::string from =
@@ -165,12 +179,12 @@ std::optional<v1::Finding> DescribeTrend(Stretches all, size_t turn, const StepR
                   Sum(all.first(std::max(few, turn))), all.subspan(turn), steps, paths);
 }
 
-std::optional<v1::Finding> DescribePlateau(Stretches all, const Plateau& plateau,
+std::optional<v1::Finding> DescribePlateau(Blocks all, const Plateau& plateau,
                                            const StepReferences& steps, const CodePaths& paths) {
-  const Stretches inside = all.subspan(plateau.begin, plateau.end - plateau.begin);
-  const Stretches before = all.first(plateau.begin);
-  const Stretches after = all.subspan(plateau.end);
-  const Stretch slow = Sum(inside);
+  const Blocks inside = all.subspan(plateau.begin, plateau.end - plateau.begin);
+  const Blocks before = all.first(plateau.begin);
+  const Blocks after = all.subspan(plateau.end);
+  const StepBlock slow = Sum(inside);
   const std::string headline =
       after.empty() ? absl::StrCat("From about step ", steps.Of(slow.first), " on, steps")
       : before.empty()
@@ -184,19 +198,24 @@ std::optional<v1::Finding> DescribePlateau(Stretches all, const Plateau& plateau
 
 std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const StepReferences& steps,
                                            const CodePaths& paths) {
-  std::vector<const Stretch*> all;
+  std::vector<const StepBlock*> all;
   std::vector<double> levels;
-  for (const Stretch& stretch : totals.stretches) {
-    if (stretch.usual.step_count() == 0) continue;
-    all.push_back(&stretch);
-    levels.push_back(LevelOf(&stretch));
+  for (const StepBlock& block : totals.blocks) {
+    if (block.usual.step_count() == 0) continue;
+    all.push_back(&block);
+    levels.push_back(LevelOf(&block));
   }
-  if (all.size() < kFewestStretches) return std::nullopt;
+  if (all.size() < kFewestBlocks) return std::nullopt;
   const Plateau plateau = BestPlateau(levels);
   const Ramp ramp = BestRamp(levels);
   if (ramp.error < plateau.error &&
       RisingShare(std::span(levels).subspan(ramp.turn)) >= kTrendOrder)
     return DescribeTrend(all, ramp.turn, steps, paths);
+  // Growth that slows down fits a plateau better than a ramp, but goes on rising on both sides of
+  // the edge. A true shift at any point has at most three quarters of its pairs in order.
+  if (RisingShare(levels) >= kBendingTrendOrder) {
+    if (auto trend = DescribeTrend(all, 0, steps, paths)) return trend;
+  }
   return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, steps, paths);
 }
 

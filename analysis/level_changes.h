@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "analysis/code_paths.h"
 #include "analysis/step_references.h"
 #include "analysis/step_stream.h"
+#include "profile/code_paths.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {

@@ -6,12 +6,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "analysis/slow_steps.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "proto/batch.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {

@@ -3,15 +3,16 @@
 
 #include <span>
 
-#include "analysis/code_paths.h"
 #include "analysis/slow_steps.h"
 #include "analysis/step_stream.h"
+#include "profile/code_paths.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
 
 // Fills in all that the steps of one rank tell.
-v1::Pace PaceOf(const StepTotals& totals, std::span<const SlowSteps> slow, const CodePaths& paths);
+v1::Pace PaceOf(const StepTotals& totals, std::span<const ExplainedFinding> slow,
+                const CodePaths& paths);
 
 // The two innermost functions of the job's own code on a path, as one name.
 std::string FunctionsKey(PathId path, const CodePaths& paths);

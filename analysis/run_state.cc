@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analysis/slicer.h"
 #include "base/clock.h"
+#include "profile/step_breakdown.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
 
@@ -30,7 +30,7 @@ void RunState::Add(const v1::Batch& batch) {
 
   CodePaths::Reader stacks(batch, paths_.get());
   history_.Add(batch, stacks);
-  standstill_.Add(batch, history_, stacks);
+  watch_.Add(batch, history_, stacks);
   cpu_shortage_.Add(batch, history_);
   if (run_.diagnostic() && pipeline_ == nullptr)
     pipeline_ = std::make_unique<Pipeline>(paths_.get());
@@ -49,6 +49,16 @@ void RunState::Add(const v1::Batch& batch) {
     keep_from_ns = std::min(
         keep_from_ns, now_ns_ - std::clamp<int64_t>(series.window_ns(), 0, now_ns_) - kSecond);
   if (!open_steps_.empty()) keep_from_ns = std::min(keep_from_ns, open_steps_[0].start_unix_ns());
+  for (Series& series : series_) {
+    const auto surely_outside_until = [&](int32_t tid) {
+      const auto open = std::ranges::find_if(open_steps_, [&](const v1::OpenStep& step) {
+        return step.tid() == tid && step.name() == series.about.name();
+      });
+      return std::min(now_ns_ - kShortestMemoryNs,
+                      open == open_steps_.end() ? INT64_MAX : open->start_unix_ns());
+    };
+    series.between.CatchUp(surely_outside_until, history_, *paths_);
+  }
   history_.KeepFrom(keep_from_ns);
 }
 
@@ -58,6 +68,7 @@ void RunState::AddGap(const v1::Gap& gap) {
     return;
   for (Series& series : series_) {
     if (is_uncounted && series.about.name() != gap.series()) continue;
+    series.between.AddUnknown(gap.start_unix_ns(), gap.end_unix_ns());
     series.gap_ends_ns.insert(gap.end_unix_ns());
     if (series.gap_ends_ns.size() <= kMaxGapEnds) continue;
     series.gap_ends_ns.erase(series.gap_ends_ns.begin());
@@ -87,7 +98,7 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
     return open.tid() == step.tid() && open.start_unix_ns() == step.start_unix_ns();
   });
   const v1::Series::Kind kind = series->about.kind();
-  standstill_.OnStep(step, series->about);
+  watch_.OnStep(step, series->about);
   series->names.Observe(step.tid(), NumberOf(step));
   std::set<int64_t>& gap_ends = series->gap_ends_ns;
   const auto ahead = gap_ends.upper_bound(step.start_unix_ns());
@@ -108,25 +119,36 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
     AddOpenStep(open);
   }
   // A recursive call is part of the one around it.
-  if (!IsWhole(step) || step.parent().name() == step.name()) return;
+  const bool is_recursive = step.parent().name() == step.name();
+  if (!is_recursive && series->is_loop_or_call()) series->between.AddStep(step, history_, *paths_);
+  if (IsWhole(step)) series->lengths.Add(step.wall_ns());
+  if (!IsWhole(step) || is_recursive) return;
   const Rank rank = kind == v1::Series::KIND_PROCESS ? std::nullopt : RankOf(step.tid());
   if (series->streams.size() >= kMaxRanks && !series->streams.contains(rank)) return;
   const int64_t start_ns = step.start_unix_ns();
   series->latest_tids[rank] = step.tid();
+  StepBreakdown breakdown = BreakDownStep(step, history_, *paths_);
+  series->workers.Add(step, breakdown, history_);
+  breakdown.awaited_ns.clear();
   series->streams.try_emplace(rank, paths_.get())
-      .first->second.Add(step, series->segment, SliceStep(step, history_),
-                         history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()));
+      .first->second.Add(step, series->segment, std::move(breakdown),
+                         history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()),
+                         is_chosen_ && is_chosen_(step));
 }
 
 void RunState::AddOpenStep(const v1::OpenStep& step) {
   const Series* series = Find(step.name());
-  if (series != nullptr && series->about.kind() != v1::Series::KIND_PROCESS &&
-      series->about.kind() != v1::Series::KIND_WINDOW && open_steps_.size() < 256) {
+  if (series != nullptr && series->is_loop_or_call() && open_steps_.size() < 256) {
     open_steps_.push_back(step);
   }
 }
 
 RunState::Series* RunState::Find(const std::string& name) {
+  const Series* found = FindSeries(name);
+  return found == nullptr ? nullptr : &series_[found - series_.data()];
+}
+
+const RunState::Series* RunState::FindSeries(const std::string& name) const {
   const auto found =
       std::ranges::find(series_, name, [](const Series& series) { return series.about.name(); });
   return found == series_.end() ? nullptr : &*found;
@@ -134,10 +156,7 @@ RunState::Series* RunState::Find(const std::string& name) {
 
 const RunState::Series* RunState::main_series() const {
   const v1::SeriesSummary* main = MainSeries(summary_);
-  const auto found = std::ranges::find_if(series_, [main](const Series& series) {
-    return main != nullptr && series.about.name() == main->name();
-  });
-  return found == series_.end() ? nullptr : &*found;
+  return main == nullptr ? nullptr : FindSeries(main->name());
 }
 
 RunState::Rank RunState::RankOf(int32_t tid) const {

@@ -9,13 +9,16 @@
 #include <string>
 #include <vector>
 
-#include "analysis/code_paths.h"
+#include "analysis/between_steps.h"
 #include "analysis/cpu_shortage.h"
-#include "analysis/history.h"
 #include "analysis/outcomes.h"
+#include "analysis/progress_watch.h"
 #include "analysis/stages/pipeline.h"
-#include "analysis/standstill.h"
 #include "analysis/step_stream.h"
+#include "analysis/worker_load.h"
+#include "profile/code_paths.h"
+#include "profile/quantiles.h"
+#include "profile/thread_history.h"
 #include "proto/events.pb.h"
 #include "proto/report.pb.h"
 #include "render/step_names.h"
@@ -31,15 +34,23 @@ class RunState {
     v1::Series about;
     std::map<Rank, StepStream> streams;
     std::map<Rank, int32_t> latest_tids;
+    StepLengths lengths;  // Of whole steps.
+    BetweenSteps between;
+    WorkerLoad workers;
     Outcomes outcomes;
     StepNames names;
     // It rises wherever steps may be missing, which is at these times yet to come.
     uint64_t segment = 0;
     std::set<int64_t> gap_ends_ns;
+
+    bool is_loop_or_call() const {
+      return about.kind() != v1::Series::KIND_WINDOW && about.kind() != v1::Series::KIND_PROCESS;
+    }
   };
 
   // Runs that are to be compared share their paths.
-  explicit RunState(std::shared_ptr<CodePaths> paths) : paths_(std::move(paths)) {}
+  explicit RunState(std::shared_ptr<CodePaths> paths, StepChooser is_chosen = nullptr)
+      : paths_(std::move(paths)), is_chosen_(std::move(is_chosen)) {}
 
   // Takes the valid batches of one run, in order.
   void Add(const v1::Batch& batch);
@@ -49,14 +60,16 @@ class RunState {
   int64_t now_ns() const { return now_ns_; }
   bool has_ended() const { return has_ended_; }
   const CodePaths& paths() const { return *paths_; }
-  const History& history() const { return history_; }
-  const Standstill& standstill() const { return standstill_; }
+  const ThreadHistory& history() const { return history_; }
+  const ProgressWatch& watch() const { return watch_; }
   const CpuShortage& cpu_shortage() const { return cpu_shortage_; }
   // Null unless the run is diagnostic.
   const Pipeline* pipeline() const { return pipeline_.get(); }
   const std::vector<Series>& series() const { return series_; }
   // See Summary.main_series. Null if there are no steps.
   const Series* main_series() const;
+  // Null if the run has none of that name.
+  const Series* FindSeries(const std::string& name) const;
   // At the run's end, those whose threads go on in them. Oldest first, and no processes or windows.
   const std::vector<v1::OpenStep>& open_steps() const { return open_steps_; }
   Rank RankOf(int32_t tid) const;
@@ -68,13 +81,14 @@ class RunState {
   void AddOpenStep(const v1::OpenStep& step);
   Series* Find(const std::string& name);
 
-  const std::shared_ptr<CodePaths> paths_;
+  std::shared_ptr<CodePaths> paths_;
+  StepChooser is_chosen_;
   v1::Run run_;
   v1::Summary summary_;
   int64_t now_ns_ = 0;
   bool has_ended_ = false;
-  History history_;
-  Standstill standstill_;
+  ThreadHistory history_;
+  ProgressWatch watch_;
   CpuShortage cpu_shortage_;
   std::unique_ptr<Pipeline> pipeline_;
   std::vector<Series> series_;

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/quantiles.h"
+#include "render/explanations.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -21,21 +24,27 @@ constexpr double kStallNs = 250 * kMillisecond;
 constexpr double kStallSteps = 4;
 // Fewer samples can land in a rare function by chance.
 constexpr uint64_t kFewestCpuSamples = 8;
-constexpr double kBottleneckShare = 0.2;
+// The headline gives a range if the slow steps differ by this ratio.
+constexpr double kVariedRatio = 2.5;
+// Spikes grow if the last third has this ratio to the first, and most follow a smaller one.
+constexpr double kGrowthRatio = 1.5;
+constexpr double kRisingShare = 0.7;
 // A longer list would bury the rest of the sentence.
 constexpr uint64_t kMostListedSteps = 6;
 
-bool StandsOut(const SlowGroup& group, const Blame& blame, uint64_t period, double all_ns) {
+bool StandsOut(const SlowGroup& group, const Explanation& explanation, uint64_t period,
+               double all_ns) {
   const double count = group.slow.step_count();
   const double usual_ns = group.usual.mean_ns();
-  const double share = count * blame.extra_ns / all_ns;
-  if (blame.reasons.empty()) return false;
-  if (blame.extra_ns >= std::max(kStallNs, kStallSteps * usual_ns)) return true;
+  const double share = count * explanation.extra_ns / all_ns;
+  if (explanation.reasons.empty()) return false;
+  if (explanation.extra_ns >= std::max(kStallNs, kStallSteps * usual_ns)) return true;
   // A host's noise keeps no period.
-  if (period != 0 && (blame.is_distinct || count >= 5)) return true;
-  if (!blame.is_distinct) return share >= kIndistinctShare && blame.extra_ns >= usual_ns;
-  return share >= kDistinctShare && blame.extra_ns >= usual_ns / 2 &&
-         (!IsWork(blame.own.reason) || group.sample_count >= kFewestCpuSamples);
+  if (period != 0 && (explanation.is_distinct || count >= 5)) return true;
+  if (!explanation.is_distinct)
+    return share >= kIndistinctShare && explanation.extra_ns >= usual_ns;
+  return share >= kDistinctShare && explanation.extra_ns >= usual_ns / 2 &&
+         (!IsWork(explanation.own.reason) || group.sample_count >= kFewestCpuSamples);
 }
 
 // For steps that keep no period in number: " They come about every 1.5 s."
@@ -57,7 +66,7 @@ std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_
   if (finding.step_count() == 1) return absl::StrCat("Step ", first, " is ", slower);
   if (finding.period() != 0) {
     const bool begins_late =
-        group.first_position > std::max<uint64_t>(3 * uint64_t{finding.period()}, all_steps / 5);
+        group.steps[0].position > std::max<uint64_t>(3 * uint64_t{finding.period()}, all_steps / 5);
     return absl::StrCat(begins_late ? absl::StrCat("From step ", first, " on, every ") : "Every ",
                         Ordinal(finding.period()), " step is ", slower);
   }
@@ -68,6 +77,107 @@ std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_
   std::vector<std::string> names;
   for (const v1::StepNumber& step : finding.step_numbers()) names.push_back(steps.Of(step));
   return absl::StrCat("Steps ", Listed(names), " are each ", slower, Rhythm(group));
+}
+
+bool HasAllSteps(const SlowGroup& group) {
+  return std::cmp_equal(group.steps.size(), std::llround(group.slow.step_count()));
+}
+
+// A checkpoint can take ten times as long once as the next time. Steps that differ so much belong
+// together if they fill the holes in each other's period.
+std::optional<SlowGroup> MergedByPeriod(SlowGroup merged, const SlowGroup& other) {
+  if (!HasAllSteps(merged) || !HasAllSteps(other) ||
+      merged.steps.size() + other.steps.size() > StepTotals::kMaxIndexes)
+    return std::nullopt;
+  merged.steps.insert(merged.steps.end(), other.steps.begin(), other.steps.end());
+  std::ranges::sort(merged.steps, {}, &SlowStep::position);
+  merged.gaps.clear();
+  for (size_t i = 1; i < merged.steps.size(); ++i)
+    ++merged.gaps[merged.steps[i].position - merged.steps[i - 1].position];
+  const uint64_t period = PeriodOf(merged.gaps);
+  if (period == 0 || std::ranges::any_of(merged.gaps | std::views::keys,
+                                         [=](uint64_t gap) { return gap % period != 0; }))
+    return std::nullopt;
+  merged.slow.Add(other.slow);
+  merged.usual.Add(other.usual);
+  merged.sample_count += other.sample_count;
+  merged.started_processes += other.started_processes;
+  return merged;
+}
+
+// The costliest first.
+std::vector<SlowGroup> MergeGroups(const StepTotals& totals) {
+  std::vector<SlowGroup> groups;
+  std::ranges::copy(totals.groups | std::views::values, std::back_inserter(groups));
+  std::ranges::stable_sort(groups, std::greater(), &SlowGroup::total_ns);
+  for (size_t kept = 0; kept < groups.size(); ++kept) {
+    for (size_t other = kept + 1; other < groups.size(); ++other) {
+      if (groups[other].signature != groups[kept].signature) continue;
+      if (std::optional<SlowGroup> merged = MergedByPeriod(groups[kept], groups[other])) {
+        groups[kept] = *std::move(merged);
+        groups.erase(groups.begin() + static_cast<ptrdiff_t>(other--));
+      }
+    }
+  }
+  return groups;
+}
+
+// Those of the first steps, and of the last.
+std::vector<double> ExtrasOf(const SlowGroup& group) {
+  std::vector<double> extras;
+  std::ranges::transform(group.steps, std::back_inserter(extras), &SlowStep::extra_ns);
+  if (HasAllSteps(group)) return extras;
+  extras.resize(group.latest_extras_ns.size());
+  extras.insert(extras.end(), group.latest_extras_ns.begin(), group.latest_extras_ns.end());
+  return extras;
+}
+
+// " They grow, from 40.0 ms to 210 ms." Empty if they are much alike.
+std::string Variation(const std::vector<double>& extras) {
+  if (extras.size() < 2) return "";
+  double rising = 0;
+  const size_t half = extras.size() / 2;
+  for (size_t i = 0; i + half < extras.size(); ++i) rising += extras[i + half] > extras[i] ? 1 : 0;
+  const auto third = static_cast<ptrdiff_t>(std::max<size_t>(extras.size() / 3, 1));
+  if (extras.size() >= kFewestSteps &&
+      rising > kRisingShare * static_cast<double>(extras.size() - half) &&
+      Median({extras.end() - third, extras.end()}) >=
+          kGrowthRatio * Median({extras.begin(), extras.begin() + third})) {
+    return absl::StrCat(" The delay grows, from ", Time(extras.front()), " to ",
+                        Time(extras.back()), ".");
+  }
+  const auto [least, most] = std::ranges::minmax(extras);
+  return most < kVariedRatio * least
+             ? ""
+             : absl::StrCat(" The delay varies from ", Time(least), " to ", Time(most), ".");
+}
+
+v1::Finding DescribeGroup(const SlowGroup& group, const Explanation& explanation,
+                          uint64_t all_steps, const StepReferences& steps, const CodePaths& paths) {
+  const double count = group.slow.step_count();
+  const std::vector<double> extras = ExtrasOf(group);
+  v1::Finding finding;
+  finding.set_kind(v1::Finding::KIND_SLOW_STEPS);
+  finding.set_id(absl::StrCat("slow/", group.signature));
+  std::vector<v1::StepNumber> numbers;
+  std::ranges::transform(group.steps, std::back_inserter(numbers), &SlowStep::number);
+  ListSteps(numbers, &finding);
+  finding.set_step_count(std::llround(count));
+  finding.set_period(PeriodOf(group.gaps));
+  finding.set_typical_ns(std::llround(group.usual.mean_ns()));
+  finding.set_extra_ns(std::llround(Median(extras)));
+  finding.set_total_ns(std::llround(group.total_ns()));
+  finding.set_text(Headline(group, finding, all_steps, steps) + Variation(extras));
+  AddExplanation(explanation, paths, &finding);
+  finding.set_advice(AdviceFor(explanation, paths));
+  if (const uint64_t started = std::llround(static_cast<double>(group.started_processes) / count)) {
+    absl::StrAppend(finding.mutable_text(), " ", started,
+                    started == 1 ? " process is" : " processes are", " started meanwhile.");
+    if (explanation.cause)
+      finding.set_advice("Keep those processes alive for longer, or make their start quicker.");
+  }
+  *finding.mutable_text() += steps.Began(finding.step_numbers(0));
+  return finding;
 }
 
 }  // namespace
@@ -87,70 +197,26 @@ uint64_t PeriodOf(const std::map<uint64_t, uint64_t>& gaps) {
   return 2 * exact >= all && 10 * multiples >= 7 * all ? period : 0;
 }
 
-std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
-                                     const CodePaths& paths) {
-  std::vector<SlowSteps> found;
+std::vector<ExplainedFinding> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
+                                            const CodePaths& paths) {
+  std::vector<ExplainedFinding> found;
   if (totals.step_count < kFewestSteps) return found;
   const double all_ns = totals.all.mean_ns() * totals.all.step_count();
-  for (const auto& [signature, group] : totals.groups) {
-    const Blame blame = Compare(group.slow, group.usual, paths);
-    const uint64_t period = PeriodOf(group.gaps);
-    if (!StandsOut(group, blame, period, all_ns)) continue;
-    const double count = group.slow.step_count();
-    v1::Finding finding;
-    finding.set_kind(v1::Finding::KIND_SLOW_STEPS);
-    finding.set_id(absl::StrCat("slow/", signature));
-    ListSteps(group.steps, &finding);
-    finding.set_step_count(std::llround(count));
-    finding.set_period(period);
-    finding.set_typical_ns(std::llround(group.usual.mean_ns()));
-    finding.set_extra_ns(std::llround(blame.extra_ns));
-    finding.set_total_ns(std::llround(count * blame.extra_ns));
-    finding.set_text(Headline(group, finding, totals.step_count, steps));
-    Explain(blame, paths, &finding);
-    if (const uint64_t started =
-            std::llround(static_cast<double>(group.started_processes) / count)) {
-      absl::StrAppend(finding.mutable_text(), " ", started,
-                      started == 1 ? " process is" : " processes are", " started meanwhile.");
-    }
-    *finding.mutable_text() += steps.Began(finding.step_numbers(0));
-    found.push_back({std::move(finding), blame});
-  }
-  return found;
-}
-
-std::vector<SlowSteps> FindBottlenecks(const StepTotals& totals, const CodePaths& paths,
-                                       bool are_windows) {
-  std::vector<SlowSteps> found;
-  const Mix usual = totals.usual.WithoutQueueing();
-  const double usual_ns = totals.usual.mean_ns();
-  for (const auto& [reason, ns] : Compare(usual, Mix(), paths).reasons) {
-    // A job's own sleeps and work are what it was written to do.
-    if (ns < kBottleneckShare * usual_ns || reason == v1::REASON_CPU ||
-        (reason == v1::REASON_SLEEP && !are_windows))
+  std::map<std::string, size_t> told;  // By signature.
+  for (const SlowGroup& group : MergeGroups(totals)) {
+    const Explanation explanation = Explain(group.slow, group.usual, paths);
+    if (!StandsOut(group, explanation, PeriodOf(group.gaps), all_ns)) continue;
+    v1::Finding finding = DescribeGroup(group, explanation, totals.step_count, steps, paths);
+    const auto [first, is_new] = told.try_emplace(group.signature, found.size());
+    if (!is_new &&
+        found[first->second].finding.culprit().function() == finding.culprit().function()) {
+      absl::StrAppend(found[first->second].finding.mutable_text(), " It also delays ",
+                      Plural(finding.step_count(), "other step"), " by about ",
+                      FormatDuration(finding.extra_ns()), ".");
       continue;
-    const Blame blame = Compare(
-        usual.Only([only = reason](const Slice& slice) { return slice.own.reason == only; }), Mix(),
-        paths);
-    if (blame.own.sites.empty() && reason == v1::REASON_OTHER_WAIT) continue;
-    v1::Finding finding;
-    finding.set_kind(v1::Finding::KIND_BOTTLENECK);
-    finding.set_id(absl::StrCat("bottleneck/", NameOf(reason)));
-    finding.set_step_count(std::llround(usual.step_count()));
-    finding.set_typical_ns(std::llround(usual_ns));
-    finding.set_extra_ns(std::llround(ns));
-    finding.set_total_ns(std::llround(ns * usual.step_count()));
-    finding.set_text(absl::StrCat("A usual ", are_windows ? "window" : "step", " of ",
-                                  Time(usual_ns), " loses ", Time(ns), " (", Share(ns, usual_ns),
-                                  ")."));
-    Explain(blame, paths, &finding);
-    if (reason == v1::REASON_DEVICE) {
-      const uint64_t waits =
-          std::llround(totals.all.PerStep(static_cast<double>(totals.device_waits)));
-      absl::StrAppend(finding.mutable_text(), " Samples show ",
-                      Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
     }
-    found.push_back({std::move(finding), blame});
+    if (!is_new) finding.set_id(absl::StrCat(finding.id(), "/", finding.culprit().function()));
+    found.push_back({std::move(finding), explanation});
   }
   return found;
 }

@@ -3,27 +3,22 @@
 
 #include <vector>
 
-#include "analysis/blame.h"
-#include "analysis/code_paths.h"
 #include "analysis/step_references.h"
-#include "analysis/step_stream.h"
+#include "analysis/step_totals.h"
+#include "profile/code_paths.h"
+#include "profile/explanation.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
 
-struct SlowSteps {
+struct ExplainedFinding {
   v1::Finding finding;
-  Blame blame;
+  Explanation explanation;
 };
 
-// The groups of slow steps that chance does not explain.
-std::vector<SlowSteps> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
-                                     const CodePaths& paths);
-
-// The waits, and the garbage collection, that take much of a usual step. In windows sleeps count
-// too, since they average away the stalls of a fast loop.
-std::vector<SlowSteps> FindBottlenecks(const StepTotals& totals, const CodePaths& paths,
-                                       bool are_windows);
+// The slow steps that chance does not explain, as one finding for each cause.
+std::vector<ExplainedFinding> FindSlowSteps(const StepTotals& totals, const StepReferences& steps,
+                                            const CodePaths& paths);
 
 // The number of steps from one slow step to the next, given how often each gap was seen. Zero if
 // they keep no period.

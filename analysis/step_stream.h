@@ -3,68 +3,22 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "analysis/code_paths.h"
-#include "analysis/mix.h"
-#include "analysis/slicer.h"
-#include "analysis/sum_error.h"
+#include "analysis/step_totals.h"
+#include "profile/code_paths.h"
+#include "profile/step_breakdown.h"
+#include "profile/time_breakdown.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
 
-// Steps that are slow in the same way.
-struct SlowGroup {
-  Mix slow;
-  // What as many usual steps would have been at their places.
-  Mix usual;
-  std::vector<v1::StepNumber> steps;  // The first few.
-  uint64_t first_position = 0;        // Among the stream's steps.
-  // How often two of them on one thread lay so many steps apart.
-  std::map<uint64_t, uint64_t> gaps;
-  std::map<int32_t, uint64_t> last_ordinals;  // By thread.
-  uint64_t segment = 0;                       // Of the latest.
-  // The times between them: their count, their sum, the sum of their squares, and the latest start.
-  double interval_count = 0;
-  double interval_sum = 0;
-  double interval_squares = 0;
-  int64_t last_start_ns = 0;
-  uint64_t sample_count = 0;
-  uint64_t started_processes = 0;
-};
-
-// Neighbouring steps, without the slow ones among them.
-struct Stretch {
-  v1::StepNumber first;
-  v1::StepNumber last;
-  uint64_t step_count = 0;  // With the slow ones.
-  Mix usual;
-  SumError error;              // Of the usual ones.
-  int64_t resident_bytes = 0;  // At its end.
-  uint64_t page_faults = 0;
-
-  void Append(const Stretch& later);
-};
-
-// All that is kept of a stream's steps. Its size is bounded.
-struct StepTotals {
-  static constexpr size_t kMaxIndexes = 200;
-
-  uint64_t step_count = 0;
-  Mix all;
-  SumError error;  // Of all.
-  Mix usual;
-  uint64_t device_waits = 0;
-  std::map<std::string, SlowGroup> groups;  // By signature and size.
-  // The steps that are slow only for want of a CPU.
-  std::vector<v1::StepNumber> queued_steps;
-  uint64_t queued_count = 0;
-  std::vector<Stretch> stretches;  // In order.
-  uint64_t stretch_steps = 5;
-};
+// Tells the steps that a reader asks about.
+using StepChooser = std::function<bool(const v1::Step&)>;
 
 // Sorts the whole steps of one series and rank into usual and slow ones. A step is slow if it is so
 // against the steps on both sides of it, which keeps a change of level from looking like slow
@@ -74,7 +28,8 @@ class StepStream {
   explicit StepStream(const CodePaths* paths) : paths_(paths) {}
 
   // `segment` rises wherever steps may be missing. No period is measured from one to another.
-  void Add(const v1::Step& step, uint64_t segment, SlicedStep sliced, size_t started_processes);
+  void Add(const v1::Step& step, uint64_t segment, StepBreakdown breakdown,
+           size_t started_processes, bool is_chosen);
   StepTotals Totals() const;
 
   uint64_t step_count() const { return step_count_; }
@@ -90,23 +45,30 @@ class StepStream {
     uint64_t ordinal = 0;  // Among its thread's.
     int32_t tid = 0;
     bool joins_previous = false;  // It begins where the record before it ends.
+    bool is_chosen = false;
     double wall_ns = 0;
+    double job_cpu_ns = 0;
     double own_ns = 0;  // Without the time for want of a CPU.
     double error_ns = 0;
     uint64_t sample_count = 0;
     uint64_t started_processes = 0;
     uint64_t page_faults = 0;
     int64_t resident_bytes = 0;
-    SlicedStep sliced;
+    StepBreakdown breakdown;
   };
 
   double LevelAt(size_t at) const;
   // Sorts the records from `folded_` up to `end` into the totals.
   void Fold(size_t end, StepTotals& totals) const;
 
-  void FoldSlow(const Record& record, const Mix& usual, StepTotals& totals) const;
-  static void FoldIntoStretch(const Record& record, bool is_usual, bool is_inner,
-                              StepTotals& totals);
+  // How many of the first `end` records the job takes to reach its pace.
+  size_t WarmUpCount(size_t end, double spread_ns) const;
+  void FoldSlow(const Record& record, const TimeBreakdown& usual, bool is_steady,
+                StepTotals& totals) const;
+  static void FoldForReaders(const Record& record, bool is_usual,
+                             absl::FunctionRef<TimeBreakdown()> usual, StepTotals& totals);
+  static void FoldSteady(const Record& record, bool is_usual, bool is_inner, SteadySteps& steady);
+  static void FoldIntoBlock(const Record& record, bool is_usual, bool is_inner, StepTotals& totals);
 
   const CodePaths* paths_;
   std::deque<Record> records_;

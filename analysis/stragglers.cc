@@ -7,11 +7,12 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "analysis/stuck.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/quantiles.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -25,12 +26,8 @@ constexpr size_t kMaxRankGroups = 12;
 
 using Paces = std::vector<const v1::Pace*>;
 
-// The upper one, so that of two ranks it is the one that waits.
-double Median(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
+// Of an even number it is the upper one, so that of two ranks it is the one that waits.
+constexpr double kUpperMedian = 0.5001;
 
 double TimeIn(const v1::Pace& pace, const std::string& key) {
   const auto part = std::ranges::find(pace.parts(), key, &v1::Pace::Part::key);
@@ -43,16 +40,30 @@ double MedianOf(const Paces& paces, const v1::Pace* without, const Value& value)
   for (const v1::Pace* pace : paces) {
     if (pace != without) values.push_back(static_cast<double>(std::invoke(value, *pace)));
   }
-  return Median(std::move(values));
+  return Quantile(std::move(values), kUpperMedian);
 }
 
-// The part in which a rank spends most time beyond what the others do.
+double TimeOfParts(const v1::Pace& pace, bool (*has_reason)(v1::Reason)) {
+  double ns = 0;
+  for (const v1::Pace::Part& part : pace.parts())
+    ns += has_reason(part.activity().reason()) ? static_cast<double>(part.activity().wall_ns()) : 0;
+  return ns;
+}
+
+// The part in which a rank spends most time beyond what the others do. On a busy host, more work
+// brings more waiting for a CPU with it. So that share of the waiting is counted with the work.
 std::pair<const v1::Pace::Part*, double> LargestExcess(const v1::Pace& pace, const Paces& paces) {
+  const auto work_of = [](const v1::Pace& one) { return TimeOfParts(one, IsWork); };
+  const double queue_for_work = TimeOfParts(pace, IsQueueing) / std::max(work_of(pace), 1.0);
+  const double brought_ns =
+      queue_for_work * std::max(work_of(pace) - MedianOf(paces, &pace, work_of), 0.0);
   std::pair<const v1::Pace::Part*, double> largest{nullptr, 0};
   for (const v1::Pace::Part& part : pace.parts()) {
-    const double excess =
-        TimeIn(pace, part.key()) -
-        MedianOf(paces, &pace, [&](const v1::Pace& other) { return TimeIn(other, part.key()); });
+    double excess = TimeIn(pace, part.key()) - MedianOf(paces, &pace, [&](const v1::Pace& other) {
+                      return TimeIn(other, part.key());
+                    });
+    if (IsWork(part.activity().reason())) excess *= 1 + queue_for_work;
+    if (IsQueueing(part.activity().reason())) excess -= brought_ns;
     if (excess > largest.second) largest = {&part, excess};
   }
   return largest;
@@ -69,6 +80,9 @@ v1::Finding Straggler(const v1::Pace& pace, const std::string& id, const v1::Pac
   if (part == nullptr) return finding;
   finding.set_reason(part->activity().reason());
   *finding.add_chain() = part->activity();
+  finding.set_advice(IsQueueing(finding.reason())
+                         ? "Give that rank as much CPU as the others have."
+                         : "Share that work evenly among the ranks, or make it quicker.");
   return finding;
 }
 
@@ -78,7 +92,8 @@ v1::Finding Steady(const v1::Pace& pace, const Paces& paces, double ns, std::str
   finding.set_extra_ns(std::llround(ns));
   finding.set_total_ns(std::llround(std::min(ns * static_cast<double>(pace.step_count()), 9e18)));
   if (part != nullptr) {
-    absl::StrAppend(&text, " For ", Time(excess), " more than they, it ", part->text(), ".");
+    absl::StrAppend(&text, " It ", part->text(), ". That takes it ", Time(excess),
+                    " longer in each step than the others.");
     finding.mutable_chain(0)->set_wall_ns(std::llround(excess));
   }
   finding.set_text(text);

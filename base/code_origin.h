@@ -11,7 +11,7 @@ namespace stepscope {
 // Whose code a file holds, as far as its path tells.
 enum class CodeOrigin : uint8_t {
   kJob,
-  kPackage,  // Installed by pip or conda.
+  kPackage,  // Installed by pip, conda, Nix or a vendor.
   kSystem,   // The distribution's libraries and headers, and Python with its standard library.
 };
 
@@ -25,6 +25,16 @@ inline CodeOrigin OriginOf(absl::string_view path) {
   for (const char* part : {"/lib/python3", "/bin/python", "/lib/libpython3", "/usr/include/",
                            "/include/c++/", "/rustc/"}) {
     if (has(part)) return CodeOrigin::kSystem;
+  }
+  for (const char* start :
+       {"/nix/store/", "/gnu/store/", "/usr/local/lib/", "/usr/local/lib64/", "/usr/local/cuda",
+        "/opt/cuda", "/opt/nvidia/", "/opt/rocm", "/opt/intel/"}) {
+    if (absl::StartsWith(path, start)) return CodeOrigin::kPackage;
+  }
+  for (const char* part :
+       {"/conda/", "/.conda/", "/miniconda", "/anaconda", "/miniforge", "/mambaforge/",
+        "/micromamba/", "/spack/opt/", "/.cargo/registry/", "/go/pkg/mod/"}) {
+    if (has(part)) return CodeOrigin::kPackage;
   }
   return CodeOrigin::kJob;
 }

@@ -106,7 +106,8 @@ void TargetTree::Announce(TargetThread& thread, const task_record& record,
                            .at = thread.last,
                            .name = NameIn(record),
                            .parent_pid = record.parent_pid,
-                           .inner_tid = record.inner_tid});
+                           .inner_tid = record.inner_tid,
+                           .creator_tid = creator.tid});
   for (TreeObserver* observer : observers_) {
     observer->OnThreadStart(
         *thread.process, {thread.id.tid, thread.last, creator, record.header.kind == RECORD_FOUND});

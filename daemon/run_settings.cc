@@ -20,6 +20,7 @@ namespace {
 
 constexpr size_t kMaxCommandBytes = 2048;
 constexpr size_t kMaxJobBytes = 256;
+constexpr int kMaxOwnCodePaths = 32;
 // A stage that is seldom busy has to be seen too.
 constexpr uint32_t kDiagnosticHz = 199;
 
@@ -88,6 +89,11 @@ absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, 
   run.set_pid(pid);
   run.set_diagnostic(request.diagnostic());
   run.set_key(ValidUtf8(request.key(), kMaxJobBytes));
+  if (request.own_code_size() > kMaxOwnCodePaths)
+    return absl::InvalidArgumentError(
+        "--own-code is given over 32 times; name a folder further up");
+  for (const std::string& path : request.own_code())
+    run.add_own_code(ValidUtf8(path, kMaxJobBytes));
   run.set_hz(request.hz() != 0 ? request.hz() : run.diagnostic() ? kDiagnosticHz : kDefaultHz);
   run.set_event(request.event().empty() ? "cpu-clock" : request.event());
   if (run.hz() > kMaxHz || request.duration_ns() < 0 || request.duration_ns() > INT64_MAX / 2) {

@@ -255,6 +255,7 @@ void BatchBuilder::OnThread(const ThreadRecord& thread) {
   v1::Thread* out = batch_->add_threads();
   SetThread(thread.start.thread, out);
   out->set_parent_pid(thread.start.parent_pid);
+  out->set_creator_tid(thread.start.creator_tid);
   out->set_inner_tid(thread.start.inner_tid);
   out->set_name(ValidUtf8(thread.start.name, kMaxThreadNameBytes));
   out->set_start_unix_ns(Unix(thread.start.at.time_ns));

@@ -32,6 +32,7 @@ struct ThreadStart {
   std::string name;
   int32_t parent_pid = 0;
   int32_t inner_tid = 0;  // In the thread's own PID namespace.
+  int32_t creator_tid = 0;
 };
 
 struct ThreadRename {

@@ -7,6 +7,7 @@ package(default_visibility = [
     "//daemon:__subpackages__",
     "//exporter:__subpackages__",
     "//orchestrator:__subpackages__",
+    "//profile:__pkg__",
     "//render:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",

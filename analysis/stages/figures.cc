@@ -4,8 +4,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "analysis/reasons.h"
 #include "analysis/stages/item_counts.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -21,18 +21,18 @@ constexpr uint64_t kFewestItems = 3;
 
 enum class Use : uint8_t { kCpu, kGilHeld, kGilWait, kIo, kLock, kRunQueue, kStarved, kHeldBack };
 
-Use UseOf(const Piece& piece, const StageGroup& group) {
-  const StageTally::Key& key = piece.key;
+Use UseOf(const StageSample& sample, const StageGroup& group) {
+  const StageTally::Key& key = sample.key;
   if (IsQueueing(key.reason)) return Use::kRunQueue;
   if (key.reason == v1::REASON_GIL) return Use::kGilWait;
   if (IsWork(key.reason) || key.reason == v1::REASON_SPIN)
     return key.holds_gil ? Use::kGilHeld : Use::kCpu;
-  if (piece.at_queue()) return piece.role == Role::kGive ? Use::kHeldBack : Use::kStarved;
+  if (sample.at_queue()) return sample.role == Role::kGive ? Use::kHeldBack : Use::kStarved;
   // Between the steps of a stage that was named, a sleep is that of a loop which polls its queue.
   if (key.reason == v1::REASON_SLEEP && group.series && (key.series_mask >> *group.series & 1) == 0)
     return Use::kStarved;
   // A wait that no thread ends has timed out, as in Event.wait.
-  if (piece.role != Role::kLock || key.waker == 0) return Use::kIo;
+  if (sample.role != Role::kLock || key.waker == 0) return Use::kIo;
   return group.tids.contains(key.waker) ? Use::kLock : Use::kStarved;
 }
 
@@ -62,7 +62,7 @@ std::vector<Interval> TimesAtWork(const StageGroup& group, const StageEvidence& 
   std::vector<Interval> times;
   if (!group.shares_threads) {
     std::map<int32_t, Amount> lives;
-    for (const Piece* piece : group.pieces) lives[piece->key.tid].Add(piece->amount);
+    for (const StageSample* sample : group.samples) lives[sample->key.tid].Add(sample->amount);
     for (const Amount& life : lives | std::views::values)
       times.emplace_back(life.first_ns, life.last_ns);
     return times;
@@ -71,8 +71,8 @@ std::vector<Interval> TimesAtWork(const StageGroup& group, const StageEvidence& 
   if (group.series && steps != evidence.tally.steps.end() && !steps->second.recent.empty())
     return {steps->second.recent.begin(), steps->second.recent.end()};
   std::set<PathId> paths;
-  for (const Piece* piece : group.pieces) paths.insert(piece->key.path);
-  for (const StageTally::Stay& stay : evidence.tally.stays) {
+  for (const StageSample* sample : group.samples) paths.insert(sample->key.path);
+  for (const StageTally::Interval& stay : evidence.tally.intervals) {
     if (group.series ? (stay.series_mask >> *group.series & 1) != 0
                      : paths.contains(stay.from_path) && paths.contains(stay.path)) {
       times.emplace_back(stay.start_ns, stay.end_ns);
@@ -88,8 +88,8 @@ void SetItems(const StageEvidence& evidence, double active_ns, MeasuredStage* me
   const auto count = static_cast<double>(items.count);
   // Steps have both ends in their span, and arrivals only their starts.
   const double rate = (items.ns > 0 ? count : count - 1) / items.span_ns();
-  const Amount work = group.Sum([&, ordinal = ordinal](const Piece& piece) {
-    return IsBusy(UseOf(piece, group)) && (!ordinal || piece.key.counters > *ordinal);
+  const Amount work = group.Sum([&, ordinal = ordinal](const StageSample& sample) {
+    return IsBusy(UseOf(sample, group)) && (!ordinal || sample.key.counters > *ordinal);
   });
   const double item_ns = ordinal                         ? work.ns / count
                          : items.ns > 0 && !misses_steps ? measured->busy_ns / count
@@ -130,9 +130,9 @@ Amount ActiveTime(const std::vector<StageGroup>& groups) {
   std::vector<int64_t> starts;
   Amount active;
   for (const StageGroup& group : groups) {
-    if (group.pieces.empty()) continue;
-    starts.push_back(group.Sum([](const Piece&) { return true; }).first_ns);
-    active.Add(group.Sum([&](const Piece& piece) { return IsBusy(UseOf(piece, group)); }));
+    if (group.samples.empty()) continue;
+    starts.push_back(group.Sum([](const StageSample&) { return true; }).first_ns);
+    active.Add(group.Sum([&](const StageSample& sample) { return IsBusy(UseOf(sample, group)); }));
   }
   std::ranges::sort(starts);
   if (starts.size() > 1) active.first_ns = std::max(active.first_ns, starts[1]);
@@ -144,17 +144,17 @@ MeasuredStage Measure(const StageGroup& group, const StageEvidence& evidence, do
   std::map<Use, double> by_use;
   std::map<v1::Reason, double> io;
   std::map<std::pair<FunctionId, uint32_t>, double> places;
-  for (const Piece* piece : group.pieces) {
-    const Use use = UseOf(*piece, group);
-    by_use[use] += piece->amount.ns;
-    if (const ThreadInfo& thread = evidence.tally.threads.at(piece->key.tid))
+  for (const StageSample* sample : group.samples) {
+    const Use use = UseOf(*sample, group);
+    by_use[use] += sample->amount.ns;
+    if (const ThreadInfo& thread = evidence.tally.threads.at(sample->key.tid))
       measured.pids.insert(thread->pid());
     if (!IsBusy(use)) continue;
-    measured.busy_ns += piece->amount.ns;
-    measured.first_ns = std::min(measured.first_ns, piece->amount.first_ns);
-    if (use == Use::kIo) io[piece->key.reason] += piece->amount.ns;
-    if (const std::vector<CodeSite>& own = piece->sense->own; !own.empty())
-      places[{own.back().function, own.back().line}] += piece->amount.ns;
+    measured.busy_ns += sample->amount.ns;
+    measured.first_ns = std::min(measured.first_ns, sample->amount.first_ns);
+    if (use == Use::kIo) io[sample->key.reason] += sample->amount.ns;
+    if (const std::vector<CodeSite>& own = sample->meaning->own; !own.empty())
+      places[{own.back().function, own.back().line}] += sample->amount.ns;
   }
   measured.gil_held_ns = by_use[Use::kGilHeld];
   measured.gil_wait_ns = by_use[Use::kGilWait];

@@ -5,10 +5,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "analysis/reasons.h"
 #include "analysis/stages/worker_groups.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -23,56 +23,56 @@ constexpr double kSpreadShare = 0.25;
 constexpr double kActiveShare = 0.3;
 constexpr double kFewestWaitsInASecond = 5;
 
-double WorkIn(const PieceList& pieces, FunctionId function) {
+double WorkIn(const StageSampleList& samples, FunctionId function) {
   double ns = 0;
-  for (const Piece* piece : pieces) {
-    if (!piece->at_queue() && (function == 0 || piece->DepthOf(function) >= 0))
-      ns += piece->amount.ns;
+  for (const StageSample* sample : samples) {
+    if (!sample->at_queue() && (function == 0 || sample->DepthOf(function) >= 0))
+      ns += sample->amount.ns;
   }
   return ns;
 }
 
-const Piece* HeaviestPiece(const PieceList& pieces, bool at_queue) {
-  const Piece* best = nullptr;
-  for (const Piece* piece : pieces) {
-    if (piece->at_queue() == at_queue && (best == nullptr || piece->amount.ns > best->amount.ns))
-      best = piece;
+const StageSample* HeaviestPiece(const StageSampleList& samples, bool at_queue) {
+  const StageSample* best = nullptr;
+  for (const StageSample* sample : samples) {
+    if (sample->at_queue() == at_queue && (best == nullptr || sample->amount.ns > best->amount.ns))
+      best = sample;
   }
   return best;
 }
 
 // The innermost function that has both the thread's queue and a fair part of its work.
-FunctionId AnchorByQueue(const PieceList& pieces) {
-  const Piece* queue = HeaviestPiece(pieces, /*at_queue=*/true);
-  const double work_ns = WorkIn(pieces, 0);
+FunctionId AnchorByQueue(const StageSampleList& samples) {
+  const StageSample* queue = HeaviestPiece(samples, /*at_queue=*/true);
+  const double work_ns = WorkIn(samples, 0);
   if (queue == nullptr || work_ns == 0) return 0;
   // A pool's task may wait for a result now and then, and is a task all the same.
-  if (queue->sense->in_pool && (queue->sense->on_event_loop || !queue->is_idle())) return 0;
-  for (const CodeSite& site : queue->sense->own | std::views::reverse) {
-    if (WorkIn(pieces, site.function) >= kAnchorShare * work_ns) return site.function;
+  if (queue->meaning->in_pool && (queue->meaning->on_event_loop || !queue->is_idle())) return 0;
+  for (const CodeSite& site : queue->meaning->own | std::views::reverse) {
+    if (WorkIn(samples, site.function) >= kAnchorShare * work_ns) return site.function;
   }
   return 0;
 }
 
 // For a thread that is never seen at a queue, or never at work.
-FunctionId AnchorByOthers(const PieceList& pieces, const std::set<FunctionId>& known,
+FunctionId AnchorByOthers(const StageSampleList& samples, const std::set<FunctionId>& known,
                           const CodePaths& paths) {
-  const Piece* work = HeaviestPiece(pieces, /*at_queue=*/false);
-  const PathSense& sense = *(work != nullptr ? work : HeaviestPiece(pieces, true))->sense;
-  for (const CodeSite& site : sense.own | std::views::reverse) {
+  const StageSample* work = HeaviestPiece(samples, /*at_queue=*/false);
+  const PathMeaning& meaning = *(work != nullptr ? work : HeaviestPiece(samples, true))->meaning;
+  for (const CodeSite& site : meaning.own | std::views::reverse) {
     if (known.contains(site.function)) return site.function;
   }
-  if (work == nullptr) return sense.own.back().function;
-  if (sense.in_pool) return 0;
+  if (work == nullptr) return meaning.own.back().function;
+  if (meaning.in_pool) return 0;
   size_t depth = 0;
-  for (; depth + 1 < sense.own.size(); ++depth) {
-    const std::string& name = paths.function(sense.own[depth].function).place.function();
+  for (; depth + 1 < meaning.own.size(); ++depth) {
+    const std::string& name = paths.function(meaning.own[depth].function).place.function();
     if ((name != "<module>" && name != "main" && name != "_start") ||
-        WorkIn(pieces, sense.own[depth + 1].function) < kWholeShare * WorkIn(pieces, 0)) {
+        WorkIn(samples, meaning.own[depth + 1].function) < kWholeShare * WorkIn(samples, 0)) {
       break;
     }
   }
-  return sense.own[depth].function;
+  return meaning.own[depth].function;
 }
 
 // A lambda and native code have no name to count their calls by.
@@ -91,25 +91,25 @@ void NameLibraryTask(const CodePaths& paths, StageGroup* group) {
 }
 
 // A wrapper that all tasks run in is passed over.
-void AddTasks(const PieceList& pieces, size_t depth, const CodePaths& paths,
+void AddTasks(const StageSampleList& samples, size_t depth, const CodePaths& paths,
               std::vector<StageGroup>* groups) {
   std::map<FunctionId, StageGroup> tasks;
   std::map<uint32_t, std::set<FunctionId>> callees_by_line;
   std::map<uint32_t, double> lines;
-  for (const Piece* piece : pieces) {
-    const std::vector<CodeSite>& own = piece->sense->own;
+  for (const StageSample* sample : samples) {
+    const std::vector<CodeSite>& own = sample->meaning->own;
     if (own.size() <= depth) continue;
-    tasks[own[depth].function].Add(piece);
-    lines[own[depth].line] += piece->amount.ns;
+    tasks[own[depth].function].Add(sample);
+    lines[own[depth].line] += sample->amount.ns;
     if (own.size() > depth + 1) callees_by_line[own[depth].line].insert(own[depth + 1].function);
   }
   if (tasks.size() == 1 && callees_by_line[Heaviest(lines).first].size() > 1)
-    return AddTasks(pieces, depth + 1, paths, groups);
+    return AddTasks(samples, depth + 1, paths, groups);
   for (auto& [function, group] : tasks) {
     group.name = StageName(function, paths);
     group.function = group.anchor = function;
     group.shares_threads = true;
-    if (group.pieces[0]->sense->is_library_task) NameLibraryTask(paths, &group);
+    if (group.samples[0]->meaning->is_library_task) NameLibraryTask(paths, &group);
     groups->push_back(std::move(group));
   }
 }
@@ -118,12 +118,12 @@ void AddTasks(const PieceList& pieces, size_t depth, const CodePaths& paths,
 void AddPrograms(const StageEvidence& evidence, const std::set<int32_t>& taken_pids,
                  std::vector<StageGroup>* groups) {
   std::map<std::string, StageGroup> programs;
-  for (const Piece& piece : evidence.pieces.all()) {
-    const ThreadInfo& thread = evidence.tally.threads.at(piece.key.tid);
+  for (const StageSample& sample : evidence.samples.all()) {
+    const ThreadInfo& thread = evidence.tally.threads.at(sample.key.tid);
     if (thread == nullptr || taken_pids.contains(thread->pid()) ||
-        piece.key.reason == v1::REASON_CHILD)
+        sample.key.reason == v1::REASON_CHILD)
       continue;
-    programs[thread->name()].Add(&piece);
+    programs[thread->name()].Add(&sample);
   }
   for (auto& [name, group] : programs) {
     group.name = name;
@@ -134,35 +134,37 @@ void AddPrograms(const StageEvidence& evidence, const std::set<int32_t>& taken_p
 // Sets whether it is linked, and returns whether it is a stage at all.
 bool Qualifies(StageGroup& group, const std::map<int32_t, Amount>& wake_ups) {
   if (group.shares_threads) return true;
-  const Amount all = group.Sum([](const Piece&) { return true; });
+  const Amount all = group.Sum([](const StageSample&) { return true; });
   const auto is_spread = [&](const Amount& amount) {
     return amount.count >= kFewestHandovers && amount.span_ns() >= kSpreadShare * all.span_ns();
   };
-  Amount handovers = group.Sum([](const Piece& piece) { return piece.at_queue(); });
+  Amount handovers = group.Sum([](const StageSample& sample) { return sample.at_queue(); });
   for (const int32_t tid : group.tids) {
     if (wake_ups.contains(tid)) handovers.Add(wake_ups.at(tid));
   }
   // Putting alone does not do: a main thread does that once, to stop the others.
   group.is_linked =
       is_spread(handovers) ||
-      group.Sum([](const Piece& piece) { return piece.role == Role::kTake; }).ns > 0 ||
-      group.Sum(std::mem_fn(&Piece::is_idle)).ns >= kSpreadShare * all.ns;
-  const Amount cpu = group.Sum(
-      [](const Piece& piece) { return IsWork(piece.key.reason) || IsQueueing(piece.key.reason); });
-  const Amount io = group.Sum([](const Piece& piece) {
-    return piece.key.reason == v1::REASON_DISK || piece.key.reason == v1::REASON_SOCKET;
+      group.Sum([](const StageSample& sample) { return sample.role == Role::kTake; }).ns > 0 ||
+      group.Sum(std::mem_fn(&StageSample::is_idle)).ns >= kSpreadShare * all.ns;
+  const Amount cpu = group.Sum([](const StageSample& sample) {
+    return IsWork(sample.key.reason) || IsQueueing(sample.key.reason);
+  });
+  const Amount io = group.Sum([](const StageSample& sample) {
+    return sample.key.reason == v1::REASON_DISK || sample.key.reason == v1::REASON_SOCKET;
   });
   return group.is_linked || cpu.ns >= kActiveShare * all.span_ns() ||
          (io.ns >= kActiveShare * all.ns &&
           static_cast<double>(io.count) * kSecond >= kFewestWaitsInASecond * io.ns);
 }
 
-std::vector<StageGroup> WithoutBystanders(std::vector<StageGroup> groups, const Pieces& pieces) {
+std::vector<StageGroup> WithoutBystanders(std::vector<StageGroup> groups,
+                                          const StageSamples& samples) {
   std::map<int32_t, Amount> wake_ups;
-  for (const Piece& piece : pieces.all()) {
+  for (const StageSample& sample : samples.all()) {
     // A wait in none of the job's code is a queue's own helper's, or an idle pool's.
-    const bool wants_item = piece.is_idle() || piece.role == Role::kLock;
-    if (wants_item && piece.key.waker > 0) wake_ups[piece.key.waker].Add(piece.amount);
+    const bool wants_item = sample.is_idle() || sample.role == Role::kLock;
+    if (wants_item && sample.key.waker > 0) wake_ups[sample.key.waker].Add(sample.amount);
   }
   std::vector<bool> qualifies;
   std::set<FunctionId> linked_anchors;
@@ -183,28 +185,28 @@ std::vector<StageGroup> WithoutBystanders(std::vector<StageGroup> groups, const 
 std::vector<StageGroup> FindStages(const StageEvidence& evidence) {
   Workers threads;
   std::set<int32_t> taken_pids;
-  for (const Piece& piece : evidence.pieces.all()) {
-    const ThreadInfo& thread = evidence.tally.threads.at(piece.key.tid);
-    if (thread != nullptr && (piece.sense->is_python || !piece.sense->own.empty()))
+  for (const StageSample& sample : evidence.samples.all()) {
+    const ThreadInfo& thread = evidence.tally.threads.at(sample.key.tid);
+    if (thread != nullptr && (sample.meaning->is_python || !sample.meaning->own.empty()))
       taken_pids.insert(thread->pid());
-    if (piece.role != Role::kAway && !piece.sense->own.empty())
-      threads[piece.key.tid].push_back(&piece);
+    if (sample.role != Role::kAway && !sample.meaning->own.empty())
+      threads[sample.key.tid].push_back(&sample);
   }
   std::map<int32_t, FunctionId> anchors;
   std::set<FunctionId> known;
-  for (const auto& [tid, pieces] : threads) known.insert(anchors[tid] = AnchorByQueue(pieces));
+  for (const auto& [tid, samples] : threads) known.insert(anchors[tid] = AnchorByQueue(samples));
 
   std::map<FunctionId, Workers> by_anchor;
-  PieceList tasks;
-  PieceList callbacks;
-  for (const auto& [tid, pieces] : threads) {
+  StageSampleList tasks;
+  StageSampleList callbacks;
+  for (const auto& [tid, samples] : threads) {
     const FunctionId anchor =
-        anchors[tid] != 0 ? anchors[tid] : AnchorByOthers(pieces, known, evidence.paths);
-    for (const Piece* piece : pieces) {
-      if (piece->DepthOf(anchor) >= 0) {
-        by_anchor[anchor][tid].push_back(piece);
-      } else if (piece->sense->in_pool) {
-        (piece->sense->on_event_loop ? callbacks : tasks).push_back(piece);
+        anchors[tid] != 0 ? anchors[tid] : AnchorByOthers(samples, known, evidence.paths);
+    for (const StageSample* sample : samples) {
+      if (sample->DepthOf(anchor) >= 0) {
+        by_anchor[anchor][tid].push_back(sample);
+      } else if (sample->meaning->in_pool) {
+        (sample->meaning->on_event_loop ? callbacks : tasks).push_back(sample);
       }
     }
   }
@@ -214,7 +216,7 @@ std::vector<StageGroup> FindStages(const StageEvidence& evidence) {
   AddTasks(tasks, 0, evidence.paths, &groups);
   AddTasks(callbacks, 0, evidence.paths, &groups);
   AddPrograms(evidence, taken_pids, &groups);
-  return WithoutBystanders(std::move(groups), evidence.pieces);
+  return WithoutBystanders(std::move(groups), evidence.samples);
 }
 
 }  // namespace stepscope

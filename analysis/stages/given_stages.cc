@@ -53,31 +53,31 @@ std::vector<StageGroup> GivenStages(const StageEvidence& evidence) {
     groups[series] = {.name = evidence.run.series(static_cast<int>(series)).name(),
                       .series = series};
   }
-  for (const Piece& piece : evidence.pieces.all()) {
-    for (uint32_t rest = piece.key.series_mask & stages; rest != 0; rest &= rest - 1) {
+  for (const StageSample& sample : evidence.samples.all()) {
+    for (uint32_t rest = sample.key.series_mask & stages; rest != 0; rest &= rest - 1) {
       const uint32_t series = std::countr_zero(rest);
-      groups[series].Add(&piece);
-      ThreadUse& thread = threads[piece.key.tid];
-      thread.by_series[series] += piece.amount.ns;
-      thread.total.Add(piece.amount);
-      thread.in_pool |= piece.sense->in_pool;
+      groups[series].Add(&sample);
+      ThreadUse& thread = threads[sample.key.tid];
+      thread.by_series[series] += sample.amount.ns;
+      thread.total.Add(sample.amount);
+      thread.in_pool |= sample.meaning->in_pool;
     }
   }
   // Between its steps, a stage's own thread is at its queues. So is a pool's that runs a loop.
-  for (const Piece& piece : evidence.pieces.all()) {
-    const auto thread = threads.find(piece.key.tid);
-    if (thread != threads.end() && piece.is_idle() && !piece.sense->own.empty())
+  for (const StageSample& sample : evidence.samples.all()) {
+    const auto thread = threads.find(sample.key.tid);
+    if (thread != threads.end() && sample.is_idle() && !sample.meaning->own.empty())
       thread->second.in_pool = false;
   }
-  for (const Piece& piece : evidence.pieces.all()) {
-    const auto thread = threads.find(piece.key.tid);
-    if ((piece.key.series_mask & stages) != 0 || thread == threads.end()) continue;
+  for (const StageSample& sample : evidence.samples.all()) {
+    const auto thread = threads.find(sample.key.tid);
+    if ((sample.key.series_mask & stages) != 0 || thread == threads.end()) continue;
     const StageTally::Amount& steps = thread->second.total;
     const bool is_between =
-        piece.amount.last_ns > steps.first_ns && piece.amount.first_ns < steps.last_ns;
+        sample.amount.last_ns > steps.first_ns && sample.amount.first_ns < steps.last_ns;
     const std::optional<uint32_t> series = thread->second.OwnSeries();
-    if (series && piece.role != Role::kAway && (is_between || piece.at_queue()))
-      groups[*series].Add(&piece);
+    if (series && sample.role != Role::kAway && (is_between || sample.at_queue()))
+      groups[*series].Add(&sample);
   }
   std::vector<StageGroup> list;
   for (auto& [series, group] : groups) {

@@ -8,17 +8,17 @@
 #include <string>
 #include <vector>
 
-#include "analysis/stages/pieces.h"
+#include "analysis/stages/stage_samples.h"
 
 namespace stepscope {
 
-using PieceList = std::vector<const Piece*>;
+using StageSampleList = std::vector<const StageSample*>;
 
 // The pieces that make one stage.
 struct StageGroup {
   std::string name;
   FunctionId function = 0;  // Zero if it is named otherwise.
-  PieceList pieces;
+  StageSampleList samples;
   std::set<int32_t> tids;
   // Its threads do other things too, so their number is not its concurrency.
   bool shares_threads = false;
@@ -30,15 +30,15 @@ struct StageGroup {
   // For a discovered one: the function whose loop it runs, or which is called for each item.
   FunctionId anchor = 0;
 
-  void Add(const Piece* piece) {
-    pieces.push_back(piece);
-    tids.insert(piece->key.tid);
+  void Add(const StageSample* sample) {
+    samples.push_back(sample);
+    tids.insert(sample->key.tid);
   }
   template <typename Filter>
   StageTally::Amount Sum(Filter filter) const {
     StageTally::Amount sum;
-    for (const Piece* piece : pieces) {
-      if (filter(*piece)) sum.Add(piece->amount);
+    for (const StageSample* sample : samples) {
+      if (filter(*sample)) sum.Add(sample->amount);
     }
     return sum;
   }
@@ -49,7 +49,7 @@ struct StageEvidence {
   const v1::Run& run;
   const StageTally& tally;
   const CodePaths& paths;
-  const Pieces& pieces;
+  const StageSamples& samples;
 };
 
 // The key with the largest weight, and that weight. A default key if there is none.

@@ -15,9 +15,9 @@ constexpr double kMostSampledPerExact = 2;
 bool TimesOut(const StageGroup& group) {
   const auto waits = [&](bool only_unanswered) {
     return group
-        .Sum([=](const Piece& piece) {
-          return piece.role == Role::kTake && piece.is_idle() &&
-                 (!only_unanswered || piece.key.waker == 0);
+        .Sum([=](const StageSample& sample) {
+          return sample.role == Role::kTake && sample.is_idle() &&
+                 (!only_unanswered || sample.key.waker == 0);
         })
         .count;
   };
@@ -33,7 +33,7 @@ std::string CounterOf(const StageGroup& group, const CodePaths& paths) {
 }  // namespace
 
 std::optional<CountingPlace> PlaceToCount(const StageGroup& group, const CodePaths& paths) {
-  if (group.anchor == 0 || group.pieces.empty() || group.pieces[0]->sense->on_event_loop)
+  if (group.anchor == 0 || group.samples.empty() || group.samples[0]->meaning->on_event_loop)
     return std::nullopt;
   const CodePaths::Function& anchor = paths.function(group.anchor);
   CountingPlace wanted{CounterOf(group, paths), anchor.place, anchor.is_python};
@@ -44,16 +44,16 @@ std::optional<CountingPlace> PlaceToCount(const StageGroup& group, const CodePat
   enum Merit : uint8_t { kDispatch, kGive, kTake, kWork };
   std::map<Merit, std::map<uint32_t, double>> lines;
   const bool polls = TimesOut(group);
-  for (const Piece* piece : group.pieces) {
-    const int depth = piece->DepthOf(group.anchor);
-    if (polls && piece->role == Role::kTake) continue;
-    const bool calls_work = piece->DepthOf(group.function) > depth ||
-                            (polls && std::ssize(piece->sense->own) > depth + 1);
-    const Merit merit = piece->role == Role::kGive   ? kGive
-                        : piece->role == Role::kTake ? kTake
-                        : calls_work                 ? kDispatch
-                                                     : kWork;
-    lines[merit][piece->sense->own[depth].line] += piece->amount.ns;
+  for (const StageSample* sample : group.samples) {
+    const int depth = sample->DepthOf(group.anchor);
+    if (polls && sample->role == Role::kTake) continue;
+    const bool calls_work = sample->DepthOf(group.function) > depth ||
+                            (polls && std::ssize(sample->meaning->own) > depth + 1);
+    const Merit merit = sample->role == Role::kGive   ? kGive
+                        : sample->role == Role::kTake ? kTake
+                        : calls_work                  ? kDispatch
+                                                      : kWork;
+    lines[merit][sample->meaning->own[depth].line] += sample->amount.ns;
   }
   if (lines.empty()) return std::nullopt;
   const auto& [merit, best] = *lines.begin();

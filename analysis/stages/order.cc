@@ -9,7 +9,7 @@ namespace {
 // The time for which one stage has waited for another, as the later or the earlier of the two.
 using Flows = std::map<std::pair<const StageGroup*, const StageGroup*>, double>;
 
-Flows FlowsBetween(const std::vector<MeasuredStage>& stages, const Pieces& pieces) {
+Flows FlowsBetween(const std::vector<MeasuredStage>& stages, const StageSamples& samples) {
   std::map<int32_t, const StageGroup*> owners;
   for (const MeasuredStage& one : stages) {
     if (one.group->shares_threads) continue;
@@ -17,20 +17,20 @@ Flows FlowsBetween(const std::vector<MeasuredStage>& stages, const Pieces& piece
   }
   // A queue between processes has a thread that writes for the stage which wakes it.
   std::map<int32_t, std::map<int32_t, double>> helpers;
-  for (const Piece& piece : pieces.all()) {
-    if (!owners.contains(piece.key.tid) && piece.role == Role::kLock &&
-        owners.contains(piece.key.waker))
-      helpers[piece.key.tid][piece.key.waker] += piece.amount.ns;
+  for (const StageSample& sample : samples.all()) {
+    if (!owners.contains(sample.key.tid) && sample.role == Role::kLock &&
+        owners.contains(sample.key.waker))
+      helpers[sample.key.tid][sample.key.waker] += sample.amount.ns;
   }
   for (const auto& [tid, wakers] : helpers) owners[tid] = owners[Heaviest(wakers).first];
 
   Flows flows;
   for (const MeasuredStage& one : stages) {
-    for (const Piece* piece : one.group->pieces) {
-      const auto waker = owners.find(piece->key.waker);
-      if (!piece->is_idle() || waker == owners.end() || waker->second == one.group) continue;
-      flows[piece->role == Role::kTake ? std::pair(waker->second, one.group)
-                                       : std::pair(one.group, waker->second)] += piece->amount.ns;
+    for (const StageSample* sample : one.group->samples) {
+      const auto waker = owners.find(sample->key.waker);
+      if (!sample->is_idle() || waker == owners.end() || waker->second == one.group) continue;
+      flows[sample->role == Role::kTake ? std::pair(waker->second, one.group)
+                                        : std::pair(one.group, waker->second)] += sample->amount.ns;
     }
   }
   return flows;
@@ -54,7 +54,7 @@ bool PutInOrder(const StageEvidence& evidence, bool seen_from_start,
     return std::tuple(one.group->series, starts_tell ? one.first_ns : 0, place.file(),
                       place.line());
   });
-  Flows flows = FlowsBetween(*stages, evidence.pieces);
+  Flows flows = FlowsBetween(*stages, evidence.samples);
   for (auto next = stages->begin(); next != stages->end(); ++next) {
     const auto inflow = [&](const MeasuredStage& one) {
       double ns = 0;

@@ -26,7 +26,8 @@ std::vector<StageGroup> StagesIn(const StageEvidence& evidence) {
 
 }  // namespace
 
-void Pipeline::Add(const v1::Batch& batch, const History& history, CodePaths::Reader& stacks) {
+void Pipeline::Add(const v1::Batch& batch, const ThreadHistory& history,
+                   CodePaths::Reader& stacks) {
   if (since_ns_ == 0) since_ns_ = now_ns_ = batch.run().start_unix_ns();
   if (now_ns_ - since_ns_ >= kTallyNs || tally_.cells.size() >= kMaxCells) {
     if (v1::Finding verdict = Judge(); !verdict.stages().empty()) earlier_ = std::move(verdict);
@@ -41,8 +42,8 @@ void Pipeline::Add(const v1::Batch& batch, const History& history, CodePaths::Re
 }
 
 v1::Finding Pipeline::Judge() const {
-  const Pieces pieces(tally_, paths_);
-  const StageEvidence evidence{run_, tally_, paths_, pieces};
+  const StageSamples samples(tally_, paths_);
+  const StageEvidence evidence{run_, tally_, paths_, samples};
   const std::vector<StageGroup> groups = StagesIn(evidence);
   const auto is_new = [&](int32_t tid) {
     const ThreadInfo& thread = tally_.threads.at(tid);
@@ -50,7 +51,7 @@ v1::Finding Pipeline::Judge() const {
            thread->start_unix_ns() - kEnrolmentNs > std::max(attached_ns_, since_ns_);
   };
   return JudgeStages(groups, evidence, std::ranges::all_of(groups, [&](const StageGroup& group) {
-                       return group.pieces.empty() || group.pieces[0]->sense->on_event_loop ||
+                       return group.samples.empty() || group.samples[0]->meaning->on_event_loop ||
                               std::ranges::all_of(group.tids, is_new);
                      }));
 }
@@ -65,11 +66,11 @@ std::optional<v1::Finding> Pipeline::Verdict(bool has_ended) const {
 }
 
 std::vector<CountingPlace> Pipeline::PlacesToCount() const {
-  const Pieces pieces(tally_, paths_);
-  std::vector<StageGroup> groups = StagesIn({run_, tally_, paths_, pieces});
+  const StageSamples samples(tally_, paths_);
+  std::vector<StageGroup> groups = StagesIn({run_, tally_, paths_, samples});
   // Debug registers are few, so they go to the busiest first.
   const auto work = [](const StageGroup& group) {
-    return group.Sum([](const Piece& piece) { return !piece.is_idle(); }).ns;
+    return group.Sum([](const StageSample& sample) { return !sample.is_idle(); }).ns;
   };
   std::ranges::stable_sort(groups, std::greater(), work);
   std::vector<CountingPlace> places;

@@ -15,7 +15,7 @@ class Pipeline {
  public:
   explicit Pipeline(const CodePaths* paths) : paths_(*paths) {}
 
-  void Add(const v1::Batch& batch, const History& history, CodePaths::Reader& stacks);
+  void Add(const v1::Batch& batch, const ThreadHistory& history, CodePaths::Reader& stacks);
 
   // Nothing while it is too early to tell.
   std::optional<v1::Finding> Verdict(bool has_ended) const;

@@ -4,13 +4,13 @@
 #include <ranges>
 #include <utility>
 
-#include "analysis/reasons.h"
 #include "base/clock.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kMaxStays = 32'768;
+constexpr size_t kMaxIntervals = 32'768;
 constexpr size_t kMaxRecentSteps = 8192;
 constexpr size_t kMaxCounters = 64;
 
@@ -23,7 +23,8 @@ void StageTally::Amount::Add(const Amount& more) {
   last_ns = std::max(last_ns, more.last_ns);
 }
 
-void StageTally::Add(const v1::Batch& batch, const History& history, CodePaths::Reader& stacks) {
+void StageTally::Add(const v1::Batch& batch, const ThreadHistory& history,
+                     CodePaths::Reader& stacks) {
   AddItems(batch);
   for (const v1::Step& step : batch.steps()) AddStep(step);
   for (const v1::Sample& sample : batch.samples()) {
@@ -36,7 +37,7 @@ void StageTally::Add(const v1::Batch& batch, const History& history, CodePaths::
 void StageTally::Restart() {
   cells.clear();
   threads.clear();
-  stays.clear();
+  intervals.clear();
   steps.clear();
   latest_.clear();
   for (Items& counted : items | std::views::values) counted.by_thread.clear();
@@ -100,16 +101,16 @@ void StageTally::AddSample(const v1::Sample& sample, int64_t time_ns, PathId pat
   add(ReasonOf(sample), sample.blocked_ns(), 1);
 
   // Two samples in a row vouch for the time between them.
-  Stay& latest = latest_[sample.tid()];
+  Interval& latest = latest_[sample.tid()];
   const int64_t weight_ns = sample.cpu_ns() + sample.blocked_ns() + sample.run_queue_ns();
   const int64_t reach_ns = std::min(weight_ns, 10 * kMillisecond) * 3 / 2;
   if (time_ns > latest.end_ns && time_ns - latest.end_ns <= reach_ns) {
-    stays.push_back({sample.tid(), latest.path, path, latest.series_mask & sample.series_mask(),
-                     latest.end_ns, time_ns});
+    intervals.push_back({sample.tid(), latest.path, path, latest.series_mask & sample.series_mask(),
+                         latest.end_ns, time_ns});
   }
   latest = {sample.tid(), path, path, sample.series_mask(), time_ns, end_ns};
-  if (end_ns > time_ns) stays.push_back(latest);
-  while (stays.size() > kMaxStays) stays.pop_front();
+  if (end_ns > time_ns) intervals.push_back(latest);
+  while (intervals.size() > kMaxIntervals) intervals.pop_front();
 }
 
 }  // namespace stepscope

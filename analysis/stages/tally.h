@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/history.h"
+#include "profile/thread_history.h"
 
 namespace stepscope {
 
-// Where the time of every thread went during one stretch of a run. Which stage that is for is
+// Where the time of every thread went during one block of a run. Which stage that is for is
 // decided later, when more is known.
 struct StageTally {
   static constexpr int32_t kStillWaiting = -1;
@@ -42,7 +42,7 @@ struct StageTally {
     }
   };
   // A time throughout which a thread is known to have been at one place.
-  struct Stay {
+  struct Interval {
     int32_t tid = 0;
     PathId from_path = 0;
     PathId path = 0;
@@ -66,13 +66,13 @@ struct StageTally {
     double sampled_since_ns = 0;  // The part of it since the latest exact one.
   };
 
-  void Add(const v1::Batch& batch, const History& history, CodePaths::Reader& stacks);
+  void Add(const v1::Batch& batch, const ThreadHistory& history, CodePaths::Reader& stacks);
   // Forgets all but which counters there are.
   void Restart();
 
   std::map<Key, Amount> cells;
   std::map<int32_t, ThreadInfo> threads;
-  std::deque<Stay> stays;  // The latest.
+  std::deque<Interval> intervals;  // The latest.
   std::map<std::string, Items> items;
   std::map<std::string, Steps> steps;
 
@@ -82,7 +82,7 @@ struct StageTally {
   void AddSample(const v1::Sample& sample, int64_t time_ns, PathId path);
 
   std::vector<int64_t> counter_starts_;
-  std::map<int32_t, Stay> latest_;
+  std::map<int32_t, Interval> latest_;
 };
 
 }  // namespace stepscope

@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "analysis/stages/order.h"
 #include "analysis/stages/worker_groups.h"
 #include "base/text.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -63,7 +63,7 @@ MeasuredStage* Busiest(Stages& stages) {
                                 [&](const MeasuredStage& one) { return busy(one) >= enough; });
 }
 
-MeasuredStage* Culprit(MeasuredStage* busiest, Stages& stages) {
+MeasuredStage* StageAtFault(MeasuredStage* busiest, Stages& stages) {
   // Without CPUs, even the lightest holder of the GIL keeps others waiting for it.
   const bool for_gil = busiest->stage.run_queue() < kCrowdedOut;
   if (for_gil && busiest->gil_wait_ns < kCrowdedOut * busiest->busy_ns) return busiest;
@@ -151,9 +151,9 @@ bool MayPoll(const MeasuredStage& measured) {
   const StageGroup& group = *measured.group;
   if (group.series || group.shares_threads || measured.stage.limit() != v1::Stage::LIMIT_IO)
     return false;
-  const StageTally::Amount naps = group.Sum([&](const Piece& piece) {
-    return piece.key.reason == v1::REASON_SLEEP && !piece.sense->own.empty() &&
-           piece.sense->own.back().function == group.anchor;
+  const StageTally::Amount naps = group.Sum([&](const StageSample& sample) {
+    return sample.key.reason == v1::REASON_SLEEP && !sample.meaning->own.empty() &&
+           sample.meaning->own.back().function == group.anchor;
   });
   return naps.ns > measured.busy_ns / 2;
 }
@@ -180,10 +180,10 @@ bool IsSideline(const StageGroup& group, double group_ns, const StageEvidence& e
   if (group.shares_threads) return false;
   double threads_ns = 0;
   bool runs_event_loop = false;
-  for (const Piece& piece : evidence.pieces.all()) {
-    if (!group.tids.contains(piece.key.tid)) continue;
-    threads_ns += piece.amount.ns;
-    runs_event_loop |= piece.sense->on_event_loop || piece.sense->is_between_callbacks;
+  for (const StageSample& sample : evidence.samples.all()) {
+    if (!group.tids.contains(sample.key.tid)) continue;
+    threads_ns += sample.amount.ns;
+    runs_event_loop |= sample.meaning->on_event_loop || sample.meaning->is_between_callbacks;
   }
   return runs_event_loop && group_ns < kTrifle * std::min(threads_ns, active_ns);
 }
@@ -193,13 +193,13 @@ Stages MeasureAll(const std::vector<StageGroup>& groups, const StageEvidence& ev
   Stages stages;
   for (const StageGroup& group : groups) {
     MeasuredStage one = Measure(group, evidence, active_ns);
-    const StageTally::Amount seen = group.Sum([](const Piece&) { return true; });
+    const StageTally::Amount seen = group.Sum([](const StageSample&) { return true; });
     // The coroutines that hand items to a pool, its own chores, and what ran only for a moment.
     const bool is_trifle =
         !group.series &&
         (seen.span_ns() < kTrifle * active_ns || IsSideline(group, seen.ns, evidence, active_ns) ||
-         ((group.pieces[0]->sense->on_event_loop ||
-           (group.pieces[0]->sense->is_library_task && group.anchor == 0)) &&
+         ((group.samples[0]->meaning->on_event_loop ||
+           (group.samples[0]->meaning->is_library_task && group.anchor == 0)) &&
           one.stage.busy() * (1 - one.stage.run_queue()) < kTrifle));
     if (!is_trifle) stages.push_back(std::move(one));
   }
@@ -238,9 +238,10 @@ v1::Finding JudgeStages(const std::vector<StageGroup>& groups, const StageEviden
   finding.set_total_ns(static_cast<int64_t>(active_ns));
   const bool order_is_known = PutInOrder(evidence, seen_from_start, &stages);
   MeasuredStage* busiest = Busiest(stages);
-  MeasuredStage* limit = busiest->stage.busy() >= kLimiting ? Culprit(busiest, stages) : nullptr;
+  MeasuredStage* limit =
+      busiest->stage.busy() >= kLimiting ? StageAtFault(busiest, stages) : nullptr;
   const auto unseen =
-      std::ranges::find_if(groups, [](const StageGroup& group) { return group.pieces.empty(); });
+      std::ranges::find_if(groups, [](const StageGroup& group) { return group.samples.empty(); });
   // Threads that have idle time may still take all of a GIL or a lock between them.
   const v1::Stage& top = busiest->stage;
   const bool may_be_saturated =

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "analysis/phrases.h"
 #include "base/file.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {
@@ -27,15 +27,15 @@ struct Calls {
   }
 };
 
-Calls CallsOf(const PieceList& pieces, FunctionId anchor, size_t level) {
+Calls CallsOf(const StageSampleList& samples, FunctionId anchor, size_t level) {
   Calls calls;
-  for (const Piece* piece : pieces) {
-    const std::vector<CodeSite>& own = piece->sense->own;
-    const size_t depth = piece->DepthOf(anchor) + level;
-    if (piece->at_queue() || depth >= own.size()) continue;
-    calls.callees[own[depth].function] += piece->amount.ns;
-    calls.lines[own[depth - 1].line] += piece->amount.ns;
-    calls.total.Add(piece->amount);
+  for (const StageSample* sample : samples) {
+    const std::vector<CodeSite>& own = sample->meaning->own;
+    const size_t depth = sample->DepthOf(anchor) + level;
+    if (sample->at_queue() || depth >= own.size()) continue;
+    calls.callees[own[depth].function] += sample->amount.ns;
+    calls.lines[own[depth - 1].line] += sample->amount.ns;
+    calls.total.Add(sample->amount);
   }
   return calls;
 }
@@ -44,8 +44,8 @@ Calls CallsOf(const PieceList& pieces, FunctionId anchor, size_t level) {
 std::map<int32_t, FunctionId> Specialities(const Workers& workers, FunctionId anchor,
                                            size_t level) {
   std::map<int32_t, Calls> calls;
-  for (const auto& [tid, pieces] : workers) {
-    if (Calls of_thread = CallsOf(pieces, anchor, level); of_thread.total.ns > 0)
+  for (const auto& [tid, samples] : workers) {
+    if (Calls of_thread = CallsOf(samples, anchor, level); of_thread.total.ns > 0)
       calls[tid] = std::move(of_thread);
   }
   if (calls.size() < 2) return {};
@@ -70,13 +70,13 @@ std::map<int32_t, FunctionId> Specialities(const Workers& workers, FunctionId an
   return Specialities(workers, anchor, level + 1);
 }
 
-Role MainRole(const PieceList& pieces, double* busy) {
+Role MainRole(const StageSampleList& samples, double* busy) {
   std::map<Role, double> by_role;
   double total = 0;
-  for (const Piece* piece : pieces) {
-    const bool waits = piece->is_idle() || (piece->role == Role::kLock && piece->key.waker != 0);
-    by_role[waits ? piece->role : Role::kWork] += piece->amount.ns;
-    total += piece->amount.ns;
+  for (const StageSample* sample : samples) {
+    const bool waits = sample->is_idle() || (sample->role == Role::kLock && sample->key.waker != 0);
+    by_role[waits ? sample->role : Role::kWork] += sample->amount.ns;
+    total += sample->amount.ns;
   }
   *busy = total > 0 ? by_role[Role::kWork] / total : 0;
   return *busy >= kSaturated                           ? Role::kWork
@@ -88,9 +88,9 @@ void AddByBehaviour(const StageGroup& blank, const Workers& workers, const CodeP
                     std::vector<StageGroup>* groups) {
   std::map<Role, std::vector<int64_t>> kinds;
   double most_of_rest = 0;
-  for (const auto& [tid, pieces] : workers) {
+  for (const auto& [tid, samples] : workers) {
     double busy = 0;
-    const Role role = MainRole(pieces, &busy);
+    const Role role = MainRole(samples, &busy);
     kinds[role].push_back(tid);
     if (role != Role::kWork) most_of_rest = std::max(most_of_rest, busy);
   }
@@ -100,10 +100,10 @@ void AddByBehaviour(const StageGroup& blank, const Workers& workers, const CodeP
     if (splits) groups->push_back(blank);
     StageGroup& group = groups->back();
     for (const int64_t tid : tids) {
-      for (const Piece* piece : workers.at(static_cast<int32_t>(tid))) group.Add(piece);
+      for (const StageSample* sample : workers.at(static_cast<int32_t>(tid))) group.Add(sample);
     }
     if (!splits) continue;
-    const Calls calls = CallsOf(group.pieces, group.function, 1);
+    const Calls calls = CallsOf(group.samples, group.function, 1);
     if (role == Role::kWork && calls.ShareOf(calls.main()) >= kCommonShare)
       group.name = StageName(group.function = calls.main(), paths);
     group.name += " (" + Numbered("thread", "threads", tids) + ")";
@@ -121,8 +121,8 @@ std::vector<StageGroup> GroupWorkers(FunctionId anchor, const Workers& workers,
                                      const CodePaths& paths) {
   const std::map<int32_t, FunctionId> specialities = Specialities(workers, anchor, 1);
   std::map<FunctionId, Workers> by_function;
-  for (const auto& [tid, pieces] : workers)
-    by_function[specialities.contains(tid) ? specialities.at(tid) : anchor][tid] = pieces;
+  for (const auto& [tid, samples] : workers)
+    by_function[specialities.contains(tid) ? specialities.at(tid) : anchor][tid] = samples;
   std::vector<StageGroup> groups;
   for (const auto& [function, some] : by_function) {
     AddByBehaviour({.name = StageName(function, paths), .function = function, .anchor = anchor},

@@ -11,7 +11,7 @@ namespace stepscope {
 constexpr double kSaturated = 0.85;
 
 // Threads that loop in one function, and their pieces in it.
-using Workers = std::map<int32_t, PieceList>;
+using Workers = std::map<int32_t, StageSampleList>;
 
 // One stage, or several if the function is a general worker: its threads call different functions
 // from it, or some are never idle while others mostly are.

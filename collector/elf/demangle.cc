@@ -4,11 +4,14 @@
 #include <libiberty/demangle.h>
 
 #include <algorithm>
+#include <array>
 #include <csetjmp>
 #include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
 namespace stepscope {
@@ -52,6 +55,28 @@ std::optional<std::string> DemangleRust(const std::string& symbol) {
   return Run(rust_demangle_callback, symbol);
 }
 
+// "__pyx_pw_6pandas_5_libs_5algos_13rank_1d" is "pandas._libs.algos.rank_1d". Each scope has its
+// length before it, and a function that Python can call has a serial number there.
+std::optional<std::string> DemangleCython(absl::string_view name) {
+  if (absl::StartsWith(name, "__pyx_fuse_"))
+    name.remove_prefix(std::min(name.rfind("__pyx_"), name.size()));
+  const auto consume = [&](const char* kind) { return absl::ConsumePrefix(&name, kind); };
+  if (std::ranges::none_of(std::array{"__pyx_pw_", "__pyx_pf_", "__pyx_gb_", "__pyx_f_"}, consume))
+    return std::nullopt;
+  std::string scopes;
+  while (true) {
+    const size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    size_t length = 0;
+    const bool is_scope = absl::SimpleAtoi(name.substr(0, digits), &length) && length > 0 &&
+                          length < name.size() - digits && name[digits + length] == '_';
+    name.remove_prefix(digits);
+    if (!is_scope) break;
+    absl::StrAppend(&scopes, name.substr(0, length), ".");
+    name.remove_prefix(length + 1);
+  }
+  return scopes.empty() || name.empty() ? std::nullopt : std::optional(absl::StrCat(scopes, name));
+}
+
 // What Demangle drops from a copy or part: ".part.0.cold". Empty for the function itself.
 absl::string_view CloneSuffix(absl::string_view symbol) {
   symbol = symbol.substr(0, symbol.find('@'));
@@ -81,11 +106,15 @@ std::string Demangle(absl::string_view symbol) {
   symbol = symbol.substr(0, symbol.find('@'));
   symbol.remove_suffix(CloneSuffix(symbol).size());
   std::string name(symbol);
+  if (name.starts_with("__pyx_")) return DemangleCython(name).value_or(name);
   if ((!name.starts_with("_Z") && !name.starts_with("_R")) || name.size() > kLongestMangled)
     return name;
   // Rust's older mangling is C++'s too, with escapes and a hash.
   std::optional<std::string> demangled = DemangleRust(name);
   if (!demangled) demangled = Run(cplus_demangle_v3_callback, name);
+  // Cython can also write C++.
+  if (demangled && demangled->starts_with("__pyx_"))
+    return DemangleCython(demangled->substr(0, demangled->find('('))).value_or(*demangled);
   return demangled.value_or(name);
 }
 

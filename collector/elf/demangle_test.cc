@@ -13,6 +13,13 @@ TEST(Demangle, CopiesAndVersionsAreOneFunction) {
   EXPECT_EQ(Demangle("_ZN3job4step17h0123456789abcdefE"), "job::step");
 }
 
+TEST(Demangle, CythonsNamesAreThoseOfItsSource) {
+  EXPECT_EQ(Demangle("__pyx_pw_6pandas_5_libs_5algos_13rank_1d"), "pandas._libs.algos.rank_1d");
+  EXPECT_EQ(Demangle("__pyx_fuse_0__pyx_f_4tree_8Splitter__split"), "tree.Splitter._split");
+  EXPECT_EQ(Demangle("_ZL17__pyx_pf_3job_runP7_object"), "job.run");
+  EXPECT_EQ(Demangle("__pyx_tp_new_array"), "__pyx_tp_new_array");
+}
+
 TEST(Demangle, RustInBothManglings) {
   EXPECT_EQ(Demangle("_ZN3job14Stage$LT$T$GT$3run17h0123456789abcdefE"), "job::Stage<T>::run");
   EXPECT_EQ(Demangle("_RNvCs1FGxyzAB_3job12PDFGenerator.llvm.12"), "job::PDFGenerator");

@@ -17,7 +17,6 @@ cc_library(
     ],
     visibility = ["//collector:observers"],
     deps = [
-        "//base:code_origin",
         "//collector/arch:instructions",
         "//collector/elf",
         "//model",

@@ -7,7 +7,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "base/code_origin.h"
 #include "base/file.h"
 
 namespace stepscope {
@@ -46,15 +45,11 @@ bool IsDriver(absl::string_view module) {
 }
 
 bool AwaitsDevice(const Function& function) {
-  if (function.kind == FunctionKind::kKernel || function.unnamed) return false;
+  if (function.unnamed || !IsDriver(function.module)) return false;
   const Words words = WordsOf(function.name);
-  const bool waits = HasAny(words, {"wait", "synchronize", "sync"});
-  if (IsDriver(function.module)) {
-    // A copy to the host first waits for all the work before it.
-    return waits || HasAny(words, {"finish"}) ||
-           (HasAny(words, {"memcpy"}) && !HasAny(words, {"async"}));
-  }
-  return waits && HasAny(words, {"device", "gpu", "cuda", "cu", "hip", "accelerator"});
+  // A copy to the host first waits for all the work before it.
+  return HasAny(words, {"wait", "synchronize", "sync", "finish"}) ||
+         (HasAny(words, {"memcpy"}) && !HasAny(words, {"async"}));
 }
 
 // A virtual disk does much of its work while the thread is still handing it the request.
@@ -63,35 +58,14 @@ bool HandsOverToDisk(const Function& function) {
          (function.name.starts_with("submit_bio") || function.name == "blk_mq_flush_plug_list");
 }
 
-CodeOrigin OriginOf(const Function& function) {
-  if (function.kind == FunctionKind::kPython) return stepscope::OriginOf(function.file);
-  return function.kind == FunctionKind::kNative ? stepscope::OriginOf(function.module)
-                                                : CodeOrigin::kSystem;
-}
-
 }  // namespace
 
-bool IsNamedAsWait(absl::string_view name) {
-  // A class's name says nothing of its methods.
-  const absl::string_view plain = name.substr(0, name.find_first_of("(<", 1));
-  const Words words = WordsOf(plain.substr(plain.find_last_of(":.") + 1));
-  return HasAny(words, {"wait", "barrier", "synchronize"}) && !HasAny(words, {"busy"});
-}
-
 void LabelWaits(Stack& stack) {
-  // What a waiting function calls may be real work, unless that is only the system's.
-  bool may_be_spinning = true;
-  bool may_be_device = true;
   for (const FramePtr& frame : stack.frames | std::views::reverse) {
-    const Function& function = *frame->function;
-    const bool is_system = OriginOf(function) == CodeOrigin::kSystem;
-    stack.awaits_disk |= HandsOverToDisk(function);
-    if (may_be_device && AwaitsDevice(function)) stack.awaits_device = true;
-    // The system's own waits block, and their CPU time is that of getting there and back.
-    if (may_be_spinning && !is_system && IsNamedAsWait(function.name)) stack.spins = true;
-    may_be_spinning &= is_system || frame->inlined;
-    may_be_device &= is_system || stack.spins || function.kind != FunctionKind::kPython;
-    if (!may_be_device) break;
+    // A driver can call back into Python, which is then at work.
+    if (frame->function->kind == FunctionKind::kPython) break;
+    stack.awaits_disk |= HandsOverToDisk(*frame->function);
+    stack.awaits_device |= AwaitsDevice(*frame->function);
   }
 }
 

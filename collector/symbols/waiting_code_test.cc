@@ -17,12 +17,12 @@ Stack Labelled(const std::vector<std::pair<std::string, std::string>>& functions
   return stack;
 }
 
-TEST(LabelWaits, SpinningIsTimeInAWaitsOwnCodeOrTheSystems) {
-  EXPECT_TRUE(
-      Labelled({{"team_barrier_wait", "/opt/libomp.so"}, {"sched_yield", "/lib/libc.so"}}).spins);
-  EXPECT_FALSE(Labelled({{"wait_all()", "/opt/job"}, {"run_task()", "/opt/job"}}).spins);
-  EXPECT_FALSE(Labelled({{"WaitQueue::Push(int)", "/opt/job"}}).spins);
-  EXPECT_FALSE(Labelled({{"busy_wait", "/opt/job"}}).spins);
+TEST(LabelWaits, ANameOutsideADriverIsNoEvidence) {
+  for (const char* name :
+       {"price_barrier_option", "wait_all()", "sync_device_state", "cuStreamSynchronize"}) {
+    const Stack stack = Labelled({{name, "/opt/job"}});
+    EXPECT_FALSE(stack.spins || stack.awaits_device) << name;
+  }
 }
 
 TEST(LabelWaits, ADeviceIsAwaitedInADriversWaitsAndCopies) {

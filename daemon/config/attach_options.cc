@@ -57,6 +57,16 @@ absl::StatusOr<std::vector<std::string>> SplitWords(absl::string_view text) {
   return words;
 }
 
+void AddOwnCodeFlag(FlagSet& flags, google::protobuf::RepeatedPtrField<std::string>* prefixes) {
+  flags.Add("--own-code PREFIX", "files under this path are the job's own code; repeatable",
+            [=](const std::string& path) {
+              if (!path.starts_with('/') || Printable(path) != path)
+                return "an absolute path, as the job sees it";
+              *prefixes->Add() = path;
+              return "";
+            });
+}
+
 void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request) {
   flags.Add("--step FUNCTION", "each call is a step; repeatable",
             SeriesSetter(v1::Series::KIND_CALL, request));
@@ -95,6 +105,7 @@ void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request) {
               request->set_trace_discovery(true);
               return "";
             });
+  AddOwnCodeFlag(flags, request->mutable_own_code());
   flags.Add("--key KEY", "stands for the attribute \"key\" in steps that lack it",
             TextSetter([=](const std::string& key) { request->set_key(key); }));
   flags.Add("--job NAME", "the job's name (from torchrun, Slurm or MPI)",

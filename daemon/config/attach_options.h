@@ -39,6 +39,9 @@ absl::StatusOr<std::optional<v1::AttachRequest>> ParseVariables(absl::string_vie
 // Quotes keep a word together. Nothing is expanded.
 absl::StatusOr<std::vector<std::string>> SplitWords(absl::string_view text);
 
+// The one of them that also applies to reading a recording.
+void AddOwnCodeFlag(FlagSet& flags, google::protobuf::RepeatedPtrField<std::string>* prefixes);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_DAEMON_CONFIG_ATTACH_OPTIONS_H_

@@ -87,7 +87,8 @@ class Parser {
     });
     if (key == keys_.end()) return At(entry.line, Unknown(entry, name));
     const std::string scope = HasName(section_) ? absl::StrCat(section_line_) : section_;
-    const bool may_repeat = name == "step" || name == "loop" || name == "secret";
+    const bool may_repeat =
+        name == "step" || name == "loop" || name == "own_code" || name == "secret";
     const auto [first, is_new] =
         lines_.try_emplace({scope, may_repeat ? "=" + entry.value : name}, entry.line);
     if (!is_new) {

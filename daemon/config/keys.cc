@@ -245,6 +245,9 @@ std::string OptionLines(const v1::AttachRequest& request) {
   add(request.interpreter_frames(), "interpreter_frames", "yes");
   add(request.duration_ns() != 0, "duration", time(request.duration_ns()));
   add(request.diagnostic(), "diagnose", "yes");
+  add(request.max_overhead() != 0, "max_overhead", absl::StrCat(100 * request.max_overhead(), "%"));
+  add(request.trace_discovery(), "trace_discovery", "yes");
+  for (const std::string& path : request.own_code()) add(true, "own_code", path);
   add(!request.key().empty(), "key", request.key());
   add(!request.job().empty(), "job", request.job());
   add(request.has_rank(), "rank", request.rank());

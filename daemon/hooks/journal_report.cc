@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "analysis/phrases.h"
 #include "base/systemd.h"
+#include "render/phrases.h"
 
 namespace stepscope {
 namespace {

@@ -28,6 +28,7 @@ cc_library(
     deps = [
         ":perfetto",
         ":pprof",
+        "//profile:stack_view",
         "//proto:batch",
     ],
 )

@@ -62,13 +62,21 @@ absl::Status VisitWithRoots(const BatchSource& source, StepIndex& index,
   return absl::OkStatus();
 }
 
-absl::Status ConvertRun(const BatchSource& source, const StepRange& range, const FileFormat& format,
-                        bool cpu_only, std::ostream& out) {
+absl::StatusOr<bool> ConvertRun(const BatchSource& source, const StepRange& range,
+                                const FileFormat& format, bool cpu_only, std::ostream& out) {
   ASSIGN_OR_RETURN(const StepIndex index, IndexSteps(source, range));
   const std::unique_ptr<FormatWriter> writer = format.make({&index, cpu_only, &out});
-  RETURN_IF_ERROR(source([&](const v1::Batch& batch) { writer->Add(batch); }));
+  bool has_samples = false;
+  RETURN_IF_ERROR(source([&](const v1::Batch& batch) {
+    writer->Add(batch);
+    for (auto sample = batch.samples().begin(); !has_samples && sample != batch.samples().end();
+         ++sample)
+      index.Split(*sample, [&](const StepIndex::Piece& piece) {
+        has_samples |= (cpu_only ? piece.cpu_ns : piece.wall_ns) > 0;
+      });
+  }));
   writer->Finish();
-  return absl::OkStatus();
+  return has_samples;
 }
 
 }  // namespace stepscope

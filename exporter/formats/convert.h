@@ -29,8 +29,9 @@ absl::StatusOr<StepIndex> SkimSteps(const BatchSource& source, const StepRange& 
 absl::Status VisitWithRoots(const BatchSource& source, StepIndex& index,
                             const std::function<void(const v1::Batch&)>& visit);
 // Reads the source twice. Nothing is written if the range is wrong.
-absl::Status ConvertRun(const BatchSource& source, const StepRange& range, const FileFormat& format,
-                        bool cpu_only, std::ostream& out);
+// Returns whether any sample has fallen in the range.
+absl::StatusOr<bool> ConvertRun(const BatchSource& source, const StepRange& range,
+                                const FileFormat& format, bool cpu_only, std::ostream& out);
 
 }  // namespace stepscope
 

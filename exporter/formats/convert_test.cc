@@ -84,7 +84,7 @@ absl::StatusOr<std::string> Converted(const char* format, const StepRange& range
     return absl::OkStatus();
   };
   std::ostringstream out;
-  absl::Status status = ConvertRun(source, range, **FindFileFormat(format), cpu_only, out);
+  absl::Status status = ConvertRun(source, range, **FindFileFormat(format), cpu_only, out).status();
   if (!status.ok()) return status;
   return out.str();
 }

@@ -13,8 +13,9 @@ constexpr uint32_t kUnknown = UINT32_MAX;
 
 void StackPool::Begin(const v1::Batch& batch) {
   batch_ = &batch;
-  of_node_.assign(batch.stacks().frame_size() + 1, kUnknown);
-  of_node_[0] = 0;
+  ours_.emplace(batch, 0, [this](uint32_t caller, const v1::Frame& frame) {
+    return stacks_.FindOrAdd(caller, LocationOf(frame));
+  });
   of_function_.assign(batch.functions_size(), kUnknown);
 }
 
@@ -31,17 +32,7 @@ uint32_t StackPool::LocationOf(const v1::Frame& frame) {
 }
 
 uint32_t StackPool::StackOf(const v1::Sample& sample) {
-  const v1::StackTable& table = batch_->stacks();
-  std::vector<int> path;
-  int node = static_cast<int>(sample.stack());
-  for (; of_node_[node] == kUnknown; node -= static_cast<int>(table.parent_distance(node - 1)))
-    path.push_back(node);
-  uint32_t stack = of_node_[node];
-  for (; !path.empty(); path.pop_back()) {
-    const v1::Frame& frame = batch_->frames(static_cast<int>(table.frame(path.back() - 1)));
-    stack = of_node_[path.back()] = stacks_.FindOrAdd(stack, LocationOf(frame));
-  }
-  return stack;
+  return ours_ ? ours_->Of(sample.stack()) : 0;
 }
 
 std::vector<uint32_t> StackPool::LocationsOf(uint32_t stack) const {

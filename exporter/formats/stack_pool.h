@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/path_tree.h"
+#include "profile/stack_view.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -54,7 +55,7 @@ class StackPool {
   Numbering<Location> locations_;
   PathTree<uint32_t> stacks_;  // Of locations.
   const v1::Batch* batch_ = nullptr;
-  std::vector<uint32_t> of_node_;  // Ours, for the batch's.
+  std::optional<StackFold<uint32_t>> ours_;  // For the batch's stacks.
   std::vector<uint32_t> of_function_;
 };
 

@@ -38,6 +38,11 @@ class Api {
 
   Api(Database* database, const Access* access, Role role);
 
+  // For a viewer, before it serves.
+  void set_files(std::map<std::string, std::string> names_by_run) {
+    files_ = std::move(names_by_run);
+  }
+
   const Access& access() const { return *access_; }
   Switchboard& switchboard() { return switchboard_; }
   Metrics& metrics() { return metrics_; }
@@ -85,6 +90,8 @@ class Api {
                           v1::GetProfileResponse* response);
   absl::Status GetTimeline(const Call& call, const v1::GetTimelineRequest& request,
                            v1::GetTimelineResponse* response);
+  absl::Status ExplainSteps(const Call& call, const v1::ExplainStepsRequest& request,
+                            v1::ExplainStepsResponse* response);
   absl::Status Compare(const Call& call, const v1::CompareRequest& request,
                        v1::CompareResponse* response);
   absl::StatusOr<Download> Export(const Call& call, const v1::ExportRequest& request);
@@ -112,6 +119,7 @@ class Api {
   Database* database_;
   const Access* access_;
   const Role role_;
+  std::map<std::string, std::string> files_;
   std::mutex exporting_;  // Bounds the memory that exports take.
   Metrics metrics_;
   std::mutex users_mutex_;

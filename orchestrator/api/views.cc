@@ -18,6 +18,12 @@ absl::Status Api::GetSession(const Call& call, const v1::GetSessionRequest& requ
   response->set_token_name(permit.name);
   response->set_version(kVersion);
   response->set_is_viewer(role_ == Role::kViewer);
+  for (const auto& [run_id, name] : files_) {
+    if (permit.only_user) break;
+    v1::GetSessionResponse::File& file = *response->add_files();
+    file.set_run_id(run_id);
+    file.set_name(name);
+  }
   response->set_may_attach(role_ != Role::kViewer &&
                            access_->Check(call.credentials, Right::kAttach).ok());
   return absl::OkStatus();
@@ -40,6 +46,12 @@ absl::Status Api::GetTimeline(const Call& call, const v1::GetTimelineRequest& re
   return stepscope::GetTimeline(reader, request, [&] { return IsOver(call); }, response);
 }
 
+absl::Status Api::ExplainSteps(const Call& call, const v1::ExplainStepsRequest& request,
+                               v1::ExplainStepsResponse* response) {
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return ExplainStoredSteps(reader, request, [&] { return IsOver(call); }, response);
+}
+
 absl::Status Api::Compare(const Call& call, const v1::CompareRequest& request,
                           v1::CompareResponse* response) {
   ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
@@ -54,7 +66,14 @@ absl::StatusOr<Download> Api::Export(const Call& call, const v1::ExportRequest& 
     return absl::ResourceExhaustedError("another export is being made; try again in a moment");
   std::ostringstream out;
   RETURN_IF_ERROR(ExportStoredRun(reader, request, [&] { return IsOver(call); }, out));
-  return Download{request.run_id() + format->suffix, std::move(out).str()};
+  const std::string steps =
+      !request.has_first_index() && !request.has_last_index()
+          ? ""
+          : absl::StrCat("-steps-", request.first_index(), "-",
+                         request.has_last_index() ? absl::StrCat(request.last_index()) : "end");
+  return Download{
+      absl::StrCat(request.run_id(), steps, request.value() == "cpu" ? "-cpu" : "", format->suffix),
+      std::move(out).str()};
 }
 
 absl::StatusOr<std::string> Api::RenderMetrics(const Call& call) {

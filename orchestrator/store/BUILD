@@ -18,6 +18,7 @@ cc_library(
         "//base:systemd",
         "//exporter/formats",
         "//orchestrator/sql",
+        "//profile",
         "//proto:batch",
         "//proto:fleet",
         "//proto:ingest",

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "orchestrator/store/function_merit.h"
+#include "profile/stack_view.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
 
@@ -18,12 +18,16 @@ constexpr size_t kNodeBytes = 36;
 
 }  // namespace
 
-uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function) {
+uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function,
+                                const CodeClassifier& classifier) {
   is_full_ |= nodes_.size() >= kMaxNodes || functions_.size() >= kMaxFunctions;
   const std::string key = FunctionKey(function);
   if (is_full_ && !function_ids_.contains(key)) return parent;
   const auto [id, is_new_function] = function_ids_.try_emplace(key, functions_.size());
-  if (is_new_function) functions_.push_back(function);
+  if (is_new_function) {
+    functions_.push_back(function);
+    relevances_.push_back(classifier.Of(function).relevance());
+  }
   if (is_full_ && !children_.contains({parent, id->second})) return parent;
   const auto [child, is_new] = children_.try_emplace({parent, id->second}, nodes_.size());
   if (is_new) nodes_.push_back({parent, id->second});
@@ -32,26 +36,16 @@ uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function) {
 
 void CallTreeBuilder::Add(const v1::Batch& batch,
                           absl::FunctionRef<double(const v1::Sample&)> share) {
-  const v1::StackTable& table = batch.stacks();
-  std::vector<uint32_t> ours(table.frame_size() + 1, kUnknown);  // For each of the batch's nodes.
-  ours[0] = 0;
-  const auto parent_of = [&](int node) {
-    return node - static_cast<int>(table.parent_distance(node - 1));
-  };
-  std::vector<int> path;
+  const CodeClassifier classifier(batch);
+  StackFold<uint32_t> ours(batch, 0, [&](uint32_t caller, const v1::Frame& frame) {
+    return Child(caller, StackView(batch).FunctionOf(frame), classifier);
+  });
   for (const v1::Sample& sample : batch.samples()) {
     const double part = share(sample);
     if (part <= 0) continue;
-    for (int node = static_cast<int>(sample.stack()); ours[node] == kUnknown;
-         node = parent_of(node))
-      path.push_back(node);
-    for (; !path.empty(); path.pop_back()) {
-      const v1::Frame& frame = batch.frames(static_cast<int>(table.frame(path.back() - 1)));
-      ours[path.back()] =
-          Child(ours[parent_of(path.back())], batch.functions(static_cast<int>(frame.function())));
-    }
+    const uint32_t node = ours.Of(sample.stack());
     const auto of = [&](int64_t ns) { return std::llround(part * static_cast<double>(ns)); };
-    Node& leaf = nodes_[ours[sample.stack()]];
+    Node& leaf = nodes_[node];
     leaf.wall_ns = SaturatingSum(leaf.wall_ns,
                                  of(sample.cpu_ns() + sample.run_queue_ns() + sample.blocked_ns()));
     leaf.cpu_ns = SaturatingSum(leaf.cpu_ns, of(sample.cpu_ns()));
@@ -74,14 +68,14 @@ v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
   v1::CallTree tree;
   std::vector<uint32_t> numbers(sums.size(), 0);
   std::vector<uint32_t> function_numbers(functions_.size(), kUnknown);
-  std::vector<int> merits;
+  std::vector<int> relevances;
   size_t bytes = 0;
   for (const uint32_t index : order) {
     if (std::cmp_equal(tree.nodes_size(), max_nodes) || bytes >= max_bytes) break;
     const Node& node = sums[index];
     if (function_numbers[node.function] == kUnknown) {
       function_numbers[node.function] = tree.functions_size();
-      merits.push_back(MeritAsLabel(functions_[node.function]));
+      relevances.push_back(relevances_[node.function]);
       bytes += (*tree.add_functions() = functions_[node.function]).ByteSizeLong();
     }
     v1::CallTree::Node& out = *tree.add_nodes();
@@ -89,7 +83,8 @@ v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
     out.set_function(function_numbers[node.function]);
     const uint32_t outer =
         out.parent() == 0 ? out.function() : tree.nodes(static_cast<int>(out.parent()) - 1).owner();
-    out.set_owner(merits[out.function()] >= merits[outer] ? out.function() : outer);
+    out.set_owner(relevances[out.function()] >= std::max(relevances[outer], 1) ? out.function()
+                                                                               : outer);
     out.set_wall_ns(node.wall_ns);
     out.set_cpu_ns(node.cpu_ns);
     numbers[index] = tree.nodes_size();

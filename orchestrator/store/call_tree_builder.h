@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "profile/code_traits.h"
 #include "proto/query.pb.h"
 
 namespace stepscope {
@@ -33,9 +34,10 @@ class CallTreeBuilder {
   };
 
   // The parent itself, once the tree is full.
-  uint32_t Child(uint32_t parent, const v1::Function& function);
+  uint32_t Child(uint32_t parent, const v1::Function& function, const CodeClassifier& classifier);
 
   std::vector<v1::Function> functions_;
+  std::vector<int> relevances_;
   absl::flat_hash_map<std::string, uint32_t> function_ids_;
   std::vector<Node> nodes_ = {Node()};  // The first is above the roots.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "orchestrator/store/function_merit.h"
+#include "profile/code_traits.h"
+#include "profile/stack_view.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
 
@@ -13,18 +14,16 @@ constexpr size_t kMaxTracked = 20'000;
 constexpr size_t kMaxShown = 48;
 constexpr size_t kMaxFunctionBytes = 1 << 20;
 
-// For each node of the stacks, the innermost of its functions that has most merit.
-std::vector<int> LabelsOf(const v1::Batch& batch) {
-  std::vector<int> merits;
-  for (const v1::Function& function : batch.functions()) merits.push_back(MeritAsLabel(function));
-  const v1::StackTable& table = batch.stacks();
-  std::vector<int> labels = {-1};
-  for (int i = 0; i < table.frame_size(); ++i) {
-    const int outer = labels[labels.size() - table.parent_distance(i)];
-    const auto own = static_cast<int>(batch.frames(static_cast<int>(table.frame(i))).function());
-    labels.push_back(outer < 0 || merits[own] >= merits[outer] ? own : outer);
-  }
-  return labels;
+// For each stack, the innermost of its most relevant functions, or -1.
+StackFold<int> LabelsOf(const v1::Batch& batch) {
+  const CodeClassifier classifier(batch);
+  std::vector<int> relevances;
+  for (const v1::Function& function : batch.functions())
+    relevances.push_back(classifier.Of(function).relevance());
+  return {batch, -1, [relevances](int outer, const v1::Frame& frame) {
+            const auto own = static_cast<int>(frame.function());
+            return outer < 0 || relevances[own] >= std::max(relevances[outer], 1) ? own : outer;
+          }};
 }
 
 }  // namespace
@@ -76,7 +75,7 @@ void TimelineBuilder::Paint(Track& track, int64_t start_ns, int64_t end_ns,
 }
 
 void TimelineBuilder::Add(const v1::Batch& batch, int64_t run_start_ns) {
-  const std::vector<int> labels = LabelsOf(batch);
+  StackFold<int> labels = LabelsOf(batch);
   for (const v1::Sample& sample : batch.samples()) {
     const int64_t time_ns = run_start_ns + sample.offset_ns();
     const std::pair thread(sample.pid(), sample.tid());
@@ -86,7 +85,7 @@ void TimelineBuilder::Add(const v1::Batch& batch, int64_t run_start_ns) {
       continue;
     }
     Track& track = tracks_[thread];
-    const uint32_t function = NumberOf(batch.functions(labels[sample.stack()]));
+    const uint32_t function = NumberOf(batch.functions(labels.Of(sample.stack())));
     // Waits have exact times. Samples on the CPU share what lies between.
     const bool is_wait = sample.has_wait();
     const int64_t start_ns = is_wait ? time_ns : time_ns - sample.cpu_ns();

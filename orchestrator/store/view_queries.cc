@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/difference.h"
+#include "analysis/step_explanations.h"
 #include "base/status.h"
 #include "exporter/formats/convert.h"
 #include "orchestrator/store/batch_scan.h"
@@ -21,6 +22,8 @@ using IsCancelled = std::function<bool()>;
 
 constexpr uint32_t kMaxStripColumns = 1000;
 constexpr int64_t kMaxComparedSteps = 100'000;
+// The level of a usual step is taken from 24 on each side.
+constexpr uint64_t kStepsAround = 32;
 // An export is made in memory.
 constexpr int64_t kMaxExportedItems = 2'000'000;
 constexpr int64_t kMaxExportBytes = 256 << 20;
@@ -99,6 +102,7 @@ absl::Status NameThreads(Sql& sql, const RunRow& run, std::set<int32_t>* named, 
   for (const v1::Sample& sample : batch->samples()) {
     if (!named->insert(sample.tid()).second) continue;
     v1::Thread* thread = batch->add_threads();
+    thread->set_pid(sample.pid());
     thread->set_tid(sample.tid());
     ASSIGN_OR_RETURN(*thread->mutable_name(),
                      ReadThreadName(sql, run, sample.tid(), batch->sealed_unix_ns()));
@@ -118,13 +122,6 @@ absl::StatusOr<bool> Replay(const RunReader& database, const RunRow& run,
     return true;
   }));
   return is_cut;
-}
-
-void SetMedian(const RunRow& run, v1::Difference::Side* side) {
-  const v1::StoredRun stored = run.ToStored("");
-  for (const v1::SeriesSummary& series : stored.summary().series()) {
-    if (series.name() == side->series()) side->set_median_ns(series.p50_wall_ns());
-  }
 }
 
 }  // namespace
@@ -178,17 +175,45 @@ absl::Status CompareStoredRuns(const RunReader& database, const v1::CompareReque
         "a comparison takes two runs; give their ids as before and after");
   ASSIGN_OR_RETURN(const RunRow before_run, FindRun(database, request.before()));
   ASSIGN_OR_RETURN(const RunRow after_run, FindRun(database, request.after()));
-  const auto paths = std::make_shared<CodePaths>();
+  const auto paths = std::make_shared<CodePaths>(CodePaths::Matching::kByFileName);
   RunState before(paths);
   RunState after(paths);
   ASSIGN_OR_RETURN(const bool before_is_cut, Replay(database, before_run, is_cancelled, &before));
   ASSIGN_OR_RETURN(const bool after_is_cut, Replay(database, after_run, is_cancelled, &after));
   response->set_partial(before_is_cut || after_is_cut);
-  v1::Difference& difference = *response->mutable_difference();
-  ASSIGN_OR_RETURN(difference, CompareRuns(before, "run " + request.before(), after,
-                                           "run " + request.after(), request.name()));
-  SetMedian(before_run, difference.mutable_before());
-  SetMedian(after_run, difference.mutable_after());
+  ASSIGN_OR_RETURN(*response->mutable_difference(),
+                   CompareRuns({before, "run " + request.before()},
+                               {after, "run " + request.after()}, request.name()));
+  return absl::OkStatus();
+}
+
+absl::Status ExplainStoredSteps(const RunReader& database, const v1::ExplainStepsRequest& request,
+                                const IsCancelled& is_cancelled,
+                                v1::ExplainStepsResponse* response) {
+  const uint64_t first = request.first_index();
+  const uint64_t last = request.has_last_index() ? request.last_index() : first;
+  if (last < first || last > INT64_MAX / 2)
+    return absl::InvalidArgumentError(
+        "the range is out of order or too large; give a lastIndex from firstIndex up");
+  ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
+  StepRange range{request.name(), first - std::min(first, kStepsAround), last + kStepsAround};
+  absl::StatusOr<Sequences> sequences;
+  RETURN_IF_ERROR(database.Read(
+      [&](Sql& sql) { return (sequences = SequencesOf(sql, run, &range)).status(); }));
+  RunState state(std::make_shared<CodePaths>(), [&](const v1::Step& step) {
+    return step.index() >= first && step.index() <= last;
+  });
+  std::set<int32_t> named;
+  absl::Status status;
+  RETURN_IF_ERROR(VisitBatches(database, run, *sequences, is_cancelled, [&](v1::Batch& batch) {
+    status = database.Read([&](Sql& sql) { return NameThreads(sql, run, &named, &batch); });
+    if (status.ok()) state.Add(batch);
+    return status.ok();
+  }));
+  RETURN_IF_ERROR(status);
+  const RunState::Series* series = state.FindSeries(range.name);
+  if (auto explanation = series == nullptr ? std::nullopt : ExplainChosenSteps(state, *series))
+    *response->mutable_explanation() = *std::move(explanation);
   return absl::OkStatus();
 }
 
@@ -220,7 +245,12 @@ absl::Status ExportStoredRun(const RunReader& database, const v1::ExportRequest&
     }));
     return status;
   };
-  return ConvertRun(source, range, *format, request.value() == "cpu", out);
+  ASSIGN_OR_RETURN(const bool has_samples,
+                   ConvertRun(source, range, *format, request.value() == "cpu", out));
+  return has_samples ? absl::OkStatus()
+                     : absl::NotFoundError(
+                           "no sample fell in those steps, so there is nothing to export; choose "
+                           "more steps, or record with a higher --hz");
 }
 
 }  // namespace stepscope

@@ -16,6 +16,9 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
                          const std::function<bool()>& is_cancelled,
                          v1::GetTimelineResponse* response);
 
+absl::Status ExplainStoredSteps(const RunReader& database, const v1::ExplainStepsRequest& request,
+                                const std::function<bool()>& is_cancelled,
+                                v1::ExplainStepsResponse* response);
 absl::Status CompareStoredRuns(const RunReader& database, const v1::CompareRequest& request,
                                const std::function<bool()>& is_cancelled,
                                v1::CompareResponse* response);

@@ -125,8 +125,9 @@ TEST_F(SlowJobTest, WorkersOnOneCpuHaveTheirAffinityNamed) {
   const v1::Report report = Run({}, Question({"busy_workers", AnyCpu()}));
   const F finding = Found(report, F::KIND_CPU_SHORTAGE);
   EXPECT_EQ(finding.reason(), v1::REASON_RUN_QUEUE);
-  EXPECT_THAT(finding.text(), AllOf(ContainsRegex("for (7|8|9)[0-9]% of the time"),
-                                    ContainsRegex("affinity confines [34] busy threads to 1 of")));
+  EXPECT_THAT(finding.text(),
+              AllOf(ContainsRegex("for (7|8|9)[0-9]% of the time"),
+                    ContainsRegex("[34] threads ready at once, and its affinity allows 1 of")));
   EXPECT_EQ(CountOf(report, F::KIND_SLOW_STEPS), 0U) << Texts(report);
 }
 
@@ -187,9 +188,10 @@ TEST_F(SlowJobTest, DenormalsAreFoundOnAProcessorThatTheySlow) {
 }
 
 TEST_F(SlowJobTest, AWaitForADeviceIsOneWhetherItSleepsOrSpins) {
+  const std::string driver = Path("libcuda.so.1");
+  std::filesystem::copy_file(Workload("libmock_device.so"), driver);
   for (const char* mode : {"sleep", "spin"}) {
-    const F finding = Found(Run({}, Question({"device", Workload("libmock_device.so"), mode})),
-                            F::KIND_BOTTLENECK);
+    const F finding = Found(Run({}, Question({"device", driver, mode})), F::KIND_BOTTLENECK);
     EXPECT_EQ(finding.reason(), v1::REASON_DEVICE) << mode;
     EXPECT_THAT(
         finding.text(),

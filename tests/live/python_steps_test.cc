@@ -97,7 +97,9 @@ TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {
   EXPECT_GT(StepsNamed(report, PlaceOf("await")).at(4).wall_ns(), 300'000'000);
   report = RunScenario(loop("copied"), {"odd_loops"});
   EXPECT_EQ(report.steps_size(), 2 * kCalls);
-  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls - 1);
+  // Only a sample can show which loop makes the calls, and so where the last pass ends.
+  const bool has_last_end = report.steps().rbegin()->status() != v1::STATUS_UNFINISHED;
+  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls - (has_last_end ? 1 : 0));
 }
 
 TEST_P(PythonStepsTest, AFunctionImportedAfterTheAttachAndThenReloaded) {

@@ -37,6 +37,13 @@ v1::Thread& ScriptedRun::AddThread(int32_t tid, int32_t pid, int32_t parent_pid)
   return thread;
 }
 
+void ScriptedRun::StartThread(int32_t tid, int32_t creator_tid) {
+  const Clock& creator = clocks_.at(creator_tid);
+  v1::Thread& thread = AddThread(tid, creator.pid);
+  thread.set_creator_tid(creator_tid);
+  thread.set_start_unix_ns(kStartNs + (clocks_[tid].now_ns = creator.now_ns));
+}
+
 uint32_t ScriptedRun::NodeOf(const std::string& stack) {
   uint32_t parent = 0;
   std::string path;
@@ -128,6 +135,11 @@ void ScriptedRun::LeaveUncounted(int32_t tid) {
   gap.set_tid(tid);
   gap.set_start_unix_ns(kStartNs + clock.step_start_ns);
   gap.set_end_unix_ns(kStartNs + clock.now_ns);
+  LeaveOutsideSteps(tid);
+}
+
+void ScriptedRun::LeaveOutsideSteps(int32_t tid) {
+  Clock& clock = clocks_.at(tid);
   clock = {.pid = clock.pid, .now_ns = clock.now_ns, .step_start_ns = clock.now_ns};
 }
 

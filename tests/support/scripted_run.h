@@ -13,7 +13,8 @@ namespace stepscope {
 
 // Makes the batches of a run from a script of what each thread does. Every thread has a clock of
 // its own, in milliseconds. Stacks are Python functions of "job.py", written as "outer;inner". One
-// of the standard library is written as "get@queue.py".
+// of the standard library is written as "get@queue.py", and one of a package as
+// "save@site-packages/a.py".
 class ScriptedRun {
  public:
   static constexpr int32_t kMain = 100;
@@ -23,6 +24,9 @@ class ScriptedRun {
   v1::Run& run() { return run_; }
   // Tells of a thread. Its fields may be changed until the next Seal.
   v1::Thread& AddThread(int32_t tid, int32_t pid, int32_t parent_pid = 0);
+
+  // The thread begins at its creator's present time.
+  void StartThread(int32_t tid, int32_t creator_tid);
 
   // A sample every 10 ms, or one wait. What is returned may be changed until the next call.
   v1::Sample& Do(int32_t tid, const std::string& stack, v1::Reason reason, double ms,
@@ -37,6 +41,8 @@ class ScriptedRun {
   void set_edit(std::function<void(v1::Step&)> edit) { edit_ = std::move(edit); }
   // Makes a gap of unknown passes of all that the thread has done since its last step.
   void LeaveUncounted(int32_t tid = kMain);
+  // Likewise, with no gap: the time is known to be in no step.
+  void LeaveOutsideSteps(int32_t tid = kMain);
   // Counts items of the series "step" over all that the thread has done since its last step.
   v1::ItemCount& CountItems(int32_t tid, uint64_t count);
   // Lists the thread's step as open, in the next batch.

@@ -38,6 +38,7 @@ cc_binary(
         "main.cc",
         "output_file.cc",
         "output_file.h",
+        "own_code_option.h",
         "progress_line.cc",
         "progress_line.h",
         "read_commands.cc",

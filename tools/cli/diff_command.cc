@@ -1,34 +1,34 @@
 #include <algorithm>
 #include <iostream>
-#include <map>
 #include <memory>
+#include <optional>
 
+#include "absl/strings/str_format.h"
 #include "analysis/difference.h"
 #include "base/command.h"
 #include "base/status.h"
-#include "base/text.h"
-#include "proto/batch.h"
 #include "proto/json.h"
 #include "tools/cli/commands.h"
-#include "tools/report/findings_section.h"
+#include "tools/cli/own_code_option.h"
+#include "tools/report/difference_report.h"
 
 namespace stepscope {
 namespace {
 
-struct Recorded {
-  RunState state;
-  std::map<std::string, StepLengths> walls;  // Of whole steps, by name.
+constexpr int kExitSlower = 3;
+constexpr int kExitNotComparable = 4;
 
-  int64_t Median(const std::string& name) { return walls[name].Percentile(50).wall_ns; }
+struct DiffOptions {
+  std::string name;
+  bool json = false;
+  std::optional<double> fail_over;
+  OwnCodeOption own_code;
 };
 
-absl::Status Read(const std::string& path, Recorded* run) {
+absl::Status Read(const std::string& path, const OwnCodeOption& own_code, RunState* run) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
-  const auto add = [run](const v1::Batch& batch) {
-    run->state.Add(batch);
-    for (const v1::Step& step : batch.steps()) {
-      if (IsWhole(step)) run->walls[step.name()].Add({step.wall_ns()});
-    }
+  const auto add = [&](const v1::Batch& batch) {
+    own_code.Visit(batch, std::bind_front(&RunState::Add, run));
   };
   ASSIGN_OR_RETURN(const RecordingState state, ReadRecording(file.get(), path, add));
   if (state.damaged) return absl::DataLossError(state.remark);
@@ -36,35 +36,57 @@ absl::Status Read(const std::string& path, Recorded* run) {
   return absl::OkStatus();
 }
 
-absl::Status Diff(const std::string& first, const std::string& second, const std::string& name,
-                  bool json) {
-  const auto paths = std::make_shared<CodePaths>();
-  Recorded before{RunState(paths)};
-  Recorded after{RunState(paths)};
-  RETURN_IF_ERROR(Read(first, &before));
-  RETURN_IF_ERROR(Read(second, &after));
-  ASSIGN_OR_RETURN(v1::Difference difference,
-                   CompareRuns(before.state, first, after.state, second, name));
-  difference.mutable_before()->set_median_ns(before.Median(difference.before().series()));
-  difference.mutable_after()->set_median_ns(after.Median(difference.after().series()));
-  std::cout << (json ? ToJson(difference) + "\n" : DifferenceReport(difference, first, second));
-  return FlushOutput();
+int GateOn(const v1::Difference& difference, double fail_over) {
+  if (difference.verdict() == v1::Difference::VERDICT_UNKNOWN) {
+    Say("--fail-over needs a verdict; see above for how to get one");
+    return kExitNotComparable;
+  }
+  if (difference.verdict() != v1::Difference::VERDICT_SLOWER || difference.change() <= fail_over)
+    return 0;
+  Say(absl::StrFormat("the second run is %.1f%% slower, which is over the limit of %g%%",
+                      100 * difference.change(), 100 * fail_over));
+  return kExitSlower;
+}
+
+int Diff(const std::string& first, const std::string& second, const DiffOptions& options) {
+  const auto paths = std::make_shared<CodePaths>(CodePaths::Matching::kByFileName);
+  RunState before(paths);
+  RunState after(paths);
+  absl::Status read = Read(first, options.own_code, &before);
+  if (read.ok()) read = Read(second, options.own_code, &after);
+  if (!read.ok()) return ExitCodeOf(read);
+  const absl::StatusOr<v1::Difference> difference =
+      CompareRuns({before, first}, {after, second}, options.name,
+                  std::min(options.fail_over.value_or(1), kExplainedChange));
+  if (!difference.ok()) {
+    Say(difference.status().message());
+    return options.fail_over ? kExitNotComparable : kExitFailure;
+  }
+  std::cout << (options.json ? ToJson(*difference) + "\n"
+                             : DifferenceReport(*difference, first, second));
+  const int flushed = ExitCodeOf(FlushOutput());
+  return flushed != 0 || !options.fail_over ? flushed : GateOn(*difference, *options.fail_over);
 }
 
 }  // namespace
 
 int DiffMain(std::span<const std::string> arguments) {
-  bool json = false;
-  std::string name;
+  DiffOptions options;
   FlagSet flags(
-      "stepscope diff FIRST SECOND [OPTIONS]\n\nSays why the steps of one recording are slower "
-      "than "
-      "those of another.");
-  flags.AddString("--name STEP", "the steps to compare, if the runs have several kinds", &name);
-  flags.AddSwitch("--json", "as JSON", &json);
-  return RunCommand(flags, arguments, {"FIRST", "SECOND"}, [&](const auto& operands) {
-    return ExitCodeOf(Diff(operands[0], operands[1], name, json));
-  });
+      "stepscope diff FIRST SECOND [OPTIONS]\n\nSays whether the steps of the second recording are "
+      "slower than those of the first, and why.");
+  flags.AddString("--name STEP", "the steps to compare, if the runs have several kinds",
+                  &options.name);
+  flags.Add("--fail-over SHARE",
+            "exit with 3 if SECOND is slower by more than this and the noise, and with 4 if there "
+            "is no verdict",
+            [&](const std::string& text) {
+              return (options.fail_over = ParseShare(text)) ? "" : kShareExample;
+            });
+  flags.AddSwitch("--json", "as JSON", &options.json);
+  options.own_code.AddTo(flags);
+  return RunCommand(flags, arguments, {"FIRST", "SECOND"},
+                    [&](const auto& operands) { return Diff(operands[0], operands[1], options); });
 }
 
 }  // namespace stepscope

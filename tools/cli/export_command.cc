@@ -126,7 +126,12 @@ absl::Status Write(const BatchSource& source, const ExportOptions& options, std:
                   });
   }
   ASSIGN_OR_RETURN(const FileFormat* format, FindFileFormat(options.format));
-  return ConvertRun(source, options.range, *format, options.value == "cpu", out);
+  ASSIGN_OR_RETURN(const bool has_samples,
+                   ConvertRun(source, options.range, *format, options.value == "cpu", out));
+  if (!has_samples)
+    Say("no sample fell in those steps, so the export has no stack; choose more steps, or record "
+        "with a higher --hz");
+  return absl::OkStatus();
 }
 
 // Takes whole pieces of output to a descriptor, and keeps the first error.

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/own_code_option.h"
 #include "tools/report/json_report.h"
 #include "tools/report/step_detail.h"
 #include "tools/report/text_report.h"
@@ -33,18 +34,21 @@ std::string NoSuchStep(const RunData& run, const StepChoice& choice) {
                       choice.index ? ", or leave out --step-index" : "");
 }
 
-absl::Status Report(const std::string& path, bool json, const StepChoice& choice) {
+absl::Status Report(const std::string& path, bool json, const StepChoice& choice,
+                    const OwnCodeOption& own_code) {
   ASSIGN_OR_RETURN(RecordingFile file, RecordingFile::Open(path));
   bool has_chosen = choice.is_any();
   RunData run;
-  RETURN_IF_ERROR(run.Load([&](const std::function<void(const v1::Batch&)>& visit) {
-    return file.source()([&](const v1::Batch& batch) {
-      has_chosen = has_chosen || std::ranges::any_of(batch.steps(), [&](const v1::Step& step) {
-                     return choice.Has(step);
-                   });
-      visit(batch);
-    });
-  }));
+  RETURN_IF_ERROR(run.Load(
+      [&](const std::function<void(const v1::Batch&)>& visit) {
+        return file.source()([&](const v1::Batch& batch) {
+          has_chosen = has_chosen || std::ranges::any_of(batch.steps(), [&](const v1::Step& step) {
+                         return choice.Has(step);
+                       });
+          own_code.Visit(batch, visit);
+        });
+      },
+      [&](const v1::Step& step) { return !choice.is_any() && choice.Has(step); }));
   if (!has_chosen) return absl::NotFoundError(absl::StrCat(path, " has ", NoSuchStep(run, choice)));
   if (json) {
     RETURN_IF_ERROR(WriteJsonReport(run, choice, std::cout));
@@ -52,7 +56,9 @@ absl::Status Report(const std::string& path, bool json, const StepChoice& choice
     const char* separator = "";
     RETURN_IF_ERROR(choice.Visit(run, [&](const v1::Step& step) {
       if (!run.HasStartUpWindows(step.name()))
-        std::cout << std::exchange(separator, "\n") << StepDetail(step, run.outline().run());
+        std::cout << std::exchange(separator, "\n")
+                  << StepDetail(step, run.outline().run(),
+                                run.ExplanationsOf(step.name())[step.index()].text());
     }));
   } else {
     std::cout << TextReport(run);
@@ -86,8 +92,10 @@ int ReportMain(std::span<const std::string> arguments) {
                    [&](int64_t index) { choice.index = index; });
   flags.AddInteger("--job-step N", "only the steps that the job itself numbers so, in full",
                    INT64_MIN, INT64_MAX, [&](int64_t number) { choice.job_index = number; });
+  OwnCodeOption own_code;
+  own_code.AddTo(flags);
   return RunCommand(flags, arguments, {"FILE"}, [&](const auto& operands) {
-    return ExitCodeOf(Report(operands[0], json, choice));
+    return ExitCodeOf(Report(operands[0], json, choice, own_code));
   });
 }
 

@@ -11,6 +11,7 @@
 #include "orchestrator/store/import.h"
 #include "orchestrator/store/schema.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/own_code_option.h"
 #include "tools/cli/sudo_user.h"
 
 namespace stepscope {
@@ -18,16 +19,18 @@ namespace {
 
 constexpr char kUsualAddress[] = "127.0.0.1:7412";
 
-absl::Status Load(const std::string& path, Database& database, const SignalReader& signals) {
+absl::Status Load(const std::string& path, Database& database, const SignalReader& signals,
+                  const OwnCodeOption& own_code, std::map<std::string, std::string>* names_by_run) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
   RunImport import(&database);
   absl::Status stored;
-  ASSIGN_OR_RETURN(const RecordingState state,
-                   ReadRecording(file.get(), path, [&](const v1::Batch& batch) {
-                     if (stored.ok())
-                       stored = WaitReadable(signals.fd(), 0) ? absl::CancelledError("interrupted")
-                                                              : import.Add(batch);
-                   }));
+  ASSIGN_OR_RETURN(
+      const RecordingState state, ReadRecording(file.get(), path, [&](const v1::Batch& batch) {
+        names_by_run->try_emplace(batch.run().id(), ValidUtf8(path, PATH_MAX));
+        if (WaitReadable(signals.fd(), 0)) stored.Update(absl::CancelledError("interrupted"));
+        if (stored.ok())
+          own_code.Visit(batch, [&](const v1::Batch& read) { stored = import.Add(read); });
+      }));
   if (stored.ok()) stored = import.Finish();
   if (!state.remark.empty()) Say(state.remark);
   return stored.ok() || absl::IsCancelled(stored) ? stored
@@ -44,7 +47,8 @@ absl::StatusOr<std::unique_ptr<Server>> Listen(const std::string& address, Api* 
 
 // The recordings go into a database of their own, so that the dashboard and the API are the
 // orchestrator's.
-absl::Status View(const std::vector<std::string>& paths, const std::string& address) {
+absl::Status View(const std::vector<std::string>& paths, const std::string& address,
+                  const OwnCodeOption& own_code) {
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
   IgnoreWriteSignals();
   std::error_code ignored;
@@ -55,7 +59,9 @@ absl::Status View(const std::vector<std::string>& paths, const std::string& addr
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
   ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenSqlite(folder + "/view.db"));
   RETURN_IF_ERROR(Migrate(*database));
-  for (const std::string& path : paths) RETURN_IF_ERROR(Load(path, *database, signals));
+  std::map<std::string, std::string> names_by_run;
+  for (const std::string& path : paths)
+    RETURN_IF_ERROR(Load(path, *database, signals, own_code, &names_by_run));
 
   const bool is_open = !address.empty() && ReachesOtherHosts(address);
   if (is_open) Say("anyone who can reach " + address + " can read the recording");
@@ -63,6 +69,7 @@ absl::Status View(const std::vector<std::string>& paths, const std::string& addr
                       {SudoUser::Get().value_or(SudoUser()).uid});
   RaiseDescriptorLimit();
   Api api(database.get(), &access, Api::Role::kViewer);
+  api.set_files(std::move(names_by_run));
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Listen(address, &api));
   std::cout << "http://" << (address.empty() ? "127.0.0.1" : address.substr(0, address.rfind(':')))
             << ':' << server->port() << "/\n"
@@ -83,8 +90,11 @@ int ViewMain(std::span<const std::string> arguments) {
   flags.AddAddress("--listen HOST:PORT",
                    absl::StrCat("where to serve (", kUsualAddress, ", or else a free port)"),
                    &address);
-  return RunCommand(flags, arguments, {"FILE..."},
-                    [&](const auto& operands) { return ExitCodeOf(View(operands, address)); });
+  OwnCodeOption own_code;
+  own_code.AddTo(flags);
+  return RunCommand(flags, arguments, {"FILE..."}, [&](const auto& operands) {
+    return ExitCodeOf(View(operands, address, own_code));
+  });
 }
 
 }  // namespace stepscope

@@ -12,7 +12,7 @@ declare -A fuzzers=(
   [python]=collector/python/objects_fuzz [recording]=tools/report/recording_fuzz
   [config]=daemon/config/config_fuzz [ingest]=orchestrator/ingest_fuzz
 )
-unit_tested='^//(timeline|steps|analysis|exporter|render|proto|collector/(arch|elf|perf|python)|daemon/config)[/:]'
+unit_tested='^//(timeline|steps|profile|analysis|exporter|render|proto|collector/(arch|elf|perf|python)|daemon/config)[/:]'
 bazel=(bazel --output_base="$cache/bazel" --max_idle_secs=120)
 
 # run_bazel COMMAND SANITIZER ARGUMENT...

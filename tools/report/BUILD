@@ -6,6 +6,7 @@ cc_library(
     name = "report",
     srcs = [
         "call_tree.cc",
+        "difference_report.cc",
         "findings_section.cc",
         "json_report.cc",
         "notes.cc",
@@ -24,6 +25,7 @@ cc_library(
     ],
     hdrs = [
         "call_tree.h",
+        "difference_report.h",
         "findings_section.h",
         "json_report.h",
         "notes.h",
@@ -45,6 +47,7 @@ cc_library(
         "//analysis",
         "//base:code_origin",
         "//exporter/formats",
+        "//profile",
         "//proto:batch",
         "//render",
     ],

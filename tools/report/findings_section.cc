@@ -4,42 +4,22 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "analysis/phrases.h"
-#include "analysis/reasons.h"
 #include "base/code_origin.h"
 #include "base/text.h"
 #include "render/notices.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
 #include "tools/report/table.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kWidth = 100;
 constexpr int kShownFindings = 8;
 constexpr int kShownGroups = 4;
 constexpr size_t kShownFrames = 6;
-constexpr int kShownFindingRows = 8;
 
-// Later lines are indented as far as the first one's `lead` reaches.
-std::string Wrapped(const std::string& lead, const std::string& text) {
-  std::string out = lead;
-  size_t column = lead.size();
-  const std::string printable = Printable(text);
-  for (const absl::string_view word : absl::StrSplit(printable, ' ')) {
-    if (column > lead.size()) {
-      const bool fits = column + 1 + CharacterCount(word) <= kWidth;
-      out += fits ? " " : "\n" + std::string(lead.size(), ' ');
-      column = fits ? column + 1 : lead.size();
-    }
-    absl::StrAppend(&out, word);
-    column += CharacterCount(word);
-  }
-  return out + "\n";
-}
-
-std::string Median(const SeriesSteps& steps) {
-  return steps.has_whole_steps() ? ", median " + FormatDuration(steps.PercentileNs(50)) : "";
+std::string MedianClause(const SeriesSteps& steps) {
+  return steps.has_whole_steps() ? ", median " + FormatDuration(steps.median_ns()) : "";
 }
 
 // Empty unless the job numbers the steps.
@@ -60,12 +40,27 @@ std::string DiscoveredLoop(const SeriesSteps& steps) {
   std::string text =
       absl::StrCat("Steps: the loop at ", Printable(series.name()),
                    names_function ? " in " + Shorten(series.function(), 40) : "", ", ",
-                   Plural(steps.tally.count - partial, "iteration"), Median(steps),
+                   Plural(steps.tally.count - partial, "iteration"), MedianClause(steps),
                    partial == 0 ? "" : absl::StrCat(", and ", partial, " seen in part"), "\n",
                    JobNumbers(steps, "  The job numbers them "), "  Pin it with ",
                    Printable(series.flag()), "\n");
   for (const std::string& other : series.runners_up()) text += Wrapped("  Runner-up: ", other);
   return text;
+}
+
+std::string CoverageLine(const v1::Report& report) {
+  const v1::Coverage& coverage = report.coverage();
+  const int64_t run_ns = report.summary().duration_ns();
+  if (coverage.steps_ns() == 0) return "";
+  std::vector<std::string> parts;
+  for (const auto& [ns, where] : {std::pair(coverage.before_ns(), " before the first"),
+                                  {coverage.between_ns(), " between them"},
+                                  {coverage.after_ns(), " after the last"}}) {
+    if (ns > run_ns / 100) parts.push_back(FormatDuration(ns) + where);
+  }
+  return Wrapped(
+      "  ", absl::StrCat("The steps cover ", Percent(std::min(coverage.steps_ns(), run_ns), run_ns),
+                         " of the run", parts.empty() ? "" : ", with " + Listed(parts)));
 }
 
 std::string DiscoveredWindows(const RunData& run, const v1::Series& series) {
@@ -125,28 +120,6 @@ std::string Groups(const v1::Finding& finding, const std::string& indent) {
   return text.empty() ? "" : text + "\n";
 }
 
-std::string Signed(int64_t ns) { return (ns < 0 ? "-" : "+") + FormatDuration(std::abs(ns)); }
-
-std::string Rows(const google::protobuf::RepeatedPtrField<v1::Difference::Row>& rows,
-                 const std::string& heading) {
-  Table table({">CHANGE", ">FIRST", ">SECOND", heading});
-  for (int i = 0; i < std::min(rows.size(), kShownFindingRows); ++i) {
-    const v1::Difference::Row& row = rows[i];
-    std::string name(row.functions().empty() ? NameOf(row.reason()) : "");
-    for (const v1::Place& place : row.functions())
-      absl::StrAppend(&name, name.empty() ? "" : " > ", Shorten(place.function(), 30));
-    table.Add({Signed(row.after_ns() - row.before_ns()), FormatDuration(row.before_ns()),
-               FormatDuration(row.after_ns()), name});
-  }
-  return table.empty() ? "" : "\n" + table.Render();
-}
-
-std::string SideLine(const char* which, const std::string& name, const v1::Difference::Side& side) {
-  return absl::StrCat(which, Printable(name), ", ", Plural(side.step_count(), "step"), " of ",
-                      Shorten(side.series(), 40), ", median ", FormatDuration(side.median_ns()),
-                      ", mean ", FormatDuration(side.mean_ns()), "\n");
-}
-
 }  // namespace
 
 std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& all) {
@@ -161,12 +134,13 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
     if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(steps);
     if (steps.series.kind() == v1::Series::KIND_PROCESS) {
       absl::StrAppend(&text, "Steps: each child process, ", FormatCount(steps.tally.count),
-                      " in all", Median(steps), "\n");
+                      " in all", MedianClause(steps), "\n");
     }
     if (steps.series.kind() == v1::Series::KIND_WINDOW && all.size() == 1) {
       text += DiscoveredWindows(run, steps.series);
     }
   }
+  text += CoverageLine(run.outline());
   return text.empty() ? "" : "\n" + text;
 }
 
@@ -184,23 +158,15 @@ std::string Findings(const RunData& run, const std::vector<SeriesSteps>& all) {
     const bool names_series = series_count > 1 && !finding.series().empty();
     absl::StrAppend(
         &text, Wrapped(lead, (names_series ? "[" + finding.series() + "] " : "") + finding.text()),
+        finding.advice().empty()
+            ? ""
+            : Wrapped(std::string(lead.size(), ' ') + "Try: ", finding.advice()),
         Groups(finding, std::string(lead.size(), ' ')));
   }
   if (findings.size() > kShownFindings)
     absl::StrAppend(&text, "  ", findings.size() - kShownFindings, " more are in report --json.\n");
   if (text.ends_with("\n\n")) text.pop_back();
   return text;
-}
-
-std::string DifferenceReport(const v1::Difference& difference, const std::string& before_name,
-                             const std::string& after_name) {
-  std::string text = absl::StrCat(SideLine("First:  ", before_name, difference.before()),
-                                  SideLine("Second: ", after_name, difference.after()), "\n");
-  if (difference.findings().empty())
-    text += "Their mean steps differ by under 5%, or by less than the boundaries' error.\n";
-  for (const v1::Finding& finding : difference.findings()) text += Wrapped("", finding.text());
-  return text + Rows(difference.reasons(), "REASON, IN A MEAN STEP") +
-         Rows(difference.functions(), "FUNCTION, WITH THE LIBRARIES THAT IT CALLS");
 }
 
 }  // namespace stepscope

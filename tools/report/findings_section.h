@@ -15,10 +15,6 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
 
 std::string Findings(const RunData& run, const std::vector<SeriesSteps>& all);
 
-// What `stepscope diff` prints.
-std::string DifferenceReport(const v1::Difference& difference, const std::string& before_name,
-                             const std::string& after_name);
-
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_TOOLS_REPORT_FINDINGS_SECTION_H_

@@ -75,7 +75,7 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
           name +
           " was found but never seen to run. Record for longer, or check that its callers "
           "have not inlined it.");
-    } else if (steps.tally.whole.count() >= 1000 && steps.PercentileNs(50) < kShortStepNs) {
+    } else if (steps.lengths.count() >= 1000 && steps.median_ns() < kShortStepNs) {
       notes.push_back(
           name +
           " is short enough for its probes to slow it. A function further out would cost less.");

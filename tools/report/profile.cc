@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "profile/stack_view.h"
 #include "proto/batch.h"
 
 namespace stepscope {
@@ -20,21 +21,17 @@ void Profile::Add(const v1::Batch& batch) {
     if (added) functions_.push_back(function);
     function_ids.push_back(entry->second);
   }
-  const v1::StackTable& table = batch.stacks();
-  std::vector<uint32_t> paths = {0};
-  std::vector<uint32_t> python_lines = {0};
-  for (int i = 0; i < table.frame_size(); ++i) {
-    const size_t parent = paths.size() - table.parent_distance(i);
-    const v1::Frame& frame = batch.frames(static_cast<int>(table.frame(i)));
+  StackFold<Key> keys(batch, {}, [&](const Key& caller, const v1::Frame& frame) {
     const uint32_t function = function_ids[frame.function()];
     const bool is_python = functions_[function].kind() == v1::FUNCTION_KIND_PYTHON;
-    python_lines.push_back(is_python ? frame.line() : python_lines[parent]);
-    paths.push_back(paths_.FindOrAdd(paths[parent], function));
-  }
+    return Key{.path = paths_.FindOrAdd(caller.path, function),
+               .python_line = is_python ? frame.line() : caller.python_line};
+  });
   for (const v1::Sample& sample : batch.samples()) {
-    costs_[{paths[sample.stack()], sample.series_mask(), sample.tid(),
-            python_lines[sample.stack()]}]
-        .Add({sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
+    Key key = keys.Of(sample.stack());
+    key.series_mask = sample.series_mask();
+    key.tid = sample.tid();
+    costs_[key].Add({sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
   }
 }
 

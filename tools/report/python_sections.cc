@@ -55,7 +55,7 @@ std::string GilAndGarbage(const RunData& run, const SeriesSteps& steps) {
   std::string text;
   if (parts.waiting_ns > all.wall_ns() / kSmallestShare) {
     absl::StrAppend(&text, "  Waiting for the GIL took ", Percent(parts.waiting_ns, all.wall_ns()),
-                    " of the time");
+                    " of all steps' time");
     if (const v1::GilHolder* holder = run.MainGilHolder(steps.series.name())) {
       absl::StrAppend(&text, "; thread ", holder->tid(), " had it for ",
                       Percent(holder->wait_ns(), steps.totals.gil_wait_ns()), " of that");
@@ -64,7 +64,7 @@ std::string GilAndGarbage(const RunData& run, const SeriesSteps& steps) {
   }
   if (parts.cpu_ns > all.wall_ns() / kSmallestShare) {
     absl::StrAppend(&text, "  Garbage collection took ", Percent(parts.cpu_ns, all.wall_ns()),
-                    " of the time.\n");
+                    " of all steps' time, the slow ones included.\n");
   }
   return text.empty() ? "" : "\n" + text;
 }

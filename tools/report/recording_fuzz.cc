@@ -17,7 +17,9 @@ void Report(const BatchSource& source) {
   Require(TextReport(run).find('\x1b') == std::string::npos);
   std::ostringstream out;
   WriteJsonReport(run, {.index = 1}, out).IgnoreError();
-  for (const auto& [name, step] : run.FindMedianSteps()) StepDetail(step, run.outline().run());
+  StepChoice{.index = 1}
+      .Visit(run, [&](const v1::Step& step) { StepDetail(step, run.outline().run(), ""); })
+      .IgnoreError();
 }
 
 void Export(const BatchSource& source, size_t choice) {

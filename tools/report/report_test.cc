@@ -87,7 +87,7 @@ TEST(Reports, NamesStayText) {
   batch.mutable_run()->add_command(name);
   const RunData run = RunOf({batch});
   EXPECT_EQ(TextReport(run).find('\x1b'), std::string::npos);
-  EXPECT_EQ(StepDetail(run.FindMedianSteps().at("work"), batch.run()).find('\x1b'),
+  EXPECT_EQ(StepDetail(run.tallies().at("work").slowest_whole[0], batch.run(), name).find('\x1b'),
             std::string::npos);
 
   std::ostringstream json;
@@ -115,35 +115,6 @@ TEST(VisitInOrder, SortsStepsThatComeLaterThanItsWindowReaches) {
         absl::OkStatus());
     EXPECT_EQ(visited, starts) << window_bytes;
   }
-}
-
-TEST(StepLengths, AreExactForFewStepsAndCloseForMany) {
-  StepLengths lengths;
-  for (int64_t i = 1; i <= 200'000; ++i) {
-    lengths.Add({1'000'000 + 7 * i});
-    if (i == 10'000) {
-      EXPECT_EQ(lengths.Percentile(90).wall_ns, 1'063'000);
-    }
-  }
-  EXPECT_NEAR(lengths.Percentile(50).wall_ns, 1'700'000, 1700);
-}
-
-TEST(ExtraTime, NamesTheFunctionThatIsUnusual) {
-  const auto typical = FromText<v1::Step>(R"pb(
-    wall_ns: 26000
-    sample_count: 9
-    functions { name: "step" wall_ns: 26000 kind: FUNCTION_KIND_NATIVE }
-    functions { name: "nap" wall_ns: 8000 kind: FUNCTION_KIND_NATIVE })pb");
-  auto slow = FromText<v1::Step>(R"pb(
-    wall_ns: 86000
-    sample_count: 9
-    functions { name: "step" wall_ns: 86000 kind: FUNCTION_KIND_NATIVE }
-    functions { name: "nap" wall_ns: 68000 kind: FUNCTION_KIND_NATIVE }
-    functions { name: "save" wall_ns: 60000 kind: FUNCTION_KIND_NATIVE })pb");
-  EXPECT_EQ(ExtraTime(slow, typical), "+60.0 us in save");
-  EXPECT_EQ(ExtraTime(typical, typical), "");
-  slow.set_run_queue_ns(50000);
-  EXPECT_THAT(ExtraTime(slow, typical), HasSubstr("waiting for a CPU"));
 }
 
 TEST(Shorten, TemplateArgumentsAndParametersGoFirst) {
@@ -179,7 +150,7 @@ TEST(TextReport, GivesTheJobsNumbersAndCountsOnlyWholeIterations) {
                               "  The job numbers them from 701 to 703 (self.global_step)\n"));
   EXPECT_THAT(text, testing::ContainsRegex("JOB'S STEP +BEGAN, UTC.*\n +3 +703 +00:00:00.030 "));
   EXPECT_THAT(text, HasSubstr("For 2.00 s the passes of work could not be counted"));
-  EXPECT_THAT(StepDetail(batches[1].steps(0), batches[1].run()),
+  EXPECT_THAT(StepDetail(batches[1].steps(0), batches[1].run(), ""),
               HasSubstr("The job's step 701\n  Began 1970-01-01 00:00:00.010 UTC"));
 }
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/conclusions.h"
+#include "analysis/step_explanations.h"
 #include "base/status.h"
 #include "proto/digest.h"
 
@@ -61,11 +62,14 @@ void RunData::OmitIdleExitedThreads() {
   omit_threads_at_ = threads_.size() + kMaxExitedThreads;
 }
 
-absl::Status RunData::Load(BatchSource source) {
+absl::Status RunData::Load(BatchSource source, StepChooser is_chosen) {
+  analysis_ = RunState(std::make_shared<CodePaths>(), std::move(is_chosen));
   source_ = std::move(source);
   RETURN_IF_ERROR(source_([this](const v1::Batch& batch) { Add(batch); }));
   *outline_.mutable_summary() = Summarize(digest_);
-  *outline_.mutable_findings() = Conclude(analysis_).findings();
+  const v1::Analysis conclusions = Conclude(analysis_);
+  *outline_.mutable_findings() = conclusions.findings();
+  if (conclusions.has_coverage()) *outline_.mutable_coverage() = conclusions.coverage();
   for (auto& [key, thread] : threads_) *outline_.add_threads() = std::move(thread);
   threads_.clear();
   return absl::OkStatus();
@@ -88,20 +92,16 @@ bool RunData::HasStartUpWindows(const std::string& series) const {
          });
 }
 
-std::map<std::string, v1::Step> RunData::FindMedianSteps() const {
-  std::map<std::string, uint64_t> wanted;
-  for (const auto& [name, tally] : tallies_) {
-    if (tally.whole.count() > 0) wanted[name] = tally.whole.Percentile(50).index;
-  }
-  std::map<std::string, v1::Step> medians;
-  // The report does without those that can no longer be read.
-  source_([&](const v1::Batch& batch) {
-    for (const v1::Step& step : batch.steps()) {
-      if (IsWhole(step) && wanted[step.name()] == step.index())
-        ExpandStep(batch.functions(), &(medians[step.name()] = step));
-    }
-  }).IgnoreError();
-  return medians;
+const StepLengths& RunData::LengthsOf(const std::string& series) const {
+  static const auto* const none = new StepLengths();
+  const RunState::Series* found = analysis_.FindSeries(series);
+  return found == nullptr ? *none : found->lengths;
+}
+
+std::map<uint64_t, v1::StepExplanation> RunData::ExplanationsOf(const std::string& series) const {
+  const RunState::Series* found = analysis_.FindSeries(series);
+  if (found == nullptr || !found->is_loop_or_call()) return {};
+  return ExplainSingleSteps(analysis_, *found);
 }
 
 }  // namespace stepscope

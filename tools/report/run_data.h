@@ -19,7 +19,7 @@ namespace stepscope {
 class RunData {
  public:
   // What `source` refers to must outlive this object.
-  absl::Status Load(BatchSource source);
+  absl::Status Load(BatchSource source, StepChooser is_chosen = nullptr);
 
   const BatchSource& source() const { return source_; }
   // Everything but the steps and gaps. Of many threads that have exited, it has the busiest.
@@ -29,8 +29,10 @@ class RunData {
   uint64_t late_probe_gap_count() const { return late_probe_gap_count_; }
   // By series.
   const std::map<std::string, StepTally>& tallies() const { return tallies_; }
-  // The whole step of median length in each series. It reads the run again.
-  std::map<std::string, v1::Step> FindMedianSteps() const;
+  // These two take the name of one of the run's series.
+  const StepLengths& LengthsOf(const std::string& series) const;
+  // By index, for the slowest steps and for those that were chosen.
+  std::map<uint64_t, v1::StepExplanation> ExplanationsOf(const std::string& series) const;
   const Profile& profile() const { return profile_; }
   // Whether a series has the windows from before discovery found other steps, or from between them.
   bool HasStartUpWindows(const std::string& series) const;

@@ -12,7 +12,8 @@ std::vector<SeriesSteps> SplitBySeries(const RunData& run) {
   for (const v1::Series& series : run.outline().run().series()) {
     const auto& totals = run.outline().summary().series();
     all.push_back({series, *std::ranges::find(totals, series.name(), &v1::SeriesSummary::name),
-                   run.tallies().at(series.name()), 1U << all.size()});
+                   run.tallies().at(series.name()), run.LengthsOf(series.name()),
+                   1U << all.size()});
   }
   return all;
 }

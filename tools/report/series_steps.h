@@ -11,16 +11,13 @@ namespace stepscope {
 
 // The steps of one name.
 struct SeriesSteps {
-  bool has_whole_steps() const { return tally.whole.count() > 0; }
-  // There must be a whole step.
-  int64_t PercentileNs(uint64_t percent) const {
-    return percent == 100 ? tally.slowest_whole[0].wall_ns()
-                          : tally.whole.Percentile(percent).wall_ns;
-  }
+  bool has_whole_steps() const { return lengths.count() > 0; }
+  int64_t median_ns() const { return lengths.QuantileNs(0.5); }
 
   const v1::Series& series;
   const v1::SeriesSummary& totals;
   const StepTally& tally;
+  const StepLengths& lengths;  // Of whole steps.
   uint32_t bit;
 };
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "analysis/phrases.h"
 #include "base/text.h"
+#include "render/phrases.h"
 #include "tools/report/table.h"
 
 namespace stepscope {

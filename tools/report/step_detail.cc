@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/reasons.h"
 #include "base/text.h"
 #include "proto/batch.h"
+#include "render/reasons.h"
 #include "render/step_names.h"
 #include "tools/report/table.h"
 
@@ -102,58 +102,16 @@ std::string StatusText(const v1::Step& step) {
   if (step.began_before_attach()) {
     text += ", began before the attach";
   } else if (step.boundary() == v1::BOUNDARY_SAMPLED) {
-    absl::StrAppend(&text, ", sampled ±", FormatDuration(step.boundary_error_ns()));
+    absl::StrAppend(&text, ", length from samples",
+                    step.boundary_error_ns() == 0
+                        ? ""
+                        : " (±" + FormatDuration(step.boundary_error_ns()) + ")");
   }
   if (step.incomplete()) text += ", data lost";
   return text;
 }
 
-std::string ExtraTime(const v1::Step& step, const v1::Step& typical) {
-  const int64_t extra_ns = step.wall_ns() - typical.wall_ns();
-  if (extra_ns <= std::max(typical.wall_ns() / 10, step.boundary_error_ns())) return "";
-  if (const int64_t queued_ns = step.run_queue_ns() - typical.run_queue_ns();
-      queued_ns > extra_ns / 2) {
-    return absl::StrCat("+", FormatDuration(queued_ns), " waiting for a CPU");
-  }
-  if (const int64_t gil_ns = step.gil_wait_ns() - typical.gil_wait_ns(); gil_ns > extra_ns / 2) {
-    return absl::StrCat("+", FormatDuration(gil_ns), " waiting for the GIL");
-  }
-  if (const int64_t gc_ns = step.gc_ns() - typical.gc_ns(); gc_ns > extra_ns / 2) {
-    return absl::StrCat("+", FormatDuration(gc_ns), " in garbage collection");
-  }
-  // Callers and callees of the cause gain as much as it does, but also have their usual time. So
-  // among those that explain half of the difference, it is the outermost for which that is most
-  // unusual. A typical step with no samples has no usual times, and then it is the innermost.
-  const v1::FunctionTime* best = nullptr;
-  int64_t best_gain_ns = 0;
-  double best_share = 0;
-  for (const v1::FunctionTime& function : step.functions()) {
-    const auto usual =
-        std::ranges::find_if(typical.functions(), [&](const v1::FunctionTime& other) {
-          return other.name() == function.name() && other.module() == function.module() &&
-                 other.file() == function.file();
-        });
-    const int64_t gain_ns =
-        function.wall_ns() - (usual == typical.functions().end() ? 0 : usual->wall_ns());
-    const bool is_python = function.kind() == v1::FUNCTION_KIND_PYTHON;
-    if ((!is_python && function.kind() != v1::FUNCTION_KIND_NATIVE) || gain_ns <= extra_ns / 2)
-      continue;
-    // A Python function says more than the system call under it.
-    if (!is_python && best != nullptr && best->kind() == v1::FUNCTION_KIND_PYTHON) continue;
-    const double share = static_cast<double>(gain_ns) / static_cast<double>(function.wall_ns());
-    if (share > best_share || typical.sample_count() == 0) {
-      best = &function;
-      best_gain_ns = gain_ns;
-      best_share = share;
-    }
-  }
-  if (best == nullptr || step.sample_count() == 0)
-    return absl::StrCat("+", FormatDuration(extra_ns));
-  return absl::StrCat("+", FormatDuration(std::min(best_gain_ns, extra_ns)), " in ",
-                      Shorten(best->name(), 44));
-}
-
-std::string StepDetail(const v1::Step& step, const v1::Run& run) {
+std::string StepDetail(const v1::Step& step, const v1::Run& run, const std::string& explanation) {
   std::string text =
       absl::StrCat(Printable(step.name()), " step ", step.index(), ": ", StatusText(step), "\n");
   if (step.has_job_index())
@@ -171,6 +129,7 @@ std::string StepDetail(const v1::Step& step, const v1::Run& run) {
                   " CPU + ", FormatDuration(step.run_queue_ns()), " run queue + ",
                   FormatDuration(step.blocked_ns()), " blocked\n", PartsOfTotals(step),
                   ReasonsAndMemory(step));
+  if (!explanation.empty()) absl::StrAppend(&text, "\n", Wrapped("  ", explanation));
   absl::StrAppend(&text, "\nFunctions, from ", Plural(step.sample_count(), "sample"), "\n",
                   FunctionsTable(step), OtherThreadsTable(step));
   return text;

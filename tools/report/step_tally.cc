@@ -1,14 +1,11 @@
 #include "tools/report/step_tally.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 namespace stepscope {
 namespace {
 
-// If lengths lie within a factor of 60,000 of each other, a bucket is at most 0.1% wide.
-constexpr size_t kMaxLengthBuckets = 16384;
 constexpr size_t kMaxTimes = 4096;
 
 void KeepIfSlow(const v1::Step& step, const FunctionTable& functions,
@@ -49,32 +46,6 @@ void AddTimeInOrder(uint64_t index, int64_t ns, StepTally& tally) {
 
 }  // namespace
 
-void StepLengths::Add(const Example& step) {
-  ++count_;
-  Merge({step, 1});
-  while (buckets_.size() > kMaxLengthBuckets) {
-    --significant_bits_;
-    for (const auto& [key, bucket] : std::exchange(buckets_, {})) Merge(bucket);
-  }
-}
-
-void StepLengths::Merge(const Bucket& bucket) {
-  const auto ns = static_cast<uint64_t>(bucket.example.wall_ns);
-  const int dropped = std::max(static_cast<int>(std::bit_width(ns)) - significant_bits_, 0);
-  buckets_.try_emplace(ns >> dropped << dropped, Bucket{bucket.example}).first->second.count +=
-      bucket.count;
-}
-
-StepLengths::Example StepLengths::Percentile(uint64_t percent) const {
-  const uint64_t rank = (count_ * percent + 99) / 100;
-  uint64_t passed = 0;
-  for (const auto& [key, bucket] : buckets_) {
-    passed += bucket.count;
-    if (passed >= rank) return bucket.example;
-  }
-  return {};
-}
-
 void StepTally::Add(const v1::Step& step, const FunctionTable& functions, bool is_window) {
   const bool is_partial = step.began_before_attach() || step.status() == v1::STATUS_UNFINISHED;
   ++count;
@@ -92,7 +63,6 @@ void StepTally::Add(const v1::Step& step, const FunctionTable& functions, bool i
   AddPythonTimes(step, python_in_all);
   KeepIfSlow(step, functions, IsWhole(step) ? slowest_whole : slowest_others);
   if (!IsWhole(step)) return;
-  whole.Add({step.wall_ns(), step.index()});
   AddPythonTimes(step, python_in_whole);
   AddTimeInOrder(step.index(), is_window ? step.cpu_ns() : step.wall_ns(), *this);
 }

@@ -8,38 +8,12 @@
 #include <set>
 #include <vector>
 
+#include "analysis/step_totals.h"
 #include "proto/batch.h"
 #include "render/step_names.h"
 #include "tools/report/profile.h"
 
 namespace stepscope {
-
-// The lengths of any number of steps. They are exact while there are few different ones. Beyond
-// that, lengths that differ only in their last bits share a bucket.
-class StepLengths {
- public:
-  struct Example {
-    int64_t wall_ns = 0;
-    uint64_t index = 0;
-  };
-
-  void Add(const Example& step);
-  uint64_t count() const { return count_; }
-  // By nearest rank. There must be a step.
-  Example Percentile(uint64_t percent) const;
-
- private:
-  struct Bucket {
-    Example example;
-    uint64_t count = 0;
-  };
-
-  void Merge(const Bucket& bucket);
-
-  std::map<uint64_t, Bucket> buckets_;
-  int significant_bits_ = 32;
-  uint64_t count_ = 0;
-};
 
 // What a report says of one series' steps, in memory that does not grow with their number.
 struct StepTally {
@@ -72,7 +46,6 @@ struct StepTally {
   int64_t outermost_count = 0;
 
   // A whole step is one whose times cover all of it.
-  StepLengths whole;
   PythonTimes python_in_whole;
   PythonTimes python_in_all;
   std::vector<v1::Step> slowest_whole;  // Slowest first.
@@ -85,7 +58,7 @@ struct StepTally {
   int64_t least_time_ns = INT64_MAX;
 };
 
-inline constexpr size_t kSlowestKept = 5;
+inline constexpr size_t kSlowestKept = StepTotals::kSlowestKept;
 
 }  // namespace stepscope
 

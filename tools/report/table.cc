@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -55,6 +56,23 @@ std::string Table::Render(absl::string_view indent) const {
     absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
   return text;
+}
+
+std::string Wrapped(const std::string& lead, const std::string& text) {
+  constexpr size_t kWidth = 100;
+  std::string out = lead;
+  size_t column = lead.size();
+  const std::string printable = Printable(text);
+  for (const absl::string_view word : absl::StrSplit(printable, ' ')) {
+    if (column > lead.size()) {
+      const bool fits = column + 1 + CharacterCount(word) <= kWidth;
+      out += fits ? " " : "\n" + std::string(lead.size(), ' ');
+      column = fits ? column + 1 : lead.size();
+    }
+    absl::StrAppend(&out, word);
+    column += CharacterCount(word);
+  }
+  return out + "\n";
 }
 
 std::string Percent(int64_t part, int64_t whole) {

@@ -34,6 +34,9 @@ std::string Place(absl::string_view file, uint32_t line, absl::string_view modul
 // A bar for each value or, if there are more than `width`, for the largest of each group.
 std::string Sparkline(std::span<const int64_t> values, size_t width);
 
+// Later lines are indented as far as the first one's `lead` reaches.
+std::string Wrapped(const std::string& lead, const std::string& text);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_TOOLS_REPORT_TABLE_H_

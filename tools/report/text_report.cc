@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "render/explanations.h"
 #include "tools/report/findings_section.h"
 #include "tools/report/notes.h"
 #include "tools/report/profile_sections.h"
@@ -44,11 +45,11 @@ std::string StepTable(const std::vector<SeriesSteps>& all) {
                ">BLOCKED"});
   for (const SeriesSteps& steps : all) {
     const v1::SeriesSummary& totals = steps.totals;
-    const auto at = [&](size_t percent) {
-      return steps.has_whole_steps() ? FormatDuration(steps.PercentileNs(percent)) : "-";
+    const auto at = [&](double share) {
+      return steps.has_whole_steps() ? FormatDuration(steps.lengths.QuantileNs(share)) : "-";
     };
     table.Add({Shorten(totals.name(), 32), FormatCount(totals.step_count()),
-               FormatCount(totals.failed_count()), at(50), at(90), at(99), at(100),
+               FormatCount(totals.failed_count()), at(0.5), at(0.9), at(0.99), at(1),
                Percent(totals.cpu_ns(), totals.wall_ns()),
                Percent(totals.run_queue_ns(), totals.wall_ns()),
                Percent(totals.blocked_ns(), totals.wall_ns())});
@@ -68,19 +69,19 @@ std::string StepTimes(const RunData& run, const SeriesSteps& steps) {
       FormatDuration(std::ranges::max(times)), "\n  ", Sparkline(times, 76), "\n");
 }
 
-std::string SlowestSteps(const RunData& run, const SeriesSteps& steps,
-                         const std::map<std::string, v1::Step>& medians) {
+std::string SlowestSteps(const RunData& run, const SeriesSteps& steps) {
   if (steps.series.kind() == v1::Series::KIND_WINDOW || steps.tally.count == 0) return "";
   std::vector<v1::Step> shown = steps.tally.slowest_whole;
   // A step that never ended is shown if it is already slower than the usual one.
   for (const v1::Step& step : steps.tally.slowest_others) {
-    if (!steps.has_whole_steps() || step.wall_ns() > steps.PercentileNs(100)) shown.push_back(step);
+    if (!steps.has_whole_steps() || step.wall_ns() > steps.lengths.QuantileNs(1))
+      shown.push_back(step);
   }
   std::ranges::stable_sort(shown, std::greater(), &v1::Step::wall_ns);
   shown.resize(std::min(shown.size(), kSlowestKept));
   const bool are_processes = steps.series.kind() == v1::Series::KIND_PROCESS;
   const bool has_job_numbers = std::ranges::any_of(shown, &v1::Step::has_job_index);
-  const auto median = medians.find(steps.series.name());
+  std::map<uint64_t, v1::StepExplanation> explanations = run.ExplanationsOf(steps.series.name());
   const auto row = [&](std::vector<std::string> cells, const std::string& job_number) {
     if (has_job_numbers) cells.insert(cells.begin() + 1, job_number);
     return cells;
@@ -88,16 +89,15 @@ std::string SlowestSteps(const RunData& run, const SeriesSteps& steps,
   const v1::Run& about = run.outline().run();
   Table table(
       row({">INDEX", absl::StrCat(">BEGAN, ", TimeZoneOf(about)), ">WALL", ">CPU", ">RUN QUEUE",
-           ">BLOCKED", "STATUS", are_processes ? "COMMAND" : "AGAINST THE MEDIAN STEP"},
+           ">BLOCKED", "STATUS", are_processes ? "COMMAND" : "AGAINST THE USUAL STEP"},
           ">JOB'S STEP"));
   for (const v1::Step& step : shown) {
     table.Add(row(
         {absl::StrCat(step.index()), ClockTime(step.start_unix_ns(), about),
          FormatDuration(step.wall_ns()), FormatDuration(step.cpu_ns()),
          FormatDuration(step.run_queue_ns()), FormatDuration(step.blocked_ns()), StatusText(step),
-         are_processes             ? ValidUtf8(step.command(), 50)
-         : median == medians.end() ? ""
-                                   : ExtraTime(step, median->second)},
+         are_processes ? ValidUtf8(step.command(), 50)
+                       : Shorten(InBrief(explanations[step.index()]), 60)},
         step.has_job_index() ? steps.tally.names.Of(NumberOf(step)) : "-"));
   }
   return absl::StrCat("\nSlowest steps of ", Shorten(steps.series.name(), 40), "\n",
@@ -130,11 +130,9 @@ std::string TextReport(const RunData& run) {
   }
   std::string text = absl::StrCat(Heading(run.outline()), DiscoveredSteps(run, all),
                                   Findings(run, all), StepTable(all), counters);
-  const std::map<std::string, v1::Step> medians = run.FindMedianSteps();
   for (const SeriesSteps& steps : all) {
     absl::StrAppend(&text, StepTimes(run, steps), WhereTimeWent(run, steps),
-                    PythonLines(run, steps), GilAndGarbage(run, steps),
-                    SlowestSteps(run, steps, medians));
+                    PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));
   }
   const bool only_windows = all.size() == 1 && all[0].series.kind() == v1::Series::KIND_WINDOW;
   absl::StrAppend(&text, CpuOutsideSteps(run, only_windows), Threads(run), Notes(run, all));

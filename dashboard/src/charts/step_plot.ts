@@ -128,6 +128,8 @@ export class StepPlot {
       dataOf(model.chart),
       element,
     );
+    // uPlot would take a drag that leaves the plot on any side to the end of the run.
+    this.plot.over.onpointerdown = (event) => this.plot.over.setPointerCapture(event.pointerId);
     this.plot.root.onclick = (event) => this.click(event);
   }
 

@@ -1,6 +1,5 @@
 // Sums over call trees. It knows nothing of the page.
-import type { CallTree, Code, FunctionTime, Int, Profile } from "./types";
-import { whereIs } from "./words";
+import type { CallTree, Code, Profile } from "./types";
 
 export interface Frame {
   name: string;
@@ -11,14 +10,12 @@ export interface Frame {
   children: Frame[];
 }
 
-export interface Change {
-  label: string;
-  /** Where the time goes below it. */
-  detail?: string;
-  where?: string;
-  color?: string;
-  before: number;
-  after: number;
+export interface FunctionRow {
+  code: Code;
+  wall: number;
+  selfWall: number;
+  cpu: number;
+  selfCpu: number;
 }
 
 export function keyOf(code: Code): string {
@@ -79,71 +76,45 @@ export function matchingTime(frame: Frame, term: string): number {
   return frame.children.reduce((sum, child) => sum + matchingTime(child, term), 0);
 }
 
-/** The functions without the kernel's, whose time is then their caller's own. */
-export function withoutKernel(profile: Profile): FunctionTime[] {
-  const { nodes, functions } = profile.stacks;
-  const inKernel = (code?: Code): boolean => code?.kind === "FUNCTION_KIND_KERNEL";
-  const [wall, cpu] = [false, true].map((cpuOnly) => {
-    const below = new Map<string, number>();
-    timesOf(profile.stacks, cpuOnly, profile).forEach((ns, i) => {
-      const caller = functions[nodes[nodes[i]!.parent - 1]?.function ?? -1];
-      if (caller && !inKernel(caller) && inKernel(functions[nodes[i]!.function]))
-        below.set(keyOf(caller), (below.get(keyOf(caller)) ?? 0) + ns);
-    });
-    return below;
-  });
-  const sum = (self: Int, more: number | undefined, most: Int): Int =>
-    String(Math.min(Number(self) + Math.round(more ?? 0), Number(most)));
-  return profile.functions
-    .filter((time) => !inKernel(time))
-    .map((time) => ({
-      ...time,
-      selfWallNs: sum(time.selfWallNs, wall!.get(keyOf(time)), time.wallNs),
-      selfCpuNs: sum(time.selfCpuNs, cpu!.get(keyOf(time)), time.cpuNs),
-    }));
+/** The times of a flame graph, by function. A recursive function counts once. */
+export function functionsOf(
+  tree: CallTree,
+  counted: Profile | undefined,
+  withKernel: boolean,
+): FunctionRow[] {
+  const rows = new Map<string, FunctionRow>();
+  const isShown = ({ code }: Frame): boolean => withKernel || code?.kind !== "FUNCTION_KIND_KERNEL";
+  for (const [total, self] of [
+    ["wall", "selfWall"],
+    ["cpu", "selfCpu"],
+  ] as const) {
+    const open = new Set<string>();
+    const visit = (frame: Frame): void => {
+      const key = keyOf(frame.code!);
+      const row = rows.get(key) ?? { code: frame.code!, wall: 0, selfWall: 0, cpu: 0, selfCpu: 0 };
+      rows.set(key, row);
+      const callees = frame.children.filter(isShown);
+      row[self] += Math.round(callees.reduce((ns, callee) => ns - callee.value, frame.value));
+      const isOutermost = !open.has(key);
+      if (isOutermost) row[total] += frame.value;
+      open.add(key);
+      callees.forEach(visit);
+      if (isOutermost) open.delete(key);
+    };
+    framesOf(tree, total === "cpu", counted).children.filter(isShown).forEach(visit);
+  }
+  return [...rows.values()];
 }
 
-/** A mean step's time by the job's own functions, in typical steps and in the chosen ones. */
-export function changesByFunction(typical: Profile | undefined, chosen: Profile): Change[] {
-  const changes = new Map<string, Change & { inner: Map<string, number> }>();
-  for (const [profile, side] of [
-    [typical, "before"],
-    [chosen, "after"],
-  ] as const) {
-    if (!profile) continue;
-    const { nodes, functions } = profile.stacks;
-    const times = timesOf(profile.stacks, false, profile);
-    const self = [...times];
-    nodes.forEach((node, i) => {
-      if (node.parent > 0) self[node.parent - 1]! -= times[i]!;
-    });
-    const innermost: string[] = [];
-    nodes.forEach((node, i) => {
-      const [own, code] = [functions[node.function]!, functions[node.owner]!];
-      innermost.push(
-        own.kind === "FUNCTION_KIND_KERNEL" ? (innermost[node.parent - 1] ?? "") : own.name,
-      );
-      const change = changes.get(keyOf(code)) ?? {
-        label: code.name,
-        where: whereIs(code),
-        before: 0,
-        after: 0,
-        inner: new Map(),
-      };
-      changes.set(keyOf(code), change);
-      const ns = self[i]! / Number(profile.stepCount);
-      change[side] += ns;
-      change.inner.set(
-        innermost[i]!,
-        (change.inner.get(innermost[i]!) ?? 0) + (side === "after" ? ns : -ns),
-      );
-    });
-  }
-  for (const change of changes.values()) {
-    const most = [...change.inner].find(
-      ([, ns]) => Math.abs(ns / (change.after - change.before) - 1) < 0.15,
-    );
-    if (most && most[0] !== change.label) change.detail = most[0];
-  }
-  return [...changes.values()];
+/** A mean step's time, by the function that the server takes to name each part of the work. */
+export function timesByOwner(profile: Profile): [Code, number][] {
+  const { nodes, functions } = profile.stacks;
+  const sums = new Map<number, number>();
+  timesOf(profile.stacks, false, profile).forEach((ns, i) => {
+    const { owner, parent } = nodes[i]!;
+    const callers = nodes[parent - 1]?.owner;
+    sums.set(owner, (sums.get(owner) ?? 0) + ns);
+    if (callers !== undefined) sums.set(callers, sums.get(callers)! - ns);
+  });
+  return [...sums].map(([owner, ns]) => [functions[owner]!, ns / Number(profile.stepCount)]);
 }

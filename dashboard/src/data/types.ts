@@ -1,275 +1,52 @@
-// The API's JSON, as far as the dashboard reads it. The .proto files describe the fields.
+// The API's JSON. `./dev lint` generates the messages' types from the .proto files.
+import type * as events from "../../../out/types/proto/events";
+import type * as findings from "../../../out/types/proto/findings";
+import type * as fleet from "../../../out/types/proto/fleet";
+import type * as query from "../../../out/types/proto/query";
+import type * as report from "../../../out/types/proto/report";
+import type * as views from "../../../out/types/proto/views";
 
 /** A 64-bit integer. Unix times are too large for a number. */
 export type Int = string;
 
-export interface Session {
-  version: string;
-  tokenName: string;
-  mayAttach: boolean;
-  isViewer: boolean;
-}
-export interface Pagination {
-  offset: Int;
-  limit: number;
-  total: Int;
-  hasMore: boolean;
-}
+/** Of the fields that hold a message, those that the dashboard can find unset. */
+type MayBeUnset = "end" | "parent" | "firstFinding" | "explanation" | "culprit";
 
-export interface Series {
-  name: string;
-  kind: string;
-  flag: string;
-  discovered: boolean;
-  counter: string;
-}
-export interface Run {
-  id: string;
-  host: string;
-  pid: number;
-  command: string[];
-  job: string;
-  rank?: number;
-  startUnixNs: Int;
-  hz: number;
-  series: Series[];
-}
-export interface SeriesSummary {
-  name: string;
-  stepCount: Int;
-  failedCount: Int;
-  wallNs: Int;
-  p50WallNs: Int;
-  p99WallNs: Int;
-  maxWallNs: Int;
-}
-export interface Summary {
-  stepCount: Int;
-  failedCount: Int;
-  lostSampleCount: Int;
-  lostStepCount: Int;
-  durationNs: Int;
-  series: SeriesSummary[];
-  mainSeries: string;
+type Json<T> = T extends (infer Item)[]
+  ? Json<Item>[]
+  : T extends object
+    ? { [Field in keyof T]: Json<Field extends MayBeUnset ? T[Field] : NonNullable<T[Field]>> }
+    : T;
 
-  counters: { name: string; total: Int }[];
-}
-export interface StoredRun {
-  id: string;
-  info: Run;
-  summary: Summary;
-  end?: { reason: string; error: string };
-  rolledUpStepCount: Int;
-  silent: boolean;
-  firstFinding?: Finding;
-}
-export interface RunList {
-  runs: StoredRun[];
-  pagination: Pagination;
-}
-export interface Job {
-  name: string;
-  runCount: Int;
-  rankCount: Int;
-  hostCount: Int;
-  lastStartUnixNs: Int;
-  summary?: Summary;
-}
+export type Code = Json<events.FunctionMessage>;
+export type Gap = Json<events.Gap>;
+export type Run = Json<events.Run>;
+export type Step = Json<events.Step>;
 
-export interface Code {
-  name: string;
-  module: string;
-  file: string;
-  line: number;
-  kind: string;
-}
-export interface FunctionTime extends Code {
-  wallNs: Int;
-  cpuNs: Int;
-  selfWallNs: Int;
-  selfCpuNs: Int;
-}
-export interface ReasonTime {
-  reason: string;
-  wallNs: Int;
-}
-export interface Times {
-  wallNs: Int;
-  cpuNs: Int;
-  runQueueNs: Int;
-  blockedNs: Int;
-}
-export interface Attribute {
-  name: string;
-  text?: string;
-  integer?: Int;
-  number?: number | string;
-  flag?: boolean;
-  count?: Int;
-}
-export interface StepNumber {
-  index: Int;
-  jobIndex?: Int;
-  outerIndex?: Int;
-  startUnixNs: Int;
-}
-export interface Step extends Times, StepNumber {
-  name: string;
-  pid: number;
-  tid: number;
-  status: string;
-  boundary: string;
-  boundaryErrorNs: Int;
-  failure: string;
-  beganBeforeAttach: boolean;
-  incomplete: boolean;
-  depth: number;
-  parent?: { name: string; index: Int };
-  rank?: number;
-  functions: FunctionTime[];
-  reasons: ReasonTime[];
-  attributes: Attribute[];
-  command: string;
-  exitStatus?: number;
-  residentBytes: Int;
-  pageFaults: Int;
-}
-export interface CallTree {
-  functions: Code[];
-  nodes: { parent: number; function: number; owner: number; wallNs: Int; cpuNs: Int }[];
-  sampleCount: Int;
-  pruned: boolean;
-}
-export interface Profile extends Times {
-  stepCount: Int;
-  functions: FunctionTime[];
-  reasons: ReasonTime[];
-  stacks: CallTree;
-}
-export interface Gap {
-  cause: string;
-  startUnixNs: Int;
-  endUnixNs: Int;
-}
+export type Difference = Json<findings.Difference>;
+export type DifferenceRow = Json<findings.Difference_Row>;
+export type DifferenceSide = Json<findings.Difference_Side>;
+export type Finding = Json<findings.Finding>;
+export type Stage = Json<findings.Stage>;
+export type StepExplanation = Json<findings.StepExplanation>;
 
-export interface Place {
-  function: string;
-  file: string;
-  line: number;
-}
-export interface Stage {
-  name: string;
-  itemsPerSecond?: number;
-  itemNs?: Int;
-  concurrency: number;
-  busy: number;
-  starved: number;
-  heldBack: number;
-  cpu: number;
-  gil: number;
-  io: number;
-  lock: number;
-  runQueue: number;
-  isBottleneck: boolean;
-  waitsAreMerged: boolean;
-}
-export interface Finding {
-  id: string;
-  text: string;
-  kind: string;
-  series: string;
-  stepIndexes: Int[];
-  stepNumbers: StepNumber[];
-  stepCount: Int;
-  stages: Stage[];
-  groups: { threadCount: number; text: string; stack: Place[] }[];
-}
-export interface DifferenceSide {
-  runId: string;
-  series: string;
-  stepCount: Int;
-  medianNs: Int;
-  meanNs: Int;
-  limits: string;
-}
-export interface DifferenceRow {
-  reason: string;
-  functions: Place[];
-  beforeNs: Int;
-  afterNs: Int;
-}
-export interface Difference {
-  before: DifferenceSide;
-  after: DifferenceSide;
-  findings: Finding[];
-  reasons: DifferenceRow[];
-  functions: DifferenceRow[];
-}
+export type FleetNode = Json<fleet.Node>;
 
-export interface Column {
-  position: Int;
-  firstIndex: Int;
-  lastIndex: Int;
-  stepCount: Int;
-  failedCount: Int;
-  partialCount: Int;
-  firstFailedIndex?: Int;
-  startUnixNs: Int;
-  endUnixNs: Int;
-  total: Times & { peerWaitNs: Int };
-  slowestIndex: Int;
-  slowestJobIndex?: Int;
-  slowestOuterIndex?: Int;
-  slowest: Times;
-}
-export interface ChartRow {
-  runId: string;
-  rank?: number;
-  host: string;
-  columns: Column[];
-}
-export interface Chart {
-  name: string;
-  stepsPerColumn: Int;
-  firstIndex: Int;
-  lastIndex: Int;
-  rows: ChartRow[];
-  hasRanks: boolean;
-}
+export type CallTree = Json<query.CallTree>;
+export type Job = Json<query.Job>;
+export type Pagination = Json<query.Pagination>;
+export type Profile = Json<query.Profile>;
+export type RunList = Json<query.ListRunsResponse>;
+export type StoredRun = Json<query.StoredRun>;
 
-export interface Span {
-  column: number;
-  length: number;
-  reason: string;
-  function?: number;
-  wakerTid: number;
-}
-export interface Track {
-  pid: number;
-  tid: number;
-  name: string;
-  cpuNs: Int;
-  spans: Span[];
-}
-export interface Timeline {
-  fromUnixNs: Int;
-  toUnixNs: Int;
-  columnNs: Int;
-  tracks: Track[];
-  threadCount: number;
-  functions: Code[];
-}
+export type SeriesSummary = Json<report.SeriesSummary>;
+export type Summary = Json<report.Summary>;
 
-export interface FleetNode {
-  connected: boolean;
-  updatedUnixNs: Int;
-  status: {
-    name: string;
-    instance: string;
-    profilerVersion: string;
-    kernelRelease: string;
-    allowsAttach: boolean;
-    runs: Run[];
-    spoolBytes: Int;
-  };
-}
+export type Chart = Json<views.Chart>;
+export type ChartRow = Json<views.Chart_Row>;
+export type Column = Json<views.Chart_Column>;
+export type Session = Json<views.GetSessionResponse>;
+export type Span = Json<views.Timeline_Span>;
+export type Timeline = Json<views.Timeline>;
+export type Times = Json<views.Chart_Times>;
+export type Track = Json<views.Timeline_Track>;

@@ -2,12 +2,10 @@ import type { JSX } from "preact";
 import { StepChart } from "../charts/step_chart";
 import { columnsOf, extentOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
-import type { Change } from "../data/call_tree";
 import { amended, go, link, rangeText, type Route } from "../data/route";
 import type {
   Chart,
   Difference,
-  DifferenceRow,
   DifferenceSide,
   RunList,
   StoredRun,
@@ -17,14 +15,12 @@ import {
   count,
   dateTime,
   duration,
-  reasonColor,
-  reasonName,
   titleOf,
-  whereIs,
 } from "../data/words";
 import { Card, Empty, Figures, Loaded, useTitle } from "../parts/basics";
 import { ChangeTable } from "../parts/changes";
 import { Findings } from "../parts/findings";
+import { useFileNames } from "../parts/session";
 
 function RunChoice({
   label,
@@ -37,12 +33,13 @@ function RunChoice({
   value?: string;
   runs: StoredRun[];
 }): JSX.Element {
+  const fileOf = useFileNames();
   return (
     <label>
       {label}
       <select
         value={value ?? ""}
-        onChange={(event) => go(amended({ [parameter]: event.currentTarget.value }))}
+        onChange={(event) => go(amended({ [parameter]: event.currentTarget.value, name: undefined }))}
       >
         <option value="">Choose a run</option>
         {value && !runs.some(({ id }) => id === value) && (
@@ -50,6 +47,7 @@ function RunChoice({
         )}
         {runs.map(({ id, info }) => (
           <option key={id} value={id}>
+            {fileOf(id) && `${fileOf(id)} · `}
             {dateTime(info.startUnixNs)} · {titleOf(info).slice(0, 60)} · {info.host}
             {info.rank !== undefined && ` · rank ${info.rank}`}
           </option>
@@ -59,15 +57,19 @@ function RunChoice({
   );
 }
 
-function changeOf(row: DifferenceRow): Change {
-  const times = { before: Number(row.beforeNs), after: Number(row.afterNs) };
-  const place = row.functions.at(-1);
-  if (!place) return { ...times, label: reasonName(row.reason), color: reasonColor(row.reason) };
-  return {
-    ...times,
-    label: row.functions.map((each) => each.function).join(" › "),
-    where: whereIs(place),
-  };
+function SeriesToCompare({ run, value }: { run?: StoredRun; value?: string }): JSX.Element | null {
+  const names = run?.summary.series.filter((series) => series.stepCount !== "0").map(({ name }) => name) ?? [];
+  if (names.length < 2) return null;
+  return (
+    <label>
+      Steps
+      <select value={value ?? run?.summary.mainSeries} onChange={(event) => go(amended({ name: event.currentTarget.value }))}>
+        {names.map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+    </label>
+  );
 }
 
 function Result({
@@ -78,6 +80,7 @@ function Result({
   partial: boolean;
 }): JSX.Element {
   const { before, after } = difference;
+  const fileOf = useFileNames();
   const useChart = (side: DifferenceSide): Resource<{ chart: Chart }> =>
     useApi(apiPath(["runs", side.runId, "chart"], { name: side.series, columns: 400 }));
   const sides = [
@@ -94,22 +97,19 @@ function Result({
   return (
     <>
       <Card title="What differs in a mean step">
-        {difference.findings.length > 0 ? (
-          <Findings findings={difference.findings} />
-        ) : (
-          <p class="muted">The steps differ by under 5%, or by less than the boundaries’ error.</p>
-        )}
+        <p>{difference.text}</p>
+        {difference.findings.length > 0 && <Findings findings={difference.findings} />}
         {partial && (
-          <p class="muted">The means are of about the first 100,000 steps of each run.</p>
+          <p class="muted">About the first 100,000 steps of each run are compared.</p>
         )}
         <div class="columns wide-first">
           <ChangeTable
-            changes={difference.functions.map(changeOf)}
+            rows={difference.functions}
             headings={["Function", "Before", "After"]}
             leastNs={leastNs}
           />
           <ChangeTable
-            changes={difference.reasons.map(changeOf)}
+            rows={difference.reasons}
             headings={["Reason", "Before", "After"]}
             leastNs={leastNs}
           />
@@ -122,7 +122,7 @@ function Result({
           return (
             <Card
               key={title}
-              title={title}
+              title={fileOf(side.runId) ? `${title}: ${fileOf(side.runId)}` : title}
               tools={<a href={link(["runs", side.runId], { name: side.series })}>Open the run</a>}
             >
               <Figures
@@ -130,6 +130,9 @@ function Result({
                   [side.series, count(side.stepCount)],
                   ["Median", duration(side.medianNs)],
                   ["Mean", duration(side.meanNs)],
+                  ["Steps a second", count(Number(side.stepsPerSecond.toPrecision(3)))],
+                  ["CPU of the run", duration(side.totalCpuNs)],
+                  ["Warm-up, left out", count(side.warmUpCount)],
                   ["Limits", side.limits],
                 ]}
               />
@@ -180,6 +183,7 @@ export function ComparePage({ query }: Route): JSX.Element {
             <div class="columns">
               <RunChoice label="Before" parameter="before" value={before} runs={runs} />
               <RunChoice label="After" parameter="after" value={after} runs={runs} />
+              <SeriesToCompare run={runs.find(({ id }) => id === before)} value={name} />
             </div>
           )}
         </Loaded>

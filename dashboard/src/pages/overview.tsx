@@ -1,12 +1,13 @@
 // What a run's page shows while no step is chosen.
 import type { JSX } from "preact";
 import { apiPath } from "../data/api";
-import { changesByFunction } from "../data/call_tree";
+import { timesByOwner } from "../data/call_tree";
 import { amended } from "../data/route";
 import type { Step, StoredRun } from "../data/types";
 import { type Options, useApi } from "../data/use_api";
-import { count, duration, exactTime, jobNumber, percent, reasonName } from "../data/words";
+import { count, duration, exactTime, jobNumber, percent, reasonName, whereIs } from "../data/words";
 import { Card, Loaded } from "../parts/basics";
+import { Located } from "../parts/located";
 import { Reasons } from "./profile_cards";
 import { useTypical } from "./selection";
 
@@ -14,28 +15,26 @@ function Typical({ run }: { run: StoredRun }): JSX.Element | null {
   const typical = useTypical(run);
   if (!typical) return null;
   const wallNs = Number(typical.wallNs) / Number(typical.stepCount);
-  const rows = changesByFunction(undefined, typical)
-    .filter((row) => row.after >= wallNs / 200)
-    .sort((a, b) => b.after - a.after)
+  const rows = timesByOwner(typical)
+    .filter(([, ns]) => ns >= wallNs / 200)
+    .sort(([, a], [, b]) => b - a)
     .slice(0, 8);
   return (
     <Card title="A typical step" tools={<b>{duration(wallNs)}</b>}>
       <Reasons profile={typical} />
       <table>
         <tbody>
-          {rows.map((row, i) => (
+          {rows.map(([code, ns], i) => (
             <tr key={i}>
-              <td class="wide clip" title={row.label}>
-                <code>{row.label}</code>{" "}
-                <span class="muted">
-                  {row.where}
-                  {row.detail && ` › ${row.detail}`}
-                </span>
+              <td class="wide clip" title={code.name}>
+                <Located where={whereIs(code)}>
+                  <code>{code.name}</code>
+                </Located>
               </td>
-              <td class="number">{duration(row.after)}</td>
+              <td class="number">{duration(ns)}</td>
               <td>
                 <span class="meter">
-                  <i style={{ width: percent(row.after / wallNs) }} />
+                  <i style={{ width: percent(ns / wallNs) }} />
                 </span>
               </td>
             </tr>

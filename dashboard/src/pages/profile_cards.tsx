@@ -4,18 +4,12 @@ import { useEffect, useMemo, useRef } from "preact/hooks";
 import { FlameGraph } from "../charts/flame_graph";
 import { ThreadTimeline } from "../charts/timeline";
 import { apiPath } from "../data/api";
-import {
-  type Change,
-  changesByFunction,
-  framesOf,
-  subtract,
-  withoutKernel,
-} from "../data/call_tree";
+import { framesOf, functionsOf, subtract } from "../data/call_tree";
 import { amended, go, parseIndex, type Route } from "../data/route";
-import type { CallTree, Int, Profile, Step, Timeline } from "../data/types";
+import type { CallTree, Int, Profile, Step, StepExplanation, Timeline } from "../data/types";
 import { type Resource, useApi } from "../data/use_api";
 import { duration, plural, reasonColor, reasonName } from "../data/words";
-import { Card, Choice, Empty, Loaded, useKeys } from "../parts/basics";
+import { Card, Choice, Empty, Loaded, Problem, useKeys } from "../parts/basics";
 import { ChangeTable } from "../parts/changes";
 import { FunctionTable } from "../parts/function_table";
 import { Swatch } from "../parts/theme";
@@ -39,19 +33,6 @@ type Threads = Resource<{ timeline: Timeline; stacks?: CallTree }>;
 
 function meanOf(profile: Profile, ns: Int = profile.wallNs): number {
   return Number(ns) / Number(profile.stepCount);
-}
-
-function changesByReason(typical: Profile, profile: Profile): Change[] {
-  const timeOf = (side: Profile, reason: string): number =>
-    meanOf(side, side.reasons.find((time) => time.reason === reason)?.wallNs ?? "0");
-  return [...new Set([...typical.reasons, ...profile.reasons].map((time) => time.reason))].map(
-    (reason) => ({
-      label: reasonName(reason),
-      color: reasonColor(reason),
-      before: timeOf(typical, reason),
-      after: timeOf(profile, reason),
-    }),
-  );
 }
 
 export function Reasons({ profile }: Subject): JSX.Element {
@@ -85,53 +66,36 @@ export function Reasons({ profile }: Subject): JSX.Element {
   );
 }
 
+/** The server's answer, which is the same as in findings and in the report. */
 export function Verdict({
   profile,
-  typical,
+  explanation,
   children,
-}: Subject & { children?: ComponentChildren }): JSX.Element {
+}: {
+  profile: Profile;
+  explanation: Resource<{ explanation?: StepExplanation }>;
+  children?: ComponentChildren;
+}): JSX.Element {
   const isOne = profile.stepCount === "1";
-  const extra = typical ? meanOf(profile) - meanOf(typical) : 0;
-  const byFunction = useMemo(
-    () => (typical ? changesByFunction(typical, profile) : []),
-    [typical, profile],
-  );
-  const leastNs = 0.02 * Math.max(meanOf(profile), typical ? meanOf(typical) : 0);
+  const answer = explanation.stale ? undefined : explanation.data?.explanation;
+  const leastNs = 0.02 * Math.max(Number(answer?.wallNs), Number(answer?.usualNs));
   const heading = isOne ? "This step" : "Mean step";
   return (
     <>
       <p class="verdict">
         <b>{duration(meanOf(profile))}</b>
         {!isOne && ` is the mean of ${plural(profile.stepCount, "step")}`}
-        {typical &&
-          (Math.abs(extra) < 2 * leastNs ? (
-            ", about as long as a typical step"
-          ) : (
-            <>
-              ,{" "}
-              <b class={extra > 0 ? "failed" : undefined}>
-                {duration(Math.abs(extra))} {extra > 0 ? "slower" : "faster"}
-              </b>{" "}
-              than a typical step of {duration(meanOf(typical))}
-            </>
-          ))}
       </p>
       <Reasons profile={profile} />
-      {children}
-      {typical && (
+      {answer && <p class="explanation">{answer.text}</p>}
+      {explanation.error && <Problem message={explanation.error.message} />}
+      {answer && (
         <div class="columns wide-first">
-          <ChangeTable
-            changes={byFunction}
-            headings={["Function", "Typical", heading]}
-            leastNs={leastNs}
-          />
-          <ChangeTable
-            changes={changesByReason(typical, profile)}
-            headings={["Reason", "Typical", heading]}
-            leastNs={leastNs}
-          />
+          <ChangeTable rows={answer.functions} headings={["Function", "Usual", heading]} leastNs={leastNs} />
+          <ChangeTable rows={answer.reasons} headings={["Reason", "Usual", heading]} leastNs={leastNs} />
         </div>
       )}
+      {children}
     </>
   );
 }
@@ -207,8 +171,30 @@ function FlameCard({
   );
 }
 
+function FunctionsCard({ profile, query, threads }: Props & { threads: Threads }): JSX.Element {
+  const isOwn = parseIndex(query.thread) === undefined;
+  const tree = isOwn ? profile.stacks : threads.data?.stacks;
+  const showsAll = query.functions === "all" || Boolean(query.find);
+  const rows = useMemo(
+    () => tree && functionsOf(tree, isOwn ? profile : undefined, showsAll),
+    [tree, showsAll],
+  );
+  const totalNs = rows?.reduce((ns, row) => ns + row.selfWall, 0) ?? 0;
+  // Functions that hold all the time, and have none of their own, are the step's callers.
+  const shown = rows?.filter((row) => showsAll || row.wall < 0.995 * totalNs || row.selfWall > 0);
+  const options: [string, string][] = [
+    ["telling", "Without kernel and callers"],
+    ["all", "All"],
+  ];
+  return (
+    <Card title="Functions" tools={<Choice parameter="functions" value={query.functions} options={options} />}>
+      {shown ? <FunctionTable functions={shown} totalNs={totalNs} query={query} /> : <Loaded from={threads}>{() => null}</Loaded>}
+    </Card>
+  );
+}
+
 export function ProfileCards(props: Props): JSX.Element {
-  const { runId, query, profile, step, from, to } = props;
+  const { runId, query, step, from, to } = props;
   const thread = parseIndex(query.thread);
   const isTooLong =
     Number(to) - Number(from) > LONGEST_TIMELINE_NS && !step && thread === undefined;
@@ -231,19 +217,6 @@ export function ProfileCards(props: Props): JSX.Element {
   );
   const isShown = (other: Step): boolean =>
     other.name !== "window" && !(other.name === step?.name && other.index === step.index);
-  // Functions that hold all the sampled time are the step's callers, unless there are no others.
-  const inProgram = withoutKernel(profile);
-  const unsampled = profile.functions.find((time) => time.name === "[not sampled]")?.wallNs ?? 0;
-  const sampledNs = Number(profile.wallNs) - Number(unsampled);
-  const telling = inProgram.filter(
-    (time) => Number(time.wallNs) < 0.995 * sampledNs || time.selfWallNs !== "0",
-  );
-  const functions =
-    query.functions === "all" || query.find
-      ? profile.functions
-      : telling.length > 0
-        ? telling
-        : inProgram;
   const steps =
     inner.data && !inner.data.pagination.hasMore ? inner.data.steps.filter(isShown) : [];
   return (
@@ -269,21 +242,7 @@ export function ProfileCards(props: Props): JSX.Element {
         )}
       </Card>
       <FlameCard {...props} threads={threads} />
-      <Card
-        title="Functions"
-        tools={
-          <Choice
-            parameter="functions"
-            value={query.functions}
-            options={[
-              ["telling", "Without kernel and callers"],
-              ["all", "All"],
-            ]}
-          />
-        }
-      >
-        <FunctionTable functions={functions} totalNs={Number(profile.wallNs)} search={query.find} />
-      </Card>
+      <FunctionsCard {...props} threads={threads} />
     </>
   );
 }

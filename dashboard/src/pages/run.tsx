@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { apiPath } from "../data/api";
-import { link, parseIndex, parseRange, rangeQuery, type Route } from "../data/route";
+import { amended, link, parseIndex, parseRange, rangeQuery, rangeText, type Route } from "../data/route";
 import type { Chart, Finding, StoredRun } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
 import { dateTime, duration, plural, titleOf } from "../data/words";
@@ -56,8 +56,12 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
     apiPath(["runs", run.id, "chart"], { name, columns, ...rangeQuery(range) }),
     live,
   );
-  const stepLink = (series: string, index: string): string =>
-    link(route.parts, { name: series === name ? query.name : series, step: index });
+  const stepLink = (series: string, index: string): string => {
+    if (series !== name) return amended({ name: series, step: index, range: undefined, thread: undefined });
+    // The zoom keeps its width, and moves only if the step is outside it.
+    const by = range ? Math.min(Number(index) - range.first, 0) + Math.max(Number(index) - range.last, 0) : 0;
+    return amended({ step: index, range: rangeText(range && { first: range.first + by, last: range.last + by }) });
+  };
   const tools = (
     <>
       <a class="button" href={link(["compare"], { after: run.id })}>

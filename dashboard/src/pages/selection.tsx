@@ -4,8 +4,8 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { columnsOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
 import { amended, type Range, rangeQuery, type Route } from "../data/route";
-import type { CallTree, Chart, Finding, Profile, Step, StoredRun } from "../data/types";
-import { useApi } from "../data/use_api";
+import type { CallTree, Chart, Finding, Profile, Step, StepExplanation, StoredRun } from "../data/types";
+import { type Resource, useApi } from "../data/use_api";
 import { bytes, count, duration, exactTime, jobNumber, plural } from "../data/words";
 import { Card, Empty, Figures, Loaded } from "../parts/basics";
 import { ExportMenu } from "../parts/export_menu";
@@ -27,6 +27,11 @@ export function useTypical(run: StoredRun): Profile | undefined {
   const path = apiPath(["runs", run.id, "typical"], { name: run.summary.mainSeries });
   const { data } = useApi<{ profile: Profile }>(`${path}#${doublings}`, { keep: true });
   return data?.profile.stepCount === "0" ? undefined : data?.profile;
+}
+
+function useExplanation(run: StoredRun, range?: Range): Resource<{ explanation?: StepExplanation }> {
+  const query = { name: run.summary.mainSeries, ...rangeQuery(range) };
+  return useApi(range && apiPath(["runs", run.id, "explanation"], query));
 }
 
 function Tools({
@@ -58,7 +63,7 @@ function StepFacts({ step }: { step: Step }): JSX.Element {
     step.beganBeforeAttach && "It began before the attach, so its times are lower bounds.",
     step.incomplete && "Data was lost while it was open.",
     step.boundary === "BOUNDARY_SAMPLED" &&
-      `Its boundaries are from samples, within ${duration(step.boundaryErrorNs)}.`,
+      `Its boundaries are from samples${step.boundaryErrorNs === "0" ? "" : `, within ${duration(step.boundaryErrorNs)}`}.`,
   ].filter(Boolean);
   const { parent } = step;
   return (
@@ -112,6 +117,7 @@ export function StepDetail({
   );
   const typical = useTypical(run);
   const { data } = reply;
+  const explanation = useExplanation(run, data && { first: index, last: index });
   const profile = useMemo(
     () => data && { ...data.step, stepCount: "1", stacks: data.stacks },
     [data],
@@ -133,7 +139,7 @@ export function StepDetail({
         <Loaded from={reply}>
           {({ step }) => (
             <>
-              <Verdict profile={profile!} typical={typical}>
+              <Verdict profile={profile!} explanation={explanation}>
                 {about.length > 0 && <Findings findings={about} />}
               </Verdict>
               <StepFacts step={step} />
@@ -172,6 +178,7 @@ export function RangeDetail({
   const reply = useApi<{ profile: Profile }>(asks ? undefined : path);
   const typical = useTypical(run);
   const profile = reply.data?.profile;
+  const explanation = useExplanation(run, profile && profile.stepCount !== "0" ? range : undefined);
   const columns = chart ? columnsOf(chart) : [];
   const times = columns
     .flatMap((column) => [BigInt(column.startUnixNs), BigInt(column.endUnixNs)])
@@ -197,7 +204,7 @@ export function RangeDetail({
               profile.stepCount === "0" ? (
                 <Empty>There are no steps in that range.</Empty>
               ) : (
-                <Verdict profile={profile} typical={typical} />
+                <Verdict profile={profile} explanation={explanation} />
               )
             }
           </Loaded>

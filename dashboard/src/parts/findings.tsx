@@ -21,6 +21,7 @@ export type StepLink = (series: string, index: string) => string;
 
 export function KindTag({ finding }: { finding: Finding }): JSX.Element {
   const name = capitalised(enumWords(finding.kind).replace("cpu", "CPU"));
+  if (finding.kind === "KIND_TYPICAL") return <span class="tag">{name}</span>;
   return <span class={URGENT.includes(finding.kind) ? "tag bad" : "tag warn"}>{name}</span>;
 }
 
@@ -153,6 +154,7 @@ export function Findings({
                 {seriesCount > 1 && finding.series && <code>{finding.series}: </code>}
                 {finding.text}
               </p>
+              {finding.advice && <p class="muted">Try: {finding.advice}</p>}
               <Evidence finding={finding} stepLink={stepLink} />
             </div>
             {finding.stages.length > 0 && <StageTable stages={finding.stages} />}

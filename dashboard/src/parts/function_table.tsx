@@ -1,30 +1,31 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { keyOf, matches } from "../data/call_tree";
-import type { FunctionTime } from "../data/types";
+import { type FunctionRow, keyOf, matches } from "../data/call_tree";
+import { amended, go, type Route } from "../data/route";
 import { count, duration, enumWords, whereIs } from "../data/words";
 import { Empty } from "./basics";
+import { Located } from "./located";
 
 const COLUMNS = [
-  ["wallNs", "Wall"],
-  ["selfWallNs", "Self wall"],
-  ["cpuNs", "CPU"],
-  ["selfCpuNs", "Self CPU"],
+  ["wall", "Wall"],
+  ["selfWall", "Self wall"],
+  ["cpu", "CPU"],
+  ["selfCpu", "Self CPU"],
 ] as const;
-type Order = (typeof COLUMNS)[number][0];
 
 interface Props {
-  functions: FunctionTime[];
+  functions: FunctionRow[];
   totalNs: number;
-  search?: string;
+  query: Route["query"];
 }
 
-export function FunctionTable({ functions, totalNs, search = "" }: Props): JSX.Element {
-  const [order, setOrder] = useState<Order>("wallNs");
+export function FunctionTable({ functions, totalNs, query }: Props): JSX.Element {
+  const search = query.find ?? "";
+  const [order] = COLUMNS.find(([field]) => field === query.order) ?? COLUMNS[0];
   const [limit, setLimit] = useState(12);
   const rows = functions
-    .filter(({ name }) => !search || matches(name, search))
-    .sort((a, b) => Number(b[order]) - Number(a[order]));
+    .filter(({ code }) => !search || matches(code.name, search))
+    .sort((a, b) => b[order] - a[order]);
   if (rows.length === 0)
     return (
       <Empty>
@@ -39,7 +40,7 @@ export function FunctionTable({ functions, totalNs, search = "" }: Props): JSX.E
             <th>Function</th>
             {COLUMNS.map(([field, name]) => (
               <th key={field} class="number" aria-sort={field === order ? "descending" : undefined}>
-                <button onClick={() => setOrder(field)}>{name}</button>
+                <button onClick={() => go(amended({ order: field }), true)}>{name}</button>
               </th>
             ))}
             <td />
@@ -47,25 +48,26 @@ export function FunctionTable({ functions, totalNs, search = "" }: Props): JSX.E
         </thead>
         <tbody>
           {rows.slice(0, limit).map((row) => (
-            <tr key={keyOf(row)}>
+            <tr key={keyOf(row.code)}>
               <td
                 class="wide clip"
-                title={`${row.name}\n${enumWords(row.kind)} code in ${row.file || row.module}`}
+                title={`${row.code.name}\n${enumWords(row.code.kind)} code in ${row.code.file || row.code.module}`}
               >
-                <span class="swatch">
-                  <i style={{ background: `var(--${enumWords(row.kind)})` }} />
-                  <code>{row.name}</code>
-                </span>{" "}
-                <span class="muted">{whereIs(row)}</span>
+                <Located where={whereIs(row.code)}>
+                  <span class="swatch">
+                    <i style={{ background: `var(--${enumWords(row.code.kind)})` }} />
+                    <code>{row.code.name}</code>
+                  </span>
+                </Located>
               </td>
               {COLUMNS.map(([field]) => (
-                <td key={field} class={row[field] === "0" ? "number muted" : "number"}>
+                <td key={field} class={row[field] === 0 ? "number muted" : "number"}>
                   {duration(row[field])}
                 </td>
               ))}
               <td>
                 <span class="meter">
-                  <i style={{ width: `${Math.min((100 * Number(row[order])) / totalNs, 100)}%` }} />
+                  <i style={{ width: `${Math.min((100 * row[order]) / totalNs, 100)}%` }} />
                 </span>
               </td>
             </tr>

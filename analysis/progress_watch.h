@@ -1,13 +1,13 @@
-#ifndef STEPSCOPE_ANALYSIS_STANDSTILL_H_
-#define STEPSCOPE_ANALYSIS_STANDSTILL_H_
+#ifndef STEPSCOPE_ANALYSIS_PROGRESS_WATCH_H_
+#define STEPSCOPE_ANALYSIS_PROGRESS_WATCH_H_
 
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <vector>
 
-#include "analysis/code_paths.h"
-#include "analysis/history.h"
+#include "profile/code_paths.h"
+#include "profile/thread_history.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -16,7 +16,7 @@ namespace stepscope {
 constexpr size_t kStackFrames = 48;
 
 // Where a thread was last seen, and since when it has been there.
-struct Stand {
+struct ThreadPosition {
   ThreadInfo thread;
   PathId path = 0;
   v1::Reason reason = v1::REASON_UNSPECIFIED;
@@ -34,9 +34,9 @@ struct Stand {
 };
 
 // Watches whether a job gets anywhere. Spinning and polling in one place are not progress.
-class Standstill {
+class ProgressWatch {
  public:
-  void Add(const v1::Batch& batch, const History& history, CodePaths::Reader& stacks);
+  void Add(const v1::Batch& batch, const ThreadHistory& history, CodePaths::Reader& stacks);
   void OnStep(const v1::Step& step, const v1::Series& series);
 
   // The time since which no thread has made progress.
@@ -44,7 +44,7 @@ class Standstill {
   // Among those that have come to an end.
   int64_t longest_pause_ns() const { return longest_pause_ns_; }
   // The threads that have been sampled and have not exited.
-  const std::map<int32_t, Stand>& stands() const { return stands_; }
+  const std::map<int32_t, ThreadPosition>& positions() const { return positions_; }
   // The latest processes that died by a signal or with an error.
   const std::deque<v1::Thread>& deaths() const { return deaths_; }
 
@@ -56,11 +56,11 @@ class Standstill {
   };
 
   void AddSample(const v1::Sample& sample, int64_t time_ns, CodePaths::Reader& stacks,
-                 Stand& stand);
+                 ThreadPosition& position);
   void NoteProgress(int64_t time_ns);
-  void Exert(Stand& stand, int64_t time_ns, double work_ns, double moves);
+  void Exert(ThreadPosition& position, int64_t time_ns, double work_ns, double moves);
 
-  std::map<int32_t, Stand> stands_;
+  std::map<int32_t, ThreadPosition> positions_;
   std::map<int32_t, Effort> efforts_;
   std::deque<v1::Thread> deaths_;
   int64_t progress_ns_ = 0;
@@ -70,4 +70,4 @@ class Standstill {
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_ANALYSIS_STANDSTILL_H_
+#endif  // STEPSCOPE_ANALYSIS_PROGRESS_WATCH_H_

@@ -1,5 +1,5 @@
-#ifndef STEPSCOPE_ANALYSIS_HISTORY_H_
-#define STEPSCOPE_ANALYSIS_HISTORY_H_
+#ifndef STEPSCOPE_PROFILE_THREAD_HISTORY_H_
+#define STEPSCOPE_PROFILE_THREAD_HISTORY_H_
 
 #include <cstdint>
 #include <deque>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "analysis/code_paths.h"
+#include "profile/code_paths.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -20,7 +20,7 @@ using SharedText = std::shared_ptr<const std::string>;
 
 // What a thread did between two times. Of a sampled one, `weight_ns` is the time that it stands
 // for.
-struct Span {
+struct ThreadSpan {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t weight_ns = 0;
@@ -37,7 +37,7 @@ struct Span {
 };
 
 // The recent past of every thread. Times are Unix times.
-class History {
+class ThreadHistory {
  public:
   void Add(const v1::Batch& batch, CodePaths::Reader& stacks);
   // Drops what ended before the time, and merges the older spans of a thread that has too many.
@@ -45,9 +45,13 @@ class History {
 
   // Those that overlap the two times, in order.
   void ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
-                   absl::FunctionRef<void(const Span&)> visit) const;
+                   absl::FunctionRef<void(const ThreadSpan&)> visit) const;
   // Null for a thread that is unknown or long gone.
   ThreadInfo InfoOf(int32_t tid) const;
+  // The thread that has started or forked one, if it is known.
+  ThreadInfo CreatorOf(const v1::Thread& thread) const;
+  // Some of those that have worked on a CPU in the time that is kept, the latest first.
+  const std::deque<int32_t>& working_tids() const { return working_tids_; }
   // The child of `pid` that ended closest to the time, or zero if none ended then.
   int32_t ChildThatEndedAt(int32_t pid, int64_t time_ns) const;
   size_t ProcessesStarted(int64_t from_ns, int64_t to_ns) const;
@@ -55,13 +59,14 @@ class History {
  private:
   struct Thread {
     ThreadInfo info;
-    std::deque<Span> spans;  // By their ends.
+    std::deque<ThreadSpan> spans;  // By their ends.
   };
 
   void AddThread(const v1::Thread& thread, const v1::Run& run);
   static void AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, Thread& thread);
 
   std::map<int32_t, Thread> threads_;
+  std::deque<int32_t> working_tids_;
   std::multimap<int64_t, int32_t> process_ends_;
   std::multimap<int64_t, int32_t> process_starts_;
 };
@@ -73,4 +78,4 @@ v1::Reason QueueReasonOf(const v1::Sample& sample);
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_ANALYSIS_HISTORY_H_
+#endif  // STEPSCOPE_PROFILE_THREAD_HISTORY_H_

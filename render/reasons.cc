@@ -1,4 +1,4 @@
-#include "analysis/reasons.h"
+#include "render/reasons.h"
 
 #include <array>
 

@@ -1,23 +1,22 @@
-#ifndef STEPSCOPE_ANALYSIS_CODE_PATHS_H_
-#define STEPSCOPE_ANALYSIS_CODE_PATHS_H_
+#ifndef STEPSCOPE_PROFILE_CODE_PATHS_H_
+#define STEPSCOPE_PROFILE_CODE_PATHS_H_
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <string>
-
+#include <tuple>
 #include <vector>
 
-#include <utility>
 #include "absl/container/flat_hash_map.h"
-#include "base/code_origin.h"
-#include "base/path_tree.h"
+#include "absl/container/node_hash_map.h"
+#include "profile/code_traits.h"
+#include "profile/stack_view.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
 
+// Neither is ever used again for something else. Zero is the unknown function, and the empty path.
 using FunctionId = uint32_t;
-// Zero is the empty path.
 using PathId = uint32_t;
 
 struct CodeSite {
@@ -30,24 +29,18 @@ using SharedStack = std::shared_ptr<const std::vector<v1::Place>>;
 
 // Gives the stacks of all batches lasting numbers. A path is a stack without the frames that tell
 // a reader little: it keeps Python's, the job's own, and the innermost of a native package.
+//
+// When there are too many, those that have taken least time are forgotten, and then read as empty.
 class CodePaths {
  public:
-  struct Function {
+  struct Function : CodeTraits {
     v1::Place place;  // Its line is that of the declaration.
-    CodeOrigin origin = CodeOrigin::kSystem;
-    bool is_python = false;
-    // Unlike a comprehension, a lambda or code without a symbol.
-    bool has_name = false;
-
     // A child of multiprocessing has its parent's frames above this.
     bool starts_process = false;
-
-    bool is_own() const { return origin == CodeOrigin::kJob && has_name; }
-    // How much its name means to the job's author.
-    int relevance() const {
-      return is_own() ? (is_python ? 4 : 3) : !has_name ? 0 : is_python ? 2 : 1;
-    }
   };
+
+  // Two runs of one job can be in different folders, as two checkouts are.
+  enum class Matching : uint8_t { kByPath, kByFileName };
 
   // Reads the stacks of one valid batch.
   class Reader {
@@ -59,11 +52,10 @@ class CodePaths {
     SharedStack InnermostFrames(uint32_t stack, size_t count);
 
    private:
-    const v1::Frame& FrameOf(uint32_t node) const;
-    uint32_t ParentOf(uint32_t node) const;
     CodeSite SiteOf(uint32_t node);
 
-    const v1::Batch& batch_;
+    const StackView view_;
+    const CodeClassifier classifier_;
     CodePaths* paths_;
     std::vector<FunctionId> functions_;
     absl::flat_hash_map<uint32_t, PathId> known_;
@@ -71,26 +63,37 @@ class CodePaths {
     absl::flat_hash_map<uint32_t, SharedStack> frames_;
   };
 
-  CodePaths();
+  explicit CodePaths(Matching matching = Matching::kByPath) : matching_(matching) {}
 
   // Outermost first.
   std::vector<CodeSite> Sites(PathId path) const;
   // The innermost `count` in the job's own Python code, or else its native code, or else any.
   std::vector<CodeSite> InnermostOwn(PathId path, size_t count) const;
   bool HasOwnCode(PathId path) const;
-  const Function& function(FunctionId id) const { return functions_[id]; }
+  const Function& Leaf(PathId path) const;
+  const Function& function(FunctionId id) const;
   v1::Place PlaceOf(const CodeSite& site) const;
 
  private:
-  // Once the tables are full, these give function zero and the parent.
-  FunctionId Intern(const v1::Function& function);
-  PathId Child(PathId parent, const CodeSite& site);
+  struct Node {
+    PathId parent = 0;
+    CodeSite site;
+    double ns = 0;  // Without callees.
+  };
 
-  std::deque<Function> functions_;
+  FunctionId Intern(const v1::Function& function, const CodeClassifier& classifier);
+  PathId Child(PathId parent, const CodeSite& site);
+  void ForgetLightPaths();
+
+  const Matching matching_;
+  absl::node_hash_map<FunctionId, Function> functions_;
   absl::flat_hash_map<std::string, FunctionId> function_ids_;
-  PathTree<std::pair<FunctionId, uint32_t>> nodes_;  // With the line.
+  absl::flat_hash_map<PathId, Node> nodes_;
+  absl::flat_hash_map<std::tuple<PathId, FunctionId, uint32_t>, PathId> children_;
+  FunctionId last_function_ = 0;
+  PathId last_path_ = 0;
 };
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_ANALYSIS_CODE_PATHS_H_
+#endif  // STEPSCOPE_PROFILE_CODE_PATHS_H_

@@ -1,5 +1,5 @@
-#ifndef STEPSCOPE_ANALYSIS_STAGES_PIECES_H_
-#define STEPSCOPE_ANALYSIS_STAGES_PIECES_H_
+#ifndef STEPSCOPE_ANALYSIS_STAGES_STAGE_SAMPLES_H_
+#define STEPSCOPE_ANALYSIS_STAGES_STAGE_SAMPLES_H_
 
 #include <cstdint>
 #include <map>
@@ -19,7 +19,7 @@ enum class Role : uint8_t {
 };
 
 // What a path's frames show.
-struct PathSense {
+struct PathMeaning {
   // The job's frames, outermost first; in a pool's or an event loop's task, from that task on.
   std::vector<CodeSite> own;
   Role role = Role::kWork;
@@ -34,31 +34,31 @@ struct PathSense {
 };
 
 // One cell of a tally, with its meaning.
-struct Piece {
+struct StageSample {
   StageTally::Key key;
   StageTally::Amount amount;
-  const PathSense* sense = nullptr;
+  const PathMeaning* meaning = nullptr;
   Role role = Role::kWork;
 
   bool at_queue() const { return role == Role::kTake || role == Role::kGive; }
   // It is blocked until some other thread does its part.
   bool is_idle() const;
-  // The place of a function in `sense->own`, or -1.
+  // The place of a function in `meaning->own`, or -1.
   int DepthOf(FunctionId function) const;
 };
 
-class Pieces {
+class StageSamples {
  public:
-  Pieces(const StageTally& tally, const CodePaths& paths);
-  Pieces(const Pieces&) = delete;
+  StageSamples(const StageTally& tally, const CodePaths& paths);
+  StageSamples(const StageSamples&) = delete;
 
-  const std::vector<Piece>& all() const { return pieces_; }
+  const std::vector<StageSample>& all() const { return samples_; }
 
  private:
-  std::map<PathId, PathSense> senses_;
-  std::vector<Piece> pieces_;
+  std::map<PathId, PathMeaning> meanings_;
+  std::vector<StageSample> samples_;
 };
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_ANALYSIS_STAGES_PIECES_H_
+#endif  // STEPSCOPE_ANALYSIS_STAGES_STAGE_SAMPLES_H_

@@ -1,7 +1,6 @@
-#ifndef STEPSCOPE_ANALYSIS_REASONS_H_
-#define STEPSCOPE_ANALYSIS_REASONS_H_
+#ifndef STEPSCOPE_PROFILE_REASONS_H_
+#define STEPSCOPE_PROFILE_REASONS_H_
 
-#include "absl/strings/string_view.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
@@ -21,11 +20,12 @@ inline bool IsWaitForOthers(v1::Reason reason) {
          !IsQueueing(reason);
 }
 
-// "run queue".
-absl::string_view NameOf(v1::Reason reason);
-// "waiting for a CPU".
-absl::string_view VerbOf(v1::Reason reason);
+// A thread that has nothing to do waits in one of these ways.
+inline bool MayBeIdle(v1::Reason reason) {
+  return IsWaitForOthers(reason) && reason != v1::REASON_GIL && reason != v1::REASON_DEVICE &&
+         reason != v1::REASON_SPIN;
+}
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_ANALYSIS_REASONS_H_
+#endif  // STEPSCOPE_PROFILE_REASONS_H_

@@ -1,4 +1,4 @@
-#include "analysis/history.h"
+#include "profile/thread_history.h"
 
 #include <algorithm>
 #include <tuple>
@@ -12,28 +12,29 @@ constexpr size_t kMaxSpans = 32'768;
 constexpr size_t kFewestSpansOfAThread = 16;
 constexpr size_t kMostSpansOfAThread = 2048;
 constexpr size_t kMaxEndedThreads = 2048;
+constexpr size_t kMaxWorkingThreads = 64;
 // A parent wakes a little after its child's end.
 constexpr int64_t kChildEndSlackNs = 20 * kMillisecond;
 
-void MergeOlderHalf(std::deque<Span>& spans) {
+void MergeOlderHalf(std::deque<ThreadSpan>& spans) {
   const auto middle = spans.begin() + std::ssize(spans) / 2;
-  std::map<std::tuple<PathId, v1::Reason, int32_t>, Span> alike;
+  std::map<std::tuple<PathId, v1::Reason, int32_t>, ThreadSpan> alike;
   for (auto span = spans.begin(); span != middle; ++span) {
     const auto [entry, added] =
         alike.try_emplace({span->path, span->reason, span->awaited_tid}, *span);
-    Span& sum = entry->second;
+    ThreadSpan& sum = entry->second;
     sum.merged = true;
     if (added) continue;
     sum.start_ns = std::min(sum.start_ns, span->start_ns);
     sum.end_ns = span->end_ns;
     sum.weight_ns += span->weight_ns;
   }
-  std::vector<Span> merged;
+  std::vector<ThreadSpan> merged;
   merged.reserve(alike.size());
   for (auto& [key, span] : alike) merged.push_back(std::move(span));
-  std::ranges::stable_sort(merged, std::greater(), &Span::weight_ns);
+  std::ranges::stable_sort(merged, std::greater(), &ThreadSpan::weight_ns);
   merged.resize(std::min(merged.size(), spans.size() / 4));
-  std::ranges::stable_sort(merged, {}, &Span::end_ns);
+  std::ranges::stable_sort(merged, {}, &ThreadSpan::end_ns);
   spans.erase(spans.begin(), middle);
   spans.insert(spans.begin(), merged.begin(), merged.end());
 }
@@ -53,14 +54,14 @@ v1::Reason QueueReasonOf(const v1::Sample& sample) {
                                                                : v1::REASON_RUN_QUEUE;
 }
 
-double Span::WeightIn(int64_t from_ns, int64_t to_ns) const {
+double ThreadSpan::WeightIn(int64_t from_ns, int64_t to_ns) const {
   const int64_t inside = std::min(end_ns, to_ns) - std::max(start_ns, from_ns);
   if (inside <= 0) return 0;
   return static_cast<double>(weight_ns) * static_cast<double>(inside) /
          static_cast<double>(end_ns - start_ns);
 }
 
-void History::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
+void ThreadHistory::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
   for (const v1::Thread& thread : batch.threads()) AddThread(thread, batch.run());
   for (const v1::Sample& sample : batch.samples()) {
     Thread& thread = threads_[sample.tid()];
@@ -72,10 +73,14 @@ void History::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
     }
     AddSample(sample, batch.run().start_unix_ns() + sample.offset_ns(),
               stacks.PathOf(sample.stack()), thread);
+    if (sample.cpu_ns() == 0 || (!working_tids_.empty() && working_tids_[0] == sample.tid())) continue;
+    std::erase(working_tids_, sample.tid());
+    working_tids_.push_front(sample.tid());
   }
+  working_tids_.resize(std::min(working_tids_.size(), kMaxWorkingThreads));
 }
 
-void History::AddThread(const v1::Thread& thread, const v1::Run& run) {
+void ThreadHistory::AddThread(const v1::Thread& thread, const v1::Run& run) {
   Thread& known = threads_[thread.tid()];
   const bool is_new =
       known.info == nullptr || known.info->start_unix_ns() != thread.start_unix_ns();
@@ -88,8 +93,8 @@ void History::AddThread(const v1::Thread& thread, const v1::Run& run) {
   if (thread.end_unix_ns() != 0) process_ends_.emplace(thread.end_unix_ns(), thread.pid());
 }
 
-void History::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, Thread& thread) {
-  std::deque<Span>& spans = thread.spans;
+void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, Thread& thread) {
+  std::deque<ThreadSpan>& spans = thread.spans;
   const v1::Wait& wait = sample.wait();
   if (sample.cpu_ns() > 0) {
     spans.push_back({.start_ns = time_ns - sample.cpu_ns(),
@@ -101,7 +106,7 @@ void History::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, 
   }
   const int64_t woken_ns = time_ns + wait.blocked_ns();
   if (sample.blocked_ns() > 0 && wait.blocked_ns() > 0) {
-    Span span{.start_ns = time_ns,
+    ThreadSpan span{.start_ns = time_ns,
               .end_ns = woken_ns,
               .weight_ns = sample.blocked_ns(),
               .path = path,
@@ -126,12 +131,12 @@ void History::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, 
   }
 }
 
-void History::KeepFrom(int64_t time_ns) {
+void ThreadHistory::KeepFrom(int64_t time_ns) {
   const size_t most = std::clamp(kMaxSpans / std::max<size_t>(threads_.size(), 1),
                                  kFewestSpansOfAThread, kMostSpansOfAThread);
   std::vector<std::pair<int64_t, int32_t>> ended;
   for (auto& [tid, thread] : threads_) {
-    std::deque<Span>& spans = thread.spans;
+    std::deque<ThreadSpan>& spans = thread.spans;
     // The rest of an ongoing wait is still to come.
     while (!spans.empty() && spans.front().end_ns < time_ns &&
            !(spans.size() == 1 && spans.front().ongoing)) {
@@ -151,12 +156,12 @@ void History::KeepFrom(int64_t time_ns) {
   }
 }
 
-void History::ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
-                          absl::FunctionRef<void(const Span&)> visit) const {
+void ThreadHistory::ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
+                          absl::FunctionRef<void(const ThreadSpan&)> visit) const {
   const auto thread = threads_.find(tid);
   if (thread == threads_.end()) return;
-  const std::deque<Span>& spans = thread->second.spans;
-  for (auto span = std::ranges::upper_bound(spans, from_ns, {}, &Span::end_ns); span != spans.end();
+  const std::deque<ThreadSpan>& spans = thread->second.spans;
+  for (auto span = std::ranges::upper_bound(spans, from_ns, {}, &ThreadSpan::end_ns); span != spans.end();
        ++span) {
     if (span->start_ns < to_ns) {
       visit(*span);
@@ -166,12 +171,17 @@ void History::ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
   }
 }
 
-ThreadInfo History::InfoOf(int32_t tid) const {
+ThreadInfo ThreadHistory::InfoOf(int32_t tid) const {
   const auto thread = threads_.find(tid);
   return thread == threads_.end() ? nullptr : thread->second.info;
 }
 
-int32_t History::ChildThatEndedAt(int32_t pid, int64_t time_ns) const {
+ThreadInfo ThreadHistory::CreatorOf(const v1::Thread& thread) const {
+  if (thread.creator_tid() != 0) return InfoOf(thread.creator_tid());
+  return InfoOf(thread.tid() == thread.pid() ? thread.parent_pid() : thread.pid());
+}
+
+int32_t ThreadHistory::ChildThatEndedAt(int32_t pid, int64_t time_ns) const {
   int32_t child = 0;
   for (auto end = process_ends_.lower_bound(time_ns - kChildEndSlackNs);
        end != process_ends_.end() && end->first <= time_ns + kMillisecond; ++end) {
@@ -181,7 +191,7 @@ int32_t History::ChildThatEndedAt(int32_t pid, int64_t time_ns) const {
   return child;
 }
 
-size_t History::ProcessesStarted(int64_t from_ns, int64_t to_ns) const {
+size_t ThreadHistory::ProcessesStarted(int64_t from_ns, int64_t to_ns) const {
   return std::distance(process_starts_.lower_bound(from_ns), process_starts_.lower_bound(to_ns));
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/stages/pieces.h"
+#include "analysis/stages/stage_samples.h"
 
 #include <algorithm>
 #include <optional>
@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "analysis/reasons.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -73,79 +73,79 @@ std::optional<CodeSite> LibraryTask(const std::vector<CodeSite>& sites, const Co
 }
 
 // With `packages`, their Python code counts as the job's.
-PathSense Sense(PathId path, const CodePaths& paths, bool packages) {
-  PathSense sense;
+PathMeaning MeaningOf(PathId path, const CodePaths& paths, bool packages) {
+  PathMeaning meaning;
   for (const CodeSite& site : paths.Sites(path)) {
     const CodePaths::Function& function = paths.function(site.function);
     const v1::Place& place = function.place;
-    sense.is_python |= function.is_python;
+    meaning.is_python |= function.is_python;
     if (place.file().starts_with("<frozen importlib"))
       return {.role = Role::kAway, .is_python = true};
     const bool is_callback = IsIn(place, {"/asyncio/events.py"}) && MethodOf(place) == "_run";
     if (is_callback || RunsTasks(place)) {
-      sense = {.in_pool = true, .on_event_loop = is_callback, .is_python = true};
+      meaning = {.in_pool = true, .on_event_loop = is_callback, .is_python = true};
     } else if (function.origin == CodeOrigin::kSystem) {
-      sense.is_between_callbacks |= MethodOf(place) == "_run_once";
-      if (sense.role != Role::kWork && !sense.role_is_guessed) continue;
+      meaning.is_between_callbacks |= MethodOf(place) == "_run_once";
+      if (meaning.role != Role::kWork && !meaning.role_is_guessed) continue;
       if (const Role role = RoleInStandardLibrary(place); role != Role::kWork) {
-        sense.role = role;
-        sense.role_is_guessed = false;
+        meaning.role = role;
+        meaning.role_is_guessed = false;
       }
     } else {
-      if (const Role role = GuessRole(place); role != Role::kWork || !sense.role_is_guessed) {
-        sense.role = role;
-        sense.role_is_guessed = true;
+      if (const Role role = GuessRole(place); role != Role::kWork || !meaning.role_is_guessed) {
+        meaning.role = role;
+        meaning.role_is_guessed = true;
       }
       if (function.is_own() || (packages && function.is_python && function.has_name))
-        sense.own.push_back(site);
+        meaning.own.push_back(site);
     }
   }
-  return sense;
+  return meaning;
 }
 
-Role RoleOf(const StageTally::Key& key, const PathSense& sense) {
-  if (sense.role != Role::kWork && (!sense.role_is_guessed || key.reason == v1::REASON_LOCK))
-    return sense.role;
+Role RoleOf(const StageTally::Key& key, const PathMeaning& meaning) {
+  if (meaning.role != Role::kWork && (!meaning.role_is_guessed || key.reason == v1::REASON_LOCK))
+    return meaning.role;
   if (key.reason == v1::REASON_PIPE) return key.writing ? Role::kGive : Role::kTake;
   return key.reason == v1::REASON_LOCK ? Role::kLock : Role::kWork;
 }
 
 }  // namespace
 
-bool Piece::is_idle() const {
+bool StageSample::is_idle() const {
   return at_queue() && !IsWork(key.reason) && !IsQueueing(key.reason) &&
          key.reason != v1::REASON_GIL;
 }
 
-int Piece::DepthOf(FunctionId function) const {
-  const auto site = std::ranges::find(sense->own, function, &CodeSite::function);
-  return site == sense->own.end() ? -1 : static_cast<int>(site - sense->own.begin());
+int StageSample::DepthOf(FunctionId function) const {
+  const auto site = std::ranges::find(meaning->own, function, &CodeSite::function);
+  return site == meaning->own.end() ? -1 : static_cast<int>(site - meaning->own.begin());
 }
 
-Pieces::Pieces(const StageTally& tally, const CodePaths& paths) {
-  for (const StageTally::Key& key : tally.cells | std::views::keys) senses_[key.path];
+StageSamples::StageSamples(const StageTally& tally, const CodePaths& paths) {
+  for (const StageTally::Key& key : tally.cells | std::views::keys) meanings_[key.path];
   // A job that is installed as a package has no code of its own but its launcher.
   for (const bool packages : {false, true}) {
     bool has_functions = false;
-    for (auto& [path, sense] : senses_) {
-      sense = Sense(path, paths, packages);
-      has_functions |= !sense.own.empty() &&
-                       paths.function(sense.own.back().function).place.function() != "<module>";
+    for (auto& [path, meaning] : meanings_) {
+      meaning = MeaningOf(path, paths, packages);
+      has_functions |= !meaning.own.empty() &&
+                       paths.function(meaning.own.back().function).place.function() != "<module>";
     }
     if (has_functions) break;
   }
-  for (auto& [path, sense] : senses_) {
-    if (!sense.in_pool || sense.on_event_loop || !sense.own.empty() || sense.role != Role::kWork)
+  for (auto& [path, meaning] : meanings_) {
+    if (!meaning.in_pool || meaning.on_event_loop || !meaning.own.empty() || meaning.role != Role::kWork)
       continue;
     if (const std::optional<CodeSite> task = LibraryTask(paths.Sites(path), paths)) {
-      sense.own = {*task};
-      sense.is_library_task = true;
+      meaning.own = {*task};
+      meaning.is_library_task = true;
     }
   }
-  pieces_.reserve(tally.cells.size());
+  samples_.reserve(tally.cells.size());
   for (const auto& [key, amount] : tally.cells) {
-    const PathSense& sense = senses_.at(key.path);
-    pieces_.push_back({key, amount, &sense, RoleOf(key, sense)});
+    const PathMeaning& meaning = meanings_.at(key.path);
+    samples_.push_back({key, amount, &meaning, RoleOf(key, meaning)});
   }
 }
 

@@ -1,0 +1,117 @@
+#include "analysis/usual_steps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "render/explanations.h"
+#include "render/phrases.h"
+#include "render/reasons.h"
+
+namespace stepscope {
+namespace {
+
+constexpr double kBottleneckShare = 0.2;
+// A thread that works for less of a window only ticks.
+constexpr double kWorkingShare = 0.05;
+
+Explanation ExplainReasons(const TimeBreakdown& usual, const std::set<v1::Reason>& reasons,
+                           const CodePaths& paths) {
+  return Explain(usual.Only([&](const TimeUse& use) { return reasons.contains(use.own.reason); }),
+                 TimeBreakdown(), paths);
+}
+
+// A job's own work and sleeps are what it was written to do. But windows average away the stalls of
+// a fast loop, so there the sleeps of a working thread count.
+bool IsLoss(const Explanation& explanation, const TimeBreakdown& usual, bool are_windows) {
+  const v1::Reason reason = explanation.own.reason;
+  if (reason == v1::REASON_CPU ||
+      (reason == v1::REASON_OTHER_WAIT && explanation.root().sites.empty()))
+    return false;
+  if (!are_windows) return reason != v1::REASON_SLEEP || explanation.cause.has_value();
+  const double work_ns =
+      usual.Only([](const TimeUse& use) { return IsWork(use.own.reason); }).mean_ns();
+  return !explanation.may_be_idle() && (reason != v1::REASON_SLEEP || explanation.cause ||
+                                        work_ns >= kWorkingShare * usual.mean_ns());
+}
+
+// A thread can wait for one cause in several ways, as for the GIL and for a result.
+std::vector<std::set<v1::Reason>> ReasonsByCause(const TimeBreakdown& usual, const CodePaths& paths,
+                                                 bool are_windows) {
+  std::vector<std::set<v1::Reason>> sets;
+  std::vector<FunctionId> causes;
+  for (const auto& [reason, ns] : Explain(usual, TimeBreakdown(), paths).reasons) {
+    const Explanation alone = ExplainReasons(usual, {reason}, paths);
+    if (!IsLoss(alone, usual, are_windows)) continue;
+    const FunctionId cause =
+        alone.cause ? CulpritSite(alone, paths).value_or(CodeSite()).function : 0;
+    const auto known = cause == 0 ? causes.end() : std::ranges::find(causes, cause);
+    if (known != causes.end()) {
+      sets[known - causes.begin()].insert(reason);
+    } else {
+      sets.push_back({reason});
+      causes.push_back(cause);
+    }
+  }
+  return sets;
+}
+
+v1::Finding PartOfUsual(v1::Finding::Kind kind, const StepTotals& totals,
+                        const Explanation& explanation, double part_ns, const CodePaths& paths,
+                        bool are_windows) {
+  const double usual_ns = totals.usual.mean_ns();
+  v1::Finding finding;
+  finding.set_kind(kind);
+  finding.set_step_count(std::llround(totals.usual.step_count()));
+  finding.set_typical_ns(std::llround(usual_ns));
+  finding.set_extra_ns(std::llround(part_ns));
+  finding.set_total_ns(std::llround(part_ns * totals.usual.step_count()));
+  finding.set_text(absl::StrCat("A usual ", are_windows ? "window" : "step", " takes ",
+                                Time(usual_ns), " on average. For ", Time(part_ns), " of that (",
+                                Share(part_ns, usual_ns), ")"));
+  AddExplanation(explanation, paths, &finding, are_windows ? " the thread" : " it");
+  return finding;
+}
+
+}  // namespace
+
+std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers,
+                                              const CodePaths& paths, bool are_windows) {
+  std::vector<ExplainedFinding> found;
+  const TimeBreakdown usual = totals.usual.WithoutQueueing();
+  for (const std::set<v1::Reason>& reasons : ReasonsByCause(usual, paths, are_windows)) {
+    const Explanation explanation = ExplainReasons(usual, reasons, paths);
+    if (explanation.extra_ns < kBottleneckShare * totals.usual.mean_ns()) continue;
+    v1::Finding finding = PartOfUsual(v1::Finding::KIND_BOTTLENECK, totals, explanation,
+                                      explanation.extra_ns, paths, are_windows);
+    finding.set_id(absl::StrCat("bottleneck/", NameOf(explanation.own.reason)));
+    *finding.mutable_text() += workers.Verdict(explanation, paths);
+    finding.set_advice(AdviceFor(explanation, paths));
+    if (explanation.own.reason == v1::REASON_DEVICE) {
+      const uint64_t waits =
+          std::llround(totals.all.PerStep(static_cast<double>(totals.device_waits)));
+      absl::StrAppend(finding.mutable_text(), " Samples show ",
+                      Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
+    }
+    found.push_back({std::move(finding), explanation});
+  }
+  return found;
+}
+
+std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths& paths,
+                                       bool are_windows) {
+  const TimeBreakdown usual = totals.usual.WithoutQueueing();
+  const Explanation all = Explain(usual, TimeBreakdown(), paths);
+  if (all.own.sites.empty() || (are_windows && !IsWork(all.own.reason))) return std::nullopt;
+  const double part_ns = all.own.main_site_ns > 0 ? all.own.main_site_ns : all.own.extra_ns;
+  v1::Finding finding =
+      PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, {all.own.reason}, paths),
+                  part_ns, paths, are_windows);
+  finding.set_id("typical");
+  if (!are_windows) finding.set_text("No step stands out. " + finding.text());
+  return finding;
+}
+
+}  // namespace stepscope

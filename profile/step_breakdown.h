@@ -1,0 +1,28 @@
+#ifndef STEPSCOPE_PROFILE_STEP_BREAKDOWN_H_
+#define STEPSCOPE_PROFILE_STEP_BREAKDOWN_H_
+
+#include <cstdint>
+#include <map>
+
+#include "profile/thread_history.h"
+#include "profile/time_breakdown.h"
+#include "proto/events.pb.h"
+
+namespace stepscope {
+
+struct StepBreakdown {
+  TimeBreakdown time{1};
+  // As far as samples tell them apart.
+  uint32_t device_waits = 0;
+  // By thread: how long the step waited while that one was getting something done.
+  std::map<int32_t, double> awaited_ns;
+};
+
+// Divides each of a step's reasons among the paths that were sampled for it, and follows every wait
+// through the threads that ended it. A step that has no reasons is taken as it was sampled.
+StepBreakdown BreakDownStep(const v1::Step& step, const ThreadHistory& history,
+                            const CodePaths& paths);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_PROFILE_STEP_BREAKDOWN_H_

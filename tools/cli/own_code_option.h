@@ -1,0 +1,30 @@
+#ifndef STEPSCOPE_TOOLS_CLI_OWN_CODE_OPTION_H_
+#define STEPSCOPE_TOOLS_CLI_OWN_CODE_OPTION_H_
+
+#include <functional>
+
+#include "base/flags.h"
+#include "daemon/config/attach_options.h"
+#include "proto/events.pb.h"
+
+namespace stepscope {
+
+// --own-code for a command that reads recordings. It replaces what they were recorded with.
+class OwnCodeOption {
+ public:
+  void AddTo(FlagSet& flags) { AddOwnCodeFlag(flags, &prefixes_); }
+
+  void Visit(const v1::Batch& batch, const std::function<void(const v1::Batch&)>& visit) const {
+    if (prefixes_.empty()) return visit(batch);
+    v1::Batch restated = batch;
+    *restated.mutable_run()->mutable_own_code() = prefixes_;
+    visit(restated);
+  }
+
+ private:
+  google::protobuf::RepeatedPtrField<std::string> prefixes_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_TOOLS_CLI_OWN_CODE_OPTION_H_
