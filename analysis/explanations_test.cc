@@ -85,7 +85,7 @@ TEST(Names, BothTheJobsLineAndTheLibrarysUnusualCallsAreGiven) {
 
 TEST(SlowSteps, OneCauseOfAnySizeIsOneFindingThatSaysHowItChanges) {
   for (const auto& [delays, words] :
-       {std::pair(std::vector{900, 60, 500, 70, 150, 80}, "varies from 60.0 ms to 900 ms"),
+       {std::pair(std::vector{900, 60, 500, 70, 150, 80}, "is 60.0 ms to 900 ms slower"),
         {{20, 50, 110, 240, 500, 1000}, "grows, from 20.0 ms to 1.00 s"}}) {
     Scene scene;
     scene.Steps(120, [&, &ms = delays](int i) {

@@ -26,6 +26,8 @@ constexpr double kStallSteps = 4;
 constexpr uint64_t kFewestCpuSamples = 8;
 // The headline gives a range if the slow steps differ by this ratio.
 constexpr double kVariedRatio = 2.5;
+// A middle figure would then be untrue of many. This quantile is one that nearly all reach.
+constexpr double kNearlyAll = 0.1;
 // Spikes grow if the last third has this ratio to the first, and most follow a smaller one.
 constexpr double kGrowthRatio = 1.5;
 constexpr double kRisingShare = 0.7;
@@ -57,11 +59,17 @@ std::string Rhythm(const SlowGroup& group) {
   return deviation < 0.15 * mean ? absl::StrCat(" They come about every ", Time(mean), ".") : "";
 }
 
-std::string Headline(const SlowGroup& group, const v1::Finding& finding, uint64_t all_steps,
-                     const StepReferences& steps) {
-  const std::string slower =
-      absl::StrCat(FormatDuration(finding.extra_ns()), " slower than the usual ",
-                   FormatDuration(finding.typical_ns()), ".");
+bool AreVaried(const std::vector<double>& extras) {
+  return std::ranges::max(extras) >= kVariedRatio * std::ranges::min(extras);
+}
+
+std::string Headline(const SlowGroup& group, const std::vector<double>& extras,
+                     const v1::Finding& finding, uint64_t all_steps, const StepReferences& steps) {
+  const std::string slower = absl::StrCat(
+      AreVaried(extras)
+          ? absl::StrCat(Time(std::ranges::min(extras)), " to ", Time(std::ranges::max(extras)))
+          : FormatDuration(finding.extra_ns()),
+      " slower than the usual ", FormatDuration(finding.typical_ns()), ".");
   const std::string first = steps.Of(finding.step_numbers(0));
   if (finding.step_count() == 1) return absl::StrCat("Step ", first, " is ", slower);
   if (finding.period() != 0) {
@@ -132,9 +140,8 @@ std::vector<double> ExtrasOf(const SlowGroup& group) {
   return extras;
 }
 
-// " They grow, from 40.0 ms to 210 ms." Empty if they are much alike.
-std::string Variation(const std::vector<double>& extras) {
-  if (extras.size() < 2) return "";
+// " The delay grows, from 40.0 ms to 210 ms." Empty if it does not.
+std::string Growth(const std::vector<double>& extras) {
   double rising = 0;
   const size_t half = extras.size() / 2;
   for (size_t i = 0; i + half < extras.size(); ++i) rising += extras[i + half] > extras[i] ? 1 : 0;
@@ -146,10 +153,7 @@ std::string Variation(const std::vector<double>& extras) {
     return absl::StrCat(" The delay grows, from ", Time(extras.front()), " to ",
                         Time(extras.back()), ".");
   }
-  const auto [least, most] = std::ranges::minmax(extras);
-  return most < kVariedRatio * least
-             ? ""
-             : absl::StrCat(" The delay varies from ", Time(least), " to ", Time(most), ".");
+  return "";
 }
 
 v1::Finding DescribeGroup(const SlowGroup& group, const Explanation& explanation,
@@ -165,9 +169,10 @@ v1::Finding DescribeGroup(const SlowGroup& group, const Explanation& explanation
   finding.set_step_count(std::llround(count));
   finding.set_period(PeriodOf(group.gaps));
   finding.set_typical_ns(std::llround(group.usual.mean_ns()));
-  finding.set_extra_ns(std::llround(Median(extras)));
+  finding.set_extra_ns(
+      std::llround(AreVaried(extras) ? Quantile(extras, kNearlyAll) : Median(extras)));
   finding.set_total_ns(std::llround(group.total_ns()));
-  finding.set_text(Headline(group, finding, all_steps, steps) + Variation(extras));
+  finding.set_text(Headline(group, extras, finding, all_steps, steps) + Growth(extras));
   AddExplanation(explanation, paths, &finding);
   finding.set_advice(AdviceFor(explanation, paths));
   if (const uint64_t started = std::llround(static_cast<double>(group.started_processes) / count)) {

@@ -110,6 +110,7 @@ std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths
       PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, {all.own.reason}, paths),
                   part_ns, paths, are_windows);
   finding.set_id("typical");
+  finding.set_advice(AdviceFor(all, paths));
   if (!are_windows) finding.set_text("No step stands out. " + finding.text());
   return finding;
 }

@@ -2,6 +2,7 @@
 #define STEPSCOPE_BASE_CODE_ORIGIN_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
@@ -37,6 +38,15 @@ inline CodeOrigin OriginOf(absl::string_view path) {
     if (has(part)) return CodeOrigin::kPackage;
   }
   return CodeOrigin::kJob;
+}
+
+// The top-level Python package that a file is installed in, or else an empty string.
+inline std::string PackageOf(absl::string_view path) {
+  constexpr absl::string_view kFolder = "-packages/";
+  const size_t folder = path.rfind(kFolder);
+  if (folder == absl::string_view::npos) return "";
+  path.remove_prefix(folder + kFolder.size());
+  return std::string(path.substr(0, path.find('/')));
 }
 
 }  // namespace stepscope

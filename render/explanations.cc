@@ -113,9 +113,9 @@ std::string HowToName(const Culprit& culprit, const CodePaths& paths) {
   const CodePaths::Function& last = paths.function(culprit.sites.back().function);
   if (last.has_name || last.is_python) return "";
   if (last.place.module().empty())
-    return " That code is generated, and has names only in a perf map: run jcmd PID "
+    return "Give the generated code names with a perf map: run jcmd PID "
            "Compiler.perfmap for Java, or start Node with --perf-basic-prof.";
-  return absl::StrCat(" For the names of its functions, install the debug symbols of ",
+  return absl::StrCat("For the names of its functions, install the debug symbols of ",
                       BaseName(last.place.module()), ".");
 }
 
@@ -160,12 +160,12 @@ void AddExplanation(const Explanation& explanation, const CodePaths& paths, v1::
   if (mentioned.size() > 1) absl::StrAppend(&text, " By reason: ", Listed(mentioned), ".");
   if (explanation.own.reason == v1::REASON_DEVICE)
     text += " That is the cost of work queued earlier, which stacks on the host cannot identify.";
-  text += HowToName(explanation.root(), paths);
   finding->set_reason(explanation.own.reason);
   AddEvidence(explanation, paths, finding);
 }
 
 std::string AdviceFor(const Explanation& explanation, const CodePaths& paths) {
+  if (std::string naming = HowToName(explanation.root(), paths); !naming.empty()) return naming;
   if (explanation.root().reason == v1::REASON_GARBAGE_COLLECTION)
     return "Call gc.freeze() after start-up, keep fewer objects, or raise gc.set_threshold.";
   if (explanation.own.reason == v1::REASON_GIL)

@@ -72,13 +72,36 @@ std::vector<Interval> TimesAtWork(const StageGroup& group, const StageEvidence& 
     return {steps->second.recent.begin(), steps->second.recent.end()};
   std::set<PathId> paths;
   for (const StageSample* sample : group.samples) paths.insert(sample->key.path);
-  for (const StageTally::Interval& stay : evidence.tally.intervals) {
-    if (group.series ? (stay.series_mask >> *group.series & 1) != 0
-                     : paths.contains(stay.from_path) && paths.contains(stay.path)) {
-      times.emplace_back(stay.start_ns, stay.end_ns);
+  for (const StageTally::Interval& interval : evidence.tally.intervals) {
+    if (group.series ? (interval.series_mask >> *group.series & 1) != 0
+                     : paths.contains(interval.from_path) && paths.contains(interval.path)) {
+      times.emplace_back(interval.start_ns, interval.end_ns);
     }
   }
   return times;
+}
+
+// Of the time that the latest intervals span, the share in which any of the group's threads works.
+double ShareAtWork(const StageGroup& group, const StageEvidence& evidence) {
+  std::set<std::pair<int32_t, PathId>> places;
+  for (const StageSample* sample : group.samples) {
+    if (!sample->at_queue()) places.emplace(sample->key.tid, sample->key.path);
+  }
+  std::vector<Interval> times;
+  for (const StageTally::Interval& interval : evidence.tally.intervals) {
+    if (places.contains({interval.tid, interval.path}))
+      times.emplace_back(interval.start_ns, interval.end_ns);
+  }
+  if (times.empty()) return 0;
+  std::ranges::sort(times);
+  int64_t covered_ns = 0;
+  int64_t until_ns = times[0].first;
+  for (const auto& [start_ns, end_ns] : times) {
+    covered_ns += std::max<int64_t>(end_ns - std::max(start_ns, until_ns), 0);
+    until_ns = std::max(until_ns, end_ns);
+  }
+  return static_cast<double>(covered_ns) /
+         static_cast<double>(std::max<int64_t>(until_ns - times[0].first, 1));
 }
 
 void SetItems(const StageEvidence& evidence, double active_ns, MeasuredStage* measured) {
@@ -185,6 +208,7 @@ MeasuredStage Measure(const StageGroup& group, const StageEvidence& evidence, do
   stage.set_held_back(by_use[Use::kHeldBack] / capacity_ns);
   stage.set_starved(group.shares_threads ? std::max(1 - stage.busy() - stage.held_back(), 0.0)
                                          : by_use[Use::kStarved] / capacity_ns);
+  if (stage.concurrency() > 1) measured.share_at_work = ShareAtWork(group, evidence);
   SetItems(evidence, active_ns, &measured);
   return measured;
 }

@@ -14,6 +14,8 @@ struct MeasuredStage {
   v1::Stage stage;
   const StageGroup* group = nullptr;
   std::set<int32_t> pids;
+  // For a stage of several threads: the share of the time in which at least one is at work.
+  double share_at_work = 0;
   double busy_ns = 0;
   double cpu_ns = 0;  // With the GIL or without.
   double gil_held_ns = 0;

@@ -32,7 +32,7 @@ double WorkIn(const StageSampleList& samples, FunctionId function) {
   return ns;
 }
 
-const StageSample* HeaviestPiece(const StageSampleList& samples, bool at_queue) {
+const StageSample* HeaviestSample(const StageSampleList& samples, bool at_queue) {
   const StageSample* best = nullptr;
   for (const StageSample* sample : samples) {
     if (sample->at_queue() == at_queue && (best == nullptr || sample->amount.ns > best->amount.ns))
@@ -43,7 +43,7 @@ const StageSample* HeaviestPiece(const StageSampleList& samples, bool at_queue) 
 
 // The innermost function that has both the thread's queue and a fair part of its work.
 FunctionId AnchorByQueue(const StageSampleList& samples) {
-  const StageSample* queue = HeaviestPiece(samples, /*at_queue=*/true);
+  const StageSample* queue = HeaviestSample(samples, /*at_queue=*/true);
   const double work_ns = WorkIn(samples, 0);
   if (queue == nullptr || work_ns == 0) return 0;
   // A pool's task may wait for a result now and then, and is a task all the same.
@@ -57,8 +57,8 @@ FunctionId AnchorByQueue(const StageSampleList& samples) {
 // For a thread that is never seen at a queue, or never at work.
 FunctionId AnchorByOthers(const StageSampleList& samples, const std::set<FunctionId>& known,
                           const CodePaths& paths) {
-  const StageSample* work = HeaviestPiece(samples, /*at_queue=*/false);
-  const PathMeaning& meaning = *(work != nullptr ? work : HeaviestPiece(samples, true))->meaning;
+  const StageSample* work = HeaviestSample(samples, /*at_queue=*/false);
+  const PathMeaning& meaning = *(work != nullptr ? work : HeaviestSample(samples, true))->meaning;
   for (const CodeSite& site : meaning.own | std::views::reverse) {
     if (known.contains(site.function)) return site.function;
   }
@@ -67,7 +67,7 @@ FunctionId AnchorByOthers(const StageSampleList& samples, const std::set<Functio
   size_t depth = 0;
   for (; depth + 1 < meaning.own.size(); ++depth) {
     const std::string& name = paths.function(meaning.own[depth].function).place.function();
-    if ((name != "<module>" && name != "main" && name != "_start") ||
+    if ((name != "<module>" && name != "main") ||
         WorkIn(samples, meaning.own[depth + 1].function) < kWholeShare * WorkIn(samples, 0)) {
       break;
     }

@@ -14,7 +14,7 @@ namespace stepscope {
 
 using StageSampleList = std::vector<const StageSample*>;
 
-// The pieces that make one stage.
+// The samples that make one stage.
 struct StageGroup {
   std::string name;
   FunctionId function = 0;  // Zero if it is named otherwise.

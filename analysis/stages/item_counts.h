@@ -21,7 +21,7 @@ std::optional<CountingPlace> PlaceToCount(const StageGroup& group, const CodePat
 // What has been counted of a stage.
 struct CountedItems {
   StageTally::Amount items;  // Its `ns` is the time of the steps, if the items are steps.
-  // StageSamples with more counters than this are from the time in which it was counted.
+  // Samples with more counters than this are from the time in which it was counted.
   std::optional<uint32_t> ordinal;
   bool misses_steps = false;  // There were sampled ones before or after.
 };

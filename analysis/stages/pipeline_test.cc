@@ -292,5 +292,18 @@ TEST_F(PipelineTest, SaysWhatToDoIfThereIsNoStage) {
   EXPECT_THAT(Verdict().text(), HasSubstr("--step"));
 }
 
+TEST_F(PipelineTest, ALibraryThatPollsForItsWorkersIsNoStageAndLongItemsAreTheLimit) {
+  Play(12, [&] {
+    for (int poll = 0; poll < 40; ++poll)
+      run_.Do(1, "main;retrieve@site-packages/pool/a.py", v1::REASON_SLEEP, 10);
+    for (const auto& [tid, ms] : {std::pair(2, 400), {3, 100}})
+      run_.Do(tid, "_process_worker@concurrent/futures/process.py;call@site-packages/pool/b.py;fit",
+              kCpu, ms);
+    run_.Do(3, "_process_worker@concurrent/futures/process.py;get@multiprocessing/queues.py",
+            v1::REASON_PIPE, 300);
+  });
+  EXPECT_THAT(Verdict().text(), testing::AllOf(HasSubstr("Stage fit limits"), HasSubstr("uneven")));
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <ranges>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -110,6 +111,33 @@ Role RoleOf(const StageTally::Key& key, const PathMeaning& meaning) {
   return key.reason == v1::REASON_LOCK ? Role::kLock : Role::kWork;
 }
 
+// A library that looks for the results of its own workers sleeps in between, as joblib does. So a
+// package's sleep is a wait for items if the package runs the job's code in another thread.
+class PollFinder {
+ public:
+  PollFinder(const StageTally& tally, const CodePaths& paths) : paths_(paths) {
+    for (const StageTally::Key& key : tally.cells | std::views::keys) {
+      if (!IsWork(key.reason)) continue;
+      std::string caller;
+      for (const CodeSite& site : paths.Sites(key.path)) {
+        const CodePaths::Function& function = paths.function(site.function);
+        if (function.is_own() && !caller.empty()) workers_[caller].insert(key.tid);
+        caller = PackageOf(function.place.file());
+      }
+    }
+  }
+
+  bool IsPoll(const StageTally::Key& key) const {
+    if (key.reason != v1::REASON_SLEEP) return false;
+    const auto found = workers_.find(PackageOf(paths_.Leaf(key.path).place.file()));
+    return found != workers_.end() && found->second.size() > found->second.count(key.tid);
+  }
+
+ private:
+  const CodePaths& paths_;
+  std::map<std::string, std::set<int32_t>> workers_;  // By package.
+};
+
 }  // namespace
 
 bool StageSample::is_idle() const {
@@ -135,17 +163,20 @@ StageSamples::StageSamples(const StageTally& tally, const CodePaths& paths) {
     if (has_functions) break;
   }
   for (auto& [path, meaning] : meanings_) {
-    if (!meaning.in_pool || meaning.on_event_loop || !meaning.own.empty() || meaning.role != Role::kWork)
+    if (!meaning.in_pool || meaning.on_event_loop || !meaning.own.empty() ||
+        meaning.role != Role::kWork)
       continue;
     if (const std::optional<CodeSite> task = LibraryTask(paths.Sites(path), paths)) {
       meaning.own = {*task};
       meaning.is_library_task = true;
     }
   }
+  const PollFinder polls(tally, paths);
   samples_.reserve(tally.cells.size());
   for (const auto& [key, amount] : tally.cells) {
     const PathMeaning& meaning = meanings_.at(key.path);
-    samples_.push_back({key, amount, &meaning, RoleOf(key, meaning)});
+    samples_.push_back(
+        {key, amount, &meaning, polls.IsPoll(key) ? Role::kTake : RoleOf(key, meaning)});
   }
 }
 

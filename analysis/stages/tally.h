@@ -13,7 +13,7 @@
 
 namespace stepscope {
 
-// Where the time of every thread went during one block of a run. Which stage that is for is
+// Where the time of every thread went during one stretch of a run. Which stage that is for is
 // decided later, when more is known.
 struct StageTally {
   static constexpr int32_t kStillWaiting = -1;

@@ -77,6 +77,16 @@ MeasuredStage* StageAtFault(MeasuredStage* busiest, Stages& stages) {
   return explains_wait && use(most) > 2 * use(*busiest) ? &most : busiest;
 }
 
+// Some of its workers idle, yet all other stages only wait, and one of its workers is always busy.
+// So they all wait for its longest items.
+bool HasUnevenItems(const MeasuredStage& busiest, const Stages& stages) {
+  return stages.size() > 1 && 1 - busiest.stage.busy() >= kUnderfed &&
+         busiest.share_at_work >= kSaturated &&
+         std::ranges::all_of(stages, [&](const MeasuredStage& one) {
+           return &one == &busiest || one.stage.starved() >= 1 - kUnderfed;
+         });
+}
+
 std::string Load(const v1::Stage& stage) {
   const std::string workers =
       stage.process_count() > 1 && stage.process_count() >= stage.concurrency()
@@ -248,7 +258,19 @@ v1::Finding JudgeStages(const std::vector<StageGroup>& groups, const StageEviden
       top.limit() != v1::Stage::LIMIT_IO && top.busy() * top.concurrency() >= 1;
   const bool is_underfed = limit == busiest && limit == stages.data() &&
                            limit->stage.starved() >= kUnderfed && !may_be_saturated;
-  if (is_underfed) {
+  if (HasUnevenItems(*busiest, stages)) {
+    limit = busiest;
+    v1::Stage& stage = limit->stage;
+    stage.set_is_bottleneck(true);
+    stage.set_more_threads_help(false);
+    stage.set_more_processes_help(false);
+    finding.set_id(absl::StrCat("pipeline/", stage.name(), "/uneven"));
+    finding.set_text(absl::StrCat(
+        "Stage ", stage.name(), " limits throughput", Rate(stage), ": ", Load(stage),
+        ". At least one is at work ", Share(limit->share_at_work, 1),
+        " of the time, while the rest of the job waits for it. So its items are uneven, and more "
+        "workers would not help. Split the long items, or hand out more at once."));
+  } else if (is_underfed) {
     limit = nullptr;
     finding.set_id("pipeline/input");
     finding.set_text(absl::StrCat("The input limits throughput", Rate(busiest->stage),

@@ -48,13 +48,6 @@ CodeShape ShapeOf(const PythonCode& code, const Bytecode& bytecode) {
   return shape;
 }
 
-// The folder or file right under site-packages.
-std::string PackageOf(const std::string& file) {
-  constexpr absl::string_view kFolder = "-packages/";
-  const size_t start = file.rfind(kFolder.data()) + kFolder.size();
-  return file.substr(start, file.find('/', start) - start);
-}
-
 }  // namespace
 
 const PythonCode::Study& StudyCode(Memory& memory, const Interpreter& interpreter,

@@ -57,6 +57,59 @@ describe("a run's page", () => {
     await screenshot(page, "step");
   });
 
+  it("has the culprit and the totals of the report, its JSON and the API", async () => {
+    // At the default rate, and with steps that are shorter than the time between two samples.
+    const short = await stack.record("short.steps", [], python("short_steps.py"));
+    const [finding] = short.findings;
+    assert.equal(finding.culprit.function, "flush_cache");
+    const [index] = finding.stepIndexes;
+    const step = short.steps.find((one) => one.name === finding.series && one.index === index);
+    const { explanation } = await stack.get(`runs/${short.id}/explanation?firstIndex=${index}`);
+    assert.deepEqual(explanation.culprit, finding.culprit);
+    assert.equal(explanation.usualNs, finding.typicalNs);
+    assert.equal(explanation.extraNs, finding.extraNs);
+    assert.ok(Math.abs(explanation.wallNs - step.wallNs) < 100);
+    const extra = `${(finding.extraNs / 1e6).toFixed(0)} ms`;
+    const report = async (...options) =>
+      (await stack.start([CLI, "report", short.file, ...options]).output()).replace(/\s+/g, " ");
+    assert.ok((await report()).includes(`+${extra} in flush_cache`));
+    assert.ok((await report("--step-index", index)).includes(explanation.text));
+
+    await open(`runs/${short.id}?step=${index}`);
+    await shows(explanation.text);
+    const changes = page.getByRole("table", { name: "Difference by function" });
+    assert.match(await changes.getByRole("row").nth(1).innerText(), /flush_cache/);
+    for (const [view, name] of [[`step=${index}`, "flush_cache"], ["range=10-400", "tokenize"]]) {
+      await page.goto(`${stack.url}/#/runs/${short.id}?${view}&find=${name}`);
+      const row = card(page, "Functions").getByRole("row").filter({ hasText: name });
+      const time = await row.first().getByRole("cell").nth(1).innerText();
+      await shows(`Matches take ${time}`);
+      // The job spends 391 times 3 ms of CPU there, and sleeps 400 ms in the other.
+      const ms = parseFloat(time) * (time.endsWith(" ms") ? 1 : 1000);
+      assert.ok(ms > (name === "tokenize" ? 1000 : 399), time);
+    }
+  });
+
+  it("keeps a drag that leaves the plot, the table's order, and the zoom at a finding's step", async () => {
+    await open(`runs/${run.id}?find=back`, { viewport: { width: 800, height: 1000 } });
+    await chartOf(0, 99).waitFor();
+    await page.locator(".u-over").scrollIntoViewIfNeeded();
+    const [x, y] = await pointAt(24, 100);
+    await page.mouse.move(...(await pointAt(5, 100)));
+    await page.mouse.down();
+    await page.mouse.move(x, y, { steps: 4 });
+    await page.mouse.move(x, y + 140, { steps: 4 });
+    await page.mouse.up();
+    await chartOf(5, 24).waitFor();
+    await card(page, "Functions").getByRole("button", { name: "Self CPU" }).click();
+    await card(page, "Findings").getByRole("link", { name: "Step 19", exact: true }).first().click();
+    await card(page, "Step 19").waitFor();
+    assert.deepEqual(["range", "find", "order"].map(parameter), ["5-24", "back", "selfCpu"]);
+    const place = card(page, "Functions").getByText(/python_steps\.py:\d+/).first();
+    assert.ok(await place.evaluate((span) => span.scrollWidth <= span.clientWidth && span.getBoundingClientRect().right <= span.closest("td").getBoundingClientRect().right));
+    await screenshot(page, "narrow");
+  });
+
   it("opens a step at a click, and a range at a drag, and goes back", async () => {
     await open(`runs/${run.id}`);
     await chartOf(0, 99).waitFor();
@@ -82,6 +135,7 @@ describe("a run's page", () => {
       .start([CLI, "export", run.file, "--format", "folded", "--steps", "20-39"])
       .output();
     assert.equal(readFileSync(await (await download).path(), "utf8"), folded);
+    assert.match((await download).suggestedFilename(), /-steps-20-39\./);
 
     await page.goBack();
     await card(page, "Step 49").waitFor();
@@ -271,6 +325,7 @@ describe("a run's page", () => {
       .getByText(/backward/)
       .first()
       .waitFor();
+    await page.getByRole("heading", { name: /After: .*\.steps/ }).waitFor();
     await screenshot(page, "compare");
     assert.equal(await page.getByRole("link", { name: "Nodes" }).count(), 0);
     assert.equal(await view.stop("SIGINT"), 0);

@@ -202,7 +202,8 @@ TEST_F(SlowJobTest, AWaitForADeviceIsOneWhetherItSleepsOrSpins) {
 
 TEST_F(SlowJobTest, ASteadyJobHasNoSlowStepsAndABusyHostIsRunQueueTime) {
   const auto blames_the_job = [](const v1::Report& report) {
-    return std::cmp_less(CountOf(report, F::KIND_CPU_SHORTAGE), report.findings_size());
+    return std::cmp_less(CountOf(report, F::KIND_CPU_SHORTAGE) + CountOf(report, F::KIND_TYPICAL),
+                         report.findings_size());
   };
   const Words pinned = {"taskset", "-c", AnyCpu()};
   const v1::Report quiet = Run({}, pinned + Question({"steady"}));
@@ -236,10 +237,20 @@ TEST_F(SlowJobTest, DiffNamesWhatTheSlowerRunAdds) {
   EXPECT_NEAR(cpu->after_ns() - cpu->before_ns(), 15e6, 3e6);
   EXPECT_THAT(diff({Path("before.steps"), Recording()}),
               AllOf(HasSubstr("Second: "), HasSubstr("augment > compute")));
-  EXPECT_THAT(diff({Recording(), Recording()}), HasSubstr("differ by under 5%"));
+  EXPECT_THAT(diff({Recording(), Recording(), "--fail-over", "5%"}), HasSubstr("within the noise"));
+  EXPECT_THAT(diff({Path("before.steps"), Recording(), "--fail-over", "5%"}, 3),
+              HasSubstr("over the limit of 5%"));
+  diff({Path("before.steps"), Recording(), "--fail-over", "500%"});
+  diff({Recording(), Path("before.steps"), "--fail-over", "5%"});
+  diff({Recording(), Recording(), "--fail-over", "5"}, 2);
   EXPECT_THAT(diff({Recording(), Recording(), "--name", "nope"}, 1),
               HasSubstr("has no steps named 'nope'; give --name one of"));
   EXPECT_THAT(diff({Recording(), Path("none")}, 1), HasSubstr("cannot read"));
+  Run({"--window", "100ms"}, Question({"steady", "30"}));
+  EXPECT_THAT(diff({Path("before.steps"), Recording(), "--fail-over", "5%"}, 4),
+              HasSubstr("has no steps like"));
+  EXPECT_THAT(diff({Recording(), Recording(), "--fail-over", "5%"}, 4),
+              HasSubstr("windows of time"));
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ class FrameworksTest : public ServiceTest {
 
   // check.py holds the count of steps, and each finding, against the job's own record.
   void Check(const Words& arguments) {
-    Process check(Words{FrameworksPython(), JobFile("check.py"), "--no-causes", "--bin",
+    Process check(Words{FrameworksPython(), JobFile("check.py"), "--bin",
                         std::filesystem::path(Cli()).parent_path()} +
                       arguments,
                   options_);
@@ -36,8 +36,9 @@ class FrameworksTest : public ServiceTest {
   }
 };
 
-TEST_F(FrameworksTest, CopiesAndEpochsHaveTrueStepsAndNoFalseFinding) {
-  Check({"array_copies", "epoch_workers"});
+TEST_F(FrameworksTest, JobsHaveTrueStepsAndTheirCauseAndNoFalseFinding) {
+  Check({"array_copies", "epoch_workers", "between_epochs", "many_functions", "named_like_waits",
+         "gunicorn_recycle"});
 }
 
 TEST_F(FrameworksTest, ASteadyJobIsSteadyThroughADaemon) {

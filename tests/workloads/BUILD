@@ -81,6 +81,7 @@ filegroup(
         "python_shapes.py",
         "python_steps.py",
         "questions.py",
+        "short_steps.py",
         "torch_ranks.py",
         "torch_train.py",
         "webhook_server.py",

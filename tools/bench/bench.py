@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Callable
 
 import defaults_bench
+import diff_bench
 import memory_bench
 import named_bench
 import reading_bench
@@ -16,8 +17,8 @@ from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "native", "python", "attach", "named", "reading", "sqlite", "postgresql",
-         "memory"]
+PARTS = ["defaults", "native", "python", "attach", "named", "reading", "diff", "sqlite",
+         "postgresql", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -37,6 +38,7 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),
         "reading": lambda: reading_bench.run(
             stepscope, str(options.built / "tools/bench/long_recording"), folder),
+        "diff": lambda: diff_bench.run(stepscope, sys.executable, folder),
         "sqlite": storing.on_sqlite,
         "postgresql": storing.on_postgres,
         "memory": lambda: memory_bench.run(stepscope, load, options.torch_python, folder,
