@@ -106,6 +106,14 @@ TEST(Levels, GrowthThatSlowsDownIsStillATrend) {
   EXPECT_EQ(finding.culprit().function(), "append");
 }
 
+TEST(Levels, AJumpIsAShiftAlthoughBothSidesDrift) {
+  Scene scene;
+  scene.Steps(240, [&](int i) {
+    scene.run.Do("main;read", REASON_SOCKET, (i < 100 ? 1 : 20) + i / 500.0);
+  });
+  EXPECT_EQ(scene.OnlyFinding().kind(), F::KIND_SHIFT);
+}
+
 TEST(WholeRun, LongPausesBetweenStepsAreAFindingAndWaitingForWorkIsNot) {
   for (const v1::Reason reason : {REASON_SLEEP, REASON_SOCKET}) {
     Scene scene;

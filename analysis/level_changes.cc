@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,9 @@ constexpr double kCpuFactor = 1.7;
 // Of all pairs of blocks, the share in which the later is the slower.
 constexpr double kTrendOrder = 0.85;
 constexpr double kBendingTrendOrder = 0.82;
+// Two levels explain nearly all the variance of a true shift, and about three quarters of that of
+// any growth.
+constexpr double kShiftResidue = 0.15;
 // Of the extra time, the share in one function that shows the host not to be the cause.
 constexpr double kConcentratedShare = 0.85;
 
@@ -90,6 +94,14 @@ Ramp BestRamp(const std::vector<double>& levels) {
     if (covariance > 0 && error < best.error) best = {turn, error};
   }
   return best;
+}
+
+double SquaredDeviations(const std::vector<double>& levels) {
+  const double mean =
+      std::reduce(levels.begin(), levels.end()) / static_cast<double>(levels.size());
+  double sum = 0;
+  for (const double level : levels) sum += (level - mean) * (level - mean);
+  return sum;
 }
 
 double RisingShare(std::span<const double> levels) {
@@ -212,8 +224,9 @@ std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const StepR
       RisingShare(std::span(levels).subspan(ramp.turn)) >= kTrendOrder)
     return DescribeTrend(all, ramp.turn, steps, paths);
   // Growth that slows down fits a plateau better than a ramp, but goes on rising on both sides of
-  // the edge. A true shift at any point has at most three quarters of its pairs in order.
-  if (RisingShare(levels) >= kBendingTrendOrder) {
+  // the edge.
+  if (RisingShare(levels) >= kBendingTrendOrder &&
+      plateau.error > kShiftResidue * SquaredDeviations(levels)) {
     if (auto trend = DescribeTrend(all, 0, steps, paths)) return trend;
   }
   return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, steps, paths);

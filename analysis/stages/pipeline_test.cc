@@ -305,5 +305,18 @@ TEST_F(PipelineTest, ALibraryThatPollsForItsWorkersIsNoStageAndLongItemsAreTheLi
   EXPECT_THAT(Verdict().text(), testing::AllOf(HasSubstr("Stage fit limits"), HasSubstr("uneven")));
 }
 
+TEST_F(PipelineTest, APackagesOwnPoolIsAPoolAndItsIdleTimeIsStarvation) {
+  const std::string worker = "serve@site-packages/pool/b.py";
+  Play(400, [&] {
+    for (const int tid : {2, 3}) {
+      run_.Do(tid, worker + ";fit", kCpu, 4);
+      run_.Do(tid, worker + ";get@multiprocessing/queues.py", v1::REASON_PIPE, 6);
+    }
+  });
+  const v1::Finding verdict = Verdict();
+  ASSERT_THAT(Names(verdict), testing::ElementsAre("fit"));
+  EXPECT_NEAR(verdict.stages(0).starved(), 0.6, 0.02);
+}
+
 }  // namespace
 }  // namespace stepscope

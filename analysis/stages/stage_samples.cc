@@ -73,8 +73,33 @@ std::optional<CodeSite> LibraryTask(const std::vector<CodeSite>& sites, const Co
   return is_plumbing ? std::nullopt : std::optional(*task);
 }
 
+// The worker of a package's own pool, such as joblib's: a function that both takes from one of
+// Python's queues and has the job's code below it.
+std::set<FunctionId> PoolWorkers(const StageTally& tally, const CodePaths& paths) {
+  std::set<FunctionId> takers;
+  std::set<FunctionId> callers;
+  for (const StageTally::Key& key : tally.cells | std::views::keys) {
+    std::vector<FunctionId> above;
+    const CodePaths::Function* caller = nullptr;
+    for (const CodeSite& site : paths.Sites(key.path)) {
+      const CodePaths::Function& function = paths.function(site.function);
+      if (!function.is_python) continue;
+      if (caller != nullptr && caller->origin == CodeOrigin::kPackage &&
+          function.origin == CodeOrigin::kSystem && MethodOf(function.place) == "get" &&
+          RoleInStandardLibrary(function.place) == Role::kTake)
+        takers.insert(above.back());
+      if (function.is_own()) callers.insert(above.begin(), above.end());
+      above.push_back(site.function);
+      caller = &function;
+    }
+  }
+  std::erase_if(takers, [&](FunctionId taker) { return !callers.contains(taker); });
+  return takers;
+}
+
 // With `packages`, their Python code counts as the job's.
-PathMeaning MeaningOf(PathId path, const CodePaths& paths, bool packages) {
+PathMeaning MeaningOf(PathId path, const CodePaths& paths, const std::set<FunctionId>& workers,
+                      bool packages) {
   PathMeaning meaning;
   for (const CodeSite& site : paths.Sites(path)) {
     const CodePaths::Function& function = paths.function(site.function);
@@ -83,7 +108,7 @@ PathMeaning MeaningOf(PathId path, const CodePaths& paths, bool packages) {
     if (place.file().starts_with("<frozen importlib"))
       return {.role = Role::kAway, .is_python = true};
     const bool is_callback = IsIn(place, {"/asyncio/events.py"}) && MethodOf(place) == "_run";
-    if (is_callback || RunsTasks(place)) {
+    if (is_callback || RunsTasks(place) || workers.contains(site.function)) {
       meaning = {.in_pool = true, .on_event_loop = is_callback, .is_python = true};
     } else if (function.origin == CodeOrigin::kSystem) {
       meaning.is_between_callbacks |= MethodOf(place) == "_run_once";
@@ -152,11 +177,12 @@ int StageSample::DepthOf(FunctionId function) const {
 
 StageSamples::StageSamples(const StageTally& tally, const CodePaths& paths) {
   for (const StageTally::Key& key : tally.cells | std::views::keys) meanings_[key.path];
+  const std::set<FunctionId> workers = PoolWorkers(tally, paths);
   // A job that is installed as a package has no code of its own but its launcher.
   for (const bool packages : {false, true}) {
     bool has_functions = false;
     for (auto& [path, meaning] : meanings_) {
-      meaning = MeaningOf(path, paths, packages);
+      meaning = MeaningOf(path, paths, workers, packages);
       has_functions |= !meaning.own.empty() &&
                        paths.function(meaning.own.back().function).place.function() != "<module>";
     }

@@ -107,12 +107,14 @@ static __always_inline void switch_in(struct thread_slot* slot, struct task_stru
 }
 
 // For the current task. Some kernels now and then skip a tracepoint, which would leave it waiting
-// in its slot, and unsampled, until its next switch. Its own count tells when it came on.
-static __always_inline void make_up_for_missed_switch(struct thread_slot* slot,
-                                                      struct task_struct* task, __u64 now) {
-  if (slot->state == STATE_RUNNING || (slot->sequence & 1)) return;
+// in its slot, and unsampled, until its next switch. Its own count tells when it came on. Returns
+// whether a switch had been missed.
+static __always_inline int make_up_for_missed_switch(struct thread_slot* slot,
+                                                     struct task_struct* task, __u64 now) {
+  if (slot->state == STATE_RUNNING || (slot->sequence & 1)) return 0;
   __u64 ran = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
   switch_in(slot, task, ran < now - slot->since_ns ? now - ran : slot->since_ns);
+  return 1;
 }
 
 // The kernel's counts of file, anonymous and shared pages. Each CPU may hold back a few dozen.

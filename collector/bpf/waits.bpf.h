@@ -26,18 +26,18 @@
 // Without sched_exit_tp nothing runs in a woken thread, so stacks are copied as waits begin.
 const volatile int has_sched_exit;
 
-// Whether the thread that came on last has a wait to send, which spares nearly every switch a
-// lookup.
+// Whether on_switch has seen the latest switch, and left no wait to send. That spares nearly every
+// switch a lookup.
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
   __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, __u32);
-} is_wait_due SEC(".maps");
+} is_switch_done SEC(".maps");
 
-static __always_inline __u32* due_on_this_cpu(void) {
+static __always_inline __u32* done_on_this_cpu(void) {
   __u32 first = 0;
-  return bpf_map_lookup_elem(&is_wait_due, &first);
+  return bpf_map_lookup_elem(&is_switch_done, &first);
 }
 
 static __always_inline int take_credit(struct thread_slot* slot, __u64 now, __u64 interval) {
@@ -156,6 +156,8 @@ int on_switch(__u64* ctx) {
   struct task_struct* next = (void*)ctx[2];
   __u32 out_index = index_of(previous);
   __u32 in_index = index_of(next);
+  __u32* is_done = has_sched_exit ? done_on_this_cpu() : 0;
+  if (is_done) *is_done = 1;
   if (out_index >= MAX_THREADS && in_index >= MAX_THREADS) return 0;
   __u64 now = bpf_ktime_get_ns();
 
@@ -171,8 +173,7 @@ int on_switch(__u64* ctx) {
   if (slot->wait_state == STATE_NEW) return 0;
   __u32 mask = slot->attachments;
   FOR_EACH_ATTACHMENT(id, mask) judge_wait(id, in_index);
-  __u32* is_due = has_sched_exit && slot->wait_due ? due_on_this_cpu() : 0;
-  if (is_due) *is_due = 1;
+  if (is_done && slot->wait_due) *is_done = 0;
 
   struct stack_record* record = has_sched_exit ? 0 : scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
@@ -186,14 +187,22 @@ int on_switch(__u64* ctx) {
 // Runs in the woken thread, whose stacks are still those of its wait.
 SEC("tp_btf/sched_exit_tp")
 int on_switched_in(__u64* ctx) {
-  __u32* is_due = due_on_this_cpu();
-  if (!is_due || !*is_due) return 0;
-  *is_due = 0;
+  __u32* is_done = done_on_this_cpu();
+  if (!is_done) return 0;
+  if (*is_done) {
+    *is_done = 0;
+    return 0;
+  }
   struct task_struct* task = bpf_get_current_task_btf();
   __u32 index = index_of(task);
   struct thread_slot* slot = slot_at(index);
-  if (!slot || !slot->wait_due) return 0;
-  __u32 mask = slot->wait_due;
+  if (!slot) return 0;
+  __u32 mask = slot->attachments;
+  if (make_up_for_missed_switch(slot, task, bpf_ktime_get_ns()) && slot->wait_state != STATE_NEW) {
+    FOR_EACH_ATTACHMENT(id, mask) judge_wait(id, index);
+  }
+  mask = slot->wait_due;
+  if (!mask) return 0;
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
   if (slot->wait_wants_stack) {

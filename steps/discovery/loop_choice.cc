@@ -144,8 +144,8 @@ bool LoopChoice::AwaitsInnerLoop(const LoopTally& outer) const {
 bool LoopChoice::MayBeChosen(const LoopTally& loop) const {
   const bool is_own_loop = loop.place().is_own() && !loop.is_call();
   if (now_.is_adopted(loop.id()) || !IsViable(loop) || IsRuledOut(loop) ||
-      loop.time().wall_ns() < (is_own_loop || now_.is_last_look ? Policy::kShortestOwnLoopNs
-                                                                : Policy::kShortestOtherLoopNs)) {
+      loop.repeating_ns() < (is_own_loop || now_.is_last_look ? Policy::kShortestOwnLoopNs
+                                                              : Policy::kShortestOtherLoopNs)) {
     return false;
   }
   const std::vector<const LoopTally*> around = Around(loop);

@@ -118,6 +118,7 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
                                ? own
                                : seen.CountOf(id(), signs_.guessed_counter);
   const bool has_risen = count != nullptr && AddCount(seen, *count, has_entered);
+  if (passes() == 0) first_pass_blocked_ns_ = time_.blocked_ns;
   signs_.shows_turns = turn_count_ >= counted_passes_ * 2 / 3;
   const bool is_new_pass = has_entered || (signs_.has_counter ? has_risen : has_turned);
   if (is_new_pass || has_risen) pass_began_ns_ = seen.from.time_ns;
@@ -144,6 +145,8 @@ void LoopTally::AddTime(const HistoryEntry& entry, size_t index) {
   time_ += entry.span;
   if (seen.kind == Observation::Kind::kHit) return;
   ++samples_;
+  if (seen.kind == Observation::Kind::kRunning && seen.to.time_ns > seen.from.time_ns)
+    ++preemptions_;
   if (seen.kind != Observation::Kind::kRunning && !entry.goes_on) ++waits_;
   const std::span below = std::span(seen.path).subspan(index + 1);
   is_recursive_ |= std::ranges::count(below, id(), &Place::id) > 0;
@@ -222,8 +225,9 @@ void LoopTally::AddTurn(const Observation& seen) {
   if (turn_gaps_ns_.size() > kRememberedPasses) turn_gaps_ns_.pop_front();
   const bool is_well_sampled =
       time_.cpu_ns < time_.blocked_ns ||
-      samples_ >= turn_count_ * (waits_ >= turn_count_ * 3 / 4 ? Policy::kFewestSamplesInAPass
-                                                               : Policy::kLongestBeatSamples);
+      (waits_ >= turn_count_ * 3 / 4
+           ? samples_ >= turn_count_ * Policy::kFewestSamplesInAPass
+           : samples_ - preemptions_ >= turn_count_ * Policy::kLongestBeatSamples);
   // An event loop's waits come evenly too, so a library's loop needs better evidence.
   if (evenness_ >= Policy::kEvenScore && is_well_sampled && !signs_.has_counter && place_.is_own())
     signs_.period_ns = InterquartileMean(turn_gaps_ns_);
@@ -232,6 +236,10 @@ void LoopTally::AddTurn(const Observation& seen) {
 int64_t LoopTally::shortest_pass_ns() const {
   return place_.Has(Place::kManaged) ? Policy::kShortestManagedPassNs
                                      : Policy::kShortestNativePassNs;
+}
+
+int64_t LoopTally::repeating_ns() const {
+  return time_.wall_ns() - std::max<int64_t>(first_pass_blocked_ns_ - signs_.period_ns, 0);
 }
 
 int64_t LoopTally::rough_period_ns() const {

@@ -66,6 +66,8 @@ class LoopTally {
   int64_t visit_began_ns() const { return visit_began_ns_; }
   int64_t counted_ns() const { return counted_ns_; }  // When a pass was last counted.
   const TimeSplit& time() const { return time_; }
+  // Its time without a long wait in its first pass. A loop that joins workers has little else.
+  int64_t repeating_ns() const;
 
   int64_t passes() const { return std::max(counted_passes_, turn_count_); }
   // Whether its period rests on a counter, a landmark, or samples that leave little doubt.
@@ -121,6 +123,8 @@ class LoopTally {
   TimeSplit time_;
   int64_t visits_ = 0;
   int64_t samples_ = 0;
+  int64_t preemptions_ = 0;  // Among the samples.
+  int64_t first_pass_blocked_ns_ = 0;
 
   std::deque<Piece> pieces_;  // The latest spans whose passes were counted.
   int64_t counted_passes_ = 0;

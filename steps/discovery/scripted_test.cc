@@ -164,6 +164,12 @@ TEST(LoopChoiceTest, EachOfManyPhasesHasItsPassesOnce) {
     EXPECT_EQ(outcome.PassesOf(absl::StrCat("loop", phase)).size(), 80) << phase;
 }
 
+TEST(LoopChoiceTest, ALoopThatJoinsWorkersIsNoStep) {
+  ScriptedThread job;
+  job.Run({10, 8}, [&](int worker) { job.Sleep(worker == 0 ? 3000 : 12); });
+  EXPECT_THAT(job.End().series, IsEmpty());
+}
+
 TEST(LoopChoiceTest, ARuntimesLoopAndPollingAreNoSteps) {
   ScriptedThread job;
   job.Run({10, 200, 5, Place::kRuntimes}, [&](int) { job.Compute(30); });

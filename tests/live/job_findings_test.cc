@@ -144,7 +144,7 @@ TEST_P(FindingsApiTest, AStragglerIsRaisedOnceWhateverTheClocksSay) {
   const auto found = server.Ask(&v1::QueryService::Stub::ListFindings, request);
   ASSERT_EQ(found.findings_size(), 1);
   EXPECT_THAT(found.findings(0).text(),
-              AllOf(HasSubstr("wait for rank 1, 30.0 ms"), HasSubstr("it is reading")));
+              AllOf(HasSubstr("wait for rank 1, 30.0 ms"), HasSubstr("It is reading")));
   EXPECT_EQ(EventsOf(server, v1::Event::kJobFinding).size(), 1U);
 }
 

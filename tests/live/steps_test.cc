@@ -127,7 +127,7 @@ TEST_F(LiveTest, ALoopRunsFromOneArrivalToTheNext) {
 TEST_F(LiveTest, TheTextReportNamesTheCauseOfTheSlowSteps) {
   Run({"--step", "train_step", "--hz", "499"}, {Workload("native_steps"), "30"});
   for (const char* part : {"MEDIAN", "█", "Where the time went", "backward()", "Slowest steps",
-                           "in save_checkpoint()"}) {
+                           "in save_checkpoint"}) {
     EXPECT_THAT(errors_, HasSubstr(part));
   }
   Process detail({Cli(), "report", Recording(), "--step-index", "24"});
