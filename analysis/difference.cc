@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "profile/explanation.h"
 #include "profile/time_tables.h"
 #include "render/explanations.h"
@@ -22,11 +24,29 @@ namespace {
 // Of a normal distribution, for 95%.
 constexpr double kDeviations = 1.96;
 
+// A change of this share is not called "within the noise", however noisy the runs are.
+constexpr double kLargestUnnoticedChange = 0.2;
+// Failed steps do other work. A job that always fails a few is comparable up to this ratio.
+constexpr double kMostFailuresRatio = 2;
+
+// Slow steps after the warm-up that have one cause.
+struct Stalls {
+  double count = 0;
+  double sum_ns = 0;
+  double squares = 0;
+  double unperiodic_count = 0;
+
+  double mean_ns() const { return count > 0 ? sum_ns / count : 0; }
+};
+
 // One run's steps after its warm-up.
 struct RunSteps {
   v1::Difference::Side side;
   TimeBreakdown time;
-  double margin_ns = 0;   // Of the mean, by chance.
+  std::map<std::string, Stalls> stalls;  // By signature.
+  double usual_squared_margin = 0;       // Of the sum of the usual steps' times.
+  // What the mean gains because the run does not hold a whole number of periods.
+  double partial_period_ns = 0;
   double error_ns = 0;    // Of the mean, by sampled boundaries.
   double job_cpu_ns = 0;  // During a mean step.
 
@@ -39,25 +59,43 @@ struct RunSteps {
   }
 };
 
-// Of the sum of the steps' times. Slow steps that keep a period come as often in any run, so only
-// their lengths vary. Others could have come more or less often.
-double SquaredMarginOf(const StepTotals& totals) {
-  double variance = 0;
+void AddNoise(const StepTotals& totals, RunSteps* steps) {
+  const double count = std::max(totals.steady.time.step_count(), 1.0);
+  steps->usual_squared_margin += std::pow(totals.steady.usual_noise.MarginNs() * count, 2);
   for (const SlowGroup& group : totals.groups | std::views::values) {
-    const bool is_periodic = PeriodOf(group.gaps) != 0 && group.steady_count > 0;
-    variance += group.steady_squares -
-                (is_periodic ? group.steady_sum * group.steady_sum / group.steady_count : 0);
+    if (group.steady_count == 0) continue;
+    Stalls& stalls = steps->stalls[group.signature];
+    stalls.count += group.steady_count;
+    stalls.sum_ns += group.steady_sum;
+    stalls.squares += group.steady_squares;
+    if (const auto period = static_cast<double>(PeriodOf(group.gaps)); period == 0) {
+      stalls.unperiodic_count += group.steady_count;
+    } else {
+      steps->partial_period_ns += std::clamp(group.steady_count - count / period, -1.0, 1.0) *
+                                  group.steady_sum / group.steady_count;
+    }
   }
-  return kDeviations * kDeviations * std::max(variance, 0.0) +
-         std::pow(
-             totals.steady.usual_noise.MarginNs() * std::max(totals.steady.time.step_count(), 1.0),
-             2);
+}
+
+// Of the mean step, by chance. The lengths of stalls vary. Those without a period could also have
+// come more or less often, which does not explain that they are longer than in the other run.
+double MarginOf(const RunSteps& steps, const RunSteps& other) {
+  double variance = 0;
+  for (const auto& [signature, stalls] : steps.stalls) {
+    const auto like = other.stalls.find(signature);
+    const double size_ns = like == other.stalls.end()
+                               ? stalls.mean_ns()
+                               : std::min(stalls.mean_ns(), like->second.mean_ns());
+    variance += std::max(stalls.squares - stalls.sum_ns * stalls.mean_ns(), 0.0) +
+                stalls.unperiodic_count * size_ns * size_ns;
+  }
+  return std::sqrt(kDeviations * kDeviations * variance + steps.usual_squared_margin) /
+         steps.time.step_count();
 }
 
 RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
   RunSteps steps;
   SumError error;
-  double squared_margin = 0;
   int64_t start_ns = INT64_MAX;
   int64_t end_ns = 0;
   for (const StepStream& stream : series.streams | std::views::values) {
@@ -66,12 +104,12 @@ RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
     steps.job_cpu_ns += totals.steady.job_cpu_ns;
     steps.side.set_warm_up_count(steps.side.warm_up_count() + totals.warm_up_count);
     error.Add(totals.steady.error);
-    squared_margin += SquaredMarginOf(totals);
+    AddNoise(totals, &steps);
     start_ns = std::min(start_ns, totals.steady.start_ns);
     end_ns = std::max(end_ns, totals.steady.end_ns);
   }
   const double count = steps.time.step_count();
-  steps.margin_ns = std::sqrt(squared_margin) / count;
+  steps.partial_period_ns /= count;
   steps.error_ns = error.OfMean(count);
   steps.job_cpu_ns /= count;
   steps.side.set_run_id(state.run().id());
@@ -90,7 +128,7 @@ RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
   return steps;
 }
 
-// An edit moves a loop to another line, but not to another function.
+// An edit moves a loop to another line, but not to another function. Any program has a `main`.
 bool IsSameLoop(const v1::Series& one, const v1::Series& other) {
   const auto file_of = [](const std::string& name) {
     return std::string(BaseName(name.substr(0, name.find_last_of(":+"))));
@@ -99,7 +137,8 @@ bool IsSameLoop(const v1::Series& one, const v1::Series& other) {
          (one.function() == other.function() || one.function().empty() ||
           other.function().empty()) &&
          (file_of(one.name()) == file_of(other.name()) ||
-          (!one.function().empty() && one.function() == other.function()));
+          (!one.function().empty() && one.function() == other.function() &&
+           one.function() != "main" && one.function() != "<module>"));
 }
 
 absl::StatusOr<const RunState::Series*> FindSeries(const NamedRun& run, const std::string& name,
@@ -138,7 +177,8 @@ void Judge(const RunSteps& first, const RunSteps& second, bool are_windows, v1::
           ? 0
           : std::max(std::abs(queue_change_ns) - std::max(cpu_change_ns, 0.0), 0.0);
   const double margin =
-      (std::hypot(first.margin_ns, second.margin_ns) + first.error_ns + second.error_ns) /
+      (std::hypot(MarginOf(first, second), MarginOf(second, first)) + first.error_ns +
+       second.error_ns + std::abs(second.partial_period_ns - first.partial_period_ns)) /
       before_ns;
   const double change = second.time.mean_ns() / before_ns - 1;
   out->set_change(change);
@@ -150,7 +190,16 @@ void Judge(const RunSteps& first, const RunSteps& second, bool are_windows, v1::
                     : "No verdict: a run has too few steps to tell its noise. Record for longer.");
     return;
   }
-  out->set_change_low(change - margin - (queue_change_ns > 0 ? hosts_ns / before_ns : 0));
+  if (std::abs(change) > kLargestUnnoticedChange && std::abs(change) <= margin) {
+    out->set_verdict(v1::Difference::VERDICT_UNKNOWN);
+    out->set_text(
+        absl::StrFormat("No verdict: the mean step changes by %+.1f%%, but the steps vary too much "
+                        "to tell whether by chance. Record for longer.",
+                        100 * change));
+    return;
+  }
+  out->set_change_low(
+      std::max(change - margin - (queue_change_ns > 0 ? hosts_ns / before_ns : 0), -1.0));
   out->set_change_high(change + margin + (queue_change_ns < 0 ? hosts_ns / before_ns : 0));
   out->set_verdict(out->change_low() > 0    ? v1::Difference::VERDICT_SLOWER
                    : out->change_high() < 0 ? v1::Difference::VERDICT_FASTER
@@ -214,6 +263,14 @@ absl::StatusOr<v1::Difference> CompareRuns(const NamedRun& before, const NamedRu
   *difference.mutable_reasons() = TimesByReason(first.time, second.time);
   *difference.mutable_functions() = TimesByFunction(first.time, second.time, paths);
   Judge(first, second, first_series->about.kind() == v1::Series::KIND_WINDOW, &difference);
+  if (second_series->outcomes.failed_share() >
+      kMostFailuresRatio * first_series->outcomes.failed_share()) {
+    difference.set_verdict(v1::Difference::VERDICT_UNKNOWN);
+    difference.set_text(
+        absl::StrCat("No verdict: ", Plural(second_series->outcomes.failed_count(), "step"),
+                     " failed in the second run, against ", first_series->outcomes.failed_count(),
+                     " in the first. See its report."));
+  }
   if (difference.verdict() != v1::Difference::VERDICT_SAME &&
       std::abs(difference.change()) > explained_change)
     *difference.add_findings() = DescribeDifference(first, second, paths);

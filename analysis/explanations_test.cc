@@ -233,6 +233,55 @@ TEST(Difference, WarmUpAndNoiseAreNoChangeAndTenPercentIs) {
   }
 }
 
+// Runs of these lengths, in which `step` is given the run's number and the step's.
+v1::Difference DiffOfRuns(std::array<int, 2> lengths,
+                          const std::function<void(ScriptedRun&, int, int)>& step) {
+  const auto paths = std::make_shared<CodePaths>();
+  std::array<Scene, 2> scenes{Scene(paths), Scene(paths)};
+  for (const int run : {0, 1}) {
+    scenes[run].Steps(lengths[run], [&](int i) { step(scenes[run].run, run, i); });
+    scenes[run].run.End();
+  }
+  return *CompareRuns({scenes[0].analyzer.state(), "a"}, {scenes[1].analyzer.state(), "b"}, "");
+}
+
+TEST(Difference, TwoCheckpointsThatHaveBecomeSlowAreARegression) {
+  const v1::Difference difference = DiffOfRuns({400, 400}, [](ScriptedRun& run, int number, int i) {
+    if (i % 200 == 150) run.Do("main;save", REASON_DISK, number == 0 ? 100 : 1500);
+  });
+  EXPECT_EQ(difference.verdict(), v1::Difference::VERDICT_SLOWER);
+}
+
+TEST(Difference, OneNewLongStallIsNotCalledNoise) {
+  const v1::Difference difference = DiffOfRuns({200, 200}, [](ScriptedRun& run, int number, int i) {
+    if (number == 1 && i == 100) run.Do("main;retry", REASON_SLEEP, 9000);
+  });
+  EXPECT_EQ(difference.verdict(), v1::Difference::VERDICT_UNKNOWN);
+  EXPECT_EQ(difference.findings().at(0).culprit().function(), "retry");
+}
+
+TEST(Difference, ARunThatEndsInTheMiddleOfAPeriodIsNoChange) {
+  const v1::Difference difference =
+      DiffOfRuns({480, 400}, [](ScriptedRun& run, int /*number*/, int i) {
+        if (i % 100 == 99) run.Do("main;save", REASON_DISK, 2000);
+      });
+  EXPECT_EQ(difference.verdict(), v1::Difference::VERDICT_SAME);
+}
+
+TEST(SlowSteps, TwoHooksOfOneDispatcherAreTwoFindings) {
+  Scene scene;
+  scene.Steps(400, [&](int i) {
+    if (i % 20 == 7) scene.run.Do("main;run_hooks;flush", REASON_DISK, 80);
+    if (i % 50 == 13) scene.run.Do("main;run_hooks;upload", REASON_SLEEP, 120);
+  });
+  const std::vector<F> findings = scene.Findings();
+  ASSERT_EQ(findings.size(), 2U);
+  EXPECT_EQ(findings[0].period(), 20);
+  EXPECT_EQ(findings[0].culprit().function(), "flush");
+  EXPECT_EQ(findings[1].period(), 50);
+  EXPECT_EQ(findings[1].culprit().function(), "upload");
+}
+
 TEST(Difference, ABusierHostIsNoRegression) {
   EXPECT_EQ(
       DiffOf(1, [](ScriptedRun& run) { run.Do("main;train", REASON_RUN_QUEUE, 10); })->verdict(),

@@ -17,6 +17,12 @@ class Outcomes {
   // `segment` is as for StepStream.
   void Add(const v1::Step& step, uint64_t segment, bool is_process);
   std::vector<v1::Finding> Find(const StepReferences& steps) const;
+  uint64_t failed_count() const { return failed_count_; }
+  double failed_share() const {
+    return failed_count_ == 0
+               ? 0
+               : static_cast<double>(failed_count_) / static_cast<double>(step_count_);
+  }
 
  private:
   struct Process {

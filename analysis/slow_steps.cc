@@ -178,7 +178,7 @@ v1::Finding DescribeGroup(const SlowGroup& group, const Explanation& explanation
   if (const uint64_t started = std::llround(static_cast<double>(group.started_processes) / count)) {
     absl::StrAppend(finding.mutable_text(), " ", started,
                     started == 1 ? " process is" : " processes are", " started meanwhile.");
-    if (explanation.cause)
+    if (explanation.cause && explanation.own.reason != v1::REASON_CHILD)
       finding.set_advice("Keep those processes alive for longer, or make their start quicker.");
   }
   *finding.mutable_text() += steps.Began(finding.step_numbers(0));

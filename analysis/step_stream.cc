@@ -36,13 +36,19 @@ constexpr size_t kMaxBlocks = 48;
 constexpr size_t kMaxUsesOfABlock = 64;
 constexpr size_t kMaxUsesOfAGroup = 256;
 
-std::string GroupFor(const std::string& signature, double extra_ns, const StepTotals& totals) {
+// With fewer samples, one of several functions can have them all by chance.
+constexpr uint64_t kSamplesOfASoleCause = 5;
+
+std::string GroupFor(const std::string& signature, const std::string& sole_cause, double extra_ns,
+                     const StepTotals& totals) {
   std::string key = signature;
   for (int other = 2;; key = absl::StrCat(signature, "#", other++)) {
     const auto group = totals.groups.find(key);
     if (group == totals.groups.end()) return key;
+    const std::string& known = group->second.sole_cause;
     const double mean_ns = group->second.extra_ns();
-    if (extra_ns <= kWidestExtraRatio * mean_ns && mean_ns <= kWidestExtraRatio * extra_ns)
+    if ((known.empty() || sole_cause.empty() || known == sole_cause) &&
+        extra_ns <= kWidestExtraRatio * mean_ns && mean_ns <= kWidestExtraRatio * extra_ns)
       return key;
   }
 }
@@ -93,6 +99,12 @@ void StepStream::Add(const v1::Step& step, uint64_t segment, StepBreakdown break
 StepTotals StepStream::Totals() const {
   StepTotals totals = totals_;
   Fold(records_.size(), totals);
+  totals.all.FillUnsampled(totals.usual);
+  totals.steady.time.FillUnsampled(totals.usual);
+  totals.usual_unchosen.FillUnsampled(totals.usual);
+  if (totals.chosen.step_count() > 1) totals.chosen.FillUnsampled(totals.usual);
+  totals.usual.FillUnsampled(totals.usual);
+  for (StepBlock& block : totals.blocks) block.usual.FillUnsampled(block.usual);
   return totals;
 }
 
@@ -158,6 +170,7 @@ void StepStream::Fold(size_t end, StepTotals& totals) const {
   }
   totals.usual.Add(usual);
   usual = usual.WithoutQueueing();
+  usual.FillUnsampled(usual);
   usual.ShrinkTo(kMaxUsesOfAGroup / 2);
   const double usual_ns = usual.mean_ns();
   if (totals.step_count == 0) totals.warm_up_count = WarmUpCount(end, spread);
@@ -227,7 +240,10 @@ void StepStream::FoldSlow(const Record& record, const TimeBreakdown& usual, bool
   const TimeBreakdown slow = record.breakdown.time.WithoutQueueing();
   const Explanation explanation = Explain(slow, usual, *paths_);
   const std::string signature = SignatureOf(explanation, *paths_);
-  const std::string key = GroupFor(signature, extra_ns, totals);
+  const bool is_well_seen =
+      !IsWork(explanation.own.reason) || record.sample_count >= kSamplesOfASoleCause;
+  const std::string sole_cause = is_well_seen ? SoleCauseOf(explanation, *paths_) : "";
+  const std::string key = GroupFor(signature, sole_cause, extra_ns, totals);
   if (totals.groups.size() >= kMaxGroups && !totals.groups.contains(key)) {
     totals.groups.erase(std::ranges::min_element(
         totals.groups, {}, [](const auto& entry) { return entry.second.total_ns(); }));
@@ -244,6 +260,7 @@ void StepStream::FoldSlow(const Record& record, const TimeBreakdown& usual, bool
     group.interval_sum += interval;
     group.interval_squares += interval * interval;
   }
+  if (group.sole_cause.empty()) group.sole_cause = sole_cause;
   group.segment = record.segment;
   group.last_start_ns = start_ns;
   group.slow.Add(slow);

@@ -23,6 +23,7 @@ struct SlowStep {
 // Steps that are slow in the same way, and by a like amount.
 struct SlowGroup {
   std::string signature;
+  std::string sole_cause;  // See SoleCauseOf.
   TimeBreakdown slow;
   // What as many usual steps would have been at their places.
   TimeBreakdown usual;

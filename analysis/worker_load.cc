@@ -80,13 +80,16 @@ std::string WorkerLoad::Verdict(const Explanation& wait, const CodePaths& paths)
     return absl::StrCat(" More workers would not help: one is idle for ", Share(idle, 1),
                         " of the time already, so the work is uneven or is handed out late.");
   }
-  if (!computes) return " The workers set the pace. They mostly wait, so more of them would help.";
+  if (!computes)
+    return " The workers set the pace. They mostly wait, so more of them would help, unless they "
+           "wait on purpose.";
   const double allowed = AllowedCpus(worker);
   if (allowed == 0) return " The workers set the pace.";
   const double used = std::min(cpu_ns_ / wall_ns_, allowed);
   return absl::StrFormat(
       " The workers set the pace, and more of them would %s: the job uses %.1f of its %g CPUs.",
-      allowed - used >= kUsefulFreeCpus ? "help" : "not help", used, allowed);
+      allowed - used >= kUsefulFreeCpus ? "help, if each can be given an item" : "not help", used,
+      allowed);
 }
 
 }  // namespace stepscope

@@ -63,6 +63,9 @@ struct Notice {
     kRateLowered,
     kRateRaised,
     kProbesOverBudget,
+
+    // As kItemsTooFast.
+    kItemsOfRemadeCode,
   };
 
   Code code = Code::kUnspecified;

@@ -17,6 +17,8 @@ constexpr double kRareShare = 0.1;
 constexpr double kLargestUsualShareOfAnEntry = 0.25;
 // A callee with less of its caller's time is not worth a mention.
 constexpr double kSmallestPart = 0.15;
+// A function with less may share the extra time with others, and lead in one step but not the next.
+constexpr double kSoleShare = 0.9;
 constexpr size_t kMaxParts = 3;
 constexpr size_t kMaxEvidenceFunctions = 12;
 
@@ -193,14 +195,19 @@ std::optional<CodeSite> EntryOf(const Rows& rows, const CodePaths& paths) {
   const double usual_step = Sum(rows).usual;
   if (usual_step == 0) return std::nullopt;
   const FunctionTimes times(rows, &TimeUse::own, paths);
+  std::optional<CodeSite> entry;
+  std::optional<CodeSite> last_own;
   for (const CodeSite& site : times.chain()) {
+    const CodePaths::Function& function = paths.function(site.function);
+    if (!function.is_telling()) continue;
     const Times& of = times.of(site);
-    if (paths.function(site.function).is_telling() && of.is_rare() &&
-        of.usual <= kLargestUsualShareOfAnEntry * usual_step) {
-      return site;
-    }
+    const bool is_special = of.is_rare() && of.usual <= kLargestUsualShareOfAnEntry * usual_step;
+    if (is_special && !entry) entry = site;
+    if (!function.is_own()) continue;
+    if (!is_special && last_own) return last_own;
+    if (is_special) last_own = site;
   }
-  return std::nullopt;
+  return entry;
 }
 
 std::string NameOfMain(const std::vector<CodeSite>& sites, const CodePaths& paths) {
@@ -285,6 +292,14 @@ std::string SignatureOf(const Explanation& explanation, const CodePaths& paths) 
   if (explanation.entry) return NameOfMain({*explanation.entry}, paths);
   if (reason == v1::REASON_CPU) return name;
   return absl::StrCat(name, " in ", NameOfMain(explanation.own.sites, paths));
+}
+
+std::string SoleCauseOf(const Explanation& explanation, const CodePaths& paths) {
+  const CodeSite* main = MainSite(explanation.own.sites, paths);
+  const bool is_sole = explanation.entry && main != nullptr &&
+                       paths.function(main->function).is_own() &&
+                       explanation.own.main_site_ns >= kSoleShare * explanation.extra_ns;
+  return is_sole ? NameOfMain(explanation.own.sites, paths) : "";
 }
 
 v1::Activity ActivityOf(const Culprit& culprit, const CodePaths& paths) {

@@ -36,6 +36,7 @@ struct Explanation {
   // The thread that is waited for, if half of that time has a known cause.
   std::optional<Culprit> cause;
   // The outermost function that holds most of the extra time, and that the other steps hardly call.
+  // If the job's code goes on from there into a common helper, it is the last before that helper.
   std::optional<CodeSite> entry;
   // The other steps hardly do this at all, so that it is not just more of the same.
   bool is_distinct = false;
@@ -61,6 +62,9 @@ std::optional<CodeSite> CulpritSite(const Explanation& explanation, const CodePa
 
 // The same for steps that are slow in the same way, in any run.
 std::string SignatureOf(const Explanation& explanation, const CodePaths& paths);
+// The job's function that has nearly all of the extra time below a rare entry, or nothing. It tells
+// apart the hooks that one dispatcher calls.
+std::string SoleCauseOf(const Explanation& explanation, const CodePaths& paths);
 
 v1::Activity ActivityOf(const Culprit& culprit, const CodePaths& paths);
 

@@ -83,5 +83,18 @@ TEST(CodePaths, AFullTableKeepsWhatTookTimeAndGoesOnLearning) {
   EXPECT_EQ(paths.Leaf(read("late", 1)).place.function(), "late");
 }
 
+TEST(TimeBreakdownTest, UnsampledTimeIsDividedLikeTheSampledTimeOfItsKind) {
+  TimeBreakdown time(10);
+  time.Add({.own = {1, v1::REASON_SLEEP}}, {.ns = 30});
+  time.Add({.own = {2, v1::REASON_DISK}}, {.ns = 10});
+  time.Add({.own = {3, v1::REASON_CPU}}, {.ns = 5});
+  time.Add({.own = {0, v1::REASON_OTHER_WAIT}, .is_unsampled = true}, {.ns = 80});
+  time.FillUnsampled(time);
+  EXPECT_EQ(time.entries().size(), 3U);
+  EXPECT_DOUBLE_EQ(time.entries().at({.own = {1, v1::REASON_SLEEP}}).ns, 90);
+  EXPECT_DOUBLE_EQ(time.entries().at({.own = {3, v1::REASON_CPU}}).ns, 5);
+  EXPECT_DOUBLE_EQ(time.mean_ns(), 12.5);
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/code_origin.h"
 #include "profile/reasons.h"
 
 namespace stepscope {
@@ -68,14 +69,26 @@ class WaitFollower {
            (span.merged || span.end_ns - span.start_ns <= kLongestPollNs);
   }
 
-  // No one wakes a thread that polls, so the cause is taken to be what else has worked meanwhile.
+  // A package polls for the threads that run its own code, and `subprocess` for a child.
+  bool WorksForPoller(const v1::Thread& worker, PathId path) const {
+    const std::string& file = paths_.Leaf(own_->path).place.file();
+    if (file.ends_with("/subprocess.py")) return worker.pid() != thread_->pid();
+    const std::string package = PackageOf(file);
+    return !package.empty() && std::ranges::any_of(paths_.Sites(path), [&](const CodeSite& site) {
+      return PackageOf(paths_.function(site.function).place.file()) == package;
+    });
+  }
+
+  // No one wakes a thread that polls, so the cause is taken to be what its workers did meanwhile.
   void ShareAmongWorkers(const Window& window, double ns) {
     std::vector<std::tuple<ThreadInfo, const ThreadSpan*, double>> seen;
     double total = 0;
     for (const int32_t tid : history_.working_tids()) {
       const ThreadInfo worker = history_.InfoOf(tid);
       history_.ForEachSpan(tid, window.from_ns, window.to_ns, [&](const ThreadSpan& span) {
-        if (worker == thread_ || worker->rank() != thread_->rank() || !IsWork(span.reason)) return;
+        if (worker == thread_ || worker->rank() != thread_->rank() || !IsWork(span.reason) ||
+            !WorksForPoller(*worker, span.path))
+          return;
         total += std::get<double>(
             seen.emplace_back(worker, &span, span.WeightIn(window.from_ns, window.to_ns)));
       });
@@ -201,7 +214,7 @@ StepBreakdown BreakDownStep(const v1::Step& step, const ThreadHistory& history,
     const auto ns = static_cast<double>(time.wall_ns());
     counted[reason] += ns;
     if (sampled[reason] == 0) {
-      breakdown.time.Add({.own = {0, reason}},
+      breakdown.time.Add({.own = {0, reason}, .is_unsampled = !IsQueueing(reason)},
                          {.ns = ns, .largest_ns = ns, .own = {history.InfoOf(step.tid())}});
     }
   }

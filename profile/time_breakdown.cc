@@ -65,6 +65,22 @@ void TimeBreakdown::ShrinkTo(size_t uses) {
   }
 }
 
+void TimeBreakdown::FillUnsampled(const TimeBreakdown& like) {
+  for (const bool is_work : {true, false}) {
+    const auto is_of_kind = [=](const TimeUse& use) {
+      return !IsQueueing(use.own.reason) && IsWork(use.own.reason) == is_work;
+    };
+    const auto is_missing = [&](const TimeUse& use) { return use.is_unsampled && is_of_kind(use); };
+    const double missing_ns = Only(is_missing).Over(1).mean_ns();
+    if (missing_ns == 0) continue;
+    const TimeBreakdown sampled =
+        like.Only([&](const TimeUse& use) { return !use.is_unsampled && is_of_kind(use); });
+    if (sampled.entries_.empty()) continue;
+    std::erase_if(entries_, [&](const auto& entry) { return is_missing(entry.first); });
+    Add(sampled.Over(0), 1, missing_ns / sampled.Over(1).mean_ns());
+  }
+}
+
 double TimeBreakdown::mean_ns() const {
   double sum = 0;
   for (const auto& [use, entry] : entries_) sum += entry.ns;

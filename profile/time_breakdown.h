@@ -26,6 +26,8 @@ struct TimeUse {
   ThreadActivity cause;
   // It is a wait that another rank may be behind, and no work of this one is.
   bool for_peer = false;
+  // The time was counted, but no sample shows where it went.
+  bool is_unsampled = false;
 
   bool has_cause() const { return cause.reason != v1::REASON_UNSPECIFIED; }
   // It waits for a thread that is getting something done.
@@ -66,6 +68,9 @@ class TimeBreakdown {
     return Only([](const TimeUse& use) { return !use.lacks_cpu(); });
   }
   void ShrinkTo(size_t uses);
+  // Most steps that are shorter than the sampling interval have no sample. This divides their time
+  // as that of the sampled steps of `like` is divided, CPU time and waits apart.
+  void FillUnsampled(const TimeBreakdown& like);
   // The same times, spread over another number of steps.
   TimeBreakdown Over(double step_count) const;
 

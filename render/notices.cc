@@ -96,6 +96,10 @@ std::string TextOf(Code code, const v1::Notice& notice) {
     case Code::kItemsTooFast:
       return absl::StrCat("Items passed ", subject,
                           " over 5,000 times a second, so counting them was stopped.");
+    case Code::kItemsOfRemadeCode:
+      return absl::StrCat("Items cannot be counted at ", subject,
+                          ", since the job makes that function anew for its tasks. To have them "
+                          "counted, import it from a module.");
     case Code::kItemsTooCostly:
       return absl::StrCat(
           "Items passed ", subject,

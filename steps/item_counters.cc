@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "collector/python/python_stack.h"
 #include "steps/native/native_steps.h"
 #include "steps/python/python_steps.h"
 
@@ -41,7 +42,11 @@ void ItemCounters::OnThreadStart(const TargetProcess& process, const NewThread& 
 
 void ItemCounters::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) {
   for (Counter& counter : counters_) counter.source->OnThreadEnd(process, end);
-  if (process.thread_slots.empty()) processes_.erase(process.pid);
+  if (!process.thread_slots.empty()) return;
+  processes_.erase(process.pid);
+  for (Counter& counter : counters_)
+    std::erase_if(counter.code_addresses,
+                  [&](const auto& code) { return code.first.first == process.pid; });
 }
 
 void ItemCounters::OnExec(const TargetProcess& process, int32_t tid, const Moment& at) {
@@ -68,7 +73,22 @@ uint32_t ItemCounters::OnWatch(const TargetProcess& process, std::span<const uin
 void ItemCounters::OnStack(const TargetProcess& process, int32_t tid,
                            const StackObservation& seen) {
   for (Counter& counter : counters_) {
-    if (counter.about.is_python) counter.source->OnStack(process, tid, seen);
+    if (!counter.about.is_python) continue;
+    counter.source->OnStack(process, tid, seen);
+    CheckCode(process.pid, seen, counter);
+  }
+}
+
+void ItemCounters::CheckCode(int32_t pid, const StackObservation& seen, Counter& counter) {
+  const auto* stack = static_cast<const PythonStack*>(seen.managed);
+  if (stack == nullptr || counter.about.place.line != 0) return;
+  for (const PythonFrame& frame : stack->frames) {
+    if (frame.code == nullptr ||
+        !counter.about.place.MatchesPython(frame.code->name(), frame.code->file()))
+      continue;
+    const CodeHead& head = frame.code->head();
+    const auto known = counter.code_addresses.try_emplace({pid, head.first_line}, head.address);
+    counter.is_remade |= known.first->second != head.address;
   }
 }
 
@@ -88,13 +108,14 @@ int64_t ItemCounters::OnIdle(int64_t now_ns) {
     next_ns = std::min(next_ns, counter.source->OnIdle(now_ns));
     TakeMarks(counter);
     const bool is_runaway = counter.recent > most;
-    const bool stops = is_runaway || counter.misses_items;
+    const bool stops = is_runaway || counter.misses_items || counter.is_remade;
     if (is_due || stops) Report(counter, stops);
     if (!stops) return false;
     counter.source->Finish();
-    context_.output->Add(
-        Notice{.code = is_runaway ? Notice::Code::kItemsTooFast : Notice::Code::kItemsTooCostly,
-               .subject = counter.about.place.text});
+    context_.output->Add(Notice{.code = is_runaway          ? Notice::Code::kItemsTooFast
+                                        : counter.is_remade ? Notice::Code::kItemsOfRemadeCode
+                                                            : Notice::Code::kItemsTooCostly,
+                                .subject = counter.about.place.text});
     return true;
   });
   return next_ns;

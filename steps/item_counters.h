@@ -50,9 +50,13 @@ class ItemCounters final : public BoundarySource {
     uint64_t recent = 0;                     // Likewise.
     std::optional<ItemCount> latest;         // A count of none, to say that counting has stopped.
     bool misses_items = false;               // A process has given up the watchpoint.
+    // A function that is pickled by value has new code for each task, which no watchpoint is on.
+    std::map<std::pair<int32_t, int32_t>, uint64_t> code_addresses;  // By process and first line.
+    bool is_remade = false;
   };
 
   static void TakeMarks(Counter& counter);
+  static void CheckCode(int32_t pid, const StackObservation& seen, Counter& counter);
   void Report(Counter& counter, bool stopped);
 
   const ObserverContext context_;

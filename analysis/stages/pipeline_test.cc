@@ -309,7 +309,7 @@ TEST_F(PipelineTest, APackagesOwnPoolIsAPoolAndItsIdleTimeIsStarvation) {
   const std::string worker = "serve@site-packages/pool/b.py";
   Play(400, [&] {
     for (const int tid : {2, 3}) {
-      run_.Do(tid, worker + ";fit", kCpu, 4);
+      for (int sample = 0; sample < 4; ++sample) run_.Do(tid, worker + ";fit", kCpu, 1);
       run_.Do(tid, worker + ";get@multiprocessing/queues.py", v1::REASON_PIPE, 6);
     }
   });

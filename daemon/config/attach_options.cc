@@ -1,5 +1,7 @@
 #include "daemon/config/attach_options.h"
 
+#include <filesystem>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -62,7 +64,7 @@ void AddOwnCodeFlag(FlagSet& flags, google::protobuf::RepeatedPtrField<std::stri
             [=](const std::string& path) {
               if (!path.starts_with('/') || Printable(path) != path)
                 return "an absolute path, as the job sees it";
-              *prefixes->Add() = path;
+              *prefixes->Add() = std::filesystem::path(path).lexically_normal();
               return "";
             });
 }

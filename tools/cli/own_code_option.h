@@ -2,7 +2,10 @@
 #define STEPSCOPE_TOOLS_CLI_OWN_CODE_OPTION_H_
 
 #include <functional>
+#include <string>
+#include <utility>
 
+#include "base/command.h"
 #include "base/flags.h"
 #include "daemon/config/attach_options.h"
 #include "proto/events.pb.h"
@@ -19,9 +22,17 @@ class OwnCodeOption {
     v1::Batch restated = batch;
     *restated.mutable_run()->mutable_own_code() = prefixes_;
     visit(restated);
+    for (const v1::Function& function : batch.functions()) {
+      for (const std::string& prefix : prefixes_)
+        needs_remark_ &=
+            !function.file().starts_with(prefix) && !function.module().starts_with(prefix);
+    }
+    if (batch.has_end() && std::exchange(needs_remark_, false))
+      Say("--own-code matches no recorded file; give the folder as the job saw it");
   }
 
  private:
+  mutable bool needs_remark_ = true;
   google::protobuf::RepeatedPtrField<std::string> prefixes_;
 };
 
