@@ -48,21 +48,35 @@ F PoolFinding(double second_workers_ms, uint32_t cpus) {
     step.set_other_cpu_ns(std::llround((200 + second_workers_ms) * 1e6));
   });
   for (int step = 0; step < 30; ++step) {
-    scene.run.Do(200, "work;fit", REASON_CPU, 200);
-    scene.run.Do(201, "work;fit", REASON_CPU, second_workers_ms);
+    scene.run.Do(200, "work@site-packages/pool/worker.py;fit", REASON_CPU, 200);
+    scene.run.Do(201, "work@site-packages/pool/worker.py;fit", REASON_CPU, second_workers_ms);
     if (second_workers_ms < 200)
-      scene.run.Do(201, "work;get@queue.py", REASON_PIPE, 200 - second_workers_ms);
+      scene.run.Do(201, "work@site-packages/pool/worker.py;get@queue.py", REASON_PIPE,
+                   200 - second_workers_ms);
     for (int poll = 0; poll < 20; ++poll)
-      scene.run.Do("main;retrieve@site-packages/pool.py", REASON_SLEEP, 10);
+      scene.run.Do("main;retrieve@site-packages/pool/main.py", REASON_SLEEP, 10);
     scene.run.EndStep();
   }
   return scene.OnlyFinding();
 }
 
+TEST(Waits, ALibrarysSleepIsNotBlamedOnAnUnrelatedProcess) {
+  Scene scene;
+  scene.run.AddThread(200, 200, kMain);
+  for (int step = 0; step < 30; ++step) {
+    scene.run.Do(200, "index", REASON_CPU, 20);
+    scene.run.Do("main;back_off@site-packages/client/retry.py", REASON_SLEEP, 20);
+    scene.run.EndStep();
+  }
+  EXPECT_THAT(scene.Findings(), IsEmpty());
+}
+
 TEST(Waits, APoolThatSetsThePaceIsToldWhetherMoreWorkersWouldHelp) {
   EXPECT_EQ(PoolFinding(200, 8).culprit().function(), "fit");
-  EXPECT_THAT(PoolFinding(200, 8).text(),
-              HasSubstr("more of them would help: the job uses 2.0 of its 8 CPUs"));
+  EXPECT_THAT(
+      PoolFinding(200, 8).text(),
+      HasSubstr(
+          "more of them would help, if each can be given an item: the job uses 2.0 of its 8 CPUs"));
   EXPECT_THAT(PoolFinding(200, 2).text(), HasSubstr("more of them would not help"));
   EXPECT_THAT(PoolFinding(80, 8).text(), HasSubstr("would not help: one is idle for 60%"));
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "render/reasons.h"
 #include "base/clock.h"
 #include "proto/batch.h"
+#include "render/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -28,7 +28,8 @@ bool GotSomething(const v1::Sample& sample) {
 
 }  // namespace
 
-void ProgressWatch::Add(const v1::Batch& batch, const ThreadHistory& history, CodePaths::Reader& stacks) {
+void ProgressWatch::Add(const v1::Batch& batch, const ThreadHistory& history,
+                        CodePaths::Reader& stacks) {
   progress_ns_ = std::max(progress_ns_, batch.run().start_unix_ns());
   for (const v1::Sample& sample : batch.samples()) {
     if (positions_.size() >= kMaxStands && !positions_.contains(sample.tid())) continue;
@@ -56,7 +57,7 @@ void ProgressWatch::Add(const v1::Batch& batch, const ThreadHistory& history, Co
 }
 
 void ProgressWatch::AddSample(const v1::Sample& sample, int64_t time_ns, CodePaths::Reader& stacks,
-                           ThreadPosition& position) {
+                              ThreadPosition& position) {
   const v1::Reason reason = ReasonOf(sample);
   const int64_t end_ns = time_ns + LengthOf(sample);
   const PathId path = stacks.PathOf(sample.stack());
@@ -69,7 +70,8 @@ void ProgressWatch::AddSample(const v1::Sample& sample, int64_t time_ns, CodePat
   if (reason == v1::REASON_GIL && position.reason != v1::REASON_UNSPECIFIED) return;
   const bool spins_on = reason == position.reason && sample.blocked_ns() == 0 && !IsWork(reason);
   const bool moved = path != position.path && !spins_on;
-  if (moved && position.reason != v1::REASON_UNSPECIFIED && position.is_main()) NoteProgress(time_ns);
+  if (moved && position.reason != v1::REASON_UNSPECIFIED && position.is_main())
+    NoteProgress(time_ns);
   if (moved || GotSomething(sample)) {
     position.since_ns = moved ? time_ns : end_ns;
     Exert(position, position.since_ns, 0, 1);
@@ -118,8 +120,8 @@ int64_t ProgressWatch::since_ns() const {
   // One that waits may be the main thread, joining a worker whose steps take no CPU.
   const auto blocked = std::ranges::count_if(positions_, [](const auto& entry) {
     const ThreadPosition& position = entry.second;
-    return position.reason == v1::REASON_LOCK && position.wait.ongoing() && !position.wait.timed() &&
-           position.step_count == 0 && position.has_own_code;
+    return position.reason == v1::REASON_LOCK && position.wait.ongoing() &&
+           !position.wait.timed() && position.step_count == 0 && position.has_own_code;
   });
   return blocked >= 2 ? progress_ns_ : std::max(progress_ns_, heartbeat_ns_);
 }

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "profile/code_paths.h"
 #include "profile/quantiles.h"
+#include "profile/time_breakdown.h"
 #include "tests/support/protos.h"
 
 namespace stepscope {

@@ -73,7 +73,8 @@ void ThreadHistory::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
     }
     AddSample(sample, batch.run().start_unix_ns() + sample.offset_ns(),
               stacks.PathOf(sample.stack()), thread);
-    if (sample.cpu_ns() == 0 || (!working_tids_.empty() && working_tids_[0] == sample.tid())) continue;
+    if (sample.cpu_ns() == 0 || (!working_tids_.empty() && working_tids_[0] == sample.tid()))
+      continue;
     std::erase(working_tids_, sample.tid());
     working_tids_.push_front(sample.tid());
   }
@@ -93,7 +94,8 @@ void ThreadHistory::AddThread(const v1::Thread& thread, const v1::Run& run) {
   if (thread.end_unix_ns() != 0) process_ends_.emplace(thread.end_unix_ns(), thread.pid());
 }
 
-void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, Thread& thread) {
+void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId path,
+                              Thread& thread) {
   std::deque<ThreadSpan>& spans = thread.spans;
   const v1::Wait& wait = sample.wait();
   if (sample.cpu_ns() > 0) {
@@ -106,13 +108,14 @@ void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId 
   }
   const int64_t woken_ns = time_ns + wait.blocked_ns();
   if (sample.blocked_ns() > 0 && wait.blocked_ns() > 0) {
-    ThreadSpan span{.start_ns = time_ns,
-              .end_ns = woken_ns,
-              .weight_ns = sample.blocked_ns(),
-              .path = path,
-              .reason = ReasonOf(sample),
-              .awaited_tid = wait.gil_holder_tid() != 0 ? wait.gil_holder_tid() : wait.waker_tid(),
-              .ongoing = wait.ongoing()};
+    ThreadSpan span{
+        .start_ns = time_ns,
+        .end_ns = woken_ns,
+        .weight_ns = sample.blocked_ns(),
+        .path = path,
+        .reason = ReasonOf(sample),
+        .awaited_tid = wait.gil_holder_tid() != 0 ? wait.gil_holder_tid() : wait.waker_tid(),
+        .ongoing = wait.ongoing()};
     if (!wait.target().empty()) span.target = std::make_shared<const std::string>(wait.target());
     // Only a long wait's last piece tells who ended it.
     if (!spans.empty() && spans.back().ongoing && spans.back().end_ns == time_ns) {
@@ -157,12 +160,12 @@ void ThreadHistory::KeepFrom(int64_t time_ns) {
 }
 
 void ThreadHistory::ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
-                          absl::FunctionRef<void(const ThreadSpan&)> visit) const {
+                                absl::FunctionRef<void(const ThreadSpan&)> visit) const {
   const auto thread = threads_.find(tid);
   if (thread == threads_.end()) return;
   const std::deque<ThreadSpan>& spans = thread->second.spans;
-  for (auto span = std::ranges::upper_bound(spans, from_ns, {}, &ThreadSpan::end_ns); span != spans.end();
-       ++span) {
+  for (auto span = std::ranges::upper_bound(spans, from_ns, {}, &ThreadSpan::end_ns);
+       span != spans.end(); ++span) {
     if (span->start_ns < to_ns) {
       visit(*span);
     } else if (!span->merged) {

@@ -73,8 +73,9 @@ void TimeBreakdown::FillUnsampled(const TimeBreakdown& like) {
     const auto is_missing = [&](const TimeUse& use) { return use.is_unsampled && is_of_kind(use); };
     const double missing_ns = Only(is_missing).Over(1).mean_ns();
     if (missing_ns == 0) continue;
-    const TimeBreakdown sampled =
-        like.Only([&](const TimeUse& use) { return !use.is_unsampled && is_of_kind(use); });
+    const TimeBreakdown sampled = like.Only([&](const TimeUse& use) {
+      return !use.is_unsampled && !use.lacks_cpu() && is_of_kind(use);
+    });
     if (sampled.entries_.empty()) continue;
     std::erase_if(entries_, [&](const auto& entry) { return is_missing(entry.first); });
     Add(sampled.Over(0), 1, missing_ns / sampled.Over(1).mean_ns());

@@ -12,7 +12,7 @@ using Code = Notice::Code;
 // A notice has two such fields and a text that repeats them, and a batch allows it 8 KiB.
 constexpr size_t kMaxFieldBytes = 1536;
 
-static_assert(static_cast<int>(Code::kProbesOverBudget) == v1::Notice::Code_MAX);
+static_assert(static_cast<int>(Code::kItemsOfRemadeCode) == v1::Notice::Code_MAX);
 
 // Two significant digits, as in "0.5%" and "18%".
 std::string Percentage(double share) {

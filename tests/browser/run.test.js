@@ -79,7 +79,10 @@ describe("a run's page", () => {
     await shows(explanation.text);
     const changes = page.getByRole("table", { name: "Difference by function" });
     assert.match(await changes.getByRole("row").nth(1).innerText(), /flush_cache/);
-    for (const [view, name] of [[`step=${index}`, "flush_cache"], ["range=10-400", "tokenize"]]) {
+    for (const [view, name] of [
+      [`step=${index}`, "flush_cache"],
+      ["range=10-400", "tokenize"],
+    ]) {
       await page.goto(`${stack.url}/#/runs/${short.id}?${view}&find=${name}`);
       const row = card(page, "Functions").getByRole("row").filter({ hasText: name });
       const time = await row.first().getByRole("cell").nth(1).innerText();
@@ -102,11 +105,22 @@ describe("a run's page", () => {
     await page.mouse.up();
     await chartOf(5, 24).waitFor();
     await card(page, "Functions").getByRole("button", { name: "Self CPU" }).click();
-    await card(page, "Findings").getByRole("link", { name: "Step 19", exact: true }).first().click();
+    await card(page, "Findings")
+      .getByRole("link", { name: "Step 19", exact: true })
+      .first()
+      .click();
     await card(page, "Step 19").waitFor();
     assert.deepEqual(["range", "find", "order"].map(parameter), ["5-24", "back", "selfCpu"]);
-    const place = card(page, "Functions").getByText(/python_steps\.py:\d+/).first();
-    assert.ok(await place.evaluate((span) => span.scrollWidth <= span.clientWidth && span.getBoundingClientRect().right <= span.closest("td").getBoundingClientRect().right));
+    const place = card(page, "Functions")
+      .getByText(/python_steps\.py:\d+/)
+      .first();
+    assert.ok(
+      await place.evaluate(
+        (span) =>
+          span.scrollWidth <= span.clientWidth &&
+          span.getBoundingClientRect().right <= span.closest("td").getBoundingClientRect().right,
+      ),
+    );
     await screenshot(page, "narrow");
   });
 

@@ -101,7 +101,9 @@ export function functionsOf(
       callees.forEach(visit);
       if (isOutermost) open.delete(key);
     };
-    framesOf(tree, total === "cpu", counted).children.filter(isShown).forEach(visit);
+    framesOf(tree, total === "cpu", counted)
+      .children.filter(isShown)
+      .forEach(visit);
   }
   return [...rows.values()];
 }

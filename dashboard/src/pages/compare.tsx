@@ -3,20 +3,9 @@ import { StepChart } from "../charts/step_chart";
 import { columnsOf, extentOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
 import { amended, go, link, rangeText, type Route } from "../data/route";
-import type {
-  Chart,
-  Difference,
-  DifferenceSide,
-  RunList,
-  StoredRun,
-} from "../data/types";
+import type { Chart, Difference, DifferenceSide, RunList, StoredRun } from "../data/types";
 import { type Resource, useApi } from "../data/use_api";
-import {
-  count,
-  dateTime,
-  duration,
-  titleOf,
-} from "../data/words";
+import { count, dateTime, duration, titleOf } from "../data/words";
 import { Card, Empty, Figures, Loaded, useTitle } from "../parts/basics";
 import { ChangeTable } from "../parts/changes";
 import { Findings } from "../parts/findings";
@@ -39,7 +28,9 @@ function RunChoice({
       {label}
       <select
         value={value ?? ""}
-        onChange={(event) => go(amended({ [parameter]: event.currentTarget.value, name: undefined }))}
+        onChange={(event) =>
+          go(amended({ [parameter]: event.currentTarget.value, name: undefined }))
+        }
       >
         <option value="">Choose a run</option>
         {value && !runs.some(({ id }) => id === value) && (
@@ -58,12 +49,16 @@ function RunChoice({
 }
 
 function SeriesToCompare({ run, value }: { run?: StoredRun; value?: string }): JSX.Element | null {
-  const names = run?.summary.series.filter((series) => series.stepCount !== "0").map(({ name }) => name) ?? [];
+  const names =
+    run?.summary.series.filter((series) => series.stepCount !== "0").map(({ name }) => name) ?? [];
   if (names.length < 2) return null;
   return (
     <label>
       Steps
-      <select value={value ?? run?.summary.mainSeries} onChange={(event) => go(amended({ name: event.currentTarget.value }))}>
+      <select
+        value={value ?? run?.summary.mainSeries}
+        onChange={(event) => go(amended({ name: event.currentTarget.value }))}
+      >
         {names.map((name) => (
           <option key={name}>{name}</option>
         ))}
@@ -99,9 +94,7 @@ function Result({
       <Card title="What differs in a mean step">
         <p>{difference.text}</p>
         {difference.findings.length > 0 && <Findings findings={difference.findings} />}
-        {partial && (
-          <p class="muted">About the first 100,000 steps of each run are compared.</p>
-        )}
+        {partial && <p class="muted">About the first 100,000 steps of each run are compared.</p>}
         <div class="columns wide-first">
           <ChangeTable
             rows={difference.functions}

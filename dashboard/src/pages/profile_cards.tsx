@@ -91,8 +91,16 @@ export function Verdict({
       {explanation.error && <Problem message={explanation.error.message} />}
       {answer && (
         <div class="columns wide-first">
-          <ChangeTable rows={answer.functions} headings={["Function", "Usual", heading]} leastNs={leastNs} />
-          <ChangeTable rows={answer.reasons} headings={["Reason", "Usual", heading]} leastNs={leastNs} />
+          <ChangeTable
+            rows={answer.functions}
+            headings={["Function", "Usual", heading]}
+            leastNs={leastNs}
+          />
+          <ChangeTable
+            rows={answer.reasons}
+            headings={["Reason", "Usual", heading]}
+            leastNs={leastNs}
+          />
         </div>
       )}
       {children}
@@ -187,8 +195,15 @@ function FunctionsCard({ profile, query, threads }: Props & { threads: Threads }
     ["all", "All"],
   ];
   return (
-    <Card title="Functions" tools={<Choice parameter="functions" value={query.functions} options={options} />}>
-      {shown ? <FunctionTable functions={shown} totalNs={totalNs} query={query} /> : <Loaded from={threads}>{() => null}</Loaded>}
+    <Card
+      title="Functions"
+      tools={<Choice parameter="functions" value={query.functions} options={options} />}
+    >
+      {shown ? (
+        <FunctionTable functions={shown} totalNs={totalNs} query={query} />
+      ) : (
+        <Loaded from={threads}>{() => null}</Loaded>
+      )}
     </Card>
   );
 }

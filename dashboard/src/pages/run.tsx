@@ -1,7 +1,15 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { apiPath } from "../data/api";
-import { amended, link, parseIndex, parseRange, rangeQuery, rangeText, type Route } from "../data/route";
+import {
+  amended,
+  link,
+  parseIndex,
+  parseRange,
+  rangeQuery,
+  rangeText,
+  type Route,
+} from "../data/route";
 import type { Chart, Finding, StoredRun } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
 import { dateTime, duration, plural, titleOf } from "../data/words";
@@ -57,10 +65,16 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
     live,
   );
   const stepLink = (series: string, index: string): string => {
-    if (series !== name) return amended({ name: series, step: index, range: undefined, thread: undefined });
+    if (series !== name)
+      return amended({ name: series, step: index, range: undefined, thread: undefined });
     // The zoom keeps its width, and moves only if the step is outside it.
-    const by = range ? Math.min(Number(index) - range.first, 0) + Math.max(Number(index) - range.last, 0) : 0;
-    return amended({ step: index, range: rangeText(range && { first: range.first + by, last: range.last + by }) });
+    const by = range
+      ? Math.min(Number(index) - range.first, 0) + Math.max(Number(index) - range.last, 0)
+      : 0;
+    return amended({
+      step: index,
+      range: rangeText(range && { first: range.first + by, last: range.last + by }),
+    });
   };
   const tools = (
     <>

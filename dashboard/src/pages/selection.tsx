@@ -4,7 +4,15 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { columnsOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
 import { amended, type Range, rangeQuery, type Route } from "../data/route";
-import type { CallTree, Chart, Finding, Profile, Step, StepExplanation, StoredRun } from "../data/types";
+import type {
+  CallTree,
+  Chart,
+  Finding,
+  Profile,
+  Step,
+  StepExplanation,
+  StoredRun,
+} from "../data/types";
 import { type Resource, useApi } from "../data/use_api";
 import { bytes, count, duration, exactTime, jobNumber, plural } from "../data/words";
 import { Card, Empty, Figures, Loaded } from "../parts/basics";
@@ -29,7 +37,10 @@ export function useTypical(run: StoredRun): Profile | undefined {
   return data?.profile.stepCount === "0" ? undefined : data?.profile;
 }
 
-function useExplanation(run: StoredRun, range?: Range): Resource<{ explanation?: StepExplanation }> {
+function useExplanation(
+  run: StoredRun,
+  range?: Range,
+): Resource<{ explanation?: StepExplanation }> {
   const query = { name: run.summary.mainSeries, ...rangeQuery(range) };
   return useApi(range && apiPath(["runs", run.id, "explanation"], query));
 }
