@@ -28,6 +28,10 @@ constexpr double kBendingTrendOrder = 0.82;
 // Two levels explain nearly all the variance of a true shift, and about three quarters of that of
 // any growth.
 constexpr double kShiftResidue = 0.15;
+// Another thread's CPU time is told from its queueing by samples, which at the default rate stand
+// for this long each. Three deviations of their count are taken for chance.
+constexpr double kSampleNs = 10 * kMillisecond;
+constexpr double kSampleDeviations = 3;
 // Of the extra time, the share in one function that shows the host not to be the cause.
 constexpr double kConcentratedShare = 0.85;
 
@@ -143,8 +147,13 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
   const double factor = !is_cpu || explanation.entry || is_in_one_place ? kWaitFactor
                         : kind == v1::Finding::KIND_TREND               ? kTrendFactor
                                                                         : kCpuFactor;
-  const double error_ns =
+  double error_ns =
       slow.error.OfMean(slow.usual.step_count()) + usual.error.OfMean(usual.usual.step_count());
+  if (explanation.cause && is_cpu) {
+    error_ns +=
+        kSampleDeviations * std::sqrt(slow.usual.mean_ns() * kSampleNs /
+                                      std::min(slow.usual.step_count(), usual.usual.step_count()));
+  }
   if (explanation.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
     return std::nullopt;
   v1::Finding finding;

@@ -87,6 +87,9 @@ std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const Wo
     v1::Finding finding = PartOfUsual(v1::Finding::KIND_BOTTLENECK, totals, explanation,
                                       explanation.extra_ns, paths, are_windows);
     finding.set_id(absl::StrCat("bottleneck/", NameOf(explanation.own.reason)));
+    // A library polls for all that its workers do, of which the finding names only a part.
+    if (explanation.cause && explanation.own.reason == v1::REASON_SLEEP)
+      finding.set_total_ns(std::llround(explanation.cause->extra_ns * totals.usual.step_count()));
     *finding.mutable_text() += workers.Verdict(explanation, paths);
     finding.set_advice(AdviceFor(explanation, paths));
     if (explanation.own.reason == v1::REASON_DEVICE) {

@@ -113,6 +113,7 @@ class HttpServer final : public Server {
     });
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory makes `post` throw.
   ~HttpServer() override {
     acceptor_->Stop();
     workers_.stop();

@@ -46,12 +46,12 @@ void Query(Database& database, const v1::Batch& batch, const Parameters& paramet
       })
       .IgnoreError();
   v1::GetProfileResponse profile;
-  GetProfile(database, request(v1::StepFilter()), never, &profile).IgnoreError();
+  GetProfile(RunReader(&database), request(v1::StepFilter()), never, &profile).IgnoreError();
   v1::GetTimelineRequest span;
   span.set_from_unix_ns(batch.run().start_unix_ns());
   span.set_to_unix_ns(batch.sealed_unix_ns());
   v1::GetTimelineResponse timeline;
-  GetTimeline(database, request(span), never, &timeline).IgnoreError();
+  GetTimeline(RunReader(&database), request(span), never, &timeline).IgnoreError();
 }
 
 // A URL's parameter, and the changes to make to a run that a daemon sends.

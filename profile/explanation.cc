@@ -192,7 +192,9 @@ Culprit CulpritIn(const Rows& rows, Side side, const CodePaths& paths, bool* is_
 }
 
 std::optional<CodeSite> EntryOf(const Rows& rows, const CodePaths& paths) {
-  const double usual_step = Sum(rows).usual;
+  // Time whose stack was not kept could be in any function, even the outermost.
+  const double usual_step =
+      Sum(RowsWhere(rows, [](const TimeUse& use) { return use.own.path != 0; })).usual;
   if (usual_step == 0) return std::nullopt;
   const FunctionTimes times(rows, &TimeUse::own, paths);
   std::optional<CodeSite> entry;

@@ -55,7 +55,9 @@ class CallWriter {
 
   std::string Caller() const {
     const CodeSite* caller = main_;
-    while (caller != sites_.data() && !Of(*--caller).is_telling()) {
+    while (caller != sites_.data()) {
+      --caller;
+      if (Of(*caller).is_telling()) break;
     }
     const bool tells =
         caller != main_ && Of(*caller).is_own() && Of(*caller).place.function() != "<module>";
@@ -81,6 +83,7 @@ class CallWriter {
     if (inner == nullptr && has_callee) inner = callee;
     const std::string text = inner == nullptr ? "" : absl::StrCat(", mostly in ", At(*inner));
     std::vector<std::string> parts;
+    parts.reserve(culprit_.parts.size());
     for (const auto& [site, share] : culprit_.parts)
       parts.push_back(absl::StrCat(Of(site).place.function(), " (", Share(share, 1), ")"));
     const bool ends_here =

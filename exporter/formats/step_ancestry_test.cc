@@ -9,8 +9,8 @@ namespace {
 
 v1::Batch BatchWith(const std::string& step) { return FromText<v1::Batch>("steps {" + step + "}"); }
 
-const char kForward[] = "name: 'forward' index: 5 parent { name: 'batch' index: 2 }";
-const char kBatch[] = "name: 'batch' index: 2 parent { name: 'epoch' index: 1 }";
+constexpr char kForward[] = "name: 'forward' index: 5 parent { name: 'batch' index: 2 }";
+constexpr char kBatch[] = "name: 'batch' index: 2 parent { name: 'epoch' index: 1 }";
 
 TEST(StepAncestry, ALinkLastsWhileItsBatchIsInView) {
   StepAncestry ancestry;

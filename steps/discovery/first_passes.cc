@@ -51,7 +51,7 @@ void CountFirstPasses(std::vector<StepMark>& marks, int64_t first_number, int64_
   });
   if (next >= run_end) return;
   const StepMark entry = marks.front();
-  const StepMark counted = next[1];
+  const StepMark& counted = next[1];
   const int64_t passes = (counted.job_index.value_or(0) - first_number) / stride;
   const int64_t earliest_ns = entry.at.time_ns - entry.error_ns;
   const int64_t latest_ns = counted.at.time_ns + counted.error_ns;

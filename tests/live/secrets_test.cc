@@ -27,14 +27,15 @@ class SecretsTest : public ServiceTest {
   }
 
   // A shell with two children, one after the other.
-  const Words job_ = {"sh",
-                      "-c",
-                      "for i in 1 2; do python3 -c 'import time; time.sleep(0.4)' --password hush1 "
-                      "postgresql://app:hush2@db; done",
-                      "--api-key=hush3",
-                      "--pin",
-                      "4711",
-                      "--max-tokens=512"};
+  const Words job_ = {
+      "sh",
+      "-c",
+      ("for i in 1 2; do python3 -c 'import time; time.sleep(0.4)' --password hush1 "
+       "postgresql://app:hush2@db; done"),
+      "--api-key=hush3",
+      "--pin",
+      "4711",
+      "--max-tokens=512"};
 };
 
 TEST_F(SecretsTest, TheyReachNoRecordingHookLogOrApi) {

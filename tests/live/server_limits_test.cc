@@ -55,15 +55,16 @@ TEST_F(ServerLimitsTest, TheBodyOfARefusedRequestIsNeverAnswered) {
   const std::string inner = "GET /api/v1/runs HTTP/1.1\r\nHost: localhost\r\n\r\n";
   const std::string length = absl::StrCat("Content-Length: ", inner.size(), "\r\n");
   const std::string json = "Content-Type: application/json\r\n";
+  const std::string both = json + length;
   for (const auto& [headers, status] : std::vector<std::pair<std::string, std::string>>{
-           {"Host: rebound.example\r\n" + json + length, "403"},
-           {"Host: localhost\r\nOrigin: http://page.example\r\n" + json + length, "403"},
-           {"Host: localhost\r\nOrigin: null\r\n" + json + length, "403"},
+           {"Host: rebound.example\r\n" + both, "403"},
+           {"Host: localhost\r\nOrigin: http://page.example\r\n" + both, "403"},
+           {"Host: localhost\r\nOrigin: null\r\n" + both, "403"},
            {"Host: localhost\r\nContent-Type: text/plain\r\n" + length, "415"},
            {"Host: localhost\r\n" + json, "411"},
            {"Host: localhost\r\nContent-Length: 70000\r\n" + json, "413"},
-           {"Host: localhost\r\nContent-Length: 0\r\n" + json + length, "400"},
-           {"Host: localhost\r\nTransfer-Encoding: chunked\r\n" + json + length, "400"}}) {
+           {"Host: localhost\r\nContent-Length: 0\r\n" + both, "400"},
+           {"Host: localhost\r\nTransfer-Encoding: chunked\r\n" + both, "400"}}) {
     const std::string replies =
         Exchange(absl::StrCat("POST /api/v1/nodes/a/attach HTTP/1.1\r\n", headers, "\r\n", inner));
     EXPECT_THAT(replies, StartsWith("HTTP/1.1 " + status)) << headers;

@@ -1,4 +1,5 @@
-"""Prints its port on 127.0.0.1, and then each POST: its path, its Authorization header and its body."""
+"""Prints its port on 127.0.0.1, and then each POST: its path, its Authorization header and its
+body."""
 import http.server
 
 

@@ -16,7 +16,8 @@ def record_pair(stepscope: str, python: str, folder: Path, planted: bool,
     files = [str(folder / name) for name in ("base.steps", "new.steps")]
     cpu = str(max(os.sched_getaffinity(0)))
     runs = []
-    for file, extra in zip(files, ([], ["planted"] if planted else [])):
+    for file in files:
+        extra = ["planted"] if planted and file == files[1] else []
         runs.append(subprocess.Popen([stepscope, "run", "-q", "-o", file, "--", "taskset", "-c",
                                       cpu, python, str(JOB), *extra]))
         if not together:
