@@ -18,9 +18,6 @@ using Interval = std::pair<int64_t, int64_t>;
 // More threads than this were at work at once for a moment, but only as one handed over to another.
 constexpr double kPassingShare = 0.02;
 constexpr uint64_t kFewestItems = 3;
-// A shorter count may have seen only a burst, unless it has this many.
-constexpr double kShortestCountNs = 1e9;
-constexpr uint64_t kItemsOfAShortCount = 20;
 
 enum class Use : uint8_t { kCpu, kGilHeld, kGilWait, kIo, kLock, kRunQueue, kStarved, kHeldBack };
 
@@ -111,8 +108,6 @@ void SetItems(const StageEvidence& evidence, double active_ns, MeasuredStage* me
   const StageGroup& group = *measured->group;
   const auto [items, ordinal, misses_steps] = ItemsOf(group, evidence);
   if (items.count < kFewestItems || items.span_ns() == 0) return;
-  if (items.ns == 0 && items.count < kItemsOfAShortCount && items.span_ns() < kShortestCountNs)
-    return;
   const auto count = static_cast<double>(items.count);
   // Steps have both ends in their span, and arrivals only their starts.
   const double rate = (items.ns > 0 ? count : count - 1) / items.span_ns();

@@ -282,7 +282,10 @@ StepMark PassCutter::Sampled(double share, const Moment& until, const Moment& no
 }
 
 bool PassCutter::MayHidePass(const Moment& at, const PassSigns& signs) const {
-  return signs.period_ns != 0 && GapUpTo(at) >= Policy::kHidingShare * signs.period_ns;
+  // A worker can take up its siblings' loop, and get a landmark, before it has timed a pass.
+  if (signs.period_ns == 0)
+    return signs.landmark && !signs.has_counter && GapUpTo(at) >= Policy::kShortestManagedPassNs;
+  return GapUpTo(at) >= Policy::kHidingShare * signs.period_ns;
 }
 
 }  // namespace stepscope

@@ -137,7 +137,9 @@ TEST_F(HardBinariesTest, GoHasWholeStacksEvenStrippedAndIsNeverProbed) {
     const v1::FunctionTime middle = FunctionIn(report_.steps().at(0), "main.middle");
     EXPECT_THAT(middle.file(), testing::EndsWith("chain.go"));
     EXPECT_EQ(middle.line(), 20);
-    ExpectStacks("runtime.sigtramp", R"(^\[cut: [^;]*;runtime.sigtramp)");
+    // At the handler's first instruction, the interrupted stack can still be found.
+    ExpectStacks("runtime.sigtramp",
+                 R"(^(\[cut: [^;]*|runtime.goexit;.*;syscall.RawSyscall);runtime.sigtramp)");
 
     Process refused({Cli(), "run", "--step", "main.outer", "--", Path("go")});
     EXPECT_NE(refused.Wait(), 0);
