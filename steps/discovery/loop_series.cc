@@ -14,6 +14,13 @@ LoopSeries::Cutter& LoopSeries::AddCutter(const ThreadId& thread, const Moment& 
   return cutter;
 }
 
+PassSigns LoopSeries::SignsOf(const LoopTally& tally) {
+  PassSigns signs = tally.signs();
+  if (signs.period_ns != 0) period_ns_ = signs.period_ns;
+  if (!signs.has_counter && !is_pinned_) signs.period_ns = period_ns_;
+  return signs;
+}
+
 void LoopSeries::CutHistory(const ThreadLoops& thread, int64_t from_ns, LateMarks* late) {
   const LoopTally* tally = thread.Find(site_);
   if (tally == nullptr) return;
@@ -21,7 +28,7 @@ void LoopSeries::CutHistory(const ThreadLoops& thread, int64_t from_ns, LateMark
   const std::optional<Moment> start = thread.start();
   PassCutter& cutter =
       AddCutter(thread.id(), start.value_or(entries.front().seen.from), start.has_value()).passes;
-  const PassSigns& signs = tally->signs();
+  const PassSigns signs = SignsOf(*tally);
   std::vector<StepMark> marks;
   cutter.set_backdating(true);
   for (const HistoryEntry& entry : entries)
@@ -51,7 +58,7 @@ void LoopSeries::Add(const ThreadLoops& thread, const HistoryEntry& entry) {
     }
     cutter = cutters_.find(thread.id().tid);
   }
-  cutter->second.passes.Add(entry, tally->signs(), [&](StepMark mark) {
+  cutter->second.passes.Add(entry, SignsOf(*tally), [&](StepMark mark) {
     output_(Complete(std::move(mark), thread.id()));
   });
 }
@@ -60,7 +67,7 @@ void LoopSeries::Leave(const ThreadLoops& thread, const Moment& noticed) {
   const LoopTally* tally = thread.Find(site_);
   const auto cutter = cutters_.find(thread.id().tid);
   if (tally == nullptr || cutter == cutters_.end()) return;
-  cutter->second.passes.Leave(noticed, tally->signs(), [&](StepMark mark) {
+  cutter->second.passes.Leave(noticed, SignsOf(*tally), [&](StepMark mark) {
     output_(Complete(std::move(mark), thread.id()));
   });
 }

@@ -44,6 +44,8 @@ class LoopSeries {
   };
 
   Cutter& AddCutter(const ThreadId& thread, const Moment& start, bool is_outside);
+  // A thread that has yet to time a pass is given the period of another in the same loop.
+  PassSigns SignsOf(const LoopTally& tally);
   StepMark Complete(StepMark mark, const ThreadId& thread);
 
   const SiteId site_;
@@ -51,6 +53,7 @@ class LoopSeries {
   const bool is_pinned_;
   const Output output_;
   std::map<int32_t, Cutter> cutters_;  // By thread.
+  int64_t period_ns_ = 0;              // The latest that any thread has shown.
   int64_t marked_ns_ = 0;
   int64_t exact_count_ = 0;
   int64_t sampled_count_ = 0;

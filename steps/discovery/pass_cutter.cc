@@ -282,9 +282,10 @@ StepMark PassCutter::Sampled(double share, const Moment& until, const Moment& no
 }
 
 bool PassCutter::MayHidePass(const Moment& at, const PassSigns& signs) const {
-  // A worker can take up its siblings' loop, and get a landmark, before it has timed a pass.
+  // With no pace known, a discovered loop's pass could be as short as any that discovery takes.
   if (signs.period_ns == 0)
-    return signs.landmark && !signs.has_counter && GapUpTo(at) >= Policy::kShortestManagedPassNs;
+    return drops_empty_passes_ && !signs.has_counter &&
+           GapUpTo(at) >= Policy::kShortestManagedPassNs;
   return GapUpTo(at) >= Policy::kHidingShare * signs.period_ns;
 }
 
