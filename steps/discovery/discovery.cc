@@ -359,6 +359,7 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
                                      : target_.NameOfCounter(loop.signs().guessed_counter)});
   series_.push_back(
       {LoopSeries(loop.id(), *number, /*is_pinned=*/false, output_), one.rank, name.name});
+  series_.back().loop.set_period_ns(loop.signs().period_ns);
   LateMarks late;
   const auto earlier = ended_ns_.extract(loop.id());
   const int64_t from_ns = std::max(released_ns_, earlier ? earlier.mapped() : 0);

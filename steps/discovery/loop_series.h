@@ -36,6 +36,7 @@ class LoopSeries {
   bool in_pass() const;
   int64_t marked_ns() const { return marked_ns_; }
   bool is_mostly_sampled() const { return sampled_count_ > exact_count_; }
+  void set_period_ns(int64_t period_ns) { period_ns_ = period_ns; }
 
  private:
   struct Cutter {
