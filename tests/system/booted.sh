@@ -109,7 +109,7 @@ test_an_attach_reaches_the_dashboard_in_a_browser() {
   touch /opt/check/browse
   eventually test -e /opt/check/browsed
   cat /opt/check/browsed
-  tr '\n' ' ' </opt/check/browsed | grep -P '^save_checkpoint.*\+[\d.]+ ms'
+  tr '\n' ' ' </opt/check/browsed | grep -P '^train_step .* save_checkpoint.*\+[\d.]+ ms'
   says stepscope_steps_total http_get /metrics
   test -s /usr/share/stepscope/monitoring/alerts.yml
 }
