@@ -43,6 +43,9 @@ int on_sample(void* ctx) {
   // A hardware event can arrive in the middle of a switch, or before the wait has been sent.
   int is_switching = slot->state != STATE_RUNNING || (has_sched_exit && slot->wait_due);
   if (!mask || (is_switching && bpf_ktime_get_ns() - slot->since_ns < LONGEST_SWITCH_NS)) return 0;
+  // After a skipped switch, on_switched_in is about to send the wait.
+  if (has_sched_exit && slot->state != STATE_RUNNING && ran_since_switch(task) < LONGEST_SWITCH_NS)
+    return 0;
   slot->wait_due = 0;
   record->header.kind = RECORD_SAMPLE;
   read_clock(&record->header, index, slot, task, 1);

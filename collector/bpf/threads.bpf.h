@@ -106,13 +106,18 @@ static __always_inline void switch_in(struct thread_slot* slot, struct task_stru
   slot->sequence++;
 }
 
+// The scheduler's own count, which lags by up to a tick.
+static __always_inline __u64 ran_since_switch(struct task_struct* task) {
+  return task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+}
+
 // For the current task. Some kernels now and then skip a tracepoint, which would leave it waiting
 // in its slot, and unsampled, until its next switch. Its own count tells when it came on. Returns
 // whether a switch had been missed.
 static __always_inline int make_up_for_missed_switch(struct thread_slot* slot,
                                                      struct task_struct* task, __u64 now) {
   if (slot->state == STATE_RUNNING || (slot->sequence & 1)) return 0;
-  __u64 ran = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+  __u64 ran = ran_since_switch(task);
   switch_in(slot, task, ran < now - slot->since_ns ? now - ran : slot->since_ns);
   return 1;
 }

@@ -26,18 +26,19 @@
 // Without sched_exit_tp nothing runs in a woken thread, so stacks are copied as waits begin.
 const volatile int has_sched_exit;
 
-// Whether on_switch has seen the latest switch, and left no wait to send. That spares nearly every
-// switch a lookup.
+// The task that on_switch last saw come on, if it left no wait of it to send. That spares nearly
+// every switch a lookup. A flag would not do: where tracepoints are skipped, it outlives its
+// switch.
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
   __uint(max_entries, 1);
   __type(key, __u32);
-  __type(value, __u32);
-} is_switch_done SEC(".maps");
+  __type(value, __u64);
+} settled_task SEC(".maps");
 
-static __always_inline __u32* done_on_this_cpu(void) {
+static __always_inline __u64* settled_on_this_cpu(void) {
   __u32 first = 0;
-  return bpf_map_lookup_elem(&is_switch_done, &first);
+  return bpf_map_lookup_elem(&settled_task, &first);
 }
 
 static __always_inline int take_credit(struct thread_slot* slot, __u64 now, __u64 interval) {
@@ -156,8 +157,8 @@ int on_switch(__u64* ctx) {
   struct task_struct* next = (void*)ctx[2];
   __u32 out_index = index_of(previous);
   __u32 in_index = index_of(next);
-  __u32* is_done = has_sched_exit ? done_on_this_cpu() : 0;
-  if (is_done) *is_done = 1;
+  __u64* settled = has_sched_exit ? settled_on_this_cpu() : 0;
+  if (settled) *settled = (__u64)next;
   if (out_index >= MAX_THREADS && in_index >= MAX_THREADS) return 0;
   __u64 now = bpf_ktime_get_ns();
 
@@ -173,7 +174,7 @@ int on_switch(__u64* ctx) {
   if (slot->wait_state == STATE_NEW) return 0;
   __u32 mask = slot->attachments;
   FOR_EACH_ATTACHMENT(id, mask) judge_wait(id, in_index);
-  if (is_done && slot->wait_due) *is_done = 0;
+  if (settled && slot->wait_due) *settled = 0;
 
   struct stack_record* record = has_sched_exit ? 0 : scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
@@ -187,13 +188,12 @@ int on_switch(__u64* ctx) {
 // Runs in the woken thread, whose stacks are still those of its wait.
 SEC("tp_btf/sched_exit_tp")
 int on_switched_in(__u64* ctx) {
-  __u32* is_done = done_on_this_cpu();
-  if (!is_done) return 0;
-  if (*is_done) {
-    *is_done = 0;
-    return 0;
-  }
+  __u64* settled = settled_on_this_cpu();
+  if (!settled) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
+  int is_settled = *settled == (__u64)task;
+  *settled = 0;
+  if (is_settled) return 0;
   __u32 index = index_of(task);
   struct thread_slot* slot = slot_at(index);
   if (!slot) return 0;

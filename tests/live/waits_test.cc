@@ -9,17 +9,21 @@
 namespace stepscope {
 namespace {
 
-class WaitsTest : public BothKernelsTest {
- protected:
-  std::vector<v1::Sample> Samples() {
-    std::vector<v1::Sample> samples;
-    const UniqueFd file(open(Recording().c_str(), O_RDONLY));
-    EXPECT_TRUE(ReadRecording(file.get(), "", [&](const v1::Batch& batch) {
-                  samples.insert(samples.end(), batch.samples().begin(), batch.samples().end());
-                }).ok());
-    return samples;
-  }
-};
+std::vector<v1::Sample> SamplesOf(const std::string& recording) {
+  std::vector<v1::Sample> samples;
+  const UniqueFd file(open(recording.c_str(), O_RDONLY));
+  EXPECT_TRUE(ReadRecording(file.get(), "", [&](const v1::Batch& batch) {
+                samples.insert(samples.end(), batch.samples().begin(), batch.samples().end());
+              }).ok());
+  return samples;
+}
+
+bool IsFinishedSleep(const v1::Sample& sample) {
+  return sample.wait().syscall() == SYS_clock_nanosleep &&
+         sample.state() == v1::THREAD_STATE_SLEEPING && !sample.wait().ongoing();
+}
+
+class WaitsTest : public BothKernelsTest {};
 ON_BOTH_KERNELS(WaitsTest);
 
 TEST_P(WaitsTest, ThreadTotalsAgreeWithTheKernelsOwnCounts) {
@@ -70,14 +74,30 @@ TEST_P(WaitsTest, AThreadThatWasBlockedBeforeTheAttachShowsItsStackAndItsStep) {
 TEST_P(WaitsTest, EveryLongWaitIsASampleAndATimerIsNoWaker) {
   Run({"--hz", "999"}, {Workload("native_steps"), "40"});
   int sleeps = 0;
-  for (const v1::Sample& sample : Samples()) {
-    if (sample.wait().syscall() != SYS_clock_nanosleep ||
-        sample.state() != v1::THREAD_STATE_SLEEPING || sample.wait().ongoing())
-      continue;
+  for (const v1::Sample& sample : SamplesOf(Recording())) {
+    if (!IsFinishedSleep(sample)) continue;
     ++sleeps;
     EXPECT_EQ(sample.wait().waker_tid(), 0);
   }
   EXPECT_EQ(sleeps, 44);
+}
+
+// A kernel that skips tracepoints does so for a few waits in a thousand, and only on a busy host.
+TEST_F(LiveTest, NoLongWaitLosesItsStackOnABusyHost) {
+  Run({}, {kDebianPython, "-c", R"(
+import os, time
+def nap():
+    for _ in range(250):
+        time.sleep(0.012)
+        sum(range(20_000))
+for _ in range(16):
+    if os.fork() == 0:
+        nap()
+        os._exit(0)
+for _ in range(16):
+    os.wait()
+)"});
+  EXPECT_EQ(std::ranges::count_if(SamplesOf(Recording()), IsFinishedSleep), 16 * 250);
 }
 
 TEST_P(WaitsTest, ManyShortWaitsKeepTheirWeightAndTheirWakerAtABoundedRate) {
@@ -89,7 +109,8 @@ TEST_P(WaitsTest, ManyShortWaitsKeepTheirWeightAndTheirWakerAtABoundedRate) {
   EXPECT_LT(report.summary().wait_sample_count(),
             100 + report.summary().duration_ns() / 1e9 * 99 * 5);
   EXPECT_GT(std::ranges::count_if(
-                Samples(), [](const v1::Sample& sample) { return sample.wait().waker_tid() != 0; }),
+                SamplesOf(Recording()),
+                [](const v1::Sample& sample) { return sample.wait().waker_tid() != 0; }),
             0);
 }
 
