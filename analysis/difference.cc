@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "analysis/host_speed.h"
 #include "analysis/slow_steps.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -21,13 +23,13 @@
 namespace stepscope {
 namespace {
 
-// Of a normal distribution, for 95%.
-constexpr double kDeviations = 1.96;
-
 // A change of this share is not called "within the noise", however noisy the runs are.
 constexpr double kLargestUnnoticedChange = 0.2;
 // Failed steps do other work. A job that always fails a few is comparable up to this ratio.
 constexpr double kMostFailuresRatio = 2;
+
+// A smaller part of a change is not worth a sentence.
+constexpr double kSmallestToldHostShare = 0.005;
 
 // Slow steps after the warm-up that have one cause.
 struct Stalls {
@@ -49,7 +51,18 @@ struct RunSteps {
   double partial_period_ns = 0;
   double error_ns = 0;    // Of the mean, by sampled boundaries.
   double job_cpu_ns = 0;  // During a mean step.
+  double failed_share = 0;
+  uint64_t failed_count = 0;
+  std::vector<StepBlock> blocks;  // Of its first rank.
+  double cpu_sample_count = 0;
 
+  SampledWork work() const { return {time.Only(&TimeUse::computes), cpu_sample_count}; }
+  // The steps' time, had their computing not taken so many times as long.
+  TimeBreakdown Without(double host_factor) const {
+    TimeBreakdown rest = time.Only(std::not_fn(&TimeUse::computes));
+    rest.Add(work().time.Over(0), 1, 1 / host_factor);
+    return rest;
+  }
   double queued_ns() const {
     return time
         .Only([](const TimeUse& use) {
@@ -77,9 +90,10 @@ void AddNoise(const StepTotals& totals, RunSteps* steps) {
   }
 }
 
-// Of the mean step, by chance. The lengths of stalls vary. Those without a period could also have
-// come more or less often, which does not explain that they are longer than in the other run.
-double MarginOf(const RunSteps& steps, const RunSteps& other) {
+// Of the mean step, by the chance in its stalls. Their lengths vary. Those without a period could
+// also have come more or less often, which does not explain that they are longer than in the other
+// run.
+double StallMarginOf(const RunSteps& steps, const RunSteps& other) {
   double variance = 0;
   for (const auto& [signature, stalls] : steps.stalls) {
     const auto like = other.stalls.find(signature);
@@ -89,8 +103,33 @@ double MarginOf(const RunSteps& steps, const RunSteps& other) {
     variance += std::max(stalls.squares - stalls.sum_ns * stalls.mean_ns(), 0.0) +
                 stalls.unperiodic_count * size_ns * size_ns;
   }
-  return std::sqrt(kDeviations * kDeviations * variance + steps.usual_squared_margin) /
-         steps.time.step_count();
+  return kDeviations * std::sqrt(variance) / steps.time.step_count();
+}
+
+HostFactor HostFactorOf(const RunSteps& first, const RunSteps& second, const CodePaths& paths) {
+  const auto usual_margin_of = [](const RunSteps& steps) {
+    return std::sqrt(steps.usual_squared_margin) / steps.time.step_count();
+  };
+  HostFactor host = HostFactorByGauge(first.blocks, second.blocks)
+                        .value_or(HostFactor{.margin_ns = std::hypot(usual_margin_of(first),
+                                                                     usual_margin_of(second))});
+  host.margin_ns = std::hypot(host.margin_ns, StallMarginOf(first, second),
+                              StallMarginOf(second, first) / host.best);
+  const SampledWork work = second.work();
+  const std::optional<HostFactor> by_functions = HostFactorByFunctions(first.work(), work, paths);
+  if (!by_functions) return host;
+  // Where the unchanged functions have moved further than the host can explain, they have changed
+  // too.
+  const double doubt_ns = host.margin_ns + by_functions->margin_ns;
+  const double work_ns = work.time.mean_ns();
+  const bool agrees = work_ns / by_functions->best >= work_ns / host.high - doubt_ns &&
+                      work_ns / by_functions->best <= work_ns / host.low + doubt_ns;
+  const double width_ns = work_ns / host.low - work_ns / host.high + 2 * host.margin_ns;
+  // Functions' shares say nothing of the chance in waits.
+  const double margin_ns =
+      std::hypot(by_functions->margin_ns, host.margin_ns * (1 - work_ns / second.time.mean_ns()));
+  if (!agrees || 2 * margin_ns >= width_ns) return host;
+  return {by_functions->best, by_functions->low, by_functions->high, margin_ns};
 }
 
 RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
@@ -105,6 +144,8 @@ RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
     steps.side.set_warm_up_count(steps.side.warm_up_count() + totals.warm_up_count);
     error.Add(totals.steady.error);
     AddNoise(totals, &steps);
+    if (steps.blocks.empty()) steps.blocks = totals.blocks;
+    steps.cpu_sample_count += totals.steady.speed.count();
     start_ns = std::min(start_ns, totals.steady.start_ns);
     end_ns = std::max(end_ns, totals.steady.end_ns);
   }
@@ -112,6 +153,8 @@ RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
   steps.partial_period_ns /= count;
   steps.error_ns = error.OfMean(count);
   steps.job_cpu_ns /= count;
+  steps.failed_share = series.outcomes.failed_share();
+  steps.failed_count = series.outcomes.failed_count();
   steps.side.set_run_id(state.run().id());
   steps.side.set_series(series.about.name());
   steps.side.set_step_count(std::llround(count));
@@ -166,55 +209,73 @@ absl::StatusOr<const RunState::Series*> FindSeries(const NamedRun& run, const st
                    "; record both runs with the same --step or --loop"));
 }
 
-void Judge(const RunSteps& first, const RunSteps& second, bool are_windows, v1::Difference* out) {
+// Empty if the runs can be judged.
+std::string WhyNoVerdict(const RunSteps& first, const RunSteps& second, bool are_windows,
+                         double change, double margin) {
+  if (second.failed_share > kMostFailuresRatio * first.failed_share) {
+    return absl::StrCat(Plural(second.failed_count, "step"), " failed in the second run, against ",
+                        first.failed_count, " in the first. See its report.");
+  }
+  if (are_windows) {
+    return "the steps are windows of time, which are all as long. Name real steps with --step or "
+           "--loop.";
+  }
+  if (!std::isfinite(margin))
+    return "a run has too few steps to tell its noise. Record for longer.";
+  if (std::abs(change) <= kLargestUnnoticedChange || std::abs(change) > margin) return "";
+  return absl::StrFormat(
+      "the mean step changes by %+.1f%%, but the steps vary too much to tell whether by chance. "
+      "Record for longer.",
+      100 * change);
+}
+
+void Judge(const RunSteps& first, const RunSteps& second, const HostFactor& host, bool are_windows,
+           v1::Difference* out) {
   const double before_ns = std::max(first.time.mean_ns(), 1.0);
+  const auto change_at = [&](double factor) {
+    return second.Without(factor).mean_ns() / before_ns - 1;
+  };
   // More waiting for a CPU is the host's doing, unless the job itself has come to use more.
   const double queue_change_ns = second.queued_ns() - first.queued_ns();
   const double cpu_change_ns =
-      (second.job_cpu_ns - first.job_cpu_ns) * (queue_change_ns > 0 ? 1 : -1);
-  const double hosts_ns =
+      (second.job_cpu_ns / host.best - first.job_cpu_ns) * (queue_change_ns > 0 ? 1 : -1);
+  const double hosts_queue =
       first.side.limits() != second.side.limits()
           ? 0
-          : std::max(std::abs(queue_change_ns) - std::max(cpu_change_ns, 0.0), 0.0);
-  const double margin =
-      (std::hypot(MarginOf(first, second), MarginOf(second, first)) + first.error_ns +
-       second.error_ns + std::abs(second.partial_period_ns - first.partial_period_ns)) /
-      before_ns;
-  const double change = second.time.mean_ns() / before_ns - 1;
-  out->set_change(change);
-  if (are_windows || !std::isfinite(margin)) {
+          : std::max(std::abs(queue_change_ns) - std::max(cpu_change_ns, 0.0), 0.0) / before_ns;
+  const double margin = (host.margin_ns + first.error_ns + second.error_ns +
+                         std::abs(second.partial_period_ns - first.partial_period_ns)) /
+                        before_ns;
+  out->set_change(change_at(host.best));
+  out->set_host_factor(host.best);
+  if (const std::string why = WhyNoVerdict(first, second, are_windows, out->change(), margin);
+      !why.empty()) {
     out->set_verdict(v1::Difference::VERDICT_UNKNOWN);
-    out->set_text(
-        are_windows ? "No verdict: the steps are windows of time, which are all as long. Name real "
-                      "steps with --step or --loop."
-                    : "No verdict: a run has too few steps to tell its noise. Record for longer.");
-    return;
-  }
-  if (std::abs(change) > kLargestUnnoticedChange && std::abs(change) <= margin) {
-    out->set_verdict(v1::Difference::VERDICT_UNKNOWN);
-    out->set_text(
-        absl::StrFormat("No verdict: the mean step changes by %+.1f%%, but the steps vary too much "
-                        "to tell whether by chance. Record for longer.",
-                        100 * change));
-    return;
+    return out->set_text("No verdict: " + why);
   }
   out->set_change_low(
-      std::max(change - margin - (queue_change_ns > 0 ? hosts_ns / before_ns : 0), -1.0));
-  out->set_change_high(change + margin + (queue_change_ns < 0 ? hosts_ns / before_ns : 0));
-  out->set_verdict(out->change_low() > 0    ? v1::Difference::VERDICT_SLOWER
-                   : out->change_high() < 0 ? v1::Difference::VERDICT_FASTER
-                                            : v1::Difference::VERDICT_SAME);
-  out->set_text(
-      absl::StrFormat("%s: its mean step changes by %+.1f%% (95%% interval: %+.1f%% to %+.1f%%).",
-                      out->change_low() > 0    ? "The second run is slower"
-                      : out->change_high() < 0 ? "The second run is faster"
-                                               : "The second run is within the noise of the first",
-                      100 * change, 100 * out->change_low(), 100 * out->change_high()));
+      std::max(change_at(host.high) - margin - (queue_change_ns > 0 ? hosts_queue : 0), -1.0));
+  out->set_change_high(change_at(host.low) + margin + (queue_change_ns < 0 ? hosts_queue : 0));
+  const auto [verdict, words] =
+      out->change_low() > 0 ? std::pair(v1::Difference::VERDICT_SLOWER, "slower")
+      : out->change_high() < 0
+          ? std::pair(v1::Difference::VERDICT_FASTER, "faster")
+          : std::pair(v1::Difference::VERDICT_SAME, "within the noise of the first");
+  out->set_verdict(verdict);
+  out->set_text(absl::StrFormat(
+      "The second run is %s: its mean step changes by %+.1f%% (95%% interval: %+.1f%% to %+.1f%%).",
+      words, 100 * out->change(), 100 * out->change_low(), 100 * out->change_high()));
+  const double measured = change_at(1);
+  if (std::abs(measured - out->change()) < kSmallestToldHostShare) return;
+  absl::StrAppendFormat(out->mutable_text(),
+                        " By the clock it changes by %+.1f%%, but the host's CPU was %s in the "
+                        "second run, and the figures here leave that out.",
+                        100 * measured, host.best > 1 ? "slower" : "faster");
 }
 
 v1::Finding DescribeDifference(const RunSteps& before, const RunSteps& after,
                                const CodePaths& paths) {
-  const int64_t change_ns = after.side.mean_ns() - before.side.mean_ns();
+  const int64_t change_ns = std::llround(after.time.mean_ns() - before.time.mean_ns());
   const RunSteps& slow = change_ns > 0 ? after : before;
   const RunSteps& fast = change_ns > 0 ? before : after;
   v1::Finding finding;
@@ -255,22 +316,16 @@ absl::StatusOr<v1::Difference> CompareRuns(const NamedRun& before, const NamedRu
   ASSIGN_OR_RETURN(const RunState::Series* second_series,
                    FindSeries(after, name, &first_series->about));
   const RunSteps first = StepsOf(before.state, *first_series);
-  const RunSteps second = StepsOf(after.state, *second_series);
+  RunSteps second = StepsOf(after.state, *second_series);
   const CodePaths& paths = before.state.paths();
   v1::Difference difference;
   *difference.mutable_before() = first.side;
   *difference.mutable_after() = second.side;
+  const HostFactor host = HostFactorOf(first, second, paths);
+  Judge(first, second, host, first_series->about.kind() == v1::Series::KIND_WINDOW, &difference);
+  second.time = second.Without(host.best);
   *difference.mutable_reasons() = TimesByReason(first.time, second.time);
   *difference.mutable_functions() = TimesByFunction(first.time, second.time, paths);
-  Judge(first, second, first_series->about.kind() == v1::Series::KIND_WINDOW, &difference);
-  if (second_series->outcomes.failed_share() >
-      kMostFailuresRatio * first_series->outcomes.failed_share()) {
-    difference.set_verdict(v1::Difference::VERDICT_UNKNOWN);
-    difference.set_text(
-        absl::StrCat("No verdict: ", Plural(second_series->outcomes.failed_count(), "step"),
-                     " failed in the second run, against ", first_series->outcomes.failed_count(),
-                     " in the first. See its report."));
-  }
   if (difference.verdict() != v1::Difference::VERDICT_SAME &&
       std::abs(difference.change()) > explained_change)
     *difference.add_findings() = DescribeDifference(first, second, paths);

@@ -138,10 +138,9 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
                                     const StepReferences& steps, const CodePaths& paths) {
   const Explanation explanation = Explain(slow.usual, usual.usual, paths);
   const double usual_ns = usual.usual.mean_ns();
-  const bool is_cpu =
-      (explanation.cause ? *explanation.cause : explanation.own).reason == v1::REASON_CPU;
-  // A slower host slows all functions alike.
   const Culprit& root = explanation.root();
+  const bool is_cpu = root.reason == v1::REASON_CPU;
+  // A slower host slows all functions alike.
   const bool is_in_one_place = root.main_site_ns >= kConcentratedShare * explanation.extra_ns &&
                                root.main_site_usual_ns <= usual_ns / 2;
   const double factor = !is_cpu || explanation.entry || is_in_one_place ? kWaitFactor

@@ -12,7 +12,7 @@ constexpr size_t kFewestBatches = 3;
 constexpr size_t kMostBatches = 16;
 
 // Student's t for 97.5%, within 10% from 2 degrees of freedom on.
-double StudentsT(double freedom) { return 1.96 + 2.4 / freedom + 3.5 / (freedom * freedom); }
+double StudentsT(double freedom) { return kDeviations + 2.4 / freedom + 3.5 / (freedom * freedom); }
 
 }  // namespace
 

@@ -6,6 +6,9 @@
 
 namespace stepscope {
 
+// Of a normal distribution, for 95%.
+inline constexpr double kDeviations = 1.96;
+
 // How far the mean of a sequence of step times could be off by chance. Neighbouring steps are
 // alike, since a host's speed drifts. So the scatter is taken among the means of long batches of
 // them.

@@ -63,6 +63,7 @@ void StepBlock::Append(const StepBlock& later) {
   if (usual.entries().size() > 2 * kMaxUsesOfABlock) usual.ShrinkTo(kMaxUsesOfABlock);
   resident_bytes = later.resident_bytes;
   page_faults += later.page_faults;
+  speed.Add(later.speed);
 }
 
 void StepStream::Add(const v1::Step& step, uint64_t segment, StepBreakdown breakdown,
@@ -230,6 +231,7 @@ void StepStream::FoldSteady(const Record& record, bool is_usual, bool is_inner,
   steady.time.Add(record.breakdown.time);
   steady.error.Add(record.error_ns, is_inner);
   steady.job_cpu_ns += record.job_cpu_ns;
+  steady.speed.Add(record.breakdown.speed);
   if (is_usual) steady.usual_noise.Add(record.own_ns);
 }
 
@@ -305,7 +307,8 @@ void StepStream::FoldIntoBlock(const Record& record, bool is_usual, bool is_inne
        .step_count = 1,
        .usual = is_usual ? record.breakdown.time.WithoutQueueing() : TimeBreakdown(),
        .resident_bytes = record.resident_bytes,
-       .page_faults = record.page_faults});
+       .page_faults = record.page_faults,
+       .speed = is_usual ? record.breakdown.speed : CpuSpeed()});
 }
 
 }  // namespace stepscope

@@ -9,6 +9,7 @@
 
 #include "analysis/mean_noise.h"
 #include "analysis/sum_error.h"
+#include "profile/cpu_speed.h"
 #include "profile/time_breakdown.h"
 #include "proto/events.pb.h"
 
@@ -58,6 +59,7 @@ struct StepBlock {
   SumError error;              // Of the usual ones.
   int64_t resident_bytes = 0;  // At its end.
   uint64_t page_faults = 0;
+  CpuSpeed speed;  // During the usual ones.
 
   void Append(const StepBlock& later);
 };
@@ -77,6 +79,7 @@ struct SteadySteps {
   SumError error;
   MeanNoise usual_noise;
   double job_cpu_ns = 0;  // Of all threads, during them.
+  CpuSpeed speed;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
 };

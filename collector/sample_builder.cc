@@ -109,7 +109,9 @@ void SampleBuilder::AddShortPreemption(TargetThread& thread, const stack_record&
 }
 
 Sample SampleBuilder::CpuSample(TargetThread& thread, const stack_record& record) const {
-  Sample sample{.thread = thread.id, .at = MomentOf(record.header)};
+  Sample sample{.thread = thread.id,
+                .at = MomentOf(record.header),
+                .gauge_ns = static_cast<uint32_t>(record.gauge_ns)};
   // It may have interrupted a probe that had read the clock but not yet written its record.
   if (sample.at.time_ns < thread.last.time_ns) sample.at = thread.last;
   const int64_t used_ns =

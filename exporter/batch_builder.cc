@@ -23,7 +23,7 @@ static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Statu
 static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
 static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) ==
               v1::Gap::CAUSE_DAEMON_DOWN);
-static_assert(AfterUnspecified<v1::Reason>(Reason::kOtherWait) == v1::Reason_MAX);
+static_assert(AfterUnspecified<v1::Reason>(Reason::kBehindTask) == v1::Reason_MAX);
 static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
 
 template <typename Message>
@@ -235,6 +235,7 @@ void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
   out->set_series_mask(series_mask);
   out->set_reason(AfterUnspecified<v1::Reason>(sample.reason()));
   out->set_throttled(sample.throttled);
+  out->set_gauge_ns(sample.gauge_ns);
   if (sample.state != ThreadState::kRunning) {
     v1::Wait& wait = *out->mutable_wait();
     wait.set_blocked_ns(sample.wait.blocked_ns);
@@ -280,6 +281,7 @@ void BatchBuilder::OnItems(const ItemCount& items) {
   out->set_first_unix_ns(Unix(items.first_ns));
   out->set_last_unix_ns(Unix(items.last_ns));
   out->set_stopped(items.stopped);
+  out->set_missed_items(items.missed_items);
   Added(*out, items.first_ns);
 }
 

@@ -103,6 +103,7 @@ struct Sample {
   bool yields = false;                       // It is in sched_yield.
   bool throttled = false;                    // A cgroup's quota kept it on the run queue.
   std::shared_ptr<const WaitTarget> target;  // May be null.
+  uint32_t gauge_ns = 0;
 
   // The reason for its CPU time or its blocked time.
   Reason reason() const;
@@ -169,6 +170,7 @@ struct ItemCount {
   int64_t first_ns = 0;
   int64_t last_ns = 0;
   bool stopped = false;
+  bool missed_items = false;
 };
 
 // A series that nobody asked for. The fields are those of stepscope.v1.Series.

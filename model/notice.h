@@ -66,6 +66,9 @@ struct Notice {
 
     // As kItemsTooFast.
     kItemsOfRemadeCode,
+
+    kStepsTimedInTurns,
+    kTaskSwitchesUnseen,
   };
 
   Code code = Code::kUnspecified;

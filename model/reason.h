@@ -24,8 +24,10 @@ enum class Reason : uint8_t {
   kDevice,
   kSpin,
   kOtherWait,
+  kAwait,
+  kBehindTask,
 };
-inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kOtherWait) + 1;
+inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kBehindTask) + 1;
 
 // What a wait is on. The fields are those of stepscope.v1.Wait.
 struct WaitTarget {

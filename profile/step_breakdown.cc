@@ -199,6 +199,7 @@ StepBreakdown BreakDownStep(const v1::Step& step, const ThreadHistory& history,
     if (weight <= 0) return;
     spans.emplace_back(&span, weight);
     sampled[span.reason] += weight;
+    if (is_instant) breakdown.speed.AddReading(span.gauge_ns);
     if (IsQueueing(span.reason)) return;
     const bool was_spinning = std::exchange(at_device, false);
     if (span.reason != v1::REASON_DEVICE) return;

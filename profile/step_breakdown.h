@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 
+#include "profile/cpu_speed.h"
 #include "profile/thread_history.h"
 #include "profile/time_breakdown.h"
 #include "proto/events.pb.h"
@@ -16,6 +17,7 @@ struct StepBreakdown {
   uint32_t device_waits = 0;
   // By thread: how long the step waited while that one was getting something done.
   std::map<int32_t, double> awaited_ns;
+  CpuSpeed speed;
 };
 
 // Divides each of a step's reasons among the paths that were sampled for it, and follows every wait

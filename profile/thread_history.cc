@@ -104,7 +104,8 @@ void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId 
                      .weight_ns = sample.cpu_ns(),
                      .path = path,
                      .reason = ReasonOf(sample),
-                     .on_cpu = true});
+                     .on_cpu = true,
+                     .gauge_ns = sample.gauge_ns()});
   }
   const int64_t woken_ns = time_ns + wait.blocked_ns();
   if (sample.blocked_ns() > 0 && wait.blocked_ns() > 0) {

@@ -31,6 +31,7 @@ struct ThreadSpan {
   bool ongoing = false;
   bool merged = false;  // It stands for many, and overlaps its neighbours.
   SharedText target;
+  uint32_t gauge_ns = 0;
 
   // The part of its weight between two times.
   double WeightIn(int64_t from_ns, int64_t to_ns) const;

@@ -71,21 +71,21 @@ void TimeBreakdown::FillUnsampled(const TimeBreakdown& like) {
       return !IsQueueing(use.own.reason) && IsWork(use.own.reason) == is_work;
     };
     const auto is_missing = [&](const TimeUse& use) { return use.is_unsampled && is_of_kind(use); };
-    const double missing_ns = Only(is_missing).Over(1).mean_ns();
+    const double missing_ns = Only(is_missing).total_ns();
     if (missing_ns == 0) continue;
     const TimeBreakdown sampled = like.Only([&](const TimeUse& use) {
       return !use.is_unsampled && !use.lacks_cpu() && is_of_kind(use);
     });
     if (sampled.entries_.empty()) continue;
     std::erase_if(entries_, [&](const auto& entry) { return is_missing(entry.first); });
-    Add(sampled.Over(0), 1, missing_ns / sampled.Over(1).mean_ns());
+    Add(sampled.Over(0), 1, missing_ns / sampled.total_ns());
   }
 }
 
-double TimeBreakdown::mean_ns() const {
+double TimeBreakdown::total_ns() const {
   double sum = 0;
   for (const auto& [use, entry] : entries_) sum += entry.ns;
-  return PerStep(sum);
+  return sum;
 }
 
 }  // namespace stepscope

@@ -36,6 +36,8 @@ struct TimeUse {
   }
   // The step's thread, or the one that it waits for, lacks only a CPU.
   bool lacks_cpu() const;
+  // One of the two is computing, so the time depends on the CPU's speed.
+  bool computes() const { return IsWork(own.reason) || IsWork(cause.reason); }
   auto operator<=>(const TimeUse&) const = default;
 };
 
@@ -77,7 +79,8 @@ class TimeBreakdown {
   const std::map<TimeUse, Entry>& entries() const { return entries_; }
   double step_count() const { return step_count_; }
   double PerStep(double ns) const { return step_count_ > 0 ? ns / step_count_ : 0; }
-  double mean_ns() const;
+  double total_ns() const;
+  double mean_ns() const { return PerStep(total_ns()); }
 
  private:
   std::map<TimeUse, Entry> entries_;

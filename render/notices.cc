@@ -1,5 +1,7 @@
 #include "render/notices.h"
 
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
@@ -12,7 +14,7 @@ using Code = Notice::Code;
 // A notice has two such fields and a text that repeats them, and a batch allows it 8 KiB.
 constexpr size_t kMaxFieldBytes = 1536;
 
-static_assert(static_cast<int>(Code::kItemsOfRemadeCode) == v1::Notice::Code_MAX);
+static_assert(static_cast<int>(Code::kTaskSwitchesUnseen) == v1::Notice::Code_MAX);
 
 // Two significant digits, as in "0.5%" and "18%".
 std::string Percentage(double share) {
@@ -100,6 +102,14 @@ std::string TextOf(Code code, const v1::Notice& notice) {
       return absl::StrCat("Items cannot be counted at ", subject,
                           ", since the job makes that function anew for its tasks. To have them "
                           "counted, import it from a module.");
+    case Code::kStepsTimedInTurns:
+      return absl::StrCat(
+          "Timing every step would have slowed the job, so the steps are a sample: all that began "
+          "in ",
+          std::lround(100 * notice.share()), "% of the time. Stacks were sampled throughout.");
+    case Code::kTaskSwitchesUnseen:
+      return absl::StrCat("Switches between tasks cannot be seen, since ", detail,
+                          ". Their steps rest on samples alone, and short ones are missed.");
     case Code::kItemsTooCostly:
       return absl::StrCat(
           "Items passed ", subject,

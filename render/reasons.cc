@@ -27,6 +27,8 @@ const ReasonWords& WordsOf(v1::Reason reason) {
       {"device", "waiting for the device"},
       {"spin-wait", "waiting by spinning"},
       {"other wait", "waiting"},
+      {"await", "awaiting"},
+      {"behind a task", "ready, but behind another task"},
   }};
   return kWords[v1::Reason_IsValid(reason) ? reason : 0];
 }

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "collector/python/python_stack.h"
 #include "steps/native/native_steps.h"
 #include "steps/python/python_steps.h"
 
@@ -15,8 +14,16 @@ namespace {
 constexpr int64_t kReportNs = 250 * kMillisecond;
 // 5,000 a second, which costs the job about 3% of a core.
 constexpr uint64_t kMostHitsInAReport = 1250;
+// A few items pass while a new worker's watchpoint is being set. Many do where a function is
+// pickled by value, which gives it new code for each task.
+constexpr uint64_t kFewestMisses = 5;
+constexpr uint64_t kHitsForAMiss = 10;
 
 }  // namespace
+
+bool ItemCounters::Counter::misses_items() const {
+  return misses >= kFewestMisses && misses * kHitsForAMiss > hits;
+}
 
 void ItemCounters::Add(ItemCounter wanted) {
   Counter& counter = counters_.emplace_back(Counter{std::move(wanted)});
@@ -42,11 +49,7 @@ void ItemCounters::OnThreadStart(const TargetProcess& process, const NewThread& 
 
 void ItemCounters::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) {
   for (Counter& counter : counters_) counter.source->OnThreadEnd(process, end);
-  if (!process.thread_slots.empty()) return;
-  processes_.erase(process.pid);
-  for (Counter& counter : counters_)
-    std::erase_if(counter.code_addresses,
-                  [&](const auto& code) { return code.first.first == process.pid; });
+  if (process.thread_slots.empty()) processes_.erase(process.pid);
 }
 
 void ItemCounters::OnExec(const TargetProcess& process, int32_t tid, const Moment& at) {
@@ -73,22 +76,7 @@ uint32_t ItemCounters::OnWatch(const TargetProcess& process, std::span<const uin
 void ItemCounters::OnStack(const TargetProcess& process, int32_t tid,
                            const StackObservation& seen) {
   for (Counter& counter : counters_) {
-    if (!counter.about.is_python) continue;
-    counter.source->OnStack(process, tid, seen);
-    CheckCode(process.pid, seen, counter);
-  }
-}
-
-void ItemCounters::CheckCode(int32_t pid, const StackObservation& seen, Counter& counter) {
-  const auto* stack = static_cast<const PythonStack*>(seen.managed);
-  if (stack == nullptr || counter.about.place.line != 0) return;
-  for (const PythonFrame& frame : stack->frames) {
-    if (frame.code == nullptr ||
-        !counter.about.place.MatchesPython(frame.code->name(), frame.code->file()))
-      continue;
-    const CodeHead& head = frame.code->head();
-    const auto known = counter.code_addresses.try_emplace({pid, head.first_line}, head.address);
-    counter.is_remade |= known.first->second != head.address;
+    if (counter.about.is_python) counter.source->OnStack(process, tid, seen);
   }
 }
 
@@ -108,13 +96,13 @@ int64_t ItemCounters::OnIdle(int64_t now_ns) {
     next_ns = std::min(next_ns, counter.source->OnIdle(now_ns));
     TakeMarks(counter);
     const bool is_runaway = counter.recent > most;
-    const bool stops = is_runaway || counter.misses_items || counter.is_remade;
+    const bool stops = is_runaway || counter.is_paused || counter.misses_items();
     if (is_due || stops) Report(counter, stops);
     if (!stops) return false;
     counter.source->Finish();
-    context_.output->Add(Notice{.code = is_runaway          ? Notice::Code::kItemsTooFast
-                                        : counter.is_remade ? Notice::Code::kItemsOfRemadeCode
-                                                            : Notice::Code::kItemsTooCostly,
+    context_.output->Add(Notice{.code = is_runaway               ? Notice::Code::kItemsTooFast
+                                        : counter.misses_items() ? Notice::Code::kItemsOfRemadeCode
+                                                                 : Notice::Code::kItemsTooCostly,
                                 .subject = counter.about.place.text});
     return true;
   });
@@ -132,9 +120,14 @@ void ItemCounters::Finish() {
 
 void ItemCounters::TakeMarks(Counter& counter) {
   for (const Event& event : counter.marks.TakePlain()) {
-    counter.misses_items |= std::holds_alternative<WatchPause>(event);
+    counter.is_paused |= std::holds_alternative<WatchPause>(event);
     const auto* mark = std::get_if<StepMark>(&event);
-    if (mark == nullptr || mark->sampled || mark->kind != StepMark::Kind::kArrival) continue;
+    if (mark == nullptr || mark->kind != StepMark::Kind::kArrival) continue;
+    if (mark->sampled) {
+      counter.misses += counter.hits > 0 ? 1 : 0;
+      continue;
+    }
+    ++counter.hits;
     ItemCount& items = counter.by_thread[mark->thread.tid];
     if (items.count++ == 0) items.first_ns = mark->at.time_ns;
     items.last_ns = mark->at.time_ns;
@@ -150,6 +143,7 @@ void ItemCounters::Report(Counter& counter, bool stopped) {
     items.counter = counter.about.name;
     items.tid = tid;
     items.stopped = stopped;
+    items.missed_items = counter.misses_items();
     context_.output->Add(std::move(items));
   }
   counter.recent = 0;

@@ -49,14 +49,14 @@ class ItemCounters final : public BoundarySource {
     std::map<int32_t, ItemCount> by_thread;  // Since the last report.
     uint64_t recent = 0;                     // Likewise.
     std::optional<ItemCount> latest;         // A count of none, to say that counting has stopped.
-    bool misses_items = false;               // A process has given up the watchpoint.
-    // A function that is pickled by value has new code for each task, which no watchpoint is on.
-    std::map<std::pair<int32_t, int32_t>, uint64_t> code_addresses;  // By process and first line.
-    bool is_remade = false;
+    bool is_paused = false;                  // A process has given up the watchpoint.
+    uint64_t hits = 0;
+    uint64_t misses = 0;  // Items that only a sample has shown, since the first hit.
+
+    bool misses_items() const;
   };
 
   static void TakeMarks(Counter& counter);
-  static void CheckCode(int32_t pid, const StackObservation& seen, Counter& counter);
   void Report(Counter& counter, bool stopped);
 
   const ObserverContext context_;

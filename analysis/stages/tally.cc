@@ -44,9 +44,6 @@ void StageTally::Restart() {
 }
 
 void StageTally::AddItems(const v1::Batch& batch) {
-  const bool is_remade =
-      std::ranges::count(batch.typed_notices(), v1::Notice::CODE_ITEMS_OF_REMADE_CODE,
-                         &v1::Notice::code) > 0;
   for (const v1::ItemCount& count : batch.item_counts()) {
     if (!items.contains(count.counter())) {
       if (items.size() >= kMaxCounters) continue;
@@ -57,8 +54,7 @@ void StageTally::AddItems(const v1::Batch& batch) {
     counted.stopped |= count.stopped();
     counted.by_thread[count.tid()].Add(
         {0, count.count(), count.first_unix_ns(), count.last_unix_ns()});
-    // A count of code that is made anew has missed items from its start.
-    if (is_remade && count.stopped()) counted.by_thread.clear();
+    if (count.missed_items()) counted.by_thread.clear();
   }
 }
 

@@ -31,6 +31,20 @@ static __always_inline int is_in_copy(struct stack_record* record) {
   return IS_BLOCK_COPY(code);
 }
 
+#define GAUGE_TURNS 192
+
+// Times a fixed number of instructions, which take about half a microsecond. Moves depend on
+// nothing, so only the core's width and clock limit them: a busy sibling thread doubles the time.
+__attribute__((noinline)) int time_gauge(void) {
+  __u64 start = bpf_ktime_get_ns();
+  for (int turn = 0; turn < GAUGE_TURNS; ++turn)
+    asm volatile(".rept 21\n r1 = %0\n r2 = %0\n r3 = %0\n .endr"
+                 :
+                 : "r"(start)
+                 : "r1", "r2", "r3");
+  return bpf_ktime_get_ns() - start;
+}
+
 // Runs on every CPU's sampling event. Returning 0 keeps perf from writing a sample of its own.
 SEC("perf_event")
 int on_sample(void* ctx) {
@@ -50,6 +64,7 @@ int on_sample(void* ctx) {
   record->header.kind = RECORD_SAMPLE;
   read_clock(&record->header, index, slot, task, 1);
   slot->stolen_ns = stolen_since_switch(slot, task, record->header.time_ns);
+  record->gauge_ns = (__u32)time_gauge();
   describe_own_stacks(ctx, record, SCRATCH_SAMPLE, slot, task);
   if (slot->python_runtime && record->flags && is_in_copy(record)) record->flags |= STACK_IN_COPY;
   __u32 sampler = bpf_get_attach_cookie(ctx);

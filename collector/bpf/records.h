@@ -185,6 +185,7 @@ struct stack_record {
   __u8 state;
   __u8 flags;
   __u16 kernel_frames;
+  __u64 gauge_ns;  // Only for RECORD_SAMPLE. See time_gauge.
   __u64 stack_address;
   __u64 stack_bytes;
   struct wait_file file;  // Only for RECORD_WAIT and RECORD_WAIT_BEGIN.

@@ -1,6 +1,5 @@
 """Measures how far `stepscope diff --fail-over 5%` can be trusted, on pairs of real runs."""
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -8,38 +7,30 @@ from measuring import show, spread
 
 PAIRS = 20
 JOB = Path(__file__).with_name("diff_job.py")
-EXIT_SLOWER = 3
 
 
-def record_pair(stepscope: str, python: str, folder: Path, planted: bool,
-                together: bool) -> list[str]:
-    files = [str(folder / name) for name in ("base.steps", "new.steps")]
-    cpu = str(max(os.sched_getaffinity(0)))
-    runs = []
-    for file in files:
-        extra = ["planted"] if planted and file == files[1] else []
-        runs.append(subprocess.Popen([stepscope, "run", "-q", "-o", file, "--", "taskset", "-c",
-                                      cpu, python, str(JOB), *extra]))
-        if not together:
-            runs[-1].wait()
-    for run in runs:
-        run.wait()
-    return files
+def compare(stepscope: str, base: Path, new: Path) -> tuple[bool, bool, float, float]:
+    """Whether the gate fails and names the planted function; the ratio judged, and the clock's."""
+    done = subprocess.run([stepscope, "diff", str(base), str(new), "--fail-over", "5%", "--json"],
+                          capture_output=True, check=False)
+    difference = json.loads(done.stdout)
+    return (done.returncode != 0,
+            any("augment" in finding["text"] for finding in difference["findings"]),
+            1 + difference["change"],
+            int(difference["after"]["meanNs"]) / int(difference["before"]["meanNs"]))
 
 
 def run(stepscope: str, python: str, folder: Path) -> None:
-    for together in (False, True):
-        for planted in (False, True):
-            failed, named, changes = 0, 0, []
-            for _ in range(PAIRS):
-                files = record_pair(stepscope, python, folder, planted, together)
-                done = subprocess.run([stepscope, "diff", *files, "--fail-over", "5%", "--json"],
-                                      capture_output=True, check=False)
-                difference = json.loads(done.stdout)
-                failed += done.returncode == EXIT_SLOWER
-                named += any("augment" in finding["text"] for finding in difference["findings"])
-                changes.append(1 + difference["change"])
-            name = (f"{'planted 10%' if planted else 'identical'}, "
-                    f"{'side by side on one CPU' if together else 'one after the other'}")
-            show(f"{name}: failed, named", f"{failed} and {named} of {PAIRS}")
-            show(f"{name}: new / base", spread(changes))
+    files = {name: folder / f"{name}.steps" for name in ("identical", "base", "planted")}
+    results: dict[str, list[tuple[bool, bool, float, float]]] = {"identical": [], "planted": []}
+    for _ in range(PAIRS):
+        for name, file in files.items():
+            subprocess.run([stepscope, "run", "-q", "-o", str(file), "--", python, str(JOB),
+                            *([name] if name == "planted" else [])], check=True)
+        for name, pairs in results.items():
+            pairs.append(compare(stepscope, files["base"], files[name]))
+    for name, pairs in results.items():
+        failed, named, judged, clocked = zip(*pairs)
+        show(f"{name}: failed, named", f"{sum(failed)} and {sum(named)} of {PAIRS}")
+        show(f"{name}: new / base, as judged", spread(list(judged)))
+        show(f"{name}: new / base, by the clock", spread(list(clocked)))

@@ -1,7 +1,7 @@
 """A loop of fixed work. With an argument, each step does a tenth more of it, in augment."""
 import sys
 
-STEPS = 200
+STEPS = 600
 WORK = 200_000
 
 
