@@ -28,6 +28,8 @@ constexpr double kLargestUnnoticedChange = 0.2;
 // Failed steps do other work. A job that always fails a few is comparable up to this ratio.
 constexpr double kMostFailuresRatio = 2;
 
+// Two runs of the same code have been seen to differ by a quarter throughout, with the gauge level.
+constexpr double kLargestUnseenHostRatio = 1.35;
 // A smaller part of a change is not worth a sentence.
 constexpr double kSmallestToldHostShare = 0.005;
 
@@ -116,25 +118,36 @@ HostFactor HostFactorOf(const RunSteps& first, const RunSteps& second, const Cod
   host.margin_ns = std::hypot(host.margin_ns, StallMarginOf(first, second),
                               StallMarginOf(second, first) / host.best);
   const SampledWork work = second.work();
-  const std::optional<HostFactor> by_functions = HostFactorByFunctions(first.work(), work, paths);
-  if (!by_functions) return host;
+  const std::optional<UnchangedWork> unchanged = FindUnchangedWork(first.work(), work, paths);
+  if (!unchanged) return host;
   // Where the unchanged functions have moved further than the host can explain, they have changed
   // too.
-  const double doubt_ns = host.margin_ns + by_functions->margin_ns;
+  const double factor = unchanged->host_factor;
+  const double slack = unchanged->is_varied ? kLargestUnseenHostRatio : 1;
+  const double doubt_ns = host.margin_ns + unchanged->margin_ns;
   const double work_ns = work.time.mean_ns();
-  const bool agrees = work_ns / by_functions->best >= work_ns / host.high - doubt_ns &&
-                      work_ns / by_functions->best <= work_ns / host.low + doubt_ns;
-  const double width_ns = work_ns / host.low - work_ns / host.high + 2 * host.margin_ns;
+  const bool agrees = work_ns / factor >= work_ns / host.high / slack - doubt_ns &&
+                      work_ns / factor <= work_ns / host.low * slack + doubt_ns;
+  if (!agrees) return host;
   // Functions' shares say nothing of the chance in waits.
-  const double margin_ns =
-      std::hypot(by_functions->margin_ns, host.margin_ns * (1 - work_ns / second.time.mean_ns()));
-  if (!agrees || 2 * margin_ns >= width_ns) return host;
-  return {by_functions->best, by_functions->low, by_functions->high, margin_ns};
+  return {factor, factor, factor,
+          std::hypot(unchanged->margin_ns, host.margin_ns * (1 - work_ns / second.time.mean_ns()))};
+}
+
+// The one in which the warm-up ends counts in part.
+std::vector<StepBlock> SteadyBlocksOf(const StepTotals& totals) {
+  std::vector<StepBlock> blocks;
+  std::ranges::copy(totals.blocks | std::views::drop(totals.warm_up_count / totals.block_steps),
+                    std::back_inserter(blocks));
+  if (blocks.empty()) return blocks;
+  const auto warming = static_cast<double>(totals.warm_up_count % totals.block_steps);
+  const TimeBreakdown whole = std::exchange(blocks[0].usual, {});
+  blocks[0].usual.Add(whole, 1 - warming / static_cast<double>(totals.block_steps));
+  return blocks;
 }
 
 RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
   RunSteps steps;
-  SumError error;
   int64_t start_ns = INT64_MAX;
   int64_t end_ns = 0;
   for (const StepStream& stream : series.streams | std::views::values) {
@@ -142,16 +155,16 @@ RunSteps StepsOf(const RunState& state, const RunState::Series& series) {
     steps.time.Add(totals.steady.time);
     steps.job_cpu_ns += totals.steady.job_cpu_ns;
     steps.side.set_warm_up_count(steps.side.warm_up_count() + totals.warm_up_count);
-    error.Add(totals.steady.error);
+    steps.error_ns += totals.steady.error.OfMean(1);
     AddNoise(totals, &steps);
-    if (steps.blocks.empty()) steps.blocks = totals.blocks;
+    if (steps.blocks.empty()) steps.blocks = SteadyBlocksOf(totals);
     steps.cpu_sample_count += totals.steady.speed.count();
     start_ns = std::min(start_ns, totals.steady.start_ns);
     end_ns = std::max(end_ns, totals.steady.end_ns);
   }
   const double count = steps.time.step_count();
   steps.partial_period_ns /= count;
-  steps.error_ns = error.OfMean(count);
+  steps.error_ns /= count;
   steps.job_cpu_ns /= count;
   steps.failed_share = series.outcomes.failed_share();
   steps.failed_count = series.outcomes.failed_count();

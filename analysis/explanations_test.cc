@@ -302,6 +302,73 @@ TEST(Difference, ABusierHostIsNoRegression) {
       v1::Difference::VERDICT_SAME);
 }
 
+// Steps of three functions, on a host whose CPU is so many times slower. `slowness` and `work` are
+// given the run's number; `work` also has the function's name and gives its time on a fast host.
+v1::Difference DiffOnHost(const std::function<double(int, int)>& slowness, bool gauge_sees_it,
+                          const std::function<double(int, const std::string&)>& work) {
+  const auto paths = std::make_shared<CodePaths>();
+  std::array<Scene, 2> scenes{Scene(paths), Scene(paths)};
+  for (const int number : {0, 1}) {
+    ScriptedRun& run = scenes[number].run;
+    for (int i = 0; i < 600; ++i) {
+      for (const std::string name : {"forward", "backward", "augment"}) {
+        const double ms = work(number, name) * slowness(number, i);
+        if (ms == 0) continue;
+        run.Do("main;" + name + ";compute", REASON_CPU, ms)
+            .set_gauge_ns(std::lround(500 * (gauge_sees_it ? slowness(number, i) : 1)));
+      }
+      run.EndStep();
+    }
+    run.End();
+  }
+  return *CompareRuns({scenes[0].analyzer.state(), "a"}, {scenes[1].analyzer.state(), "b"}, "");
+}
+
+double UsualWork(int /*run*/, const std::string& name) { return name == "augment" ? 0 : 4; }
+// The host is slow for a fifth of the first run, and for most of the second.
+double ChangingSlowness(int run, int step) { return (step < 120) == (run == 0) ? 1.7 : 1; }
+
+TEST(Difference, AHostThatTheGaugeShowsToBeSlowerIsNoRegression) {
+  const v1::Difference difference = DiffOnHost(ChangingSlowness, true, UsualWork);
+  EXPECT_NEAR(difference.change(), 0, 0.02);
+  EXPECT_EQ(difference.verdict(), v1::Difference::VERDICT_SAME);
+}
+
+TEST(Difference, CodeThatIsSlowerThroughoutIsToldFromASlowerHost) {
+  const v1::Difference difference = DiffOnHost(
+      ChangingSlowness, true,
+      [](int run, const std::string& name) { return UsualWork(run, name) * (1 + 0.3 * run); });
+  EXPECT_NEAR(difference.change(), 0.3, 0.02);
+  EXPECT_EQ(difference.verdict(), v1::Difference::VERDICT_SLOWER);
+}
+
+TEST(Difference, ANewFunctionIsFoundThoughTheWholeSecondRunIsFaster) {
+  const v1::Difference difference = DiffOnHost(
+      [](int run, int) { return run == 0 ? 1.25 : 1; }, false,
+      [](int run, const std::string& name) { return name == "augment" ? 0.8 * run : 4; });
+  EXPECT_NEAR(difference.change(), 0.1, 0.01);
+  EXPECT_THAT(difference.findings().at(0).text(), HasSubstr("augment"));
+}
+
+// A steady loop can beat against the timer, which shifts samples from one function to the next.
+TEST(Difference, ANewFunctionIsNamedBeforeOneThatHasOnlyGainedAnothersSamples) {
+  const v1::Difference difference =
+      DiffOnHost([](int, int) { return 1; }, true,
+                 [](int run, const std::string& name) {
+                   return name == "augment" ? 0.8 * run : name == "forward" ? 4.0 + run : 4.0 - run;
+                 });
+  EXPECT_THAT(difference.findings().at(0).text(), HasSubstr("augment"));
+}
+
+TEST(Difference, ANewFunctionThatSparesTheOnlyOtherItsWorkIsAGain) {
+  const v1::Difference difference =
+      DiffOnHost([](int, int) { return 1; }, true,
+                 [](int run, const std::string& name) {
+                   return name == "augment" ? 0.8 * run : name == "forward" ? 8 - 2.0 * run : 0;
+                 });
+  EXPECT_NEAR(difference.change(), -0.15, 0.01);
+}
+
 TEST(Difference, UnlikeStepsAreRefused) {
   const auto difference = DiffOf(
       1, [](ScriptedRun&) {}, [](v1::Series& series) { series.set_kind(v1::Series::KIND_CALL); });

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "analysis/mean_noise.h"
 #include "profile/time_tables.h"
@@ -19,10 +18,17 @@ constexpr double kReadingsOfAStretch = 4;
 constexpr double kLargestPower = 1.5;
 // The law is rough, so a power is never known better than this.
 constexpr double kPowerSlack = 0.1;
+// A busy neighbour also takes caches and memory, which the gauge does not feel. On a shared host,
+// runs of the same code differ by up to this share once the gauge is allowed for. A host whose
+// gauge scatters by less than a third of that is trusted so much more.
+constexpr double kLargestUnseenShare = 0.1;
+constexpr double kUnseenForEachScatter = 3;
 // Functions suffer unlike from a busy host, by up to this ratio.
 constexpr double kUnlikeRatio = 1.6;
 // A run has dozens of functions, of which none should seem changed by chance.
 constexpr double kChangedDeviations = 3.5;
+// If one function has more of the unchanged time, the rest is too little to check it against.
+constexpr double kLargestVariedShare = 0.8;
 
 // Neighbouring usual steps.
 struct Stretch {
@@ -36,8 +42,7 @@ using Stretches = std::vector<Stretch>;
 Stretches StretchesOf(const std::vector<StepBlock>& blocks) {
   Stretches stretches;
   StepBlock joined;
-  // The first holds the warm-up.
-  for (const StepBlock& block : blocks | std::views::drop(1)) {
+  for (const StepBlock& block : blocks) {
     joined.Append(block);
     if (joined.speed.count() < kReadingsOfAStretch) continue;
     const double work_ns = joined.usual.Only(&TimeUse::computes).mean_ns();
@@ -108,6 +113,16 @@ double MarginAt(const Stretches& run, double power, double slowness) {
   return noise.MarginNs();
 }
 
+// Of the logarithm of the host's slowness over both runs, without the gauge's own chance.
+double ScatterOf(Stretches all, const Stretches& more) {
+  all.insert(all.end(), more.begin(), more.end());
+  const double mean = MeanOf(all, LogSlowness);
+  const double variance = MeanOf(all, [=](const Stretch& one) {
+    return std::pow(LogSlowness(one) - mean, 2) - one.speed.LogVariance();
+  });
+  return std::sqrt(std::max(variance, 0.0));
+}
+
 }  // namespace
 
 std::optional<HostFactor> HostFactorByGauge(const std::vector<StepBlock>& first,
@@ -131,14 +146,18 @@ std::optional<HostFactor> HostFactorByGauge(const std::vector<StepBlock>& first,
   factor.best = std::clamp(
       fit.is_known() ? factor_at(power) : MeanOf(after, work_of) / MeanOf(before, work_of),
       factor.low, factor.high);
+  const double unseen =
+      std::min(kUnseenForEachScatter * ScatterOf(before, after), kLargestUnseenShare);
+  factor.low /= 1 + unseen;
+  factor.high *= 1 + unseen;
   const double slowness = MeanSlowness(before, power);
   factor.margin_ns = std::hypot(MarginAt(before, power, slowness),
                                 MarginAt(after, power, MeanSlowness(after, power) / factor.best));
   return factor;
 }
 
-std::optional<HostFactor> HostFactorByFunctions(const SampledWork& first, const SampledWork& second,
-                                                const CodePaths& paths) {
+std::optional<UnchangedWork> FindUnchangedWork(const SampledWork& first, const SampledWork& second,
+                                               const CodePaths& paths) {
   const double before_ns = first.time.mean_ns();
   const double after_ns = second.time.mean_ns();
   if (std::min({before_ns, after_ns, first.sample_count, second.sample_count}) <= 0)
@@ -146,6 +165,7 @@ std::optional<HostFactor> HostFactorByFunctions(const SampledWork& first, const 
   // The shares of the functions that have changed.
   double changed_before = 0;
   double changed_after = 0;
+  double largest_unchanged = 0;
   for (const v1::Difference::Row& row : TimesByFunction(first.time, second.time, paths)) {
     const double before = static_cast<double>(row.before_ns()) / before_ns;
     const double after = static_cast<double>(row.after_ns()) / after_ns;
@@ -153,8 +173,10 @@ std::optional<HostFactor> HostFactorByFunctions(const SampledWork& first, const 
     const double chance =
         std::sqrt(pooled * (1 - pooled) * (1 / first.sample_count + 1 / second.sample_count));
     if (std::abs(after - before) <= kChangedDeviations * chance ||
-        std::max(before, after) <= kUnlikeRatio * std::min(before, after))
+        std::max(before, after) <= kUnlikeRatio * std::min(before, after)) {
+      largest_unchanged = std::max(largest_unchanged, before);
       continue;
+    }
     changed_before += before;
     changed_after += after;
   }
@@ -163,7 +185,8 @@ std::optional<HostFactor> HostFactorByFunctions(const SampledWork& first, const 
   const double factor = after_ns * (1 - changed_after) / (before_ns * (1 - changed_before));
   const double chance = std::sqrt(changed_before / (1 - changed_before) / first.sample_count +
                                   changed_after / (1 - changed_after) / second.sample_count);
-  return HostFactor{factor, factor, factor, kDeviations * chance * after_ns / factor};
+  return UnchangedWork{factor, kDeviations * chance * after_ns / factor,
+                       largest_unchanged <= kLargestVariedShare * (1 - changed_before)};
 }
 
 }  // namespace stepscope

@@ -38,10 +38,18 @@ struct SampledWork {
   double sample_count = 0;
 };
 
-// By the functions that have kept their proportions, since no host adds a function or doubles one's
-// share. Nothing unless some have changed so, and the others hold most of the time.
-std::optional<HostFactor> HostFactorByFunctions(const SampledWork& first, const SampledWork& second,
-                                                const CodePaths& paths);
+// The functions that have kept their proportions tell the host's part too, since no host adds a
+// function or doubles one's share.
+struct UnchangedWork {
+  double host_factor = 1;
+  double margin_ns = 0;  // Of the changed functions' time in a step, by the chance in sampling.
+  // It is spread over several functions, which an edit would hardly move alike.
+  bool is_varied = false;
+};
+
+// Nothing unless some functions have changed so, and the others hold most of the time.
+std::optional<UnchangedWork> FindUnchangedWork(const SampledWork& first, const SampledWork& second,
+                                               const CodePaths& paths);
 
 }  // namespace stepscope
 

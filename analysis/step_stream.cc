@@ -57,7 +57,7 @@ std::string GroupFor(const std::string& signature, const std::string& sole_cause
 
 void StepBlock::Append(const StepBlock& later) {
   last = later.last;
-  error.Add(later.error);
+  error.Append(later.error);
   step_count += later.step_count;
   usual.Add(later.usual);
   if (usual.entries().size() > 2 * kMaxUsesOfABlock) usual.ShrinkTo(kMaxUsesOfABlock);

@@ -1,7 +1,7 @@
 #ifndef STEPSCOPE_ANALYSIS_SUM_ERROR_H_
 #define STEPSCOPE_ANALYSIS_SUM_ERROR_H_
 
-#include <algorithm>
+#include <optional>
 
 namespace stepscope {
 
@@ -13,21 +13,26 @@ class SumError {
   // summed likewise, here or in a neighbouring sum.
   void Add(double error_ns, bool is_inner) {
     if (!is_inner) ends_ns_ += error_ns;
-    widest_inner_ns_ = std::max(widest_inner_ns_, is_inner ? error_ns : 0);
+    last_inner_ns_ = is_inner ? error_ns : 0;
+    if (!first_inner_ns_) first_inner_ns_ = last_inner_ns_;
   }
-  void Add(const SumError& other) {
-    ends_ns_ += other.ends_ns_;
-    widest_inner_ns_ = std::max(widest_inner_ns_, other.widest_inner_ns_);
+  void Append(const SumError& later) {
+    if (!later.first_inner_ns_) return;
+    ends_ns_ += later.ends_ns_;
+    last_inner_ns_ = later.last_inner_ns_;
+    if (!first_inner_ns_) first_inner_ns_ = later.first_inner_ns_;
   }
 
   // The sum's own first and last step may be inner ones.
   double OfMean(double step_count) const {
-    return step_count > 0 ? (ends_ns_ + 2 * widest_inner_ns_) / step_count : 0;
+    return step_count > 0 ? (ends_ns_ + first_inner_ns_.value_or(0) + last_inner_ns_) / step_count
+                          : 0;
   }
 
  private:
   double ends_ns_ = 0;
-  double widest_inner_ns_ = 0;
+  std::optional<double> first_inner_ns_;
+  double last_inner_ns_ = 0;
 };
 
 }  // namespace stepscope

@@ -1,8 +1,10 @@
 #ifndef STEPSCOPE_BASE_TEXT_H_
 #define STEPSCOPE_BASE_TEXT_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +32,10 @@ std::string FormatBytes(uint64_t bytes);
 std::string FormatCount(uint64_t count);
 // "1 step", "2 steps".
 std::string Plural(uint64_t count, absl::string_view noun);
+
+inline bool IsOneOf(absl::string_view word, std::initializer_list<absl::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
 
 // Keeps the candidates that are nearest to a mistyped word.
 class NearNames {

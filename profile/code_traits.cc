@@ -4,20 +4,17 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kMaxLibraryFolders = 8;
 
-bool IsAmong(absl::string_view name, std::initializer_list<absl::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 bool IsPlumbing(const v1::Function& function) {
   const absl::string_view name = function.name();
   if (function.kind() != v1::FUNCTION_KIND_PYTHON) {
-    return IsAmong(name, {"_start", "clone", "clone3", "__clone", "__clone3", "start_thread",
+    return IsOneOf(name, {"_start", "clone", "clone3", "__clone", "__clone3", "start_thread",
                           "thread_start"}) ||
            absl::StartsWith(name, "__libc_start");
   }
@@ -25,7 +22,7 @@ bool IsPlumbing(const v1::Function& function) {
   const bool is_closure = absl::StrContains(name, "<locals>");
   return (is_closure && (absl::StrContains(last, "wrap") || absl::StrContains(last, "decorat") ||
                          last == "inner")) ||
-         IsAmong(last, {"wrapper", "wrapped", "_wrapped_call_impl", "_call_impl", "_bootstrap",
+         IsOneOf(last, {"wrapper", "wrapped", "_wrapped_call_impl", "_call_impl", "_bootstrap",
                         "_bootstrap_inner", "_call_with_frames_removed"});
 }
 

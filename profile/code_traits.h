@@ -33,10 +33,11 @@ class CodeClassifier {
   explicit CodeClassifier(const v1::Batch& batch);
 
   CodeTraits Of(const v1::Function& function) const;
+  // Whether Run.own_code covers a file.
+  bool IsStatedOwn(const std::string& path) const;
 
  private:
   CodeOrigin OriginOfFile(const std::string& path) const;
-  bool IsStatedOwn(const std::string& path) const;
 
   std::vector<std::string> own_prefixes_;
   // The folders that hold a Python's standard library, and so the rest of its environment's.

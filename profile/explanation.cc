@@ -109,6 +109,10 @@ class FunctionTimes {
   void Offer(const Row& row, const std::vector<CodeSite>& sites, double half) {
     if (row.times.extra() <= 0) return;
     std::vector<CodeSite> chain;
+    // Where a third function has become faster, two that never meet can each hold over half. One
+    // that usual steps hardly call is then the surer, since sampling cannot have made it up.
+    bool has_rare = false;
+    double weakest = 2 * half;
     for (const CodeSite& site : sites) {
       const Function& function = functions_.at(site.function);
       if (function.times.extra() <= half ||
@@ -117,9 +121,12 @@ class FunctionTimes {
       const auto line = std::ranges::max_element(
           function.lines, {}, [](const auto& entry) { return entry.second.extra(); });
       chain.push_back({site.function, line->first});
+      weakest = std::min(weakest, function.times.extra());
+      has_rare |= function.times.is_rare();
     }
-    if (example_ == nullptr || std::pair(chain.size(), row.times.extra()) >
-                                   std::pair(chain_.size(), example_->times.extra())) {
+    const std::tuple rank(has_rare, chain.size(), weakest, row.times.extra());
+    if (example_ == nullptr || rank > best_rank_) {
+      best_rank_ = rank;
       chain_ = std::move(chain);
       example_ = &row;
     }
@@ -128,6 +135,7 @@ class FunctionTimes {
   std::map<FunctionId, Function> functions_;
   std::vector<CodeSite> chain_;
   const Row* example_ = nullptr;
+  std::tuple<bool, size_t, double, double> best_rank_;
 };
 
 std::vector<std::pair<CodeSite, double>> PartsBelow(const CodeSite& caller, const Rows& rows,

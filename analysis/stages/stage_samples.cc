@@ -7,14 +7,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/text.h"
 #include "render/reasons.h"
 
 namespace stepscope {
 namespace {
 
 using Words = std::initializer_list<absl::string_view>;
-
-bool IsOneOf(absl::string_view word, Words words) { return std::ranges::count(words, word) > 0; }
 
 bool IsIn(const v1::Place& place, Words files) {
   return std::ranges::any_of(

@@ -31,17 +31,24 @@ static __always_inline int is_in_copy(struct stack_record* record) {
   return IS_BLOCK_COPY(code);
 }
 
-#define GAUGE_TURNS 192
+#define GAUGE_TURNS 24
+
+// A turn is long because a short loop's speed differs by a third with where the kernel has put it.
+__attribute__((noinline)) int turn_gauge(__u64 turns) {
+  for (int turn = 0; turn < GAUGE_TURNS && turn < turns; ++turn)
+    asm volatile(".rept 170\n r1 = %0\n r2 = %0\n r3 = %0\n .endr"
+                 :
+                 : "r"(turns)
+                 : "r1", "r2", "r3");
+  return turns;
+}
 
 // Times a fixed number of instructions, which take about half a microsecond. Moves depend on
 // nothing, so only the core's width and clock limit them: a busy sibling thread doubles the time.
 __attribute__((noinline)) int time_gauge(void) {
+  turn_gauge(3);  // Fills the caches.
   __u64 start = bpf_ktime_get_ns();
-  for (int turn = 0; turn < GAUGE_TURNS; ++turn)
-    asm volatile(".rept 21\n r1 = %0\n r2 = %0\n r3 = %0\n .endr"
-                 :
-                 : "r"(start)
-                 : "r1", "r2", "r3");
+  turn_gauge(GAUGE_TURNS);
   return bpf_ktime_get_ns() - start;
 }
 

@@ -184,6 +184,19 @@ TEST_F(DiagnoseTest, TimeoutsAndPollsAreNeitherItemsNorWork) {
   }
 }
 
+TEST_F(DiagnoseTest, AFunctionThatIsPickledByValueIsBlamedButGetsNoRate) {
+  if (FrameworksPython().empty()) GTEST_SKIP() << "run ./dev pythons";
+  const v1::Finding verdict = Diagnose({}, {FrameworksPython(), "-c", R"(
+from joblib import Parallel, delayed
+def fit_fold(fold): return sum(n * n for n in range(6_000_000 if fold == 0 else 300_000))
+with Parallel(2) as pool:
+    for _ in range(16): pool(delayed(fit_fold)(fold) for fold in range(8)))"});
+  const auto stage = std::ranges::find_if(verdict.stages(), &Stage::is_bottleneck);
+  ASSERT_NE(stage, verdict.stages().end()) << errors_;
+  EXPECT_EQ(stage->name(), "fit_fold");
+  EXPECT_EQ(stage->items_per_second(), 0) << errors_;
+}
+
 TEST_F(DiagnoseTest, AStageThatIsAlwaysSeenAtOnePlaceIsNotStuck) {
   const v1::Finding first = Diagnose({"--duration", "4s"}, {kDebianPython, "-c", R"(
 import multiprocessing, time

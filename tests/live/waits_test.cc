@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "base/file.h"
 #include "exporter/recording.h"
 #include "tests/live/live_test.h"
 
@@ -85,19 +86,26 @@ TEST_P(WaitsTest, EveryLongWaitIsASampleAndATimerIsNoWaker) {
 // A kernel that skips tracepoints does so for a few waits in a thousand, and only on a busy host.
 TEST_F(LiveTest, NoLongWaitLosesItsStackOnABusyHost) {
   Run({}, {kDebianPython, "-c", R"(
-import os, time
+import os, resource, time
+def switches(): return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 def nap():
+    blocked = 0
     for _ in range(250):
+        before = switches()
         time.sleep(0.012)
+        # A sleeper that is preempted on its way in can find its time up.
+        blocked += switches() > before
         sum(range(20_000))
+    return blocked
 for _ in range(16):
     if os.fork() == 0:
-        nap()
-        os._exit(0)
-for _ in range(16):
-    os.wait()
-)"});
-  EXPECT_EQ(std::ranges::count_if(SamplesOf(Recording()), IsFinishedSleep), 16 * 250);
+        os._exit(nap())
+with open(os.sys.argv[1], "w") as out:
+    print(sum(os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(16)), file=out)
+)",
+           Path("blocked")});
+  EXPECT_EQ(std::ranges::count_if(SamplesOf(Recording()), IsFinishedSleep),
+            std::stoi(ReadFile(Path("blocked")).value_or("-1")));
 }
 
 TEST_P(WaitsTest, ManyShortWaitsKeepTheirWeightAndTheirWakerAtABoundedRate) {

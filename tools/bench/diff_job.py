@@ -1,7 +1,7 @@
 """A loop of fixed work. With an argument, each step does a tenth more of it, in augment."""
 import sys
 
-STEPS = 600
+STEPS = 1000
 WORK = 200_000
 
 

@@ -8,6 +8,7 @@
 #include "base/command.h"
 #include "base/flags.h"
 #include "daemon/config/attach_options.h"
+#include "profile/code_traits.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -22,11 +23,9 @@ class OwnCodeOption {
     v1::Batch restated = batch;
     *restated.mutable_run()->mutable_own_code() = prefixes_;
     visit(restated);
-    for (const v1::Function& function : batch.functions()) {
-      for (const std::string& prefix : prefixes_)
-        needs_remark_ &=
-            !function.file().starts_with(prefix) && !function.module().starts_with(prefix);
-    }
+    const CodeClassifier code(restated);
+    for (const v1::Function& function : batch.functions())
+      needs_remark_ &= !code.IsStatedOwn(function.file()) && !code.IsStatedOwn(function.module());
     if (batch.has_end() && std::exchange(needs_remark_, false))
       Say("--own-code matches no recorded file; give the folder as the job saw it");
   }

@@ -8,11 +8,12 @@ home=${STEPSCOPE_PYTHONS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/stepscope/pythons}
 
 # 3.8 is there to be refused.
 declare -A matrix=(
-  [3.8]=python=3.8 [3.9]=python=3.9 [3.10]=python=3.10 [3.11]=python=3.11 [3.12]=python=3.12
-  [3.13-torch]='python=3.13 pytorch-cpu' [3.14]=python=3.14 [3.13t]=python-freethreading=3.13
+  [3.8]=python=3.8 [3.9]='python=3.9 gevent uvloop' [3.10]=python=3.10 [3.11]=python=3.11
+  [3.12]=python=3.12 [3.13-torch]='python=3.13 pytorch-cpu' [3.14]='python=3.14 gevent uvloop'
+  [3.13t]=python-freethreading=3.13
   [3.14t]=python-freethreading=3.14 [py-spy]=py-spy [grpcurl]=grpcurl [torchx]='python=3.11 torchx'
   [otlp]='python=3.13 opentelemetry-proto=1.45 grpcio'
-  [frameworks]='python=3.12 pytorch-cpu lightning transformers accelerate scikit-learn pandas gevent gunicorn tqdm'
+  [frameworks]='python=3.12 pytorch-cpu lightning transformers accelerate scikit-learn pandas gevent gunicorn tqdm fastapi uvicorn uvloop'
 )
 
 require_micromamba() {
@@ -32,13 +33,13 @@ case ${1:-} in
     exec {lock}>"$home/lock"
     flock "$lock"
     for name in "${!matrix[@]}"; do
-      [[ ! -e $home/$name/complete ]] || continue
+      ! grep -qsxF "${matrix[$name]}" "$home/$name/complete" || continue
       require_micromamba
       echo "Installing ${matrix[$name]} in $home/$name" >&2
       rm -rf "${home:?}/$name"
       read -ra packages <<<"${matrix[$name]}"
       micromamba create -qy -p "$home/$name" --override-channels -c conda-forge "${packages[@]}" >&2
-      touch "$home/$name/complete"
+      echo "${matrix[$name]}" >"$home/$name/complete"
     done
     ;;
   list)
