@@ -151,6 +151,7 @@ class Concluder {
         Add(series, {std::move(finding)});
       for (const auto& [rank, stream] : series.streams) LookAt(series, rank, stream.Totals());
     }
+    for (const Series& series : state_.series()) AddBlockedLoop(series);
     AddTimeOutsideSteps();
     std::vector<v1::Finding> findings = FindHangs(state_);
     const std::optional<v1::Finding> stuck = FindStuck(
@@ -199,6 +200,25 @@ class Concluder {
   void Add(const Series& series, Found found) {
     Name(series, &found.finding);
     found_.push_back(std::move(found));
+  }
+
+  // It stands for the findings of its victims, and of the same steps as slow ones.
+  void AddBlockedLoop(const Series& series) {
+    std::optional<v1::Finding> blocked = series.blocked_loop.Find(state_.paths());
+    if (!blocked) return;
+    std::erase_if(found_, [&](const Found& one) {
+      const v1::Finding& other = one.finding;
+      if (!blocked->has_culprit() || other.kind() == v1::Finding::KIND_BLOCKED_LOOP ||
+          other.culprit().function() != blocked->culprit().function())
+        return false;
+      if (other.series() == series.about.name() && other.period() != 0) {
+        blocked->set_period(other.period());
+        absl::StrAppend(blocked->mutable_text(), " That is every ", Ordinal(other.period()),
+                        " request.");
+      }
+      return true;
+    });
+    Add(series, {*std::move(blocked)});
   }
 
   void AddTimeOutsideSteps() {

@@ -32,6 +32,7 @@ v1::Finding DescribeHang(std::span<const v1::OpenStep> steps, const StepStream& 
   const v1::OpenStep& oldest = steps.front();
   v1::Step so_far;
   so_far.set_tid(oldest.tid());
+  so_far.set_track_id(oldest.track_id());
   so_far.set_start_unix_ns(oldest.start_unix_ns());
   so_far.set_wall_ns(now_ns - oldest.start_unix_ns());
   v1::Finding finding;

@@ -112,6 +112,7 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
     open.set_index(step.index());
     open.set_pid(step.pid());
     open.set_tid(step.tid());
+    open.set_track_id(step.track_id());
     open.set_start_unix_ns(step.start_unix_ns());
     if (step.has_job_index()) open.set_job_index(step.job_index());
     if (step.has_outer_index()) open.set_outer_index(step.outer_index());
@@ -120,7 +121,10 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
   }
   // A recursive call is part of the one around it.
   const bool is_recursive = step.parent().name() == step.name();
-  if (!is_recursive && series->is_loop_or_call()) series->between.AddStep(step, history_, *paths_);
+  // A server is idle between requests, and a task's thread is with other tasks.
+  const bool has_own_pauses = !series->about.requests() && TrackOf(step).track == 0;
+  if (!is_recursive && series->is_loop_or_call() && has_own_pauses)
+    series->between.AddStep(step, history_, *paths_);
   if (IsWhole(step)) series->lengths.Add(step.wall_ns());
   if (!IsWhole(step) || is_recursive) return;
   const Rank rank = kind == v1::Series::KIND_PROCESS ? std::nullopt : RankOf(step.tid());
@@ -129,6 +133,7 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
   series->latest_tids[rank] = step.tid();
   StepBreakdown breakdown = BreakDownStep(step, history_, *paths_);
   series->workers.Add(step, breakdown, history_);
+  if (series->about.requests()) series->blocked_loop.Add(step, breakdown);
   breakdown.awaited_ns.clear();
   series->streams.try_emplace(rank, paths_.get())
       .first->second.Add(step, series->segment, std::move(breakdown),

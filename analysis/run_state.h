@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/between_steps.h"
+#include "analysis/blocked_loop.h"
 #include "analysis/cpu_shortage.h"
 #include "analysis/outcomes.h"
 #include "analysis/progress_watch.h"
@@ -36,6 +37,7 @@ class RunState {
     std::map<Rank, int32_t> latest_tids;
     StepLengths lengths;  // Of whole steps.
     BetweenSteps between;
+    BlockedLoop blocked_loop;
     WorkerLoad workers;
     Outcomes outcomes;
     StepNames names;

@@ -77,7 +77,8 @@ void StepStream::Add(const v1::Step& step, uint64_t segment, StepBreakdown break
   last_end_ns_ = step.start_unix_ns() + step.wall_ns();
   records_.push_back({.number = NumberOf(step),
                       .segment = segment,
-                      .ordinal = ordinals_[step.tid()]++,
+                      // Tasks' steps overlap, and end in another order than they begin in.
+                      .ordinal = TrackOf(step).track != 0 ? step.index() : ordinals_[step.tid()]++,
                       .tid = step.tid(),
                       .joins_previous = joins_previous,
                       .is_chosen = is_chosen,

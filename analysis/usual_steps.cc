@@ -23,14 +23,15 @@ Explanation ExplainReasons(const TimeBreakdown& usual, const std::set<v1::Reason
                  TimeBreakdown(), paths);
 }
 
-// A job's own work and sleeps are what it was written to do. But windows average away the stalls of
-// a fast loop, so there the sleeps of a working thread count.
+// A job's own work, sleeps and awaits are what it was written to do. But windows average away the
+// stalls of a fast loop, so there the sleeps of a working thread count.
 bool IsLoss(const Explanation& explanation, const TimeBreakdown& usual, bool are_windows) {
   const v1::Reason reason = explanation.own.reason;
   if (reason == v1::REASON_CPU ||
       (reason == v1::REASON_OTHER_WAIT && explanation.root().sites.empty()))
     return false;
-  if (!are_windows) return reason != v1::REASON_SLEEP || explanation.cause.has_value();
+  if (!are_windows)
+    return (reason != v1::REASON_SLEEP && reason != v1::REASON_AWAIT) || explanation.cause;
   const double work_ns =
       usual.Only([](const TimeUse& use) { return IsWork(use.own.reason); }).mean_ns();
   return !explanation.may_be_idle() && (reason != v1::REASON_SLEEP || explanation.cause ||

@@ -66,7 +66,7 @@ std::string WorkerLoad::Verdict(const Explanation& wait, const CodePaths& paths)
   if (!wait.cause || wait.cause->example.thread == nullptr || wait.own.example.thread == nullptr ||
       wait.for_peer != (wait.cause->reason == v1::REASON_SOCKET) ||
       wait.own.reason == v1::REASON_SOCKET || wait.own.reason == v1::REASON_GIL ||
-      wait.own.reason == v1::REASON_CHILD)
+      wait.own.reason == v1::REASON_CHILD || IsSuspended(wait.own.reason))
     return "";
   const v1::Thread& worker = *wait.cause->example.thread;
   const bool computes = IsWork(wait.cause->reason);

@@ -23,6 +23,7 @@ struct StackObservation {
   // On some kernels a wait's stack comes as the wait begins. OnWaitEnd may then follow.
   bool begins_wait = false;
   bool sleeps = false;  // For such a wait: it is no preemption.
+  const stack_record* record = nullptr;
 };
 
 // Is shown what happens in the recorded processes, in time order.

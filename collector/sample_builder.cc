@@ -65,7 +65,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   }
   observer_->OnStack(*thread.process, thread.id.tid,
                      {sample.at, sample.end(), &native_, &copy, &sample, parts.managed,
-                      kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED});
+                      kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED, &record});
   thread.last = sample.end();
   sampled_cpu_ns_ += sample.weight.cpu_ns;
   if (kind == RECORD_SAMPLE || record.state == STATE_PREEMPTED) {

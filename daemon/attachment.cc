@@ -237,7 +237,10 @@ void Attachment::Export() {
       } else if (next->time_ns - sealed_ns >= kSealNs) {
         sealed_ns = next->time_ns;
         const int64_t passed_ns = hold_back.PassedUpTo(sealed_ns);
-        batches.AddOpenSteps(timeline.OpenSince(passed_ns - kSecond));
+        std::vector<const Step*> open = timeline.OpenSince(passed_ns - kSecond);
+        open.resize(std::min(open.size(), BatchBuilder::kMaxOpenSteps));
+        timeline.TellSuspensions(open, passed_ns);
+        batches.AddOpenSteps(open);
         batches.Seal(passed_ns);
       }
     }

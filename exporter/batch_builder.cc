@@ -11,7 +11,6 @@ namespace {
 
 constexpr size_t kMaxThreadNameBytes = 64;
 constexpr size_t kMaxTextBytes = 256;
-constexpr size_t kMaxOpenSteps = 64;
 constexpr int64_t kPageBytes = 4096;
 
 // These enums list the same things in the same order, after the schema's UNSPECIFIED.
@@ -24,6 +23,7 @@ static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::Th
 static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) ==
               v1::Gap::CAUSE_DAEMON_DOWN);
 static_assert(AfterUnspecified<v1::Reason>(Reason::kBehindTask) == v1::Reason_MAX);
+static_assert(static_cast<int>(TrackKind::kFiber) == v1::TrackKind_MAX);
 static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
 
 template <typename Message>
@@ -47,6 +47,12 @@ void SetIdentity(const Step& step, Message* out) {
   out->set_track_id(step.track != 0 ? step.track : static_cast<uint64_t>(step.thread.tid));
   if (step.job_index) out->set_job_index(*step.job_index);
   if (step.outer_index) out->set_outer_index(*step.outer_index);
+}
+
+v1::Series::Kind KindOf(const SeriesFound& series) {
+  constexpr v1::Series::Kind kKinds[] = {v1::Series::KIND_LOOP, v1::Series::KIND_PROCESS,
+                                         v1::Series::KIND_NAMED, v1::Series::KIND_CALL};
+  return kKinds[static_cast<size_t>(series.kind)];
 }
 
 v1::Gap::Cause CauseOf(const Gap& gap) {
@@ -162,6 +168,8 @@ void BatchBuilder::OnStep(const Step& step) {
   out->set_incomplete(step.incomplete);
   out->set_sample_count(step.sample_count);
   out->set_depth(step.depth);
+  out->set_track_kind(static_cast<v1::TrackKind>(step.track_kind));
+  out->set_longest_run_ns(step.longest_run_ns);
   if (step.parent) {
     out->mutable_parent()->set_name(name_of(*step.parent));
     out->mutable_parent()->set_index(step.parent->index);
@@ -207,9 +215,8 @@ void BatchBuilder::OnSeries(const SeriesFound& series) {
   if (std::cmp_less(series.series, run_.series_size())) return;
   v1::Series& out = *run_.add_series();
   out.set_name(series.name);
-  out.set_kind(series.kind == SeriesFound::Kind::kLoop      ? v1::Series::KIND_LOOP
-               : series.kind == SeriesFound::Kind::kProcess ? v1::Series::KIND_PROCESS
-                                                            : v1::Series::KIND_NAMED);
+  out.set_kind(KindOf(series));
+  out.set_requests(series.requests);
   out.set_discovered(series.kind != SeriesFound::Kind::kNamed);
   out.set_flag(series.flag);
   out.set_function(ValidUtf8(series.function, kMaxTextBytes));
@@ -220,7 +227,34 @@ void BatchBuilder::OnSeries(const SeriesFound& series) {
 }
 
 void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
-  v1::Sample* out = batch_->add_samples();
+  AddSample(sample, series_mask, batch_->add_samples());
+}
+
+void BatchBuilder::OnSuspension(const Sample& suspension, uint32_t series_mask) {
+  AddSample(suspension, series_mask, batch_->add_suspensions());
+}
+
+void BatchBuilder::OnWaitingTasks(const WaitingTasks& tasks) {
+  v1::WaitingTasks* out = batch_->add_waiting_tasks();
+  out->set_pid(tasks.pid);
+  out->set_time_unix_ns(Unix(tasks.time_ns));
+  out->set_task_count(tasks.task_count);
+  for (const WaitingTasks::Group& group : tasks.groups) {
+    v1::WaitingTasks::Group& added = *out->add_groups();
+    added.set_task_count(group.task_count);
+    added.set_task_name(ValidUtf8(group.task_name, kMaxThreadNameBytes));
+    added.set_waiting_ns(group.waiting_ns);
+    for (const FramePtr& frame : group.chain) {
+      v1::Place& place = *added.add_chain();
+      place.set_function(ValidUtf8(frame->function->name, kMaxTextBytes));
+      place.set_file(ValidUtf8(frame->function->file, kMaxTextBytes));
+      place.set_line(frame->line);
+    }
+  }
+  Added(*out, latest_ns_);
+}
+
+void BatchBuilder::AddSample(const Sample& sample, uint32_t series_mask, v1::Sample* out) {
   SetThread(sample.thread, out);
   out->set_offset_ns(Unix(sample.at.time_ns) - run_.start_unix_ns());
   out->set_stack(tables_->StackNode(sample.stack));
@@ -236,6 +270,7 @@ void BatchBuilder::OnSample(const Sample& sample, uint32_t series_mask) {
   out->set_reason(AfterUnspecified<v1::Reason>(sample.reason()));
   out->set_throttled(sample.throttled);
   out->set_gauge_ns(sample.gauge_ns);
+  out->set_track_id(sample.track);
   if (sample.state != ThreadState::kRunning) {
     v1::Wait& wait = *out->mutable_wait();
     wait.set_blocked_ns(sample.wait.blocked_ns);

@@ -24,12 +24,15 @@ class BatchBuilder final : public TimelineSink {
   // A batch is sealed once it passes this. The largest step or stack is 2.2 MiB, the run's
   // description under 0.2 MiB and its analysis under 0.5 MiB, so none reaches gRPC's limit.
   static constexpr size_t kSealBytes = 1 << 20;
+  static constexpr size_t kMaxOpenSteps = 64;
 
   // `deliver` may add the batch's analysis.
   BatchBuilder(v1::Run run, std::function<void(v1::Batch&)> deliver, uint64_t first_sequence = 0);
 
   void OnStep(const Step& step) override;
   void OnSample(const Sample& sample, uint32_t series_mask) override;
+  void OnSuspension(const Sample& suspension, uint32_t series_mask) override;
+  void OnWaitingTasks(const WaitingTasks& tasks) override;
   void OnThread(const ThreadRecord& thread) override;
   void OnSeries(const SeriesFound& series) override;
   void OnItems(const ItemCount& items) override;
@@ -49,6 +52,7 @@ class BatchBuilder final : public TimelineSink {
  private:
   void Reset();
   void Added(const google::protobuf::Message& item, int64_t time_ns);
+  void AddSample(const Sample& sample, uint32_t series_mask, v1::Sample* out);
   void Fill(const FunctionTime& time, v1::FunctionTime* out);
   int64_t Unix(int64_t monotonic_ns) const { return monotonic_ns + run_.unix_offset_ns(); }
 

@@ -104,6 +104,7 @@ struct Sample {
   bool throttled = false;                    // A cgroup's quota kept it on the run queue.
   std::shared_ptr<const WaitTarget> target;  // May be null.
   uint32_t gauge_ns = 0;
+  uint64_t track = 0;  // Set by the timeline. Zero for the thread itself.
 
   // The reason for its CPU time or its blocked time.
   Reason reason() const;
@@ -119,6 +120,40 @@ struct ClockReading {
   ThreadId thread;
   Moment at;
   bool on_cpu = false;
+};
+
+// In the order of stepscope.v1.TrackKind.
+enum class TrackKind : uint8_t { kThread, kTask, kGreenlet, kFiber };
+
+// Tracks other than threads are numbered from here, above any thread's id.
+inline constexpr uint64_t kFirstTrack = 10'000'001;
+
+// A task, greenlet or fiber gets its thread, or gives it up.
+struct TrackSwitch {
+  ThreadId thread;
+  Moment at;
+  uint64_t track = 0;
+  TrackKind kind = TrackKind::kTask;
+  bool resumes = false;
+  int64_t ready_ns = INT64_MAX;  // If it resumes: from when it could have run.
+  // Otherwise: where it waits, which may be null, and since when no other track can have run.
+  StackPtr stack;
+  int64_t runs_since_ns = INT64_MAX;
+};
+
+// The fields are those of stepscope.v1.WaitingTasks.
+struct WaitingTasks {
+  struct Group {
+    uint32_t task_count = 0;
+    std::string task_name;
+    std::vector<FramePtr> chain;
+    int64_t waiting_ns = 0;
+  };
+
+  int32_t pid = 0;
+  int64_t time_ns = 0;
+  uint32_t task_count = 0;
+  std::vector<Group> groups;
 };
 
 enum class StepStatus : uint8_t { kOk, kFailed, kUnfinished };
@@ -150,8 +185,11 @@ struct StepMark {
   // These three label the step that kBegin or kArrival begins.
   std::optional<int64_t> job_index;    // The loop's own counter.
   std::optional<int64_t> outer_index;  // The pass of the loop around it.
-  uint64_t track = 0;                  // Zero for the thread itself.
   bool may_be_empty = true;            // For kUncounted: no pass was seen in it.
+  // Zero for the thread itself. A mark shows that its track runs, unless it is a sampled end, or
+  // one that lies no later than the track's suspension.
+  uint64_t track = 0;
+  TrackKind track_kind = TrackKind::kThread;
 
   // The rest is for named steps. With a token, kEnd and kDiscard mean the step that began with it.
   uint64_t token = 0;
@@ -175,7 +213,7 @@ struct ItemCount {
 
 // A series that nobody asked for. The fields are those of stepscope.v1.Series.
 struct SeriesFound {
-  enum class Kind : uint8_t { kLoop, kProcess, kNamed };
+  enum class Kind : uint8_t { kLoop, kProcess, kNamed, kCall };
   uint32_t series = 0;
   std::string name;
   Kind kind = Kind::kLoop;
@@ -183,6 +221,7 @@ struct SeriesFound {
   std::string function;
   std::vector<std::string> runners_up;
   std::string counter;
+  bool requests = false;
 };
 
 // Marks that belong among earlier events, which are being held back for them.
@@ -229,9 +268,9 @@ struct TraceChunk {
   std::string bytes;  // At most 256 KiB.
 };
 
-using Event =
-    std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading, StepMark,
-                 ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause, Notice, TraceChunk>;
+using Event = std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading,
+                           StepMark, ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause,
+                           Notice, TraceChunk, TrackSwitch, WaitingTasks>;
 
 }  // namespace stepscope
 

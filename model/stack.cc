@@ -24,4 +24,9 @@ const FunctionPtr& Stack::UserLeaf() const {
   return frames.back()->function;
 }
 
+StackPtr MarkerStack(std::string name) {
+  auto frame = std::make_shared<const Frame>(Frame{MakeMarker(std::move(name))});
+  return std::make_shared<const Stack>(Stack{{std::move(frame)}});
+}
+
 }  // namespace stepscope

@@ -74,6 +74,9 @@ struct Stack {
 };
 using StackPtr = std::shared_ptr<const Stack>;
 
+// A stack of one marker.
+StackPtr MarkerStack(std::string name);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_MODEL_STACK_H_

@@ -51,6 +51,8 @@ struct Step {
   uint32_t depth = 0;
   ThreadId thread;
   uint64_t track = 0;  // Zero for the thread itself.
+  TrackKind track_kind = TrackKind::kThread;
+  int64_t longest_run_ns = 0;
   std::optional<int64_t> job_index;
   std::optional<int64_t> outer_index;
   int64_t start_ns = 0;
@@ -89,6 +91,9 @@ class TimelineSink {
   virtual void OnStep(const Step& step) = 0;
   // Bit N of `series_mask` is set if a step of series N was open on the sample's thread.
   virtual void OnSample(const Sample& sample, uint32_t series_mask) = 0;
+  // A time for which a track with an open step did not run. An ongoing one is told again in full.
+  virtual void OnSuspension(const Sample& /*suspension*/, uint32_t /*series_mask*/) {}
+  virtual void OnWaitingTasks(const WaitingTasks& /*tasks*/) {}
   virtual void OnThread(const ThreadRecord& thread) = 0;
   virtual void OnSeries(const SeriesFound& series) = 0;
   virtual void OnItems(const ItemCount& items) = 0;

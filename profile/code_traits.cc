@@ -79,4 +79,15 @@ CodeTraits CodeClassifier::Of(const v1::Function& function) const {
   return traits;
 }
 
+StackFold<int> LabelsOf(const v1::Batch& batch) {
+  const CodeClassifier classifier(batch);
+  std::vector<int> relevances;
+  for (const v1::Function& function : batch.functions())
+    relevances.push_back(classifier.Of(function).relevance());
+  return {batch, -1, [relevances](int outer, const v1::Frame& frame) {
+            const auto own = static_cast<int>(frame.function());
+            return outer < 0 || relevances[own] >= std::max(relevances[outer], 1) ? own : outer;
+          }};
+}
+
 }  // namespace stepscope

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/code_origin.h"
+#include "profile/stack_view.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
@@ -43,6 +44,9 @@ class CodeClassifier {
   // The folders that hold a Python's standard library, and so the rest of its environment's.
   std::vector<std::string> library_folders_;
 };
+
+// For each stack, the innermost of its most relevant functions, or -1.
+StackFold<int> LabelsOf(const v1::Batch& batch);
 
 }  // namespace stepscope
 

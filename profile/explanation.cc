@@ -246,6 +246,10 @@ Explanation Explain(const TimeBreakdown& slow, const TimeBreakdown& usual, const
       RowsWhere(caused, [&](const TimeUse& use) { return use.cause.reason == root; });
   explanation.cause = CulpritIn(OfBusiestKindOfThread(of_reason, paths), &TimeUse::cause, paths,
                                 &explanation.is_distinct);
+  // An await that usual steps never make would have taken its time on an idle thread too.
+  if (reason == v1::REASON_AWAIT && explanation.is_behind_task() &&
+      explanation.own.main_site_usual_ns == 0)
+    explanation.cause.reset();
   return explanation;
 }
 

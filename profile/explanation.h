@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "profile/code_paths.h"
+#include "profile/reasons.h"
 #include "profile/time_breakdown.h"
 #include "proto/findings.pb.h"
 
@@ -44,6 +45,12 @@ struct Explanation {
 
   // The thread that does what takes the time.
   const Culprit& root() const { return cause ? *cause : own; }
+  // The cause is another task of the step's own thread.
+  bool is_behind_task() const {
+    return cause && IsSuspended(own.reason) && cause->example.thread != nullptr &&
+           own.example.thread != nullptr &&
+           cause->example.thread->tid() == own.example.thread->tid();
+  }
   // It may only have had nothing to do.
   bool may_be_idle() const { return MayBeIdle(root().reason); }
 };

@@ -14,6 +14,11 @@ inline bool IsWork(v1::Reason reason) {
   return reason == v1::REASON_CPU || reason == v1::REASON_GARBAGE_COLLECTION;
 }
 
+// A task, greenlet or fiber does not have its thread.
+inline bool IsSuspended(v1::Reason reason) {
+  return reason == v1::REASON_AWAIT || reason == v1::REASON_BEHIND_TASK;
+}
+
 // Another thread, here or elsewhere, is what ends it.
 inline bool IsWaitForOthers(v1::Reason reason) {
   return reason != v1::REASON_SLEEP && reason != v1::REASON_DISK && !IsWork(reason) &&
@@ -23,7 +28,7 @@ inline bool IsWaitForOthers(v1::Reason reason) {
 // A thread that has nothing to do waits in one of these ways.
 inline bool MayBeIdle(v1::Reason reason) {
   return IsWaitForOthers(reason) && reason != v1::REASON_GIL && reason != v1::REASON_DEVICE &&
-         reason != v1::REASON_SPIN;
+         reason != v1::REASON_SPIN && reason != v1::REASON_BEHIND_TASK;
 }
 
 }  // namespace stepscope

@@ -23,6 +23,8 @@ constexpr double kSmallestFollowedShare = 0.005;
 constexpr double kUnsampledNs = 25 * kMillisecond;
 // A library that sleeps for longer at a time is not looking for a result.
 constexpr int64_t kLongestPollNs = 250 * kMillisecond;
+// A timer or a reply is noticed this soon after the thread has woken.
+constexpr int64_t kWakeUpSlackNs = kMillisecond;
 
 // Divides a wait among whatever filled its time. Take a step that waits 400 ms for a loader:
 //
@@ -48,6 +50,7 @@ class WaitFollower {
     chain_ = {thread_};
     const Window window = Window{from_ns, to_ns}.Within(span);
     if (IsPoll(span)) return ShareAmongWorkers(window, ns);
+    if (IsSuspended(span.reason)) return ShareAmongTasks(window, ns);
     Emit(nullptr, Follow(span, window, ns));
   }
 
@@ -101,6 +104,40 @@ class WaitFollower {
       Emit(span, ns * weight / whole);
     }
     Emit(nullptr, ns * (1 - total / whole));
+  }
+
+  // A ready task waits for whatever has its thread. One that awaits is held up only by long runs,
+  // which keep the tasks that it awaits from starting; or else by the thread that has woken the
+  // loop.
+  void ShareAmongTasks(const Window& window, double ns) {
+    if (thread_ == nullptr) return Emit(nullptr, ns);
+    std::vector<const ThreadSpan*> holders;
+    std::vector<const ThreadSpan*> run;
+    const ThreadSpan* woken = nullptr;
+    const auto end_run = [&] {
+      double run_ns = 0;
+      for (const ThreadSpan* span : run)
+        run_ns += IsQueueing(span->reason) ? 0 : span->WeightIn(window.from_ns, window.to_ns);
+      if (own_->reason == v1::REASON_BEHIND_TASK || (run_ns >= kLongRunNs && run[0]->track != 0))
+        holders.insert(holders.end(), run.begin(), run.end());
+      run.clear();
+    };
+    history_.ForEachSpan(thread_->tid(), window.from_ns, window.to_ns, [&](const ThreadSpan& span) {
+      if (!run.empty() && run[0]->track != span.track) end_run();
+      if (span.track != own_->track && !span.merged) run.push_back(&span);
+      if (span.track == 0 && span.awaited_tid != 0 && span.reason != v1::REASON_GIL &&
+          std::abs(span.end_ns - own_->end_ns) <= kWakeUpSlackNs)
+        woken = &span;
+    });
+    if (!run.empty()) end_run();
+    double total = 0;
+    for (const ThreadSpan* span : holders) total += span->WeightIn(window.from_ns, window.to_ns);
+    const double whole = std::max(total, window.length_ns());
+    for (const ThreadSpan* span : holders)
+      Emit(span, ns * span->WeightIn(window.from_ns, window.to_ns) / whole);
+    const double rest_ns = ns * (1 - total / whole);
+    const bool awaits_thread = woken != nullptr && own_->reason == v1::REASON_AWAIT;
+    Emit(nullptr, awaits_thread ? Follow(*woken, window, rest_ns) : rest_ns);
   }
 
   ThreadInfo AwaitedBy(const ThreadSpan& wait) const {
@@ -169,7 +206,7 @@ class WaitFollower {
     use.for_peer = IsWaitForOthers(reason) && reason != v1::REASON_GIL &&
                    reason != v1::REASON_CHILD && !is_own_work;
     out_->time.Add(use, entry);
-    if (use.awaits_progress()) out_->awaited_ns[chain_.back()->tid()] += ns;
+    if (use.awaits_progress() && !IsSuspended(reason)) out_->awaited_ns[chain_.back()->tid()] += ns;
   }
 
   const ThreadHistory& history_;
@@ -191,7 +228,7 @@ StepBreakdown BreakDownStep(const v1::Step& step, const ThreadHistory& history,
   std::vector<std::pair<const ThreadSpan*, double>> spans;
   std::array<double, v1::Reason_ARRAYSIZE> sampled{};
   bool at_device = false;
-  history.ForEachSpan(step.tid(), from_ns, to_ns, [&](const ThreadSpan& span) {
+  history.ForEachSpan(TrackOf(step), from_ns, to_ns, [&](const ThreadSpan& span) {
     const bool is_instant = span.on_cpu && !span.merged;
     if (is_instant && span.end_ns > to_ns) return;
     const double weight =

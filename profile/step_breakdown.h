@@ -4,12 +4,17 @@
 #include <cstdint>
 #include <map>
 
+#include "base/clock.h"
 #include "profile/cpu_speed.h"
 #include "profile/thread_history.h"
 #include "profile/time_breakdown.h"
 #include "proto/events.pb.h"
 
 namespace stepscope {
+
+// A task that keeps its thread for this long delays the others noticeably. It is two samples at the
+// default rate, so it is also the shortest run that samples can show.
+inline constexpr int64_t kLongRunNs = 20 * kMillisecond;
 
 struct StepBreakdown {
   TimeBreakdown time{1};

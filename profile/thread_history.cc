@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/clock.h"
+#include "profile/reasons.h"
 
 namespace stepscope {
 namespace {
@@ -13,15 +14,18 @@ constexpr size_t kFewestSpansOfAThread = 16;
 constexpr size_t kMostSpansOfAThread = 2048;
 constexpr size_t kMaxEndedThreads = 2048;
 constexpr size_t kMaxWorkingThreads = 64;
+constexpr size_t kMaxSuspendedTracks = 16'384;
+constexpr size_t kMostSuspensionsOfATrack = 64;
 // A parent wakes a little after its child's end.
 constexpr int64_t kChildEndSlackNs = 20 * kMillisecond;
 
-void MergeOlderHalf(std::deque<ThreadSpan>& spans) {
+template <typename Spans>
+void MergeOlderHalf(Spans& spans) {
   const auto middle = spans.begin() + std::ssize(spans) / 2;
-  std::map<std::tuple<PathId, v1::Reason, int32_t>, ThreadSpan> alike;
+  std::map<std::tuple<PathId, v1::Reason, int32_t, uint64_t>, ThreadSpan> alike;
   for (auto span = spans.begin(); span != middle; ++span) {
     const auto [entry, added] =
-        alike.try_emplace({span->path, span->reason, span->awaited_tid}, *span);
+        alike.try_emplace({span->path, span->reason, span->awaited_tid, span->track}, *span);
     ThreadSpan& sum = entry->second;
     sum.merged = true;
     if (added) continue;
@@ -79,6 +83,24 @@ void ThreadHistory::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
     working_tids_.push_front(sample.tid());
   }
   working_tids_.resize(std::min(working_tids_.size(), kMaxWorkingThreads));
+  for (const v1::Sample& suspension : batch.suspensions()) {
+    AddSuspension(suspension, batch.run().start_unix_ns() + suspension.offset_ns(),
+                  stacks.PathOf(suspension.stack()));
+  }
+}
+
+void ThreadHistory::AddSuspension(const v1::Sample& suspension, int64_t time_ns, PathId path) {
+  if (suspension.blocked_ns() == 0 || !IsSuspended(suspension.reason())) return;
+  std::vector<ThreadSpan>& spans = suspensions_[TrackOf(suspension)];
+  if (!spans.empty() && spans.back().ongoing) spans.pop_back();
+  if (spans.size() >= kMostSuspensionsOfATrack) MergeOlderHalf(spans);
+  spans.push_back({.start_ns = time_ns,
+                   .end_ns = time_ns + suspension.blocked_ns(),
+                   .weight_ns = suspension.blocked_ns(),
+                   .path = path,
+                   .reason = suspension.reason(),
+                   .ongoing = suspension.wait().ongoing(),
+                   .track = suspension.track_id()});
 }
 
 void ThreadHistory::AddThread(const v1::Thread& thread, const v1::Run& run) {
@@ -105,7 +127,8 @@ void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId 
                      .path = path,
                      .reason = ReasonOf(sample),
                      .on_cpu = true,
-                     .gauge_ns = sample.gauge_ns()});
+                     .gauge_ns = sample.gauge_ns(),
+                     .track = sample.track_id()});
   }
   const int64_t woken_ns = time_ns + wait.blocked_ns();
   if (sample.blocked_ns() > 0 && wait.blocked_ns() > 0) {
@@ -116,7 +139,8 @@ void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId 
         .path = path,
         .reason = ReasonOf(sample),
         .awaited_tid = wait.gil_holder_tid() != 0 ? wait.gil_holder_tid() : wait.waker_tid(),
-        .ongoing = wait.ongoing()};
+        .ongoing = wait.ongoing(),
+        .track = sample.track_id()};
     if (!wait.target().empty()) span.target = std::make_shared<const std::string>(wait.target());
     // Only a long wait's last piece tells who ended it.
     if (!spans.empty() && spans.back().ongoing && spans.back().end_ns == time_ns) {
@@ -131,7 +155,8 @@ void ThreadHistory::AddSample(const v1::Sample& sample, int64_t time_ns, PathId 
                      .end_ns = woken_ns + wait.run_queue_ns(),
                      .weight_ns = sample.run_queue_ns(),
                      .path = path,
-                     .reason = QueueReasonOf(sample)});
+                     .reason = QueueReasonOf(sample),
+                     .track = sample.track_id()});
   }
 }
 
@@ -149,6 +174,11 @@ void ThreadHistory::KeepFrom(int64_t time_ns) {
     while (spans.size() > most) MergeOlderHalf(spans);
     if (thread.info->end_unix_ns() != 0) ended.emplace_back(thread.info->end_unix_ns(), tid);
   }
+  for (auto& [track, spans] : suspensions_)
+    std::erase_if(spans, [&](const ThreadSpan& span) { return span.end_ns < time_ns; });
+  std::erase_if(suspensions_, [&](const auto& track) {
+    return track.second.empty() || suspensions_.size() > kMaxSuspendedTracks;
+  });
   std::ranges::sort(ended);
   for (size_t i = 0; i < ended.size(); ++i) {
     if (ended[i].first < time_ns || ended.size() - i > kMaxEndedThreads)
@@ -172,6 +202,18 @@ void ThreadHistory::ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
     } else if (!span->merged) {
       return;
     }
+  }
+}
+
+void ThreadHistory::ForEachSpan(const TrackKey& track, int64_t from_ns, int64_t to_ns,
+                                absl::FunctionRef<void(const ThreadSpan&)> visit) const {
+  ForEachSpan(track.tid, from_ns, to_ns, [&](const ThreadSpan& span) {
+    if (track.track == 0 || span.track == track.track) visit(span);
+  });
+  const auto suspended = suspensions_.find(track);
+  if (suspended == suspensions_.end()) return;
+  for (const ThreadSpan& span : suspended->second) {
+    if (span.end_ns > from_ns && span.start_ns < to_ns) visit(span);
   }
 }
 

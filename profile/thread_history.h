@@ -11,7 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "profile/code_paths.h"
-#include "proto/events.pb.h"
+#include "proto/batch.h"
 
 namespace stepscope {
 
@@ -32,6 +32,7 @@ struct ThreadSpan {
   bool merged = false;  // It stands for many, and overlaps its neighbours.
   SharedText target;
   uint32_t gauge_ns = 0;
+  uint64_t track = 0;  // The task that had the thread, if any.
 
   // The part of its weight between two times.
   double WeightIn(int64_t from_ns, int64_t to_ns) const;
@@ -46,6 +47,9 @@ class ThreadHistory {
 
   // Those that overlap the two times, in order.
   void ForEachSpan(int32_t tid, int64_t from_ns, int64_t to_ns,
+                   absl::FunctionRef<void(const ThreadSpan&)> visit) const;
+  // Those of a track: its share of its thread's, and then its suspensions.
+  void ForEachSpan(const TrackKey& track, int64_t from_ns, int64_t to_ns,
                    absl::FunctionRef<void(const ThreadSpan&)> visit) const;
   // Null for a thread that is unknown or long gone.
   ThreadInfo InfoOf(int32_t tid) const;
@@ -64,9 +68,11 @@ class ThreadHistory {
   };
 
   void AddThread(const v1::Thread& thread, const v1::Run& run);
+  void AddSuspension(const v1::Sample& suspension, int64_t time_ns, PathId path);
   static void AddSample(const v1::Sample& sample, int64_t time_ns, PathId path, Thread& thread);
 
   std::map<int32_t, Thread> threads_;
+  std::map<TrackKey, std::vector<ThreadSpan>> suspensions_;
   std::deque<int32_t> working_tids_;
   std::multimap<int64_t, int32_t> process_ends_;
   std::multimap<int64_t, int32_t> process_starts_;

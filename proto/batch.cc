@@ -15,6 +15,7 @@ constexpr size_t kMaxRunBytes = 256 << 10;
 constexpr size_t kMaxLabelBytes = 256;
 constexpr size_t kMaxFunctionBytes = 4096;
 constexpr size_t kMaxTextBytes = 8192;
+constexpr size_t kMaxWaitingTasksBytes = 512 << 10;
 // With its functions' names written out, so that a step fits in any reply.
 constexpr size_t kMaxStepBytes = 3 << 20;
 constexpr uint64_t kMaxCount = uint64_t{1} << 48;
@@ -71,6 +72,10 @@ absl::Status ValidateRemarks(const v1::Batch& batch) {
       return Malformed("a count of items is out of range");
     }
   }
+  for (const v1::WaitingTasks& tasks : batch.waiting_tasks()) {
+    if (tasks.ByteSizeLong() > kMaxWaitingTasksBytes || !AreDates({tasks.time_unix_ns()}))
+      return Malformed("a list of waiting tasks is over 512 KiB, or its time is out of range");
+  }
   for (const v1::Thread& thread : batch.threads()) {
     if (!fits(thread) || !AreDates({thread.start_unix_ns(), thread.end_unix_ns()}))
       return Malformed("a thread is over 8 KiB, or its times are out of range");
@@ -122,8 +127,9 @@ absl::Status ValidateStep(const v1::Step& step, const FunctionTable& functions) 
     return Malformed("a step's times do not add up");
   }
   const auto is_span = [](const v1::GilHolder& holder) { return AreSpans({holder.wait_ns()}); };
-  if (!AreSpans({step.gil_wait_ns(), step.gc_ns()}) || step.gil_wait_ns() > step.blocked_ns() ||
-      step.gc_ns() > step.cpu_ns() || !std::ranges::all_of(step.gil_holders(), is_span)) {
+  if (!AreSpans({step.gil_wait_ns(), step.gc_ns(), step.longest_run_ns()}) ||
+      step.gil_wait_ns() > step.blocked_ns() || step.gc_ns() > step.cpu_ns() ||
+      !std::ranges::all_of(step.gil_holders(), is_span)) {
     return Malformed("a step's GIL or garbage collection time is not a part of its times");
   }
   const auto is_part = [&](const v1::ReasonTime& time) {
@@ -155,6 +161,17 @@ absl::Status ValidateStep(const v1::Step& step, const FunctionTable& functions) 
   return bytes > kMaxStepBytes ? Malformed("a step is over 3 MiB") : absl::OkStatus();
 }
 
+absl::Status ValidateSample(const v1::Sample& sample, const v1::StackTable& stacks) {
+  if (sample.stack() == 0 || sample.stack() > static_cast<uint32_t>(stacks.frame_size()))
+    return Malformed("a sample refers to no stack");
+  if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns(),
+                 sample.wait().blocked_ns(), sample.wait().run_queue_ns()}) ||
+      sample.offset_ns() < -kMaxSpanNs || sample.offset_ns() > kMaxSpanNs) {
+    return Malformed("a sample's time is out of range");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ValidateBatch(const v1::Batch& batch) {
@@ -182,16 +199,9 @@ absl::Status ValidateBatch(const v1::Batch& batch) {
     if (!names.contains(step.name())) return Malformed("a step belongs to no series of its run");
     RETURN_IF_ERROR(ValidateStep(step, batch.functions()));
   }
-  for (const v1::Sample& sample : batch.samples()) {
-    if (sample.stack() == 0 ||
-        sample.stack() > static_cast<uint32_t>(batch.stacks().frame_size())) {
-      return Malformed("a sample refers to no stack");
-    }
-    if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns(),
-                   sample.wait().blocked_ns(), sample.wait().run_queue_ns()}) ||
-        sample.offset_ns() < -kMaxSpanNs || sample.offset_ns() > kMaxSpanNs) {
-      return Malformed("a sample's time is out of range");
-    }
+  for (const auto* samples : {&batch.samples(), &batch.suspensions()}) {
+    for (const v1::Sample& sample : *samples)
+      RETURN_IF_ERROR(ValidateSample(sample, batch.stacks()));
   }
   return absl::OkStatus();
 }
@@ -233,6 +243,14 @@ std::vector<v1::Notice> NoticesOf(const v1::Batch& batch) {
     notices[i].set_text(batch.notices(i));
   }
   return notices;
+}
+
+void ForEachSampleOfSteps(const v1::Batch& batch,
+                          absl::FunctionRef<void(const v1::Sample&)> visit) {
+  std::ranges::for_each(batch.samples(), visit);
+  for (const v1::Sample& suspension : batch.suspensions()) {
+    if (!suspension.wait().ongoing()) visit(suspension);
+  }
 }
 
 bool IsWhole(const v1::Step& step) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -74,6 +75,28 @@ std::vector<v1::Notice> NoticesOf(const v1::Batch& batch);
 
 // Whether the step's times cover all of it, so that it belongs in percentiles.
 bool IsWhole(const v1::Step& step);
+
+// A thread, or one of its tasks, greenlets or fibers.
+struct TrackKey {
+  auto operator<=>(const TrackKey&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const TrackKey& key) {
+    return Hash::combine(std::move(hash), key.tid, key.track);
+  }
+
+  int32_t tid = 0;
+  uint64_t track = 0;  // Zero for the thread itself.
+};
+
+// Takes a Step, an OpenStep or a Sample.
+template <typename Message>
+TrackKey TrackOf(const Message& message) {
+  return {message.tid(),
+          std::cmp_equal(message.track_id(), message.tid()) ? 0 : message.track_id()};
+}
+
+// Visits a batch's samples, and those of its suspensions that have ended.
+void ForEachSampleOfSteps(const v1::Batch& batch, absl::FunctionRef<void(const v1::Sample&)> visit);
 
 }  // namespace stepscope
 

@@ -139,6 +139,8 @@ std::string Predicate(const Explanation& explanation, const CodePaths& paths) {
   if (explanation.entry && paths.function(explanation.entry->function).is_own())
     site = &*explanation.entry;
   const std::string in = site == nullptr ? "" : " in " + Where(paths.PlaceOf(*site));
+  if (explanation.is_behind_task())
+    return absl::StrCat("waits", in, " behind another task, which is ", doing);
   if (own.reason == v1::REASON_SLEEP)
     return absl::StrCat("sleeps in a library", in.empty() ? "" : " that is called", in, ", while ",
                         who, " is ", doing);
@@ -181,6 +183,12 @@ std::string AdviceFor(const Explanation& explanation, const CodePaths& paths) {
                                            : CulpritSite(explanation, paths);
   if (!site || !paths.function(site->function).has_name) return "";
   const std::string& name = paths.function(site->function).place.function();
+  if (explanation.is_behind_task()) return AdviceOnBlockedLoop(name);
+  if (explanation.own.reason == v1::REASON_AWAIT && !explanation.cause) {
+    return absl::StrCat(
+        "Look into what ", name,
+        " awaits, or start it earlier so that it runs beside the step's other work.");
+  }
   if (!paths.function(site->function).is_own())
     return explanation.entry && !explanation.cause ? "See whether the library has a setting to do "
                                                      "that less often, or in the background."
@@ -194,6 +202,11 @@ std::string AdviceFor(const Explanation& explanation, const CodePaths& paths) {
   return explanation.may_be_idle() ? "What it waits for is outside the recording. Profile that, or "
                                      "wait for it in the background."
                                    : "";
+}
+
+std::string AdviceOnBlockedLoop(const std::string& function) {
+  return absl::StrCat("Run ", function,
+                      " in another thread or process, or have it yield between smaller pieces.");
 }
 
 std::string InBrief(const v1::StepExplanation& explanation) {

@@ -21,6 +21,8 @@ void AddExplanation(const Explanation& explanation, const CodePaths& paths, v1::
 // What to try against steps that are slow in this way. It may be empty.
 std::string AdviceFor(const Explanation& explanation, const CodePaths& paths);
 
+std::string AdviceOnBlockedLoop(const std::string& function);
+
 // For a table: "+740 ms in save_checkpoint". Empty if the step is about as long as usual.
 std::string InBrief(const v1::StepExplanation& explanation);
 

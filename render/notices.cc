@@ -109,7 +109,7 @@ std::string TextOf(Code code, const v1::Notice& notice) {
           std::lround(100 * notice.share()), "% of the time. Stacks were sampled throughout.");
     case Code::kTaskSwitchesUnseen:
       return absl::StrCat("Switches between tasks cannot be seen, since ", detail,
-                          ". Their steps rest on samples alone, and short ones are missed.");
+                          ". Their steps may be missing, and their awaits have no stacks.");
     case Code::kItemsTooCostly:
       return absl::StrCat(
           "Items passed ", subject,

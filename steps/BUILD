@@ -21,6 +21,12 @@ cc_library(
 )
 
 cc_library(
+    name = "loop_search",
+    hdrs = ["loop_search.h"],
+    deps = ["//model"],
+)
+
+cc_library(
     name = "boundary_source",
     hdrs = [
         "boundary_source.h",
@@ -50,6 +56,7 @@ cc_library(
         "//steps/named",
         "//steps/native",
         "//steps/python",
+        "//steps/tracks",
     ],
 )
 

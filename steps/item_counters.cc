@@ -32,8 +32,9 @@ void ItemCounters::Add(ItemCounter wanted) {
   place.is_loop = true;
   ObserverContext own = context_;
   own.output = &counter.marks;
-  counter.source = counter.about.is_python ? MakePythonSteps({place}, own, /*loops=*/nullptr)
-                                           : MakeNativeSteps({place}, own, /*loops=*/nullptr);
+  counter.source = counter.about.is_python
+                       ? MakePythonSteps({place}, own, /*loops=*/nullptr, /*tracks=*/nullptr)
+                       : MakeNativeSteps({place}, own, /*loops=*/nullptr);
   const Moment now{.time_ns = MonotonicNow()};
   for (const TargetProcess* process : processes_ | std::views::values) {
     for (const int32_t tid : process->thread_slots | std::views::keys)

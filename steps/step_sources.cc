@@ -10,6 +10,7 @@
 #include "steps/native/native_steps.h"
 #include "steps/native/probe_plan.h"
 #include "steps/python/python_steps.h"
+#include "steps/tracks/track_steps.h"
 
 namespace stepscope {
 namespace {
@@ -40,8 +41,13 @@ StepSources::StepSources(int32_t root_pid, const StepOptions& options,
                                                            options.redaction},
                                         &series_, context);
   }
+  // It comes first, since it decides which threads and code are left to the others.
+  auto tracks = std::make_unique<TrackSteps>(options.discovers, &series_, loops.get(), context);
+  TrackSource* track_source = tracks.get();
+  sources_.push_back(std::move(tracks));
   // These tell the loops' source of a pass before it sees the stack that has shown it.
-  if (!python.empty()) sources_.push_back(MakePythonSteps(std::move(python), context, loops.get()));
+  if (!python.empty())
+    sources_.push_back(MakePythonSteps(std::move(python), context, loops.get(), track_source));
   if (!native.empty()) sources_.push_back(MakeNativeSteps(std::move(native), context, loops.get()));
   if (loops != nullptr) sources_.push_back(std::move(loops));
   if (context.subscription->features().marks) sources_.push_back(MakeNamedSteps(&series_, output_));

@@ -12,11 +12,6 @@ constexpr size_t kMaxTrackedLeaves = 256;
 constexpr size_t kShownOthers = 8;
 constexpr size_t kShownLeaves = 5;
 
-StackPtr MarkerStack(std::string name) {
-  auto frame = std::make_shared<const Frame>(Frame{MakeMarker(std::move(name))});
-  return std::make_shared<const Stack>(Stack{{std::move(frame)}});
-}
-
 const StackPtr& NotSampled() {
   static const auto* const stack = new StackPtr(MarkerStack("[not sampled]"));
   return *stack;

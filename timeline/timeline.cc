@@ -4,47 +4,21 @@
 #include <tuple>
 
 #include "timeline/recent_samples.h"
-#include "timeline/step_account.h"
+#include "timeline/thread_tracks.h"
 #include "timeline/window_cutter.h"
 
 namespace stepscope {
 
-struct Timeline::OpenStep {
-  Step step;
-  Moment begin;
-  StackPtr scope;
-  StepAccount account;
-  uint64_t token = 0;
-  bool interleaved = false;
-  bool is_parent = false;  // A step that has ended gives its index as the parent's.
-  std::optional<int64_t> unwatched_before_ns;  // Only for a step that has begun at a hit.
-};
-
 struct Timeline::Thread {
   ThreadRecord record;
-  std::vector<OpenStep> open;             // Outermost first.
+  OpenSteps open;
+  ThreadTracks tracks;
   MemoryUse memory;                       // The latest that is known.
   Moment last;                            // Likewise.
   std::unique_ptr<RecentSamples> recent;  // Only where past steps are expected.
 
   MemoryUse MemoryAt(const Moment& at) { return at.memory.known() ? memory = at.memory : memory; }
-
-  // The innermost step that the mark means, which is then no longer open.
-  std::optional<OpenStep> Take(const StepMark& mark) {
-    const auto found = std::find_if(open.rbegin(), open.rend(), [&](const OpenStep& step) {
-      return step.step.id.series == mark.series && (mark.token == 0 || step.token == mark.token);
-    });
-    if (found == open.rend()) return std::nullopt;
-    OpenStep taken = std::move(*found);
-    open.erase(std::next(found).base());
-    return taken;
-  }
-
-  uint32_t SeriesMask() const {
-    uint32_t mask = 0;
-    for (const OpenStep& step : open) mask |= 1U << step.step.id.series;
-    return mask;
-  }
+  OpenSteps& OpenOn(uint64_t track) { return track == 0 ? open : tracks.all().at(track).open; }
 };
 
 namespace {
@@ -63,7 +37,10 @@ MemoryUse UseBetween(const MemoryUse& from, const MemoryUse& to) {
 
 // What a thread's end means for the steps that are open on it.
 StepMark CutBy(const ThreadEnd& end) {
-  StepMark mark{.thread = end.thread, .at = end.at, .status = StepStatus::kUnfinished};
+  StepMark mark{.thread = end.thread,
+                .at = end.at,
+                .kind = StepMark::Kind::kEnd,
+                .status = StepStatus::kUnfinished};
   mark.failure = end.failure();
   if (!mark.failure.empty()) mark.status = StepStatus::kFailed;
   return mark;
@@ -88,15 +65,26 @@ void Timeline::Add(const Event& event) {
 
 std::vector<const Step*> Timeline::OpenSince(int64_t time_ns) const {
   std::vector<const Step*> steps;
-  for (const Thread* thread : threads_in_steps_) {
-    for (const OpenStep& open : thread->open) {
+  const auto add = [&](const OpenSteps& all) {
+    for (const OpenStep& open : all) {
       if (!IsWindow(open.step) && open.step.start_ns < time_ns) steps.push_back(&open.step);
     }
+  };
+  for (const Thread* thread : threads_in_steps_) {
+    add(thread->open);
+    for (const auto& [id, track] : thread->tracks.all()) add(track.open);
   }
   std::ranges::sort(steps, {}, [](const Step* step) {
     return std::tuple(step->start_ns, step->thread.tid, step->depth);
   });
   return steps;
+}
+
+void Timeline::TellSuspensions(std::span<const Step* const> open_steps, int64_t now_ns) const {
+  for (const Step* step : open_steps) {
+    if (step->track != 0 && step->depth == 0)
+      threads_.at(step->thread.tid)->tracks.TellOngoing(step->track, now_ns);
+  }
 }
 
 Timeline::Thread* Timeline::Find(const ThreadId& id) {
@@ -107,8 +95,10 @@ Timeline::Thread* Timeline::Find(const ThreadId& id) {
 void Timeline::On(const ThreadStart& start) {
   std::unique_ptr<Thread>& thread = threads_[start.thread.tid];
   if (thread != nullptr) return;
-  thread = std::make_unique<Thread>(
-      Thread{.record = {.start = start}, .memory = start.at.memory, .last = start.at});
+  thread = std::make_unique<Thread>(Thread{.record = {.start = start},
+                                           .tracks = {start.thread, sink_},
+                                           .memory = start.at.memory,
+                                           .last = start.at});
   sink_->OnThread(thread->record);
   if (window_holder_.OnThreadStart(start)) StartWindows(*thread, start.at);
 }
@@ -133,9 +123,10 @@ void Timeline::On(const ThreadEnd& end) {
   if (thread == nullptr) return;
   CutWindowsUpTo(*thread, end.at);
   StepMark mark = CutBy(end);
-  while (!thread->open.empty()) {
-    mark.series = thread->open.back().step.id.series;
-    End(*thread, mark);
+  while (!thread->tracks.all().empty() || !thread->open.empty()) {
+    mark.track = thread->tracks.all().empty() ? 0 : thread->tracks.all().begin()->first;
+    mark.series = thread->OpenOn(mark.track).back().step.id.series;
+    Apply(*thread, mark);
   }
   thread->record.end = end;
   sink_->OnThread(thread->record);
@@ -200,17 +191,33 @@ void Timeline::On(const StepMark& mark) {
     timed.time_only = false;
     timed.at = thread->last.After(
         {.blocked_ns = std::max<int64_t>(mark.at.time_ns - thread->last.time_ns, 0)});
-    return End(*thread, timed);
+    return Apply(*thread, timed);
   }
-  thread->last = mark.at;
+  if (mark.track == 0 || mark.at.time_ns > thread->last.time_ns) thread->last = mark.at;
   CutWindowsUpTo(*thread, mark.at);
   if (const std::optional<ThreadId> holder = window_holder_.OnStepMark(mark.at.time_ns))
     Discard(*Find(*holder), {.series = windows_.series});
-  if (mark.kind == StepMark::Kind::kDiscard || mark.kind == StepMark::Kind::kUncounted)
-    return Discard(*thread, mark);
-  if (mark.kind == StepMark::Kind::kPast) return AddPast(*thread, mark);
-  if (mark.kind != StepMark::Kind::kBegin) End(*thread, mark);
-  if (mark.kind != StepMark::Kind::kEnd) Begin(*thread, mark);
+  mark.kind == StepMark::Kind::kPast ? AddPast(*thread, mark) : Apply(*thread, mark);
+}
+
+void Timeline::Apply(Thread& thread, StepMark mark) {
+  thread.tracks.Place(mark);
+  if (mark.kind == StepMark::Kind::kDiscard || mark.kind == StepMark::Kind::kUncounted) {
+    Discard(thread, mark);
+  } else {
+    if (mark.kind != StepMark::Kind::kBegin) End(thread, mark);
+    if (mark.kind != StepMark::Kind::kEnd) Begin(thread, mark);
+  }
+  thread.tracks.DropIfEmpty(mark.track);
+  NoteIfOutsideSteps(thread);
+}
+
+void Timeline::NoteIfOutsideSteps(Thread& thread) {
+  if (thread.open.empty() && thread.tracks.all().empty()) threads_in_steps_.erase(&thread);
+}
+
+void Timeline::On(const TrackSwitch& change) {
+  if (Thread* thread = Find(change.thread)) thread->tracks.On(change, thread->open);
 }
 
 void Timeline::On(const Gap& gap) {
@@ -218,8 +225,8 @@ void Timeline::On(const Gap& gap) {
   if (gap.cause != Gap::Cause::kRingFull && gap.cause != Gap::Cause::kMappingsLost) return;
   // Steps that are open now, and any that begin before the gap's end, may lack something.
   lossy_until_ns_ = std::max(lossy_until_ns_, gap.end_ns);
-  for (Thread* thread : threads_in_steps_) {
-    for (OpenStep& open : thread->open) {
+  const auto mark_incomplete = [&](OpenSteps& all) {
+    for (OpenStep& open : all) {
       open.step.incomplete = true;
       if (gap.cause != Gap::Cause::kRingFull || gap.lost_other == 0 || IsWindow(open.step))
         continue;
@@ -227,13 +234,22 @@ void Timeline::On(const Gap& gap) {
       open.step.sampled_boundary = true;
       open.step.boundary_error_ns += gap.end_ns - gap.start_ns;
     }
+  };
+  for (Thread* thread : threads_in_steps_) {
+    mark_incomplete(thread->open);
+    for (auto& [id, track] : thread->tracks.all()) mark_incomplete(track.open);
   }
 }
 
-void Timeline::Charge(Thread& thread, const Sample& sample) {
-  const uint32_t own_series = thread.SeriesMask();
-  sink_->OnSample(sample, own_series);
+void Timeline::Charge(Thread& thread, Sample sample) {
+  sample.track = thread.tracks.running_id();
+  uint32_t own_series = thread.open.SeriesMask();
   for (OpenStep& open : thread.open) open.account.AddOwn(sample);
+  if (ThreadTracks::Track* track = thread.tracks.running()) {
+    own_series |= track->open.SeriesMask();
+    for (OpenStep& open : track->open) open.account.AddOwn(sample);
+  }
+  sink_->OnSample(sample, own_series);
   for (Thread* other : threads_in_steps_) {
     uint32_t served = own_series;
     for (OpenStep& open : other->open) {
@@ -247,9 +263,11 @@ void Timeline::Charge(Thread& thread, const Sample& sample) {
 }
 
 void Timeline::Begin(Thread& thread, const StepMark& mark) {
+  OpenSteps& all = thread.OpenOn(mark.track);
   Step step{.id = {.series = mark.series},
             .thread = thread.record.start.thread,
             .track = mark.track,
+            .track_kind = mark.track_kind,
             .job_index = mark.job_index,
             .outer_index = mark.outer_index,
             .start_ns = mark.at.time_ns,
@@ -260,28 +278,27 @@ void Timeline::Begin(Thread& thread, const StepMark& mark) {
   // A step that may yet be dropped takes its index at its end, so that indexes have no holes.
   if (!mark.began_before_attach) step.id.index = next_index_[mark.series]++;
   // Windows cut across other steps, so they neither hold any nor lie in any.
-  for (const OpenStep& outer : thread.open) {
+  for (const OpenStep& outer : all) {
     if (IsWindow(outer.step) || IsWindow(step) || outer.interleaved || mark.interleaved) continue;
     ++step.depth;
     step.parent = outer.step.began_before_attach ? std::nullopt : std::optional(outer.step.id);
   }
-  thread.open.push_back({.step = std::move(step),
-                         .begin = mark.at,
-                         .scope = mark.scope,
-                         .token = mark.token,
-                         .interleaved = mark.interleaved});
-  thread.open.back().begin.memory = thread.MemoryAt(mark.at);
+  all.push_back({.step = std::move(step),
+                 .begin = mark.at,
+                 .scope = mark.scope,
+                 .token = mark.token,
+                 .interleaved = mark.interleaved});
+  if (mark.track == 0) all.back().begin.memory = thread.MemoryAt(mark.at);
   if (!mark.sampled && !mark.began_before_attach) {
     unwatched_.OnHit(mark.thread.pid, mark.series, mark.at.time_ns);
-    thread.open.back().unwatched_before_ns =
-        unwatched_.UpTo(mark.thread.pid, mark.series, mark.at.time_ns);
+    all.back().unwatched_before_ns = unwatched_.UpTo(mark.thread.pid, mark.series, mark.at.time_ns);
   }
   threads_in_steps_.insert(&thread);
 }
 
 void Timeline::Discard(Thread& thread, const StepMark& mark) {
-  const std::optional<OpenStep> open = thread.Take(mark);
-  if (thread.open.empty()) threads_in_steps_.erase(&thread);
+  const std::optional<OpenStep> open = thread.OpenOn(mark.track).Take(mark);
+  NoteIfOutsideSteps(thread);
   if (!open) return;
   const Step& step = open->step;
   if (mark.kind == StepMark::Kind::kUncounted && mark.at.time_ns > step.start_ns) {
@@ -293,7 +310,7 @@ void Timeline::Discard(Thread& thread, const StepMark& mark) {
                   .series = mark.series});
   }
   if (step.began_before_attach) return;  // It has taken no index.
-  for (OpenStep& inner : thread.open) {
+  for (OpenStep& inner : thread.OpenOn(mark.track)) {
     if (inner.step.parent != step.id) continue;
     inner.step.parent = step.parent;
     --inner.step.depth;
@@ -303,8 +320,8 @@ void Timeline::Discard(Thread& thread, const StepMark& mark) {
 }
 
 void Timeline::End(Thread& thread, const StepMark& mark) {
-  std::optional<OpenStep> taken = thread.Take(mark);
-  if (thread.open.empty()) threads_in_steps_.erase(&thread);
+  std::optional<OpenStep> taken = thread.OpenOn(mark.track).Take(mark);
+  NoteIfOutsideSteps(thread);
   if (taken) Close(thread, *std::move(taken), mark);
 }
 
@@ -344,7 +361,8 @@ void Timeline::Close(Thread& thread, OpenStep open, const StepMark& mark) {
   step.exit_status = mark.exit_status;
   step.labels = mark.labels;
   step.rank = thread.record.facts.rank;
-  step.memory = UseBetween(open.begin.memory, thread.MemoryAt(mark.at));
+  step.memory =
+      UseBetween(open.begin.memory, mark.track == 0 ? thread.MemoryAt(mark.at) : mark.at.memory);
   step.sampled_boundary |= mark.sampled;
   step.boundary_error_ns += mark.error_ns;
   if (open.unwatched_before_ns && !step.sampled_boundary) {
@@ -360,7 +378,7 @@ void Timeline::Close(Thread& thread, OpenStep open, const StepMark& mark) {
     }
     step.id.index = next_index_[mark.series]++;
   }
-  for (OpenStep& outer : thread.open) outer.is_parent |= step.parent == outer.step.id;
+  for (OpenStep& outer : thread.OpenOn(mark.track)) outer.is_parent |= step.parent == outer.step.id;
   open.account.Settle(open.scope.get(), &step);
   for (GilHolder& holder : step.gil_holders) {
     if (const Thread* known = Find(holder.thread)) holder.name = known->record.start.name;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -16,6 +17,7 @@
 namespace stepscope {
 
 class WindowCutter;
+struct OpenStep;
 
 // Cuts a stream of events into steps. The same events always give the same steps.
 class Timeline {
@@ -34,9 +36,10 @@ class Timeline {
 
   // The steps other than windows that began before `time_ns` and have not ended, oldest first.
   std::vector<const Step*> OpenSince(int64_t time_ns) const;
+  // Tells the sink where those of these steps stand whose tracks are suspended.
+  void TellSuspensions(std::span<const Step* const> open_steps, int64_t now_ns) const;
 
  private:
-  struct OpenStep;
   struct Thread;
 
   void On(const ThreadStart& start);
@@ -46,6 +49,8 @@ class Timeline {
   void On(const Sample& sample);
   void On(const ClockReading& reading);
   void On(const StepMark& mark);
+  void On(const TrackSwitch& change);
+  void On(const WaitingTasks& tasks) { sink_->OnWaitingTasks(tasks); }
   void On(const ItemCount& items) { sink_->OnItems(items); }
   void On(const SeriesFound& series) { sink_->OnSeries(series); }
   void On(const LateMarks& /*for_hold_back*/) {}
@@ -59,7 +64,10 @@ class Timeline {
   bool IsWindow(const Step& step) const {
     return windows_.length_ns != 0 && step.id.series == windows_.series;
   }
-  void Charge(Thread& thread, const Sample& sample);
+  void Charge(Thread& thread, Sample sample);
+  void Apply(Thread& thread, StepMark mark);
+  void NoteIfOutsideSteps(Thread& thread);
+  // These take a mark that is on its track's clock.
   void Begin(Thread& thread, const StepMark& mark);
   void End(Thread& thread, const StepMark& mark);
   void Discard(Thread& thread, const StepMark& mark);

@@ -104,6 +104,7 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   read_python(slot, SCRATCH_SAMPLE, 0);
   read_exception(slot, walk);
   record->new_frame = cookie & COOKIE_FIRST_INSTRUCTION ? find_new_frame(slot, walk, registers) : 0;
+  if (record->pc == record->watched_address) read_argument(slot, walk, registers);
   read_counters(walk, id);
   emit_small(id, &record->header, python_record_bytes(walk), 0);
   return is_limited;

@@ -196,6 +196,17 @@ static __always_inline __u64 find_new_frame(struct thread_slot* slot, struct pyt
   return 0;
 }
 
+// On a breakpoint's hit. A future's iterator has the future as its first field, and a future has
+// its loop and its callbacks ahead of its outcome.
+static __always_inline void read_argument(struct thread_slot* slot, struct python_walk* walk,
+                                          __u64* registers) {
+  struct python_record* record = &walk->record;
+  __s16 header = python_layout_of(slot->python_runtime)->object_size;
+  bpf_probe_read_kernel(&record->argument, sizeof record->argument, registers + REGISTER_ARGUMENT);
+  __u64 future = python_word(walk, record->argument, header);
+  PYTHON_READ(walk, record->outcome, sizeof record->outcome, future + header + 4 * sizeof future);
+}
+
 static __always_inline __u64 python_record_bytes(struct python_walk* walk) {
   __u64 count = walk->record.frame_count;
   COMPILER_OPAQUE(count);

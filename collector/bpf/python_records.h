@@ -85,6 +85,8 @@ struct python_record {
   __u64 pc;
   __u64 new_frame;         // One that has fetched its first instruction before it was linked.
   __u64 exception_object;  // In 3.11, once it has been made.
+  __u64 argument;          // For a breakpoint: its function's first.
+  __u64 outcome[3];        // If that iterates over an asyncio future: its exception and result.
   char exception[48];      // The type of the one that is being raised, or empty.
 
   __u64 counter_count;

@@ -20,6 +20,7 @@ struct Watchpoint {
   // It is for one thread, and is off but for the hits that PERF_EVENT_IOC_REFRESH grants. Otherwise
   // it is on at once, and threads that the thread starts inherit it.
   bool limited = false;
+  bool rationed = false;  // Its holder bounds the cost of its hits, by removing it for a while.
 
   auto operator<=>(const Watchpoint&) const = default;
 };

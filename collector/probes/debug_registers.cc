@@ -10,8 +10,7 @@
 namespace stepscope {
 namespace {
 
-// Estimates for a virtual machine, where each write of a debug register leaves the guest.
-constexpr int64_t kNsOfAHit = 6 * kMicrosecond;
+// Estimates, like kNsOfAHit.
 constexpr int64_t kNsOfASwitch = kMicrosecond;
 constexpr int64_t kSlowdownInTheLine = 7;
 // Measuring holds the lock that the target needs, so it takes a small part of the time.
@@ -105,7 +104,7 @@ void DebugRegisters::OnHit(int32_t pid, uint64_t address, int64_t time_ns) {
     const LeasePtr lease = held.lock();
     // The hits of a limited register are bounded by whoever grants them.
     if (lease == nullptr || lease->watchpoint.address != address) continue;
-    if (!lease->watchpoint.limited)
+    if (!lease->watchpoint.limited && !lease->watchpoint.rationed)
       Charge(found->second, lease->watchpoint.executes, time_ns, kNsOfAHit);
     return;
   }

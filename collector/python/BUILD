@@ -30,6 +30,7 @@ cc_library(
         "code_cache.cc",
         "code_search.cc",
         "code_study.cc",
+        "coroutines.cc",
         "counter.cc",
         "counter_search.cc",
         "counter_start.cc",
@@ -41,6 +42,8 @@ cc_library(
         "outside_walk.cc",
         "python_stack.cc",
         "repeat_filter.cc",
+        "switch_functions.cc",
+        "tasks.cc",
         "variables.cc",
     ],
     hdrs = [
@@ -48,6 +51,7 @@ cc_library(
         "code_cache.h",
         "code_search.h",
         "code_study.h",
+        "coroutines.h",
         "counter.h",
         "counter_search.h",
         "counter_start.h",
@@ -61,6 +65,8 @@ cc_library(
         "python_stack.h",
         "repeat_filter.h",
         "running_loop.h",
+        "switch_functions.h",
+        "tasks.h",
         "variables.h",
     ],
     visibility = [

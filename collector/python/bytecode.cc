@@ -150,6 +150,11 @@ std::vector<int32_t> Bytecode::Returns() const {
   return units;
 }
 
+int32_t Bytecode::FirstResume() const {
+  const auto found = std::ranges::find(operations_, OpcodeRole::kResume, &Operation::role);
+  return found == operations_.end() ? 0 : found->unit;
+}
+
 std::vector<Bytecode::Loop> Bytecode::Loops() const {
   // The wait of an `await` is a loop of three or four instructions.
   constexpr ptrdiff_t kLongestAwait = 4;

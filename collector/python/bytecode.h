@@ -24,6 +24,8 @@ class Bytecode {
   // compiler has copied it. For the header of a loop, that is once an iteration.
   std::vector<int32_t> ArrivalsAt(const LineTable& lines, int32_t line) const;
   std::vector<int32_t> Returns() const;
+  // From 3.11: the instruction at which the body begins, after the frame has been set up.
+  int32_t FirstResume() const;
 
   struct Loop {
     int32_t start = 0;
@@ -39,6 +41,8 @@ class Bytecode {
   bool IsTestAt(const LineTable& lines, int32_t unit, int32_t header_line) const;
   bool RunsOnceInEachPass(const Loop& loop, int32_t unit) const;
   bool YieldsOnceInEachPass(const Loop& loop) const;
+  // For a coroutine. Up to 3.10 any loop may.
+  bool MayAwaitIn(const Loop& loop) const;
 
   // A statement such as `step += 1` that each pass runs once.
   struct Increment {

@@ -55,6 +55,16 @@ bool Bytecode::YieldsOnceInEachPass(const Loop& loop) const {
   return yields.size() == 1 && RunsOnceInEachPass(loop, yields[0]);
 }
 
+bool Bytecode::MayAwaitIn(const Loop& loop) const {
+  return minor_ < 11 || std::ranges::any_of(
+                            operations_,
+                            [&](const Operation& operation) {
+                              return operation.role == OpcodeRole::kYield &&
+                                     operation.unit >= loop.start &&
+                                     operation.unit <= loop.back_jump;
+                            });
+}
+
 // Low bits of a load's argument say other things, in the later versions.
 uint32_t Bytecode::NameOf(const Operation& operation) const {
   const bool is_shifted = (operation.role == OpcodeRole::kLoadGlobal && minor_ >= 11) ||

@@ -9,14 +9,8 @@ namespace {
 
 // The modules that the interpreter loads as it starts come first in sys.modules.
 constexpr size_t kStartUpModules = 64;
-constexpr size_t kMaxNamesOfModule = 4096;
 constexpr size_t kMaxBuiltins = 4;
 constexpr int kMaxCallDepth = 2;
-
-uint64_t InModule(ObjectReader& reader, uint64_t module, absl::string_view name) {
-  if (reader.TypeName(module) != "module") return 0;
-  return Named(DictEntries(reader, reader.Field(module, 0), kMaxNamesOfModule), name);
-}
 
 // Its entry in a method table has the name, and then the function.
 uint64_t CodeOfBuiltin(ObjectReader& reader, uint64_t object) {
@@ -32,7 +26,7 @@ void AddBuiltins(ObjectReader& reader, const CodeHead& code, int32_t unit, uint6
   if (!bytecode) return;
   const std::vector<uint64_t> names =
       reader.TupleItems(reader.memory().Word(code.address + layout.code_names));
-  const std::vector<Variable> scope = DictEntries(reader, globals, kMaxNamesOfModule);
+  const std::vector<Variable> scope = DictEntries(reader, globals, kMaxGlobals);
   for (const std::vector<uint32_t>& chain : bytecode->LeadingNames(unit)) {
     if (found->size() >= kMaxBuiltins || std::ranges::max(chain) >= names.size()) return;
     uint64_t object = Named(scope, reader.Text(names[chain[0]]));

@@ -16,7 +16,9 @@ namespace stepscope {
 // The fixed part of a code object. Its strings and tables are addresses.
 struct CodeHead {
   static constexpr uint32_t kFunction = 0x2;  // CO_NEWLOCALS: not a module or a class body.
-  static constexpr uint32_t kResumable = 0x20 | 0x80 | 0x200;  // A generator or a coroutine.
+  static constexpr uint32_t kCoroutine = 0x80;
+  static constexpr uint32_t kGenerator = 0x20 | 0x200;  // Plain or asynchronous.
+  static constexpr uint32_t kResumable = kCoroutine | kGenerator;
 
   uint64_t address = 0;
   uint64_t references = 0;

@@ -8,7 +8,6 @@ namespace {
 constexpr int32_t kWord = 8;
 constexpr uint64_t kTags = 3;
 constexpr size_t kMaxAttributes = 256;
-constexpr size_t kMaxGlobals = 4096;
 constexpr size_t kMaxLocals = 256;
 // A `with` or a handler takes up to six slots beneath a loop.
 constexpr int32_t kMaxStackSlots = 32;
@@ -165,6 +164,25 @@ std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, u
 uint64_t Named(const std::vector<Variable>& variables, absl::string_view name) {
   const auto found = std::ranges::find(variables, name, &Variable::name);
   return found == variables.end() ? 0 : found->object;
+}
+
+uint64_t InModule(ObjectReader& reader, uint64_t module, absl::string_view name) {
+  if (reader.TypeName(module) != "module") return 0;
+  return Named(DictEntries(reader, reader.Field(module, 0), kMaxGlobals), name);
+}
+
+// A large program has thousands, so only the names of the right length are read.
+uint64_t ModuleNamed(ObjectReader& reader, uint64_t runtime, absl::string_view name) {
+  Memory& memory = reader.memory();
+  const python_layout& layout = reader.layout();
+  const ObjectReader::Entries entries =
+      reader.EntriesOf(memory.Word(reader.Modules(runtime) + layout.dict_keys), UINT64_MAX);
+  for (size_t at = entries.words_each - 1; at < entries.words.size(); at += entries.words_each) {
+    const uint64_t key = entries.words[at - 1];
+    if (memory.Word(key + layout.object_size) == name.size() && reader.Text(key) == name)
+      return entries.words[at];
+  }
+  return 0;
 }
 
 std::optional<int64_t> DecodeInt(int minor, uint64_t size, uint64_t digits) {

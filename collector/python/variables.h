@@ -11,6 +11,8 @@
 
 namespace stepscope {
 
+inline constexpr size_t kMaxGlobals = 4096;
+
 // A named reference to an object, and the way to it. Each hop adds an offset and follows the
 // pointer there, as in counter_path.
 struct Variable {
@@ -37,6 +39,9 @@ std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, u
 
 // Zero if there is none.
 uint64_t Named(const std::vector<Variable>& variables, absl::string_view name);
+// Likewise: a module's global, and an imported module.
+uint64_t InModule(ObjectReader& reader, uint64_t module, absl::string_view name);
+uint64_t ModuleNamed(ObjectReader& reader, uint64_t runtime, absl::string_view name);
 // Takes the words from an int's size or tag on. Nothing beyond 60 bits.
 std::optional<int64_t> DecodeInt(int minor, uint64_t size, uint64_t digits);
 // Nothing for any other type.

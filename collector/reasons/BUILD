@@ -7,14 +7,16 @@ cc_library(
     srcs = [
         "cpu_limits.cc",
         "cpu_quota.cc",
+        "listeners.cc",
         "wait_targets.cc",
     ],
     hdrs = [
         "cpu_limits.h",
         "cpu_quota.h",
+        "listeners.h",
         "wait_targets.h",
     ],
-    visibility = ["//collector:__pkg__"],
+    visibility = ["//collector:observers"],
     deps = [
         "//collector/arch:registers",
         "//collector/bpf:records",

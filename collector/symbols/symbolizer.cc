@@ -59,6 +59,8 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
     Event& event = raw.events_[pending.event];
     if (auto* sample = std::get_if<Sample>(&event)) {
       sample->stack = stack;
+    } else if (auto* change = std::get_if<TrackSwitch>(&event)) {
+      change->stack = stack;
     } else if (auto* mark = std::get_if<StepMark>(&event)) {
       // Whatever is inlined at the function's first instruction is not part of its scope.
       mark->scope =

@@ -28,7 +28,7 @@ cc_library(
     deps = [
         ":perfetto",
         ":pprof",
-        "//profile:stack_view",
+        "//profile",
         "//proto:batch",
     ],
 )

@@ -6,6 +6,7 @@
 #include "exporter/formats/stack_pool.h"
 #include "exporter/formats/step_facts.h"
 #include "exporter/formats/writers.h"
+#include "profile/code_traits.h"
 
 namespace stepscope {
 namespace {
@@ -32,6 +33,7 @@ void Annotate(const v1::Attribute& fact, TrackEvent* event) {
 }
 
 // Each thread has a track with its stacks as nested slices, and tracks below that with its steps.
+// The step of a task, greenlet or fiber holds a slice for each time that it was suspended.
 class PerfettoWriter final : public FormatWriter {
  public:
   explicit PerfettoWriter(const WriterSetting& setting)
@@ -40,8 +42,10 @@ class PerfettoWriter final : public FormatWriter {
   }
 
   void Add(const v1::Batch& batch) override {
+    KeepSuspensions(batch);
     for (const v1::Step& step : batch.steps()) {
       if (index_.Includes(step)) AddStep(step, batch);
+      if (step.depth() == 0) ForgetSuspensions(step);
     }
     pool_.Begin(batch);
     for (const v1::Sample& sample : batch.samples()) {
@@ -68,6 +72,11 @@ class PerfettoWriter final : public FormatWriter {
   struct Lane {
     uint64_t track = 0;
     int64_t end_ns = 0;
+  };
+  struct Suspension {
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    std::string name;
   };
   struct ThreadTrack {
     uint64_t track = 0;
@@ -114,7 +123,7 @@ class PerfettoWriter final : public FormatWriter {
     return track = last_track_;
   }
 
-  ThreadTrack& TrackOf(int32_t pid, int32_t tid) {
+  ThreadTrack& ThreadTrackOf(int32_t pid, int32_t tid) {
     ThreadTrack& thread = threads_[{pid, tid}];
     if (thread.track != 0) return thread;
     ProcessTrack(pid);
@@ -126,8 +135,44 @@ class PerfettoWriter final : public FormatWriter {
     return thread;
   }
 
+  // They arrive before their step.
+  void KeepSuspensions(const v1::Batch& batch) {
+    if (batch.suspensions().empty()) return;
+    StackFold<int> labels = LabelsOf(batch);
+    for (const v1::Sample& one : batch.suspensions()) {
+      if (one.wait().ongoing()) continue;
+      const int64_t start_ns = batch.run().start_unix_ns() + one.offset_ns();
+      suspensions_[TrackOf(one)].push_back(
+          {start_ns, start_ns + one.blocked_ns(),
+           one.reason() == v1::REASON_BEHIND_TASK
+               ? "behind another task"
+               : "await in " + batch.functions(labels.Of(one.stack())).name()});
+    }
+  }
+
+  void ForgetSuspensions(const v1::Step& step) {
+    const auto track = suspensions_.find(TrackOf(step));
+    if (track == suspensions_.end()) return;
+    std::erase_if(track->second, [&](const Suspension& one) {
+      return one.start_ns < step.start_unix_ns() + step.wall_ns();
+    });
+    if (track->second.empty()) suspensions_.erase(track);
+  }
+
+  void AddSuspensions(const v1::Step& step, const Lane& lane) {
+    const auto track = suspensions_.find(TrackOf(step));
+    if (track == suspensions_.end()) return;
+    for (const Suspension& one : track->second) {
+      if (one.start_ns < step.start_unix_ns() || one.end_ns > lane.end_ns) continue;
+      TrackEvent* begin = Event(lane.track, one.start_ns, TrackEvent::TYPE_SLICE_BEGIN);
+      begin->set_name(one.name);
+      begin->add_categories("suspension");
+      Event(lane.track, one.end_ns, TrackEvent::TYPE_SLICE_END);
+    }
+  }
+
   void AddStep(const v1::Step& step, const v1::Batch& batch) {
-    ThreadTrack& thread = TrackOf(step.pid(), step.tid());
+    ThreadTrack& thread = ThreadTrackOf(step.pid(), step.tid());
     std::vector<Lane>& lanes = thread.lanes[{step.name(), step.depth()}];
     auto lane = std::ranges::find_if(
         lanes, [&](const Lane& one) { return one.end_ns <= step.start_unix_ns(); });
@@ -142,6 +187,7 @@ class PerfettoWriter final : public FormatWriter {
     begin->set_name(step.name());
     begin->add_categories("step");
     for (const v1::Attribute& fact : FactsOf(step, batch)) Annotate(fact, begin);
+    AddSuspensions(step, *lane);
     Event(lane->track, lane->end_ns, TrackEvent::TYPE_SLICE_END);
   }
 
@@ -152,7 +198,7 @@ class PerfettoWriter final : public FormatWriter {
 
   // A wait has its own length. A sample on the CPU lasts until the next, if that comes in time.
   void AddPiece(const v1::Sample& sample, const StepIndex::Piece& piece) {
-    ThreadTrack& thread = TrackOf(sample.pid(), sample.tid());
+    ThreadTrack& thread = ThreadTrackOf(sample.pid(), sample.tid());
     const std::vector<uint32_t> path = pool_.LocationsOf(pool_.StackOf(sample));
     for (; named_ < pool_.functions().size(); ++named_) {
       perfetto::InternedData::EventName* name =
@@ -181,6 +227,7 @@ class PerfettoWriter final : public FormatWriter {
   uint64_t last_track_ = 0;
   std::map<int32_t, uint64_t> processes_;
   std::map<std::pair<int32_t, int32_t>, ThreadTrack> threads_;
+  std::map<TrackKey, std::vector<Suspension>> suspensions_;
 };
 
 }  // namespace

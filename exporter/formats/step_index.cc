@@ -25,7 +25,7 @@ void StepIndex::Add(const v1::Batch& batch) {
   AddAllButSteps(batch);
   ancestry_.Add(batch);
   for (const v1::Step& step : batch.steps()) {
-    by_name_[step.name()][step.tid()].push_back(
+    by_name_[step.name()][TrackOf(step)].push_back(
         {step.start_unix_ns(), step.start_unix_ns() + step.wall_ns(), step.index()});
     if (step.has_job_index()) job_indexes_[step.name()][step.index()] = step.job_index();
   }
@@ -36,7 +36,7 @@ void StepIndex::Skim(const v1::Batch& batch, const StepRange& range) {
   AddAllButSteps(batch);
   ancestry_.Skim(batch);
   for (const v1::Step& step : batch.steps()) {
-    std::vector<Span>& spans = by_name_[step.name()][range.Has(step.index()) ? 0 : -1];
+    std::vector<Span>& spans = by_name_[step.name()][{range.Has(step.index()) ? 0 : -1}];
     if (spans.empty()) spans.push_back({INT64_MAX, 0});
     spans[0] = {std::min(spans[0].start_ns, step.start_unix_ns()),
                 std::max(spans[0].end_ns, step.start_unix_ns() + step.wall_ns()),
@@ -47,13 +47,13 @@ void StepIndex::Skim(const v1::Batch& batch, const StepRange& range) {
 // An open step does not name its parent. That is taken to be the one of another name before it.
 void StepIndex::AddOpenSteps() {
   std::ranges::stable_sort(open_, {}, &v1::OpenStep::start_unix_ns);
-  absl::flat_hash_map<int32_t, Id> around;
+  absl::flat_hash_map<TrackKey, Id> around;
   for (const v1::OpenStep& step : open_) {
-    by_name_[step.name()][step.tid()].push_back({step.start_unix_ns(), end_ns_, step.index()});
+    by_name_[step.name()][TrackOf(step)].push_back({step.start_unix_ns(), end_ns_, step.index()});
     const auto series = std::ranges::find(run_.series(), step.name(), &v1::Series::name);
     if (series == run_.series().end() || series->kind() == v1::Series::KIND_WINDOW) continue;
     const Id id(step.name(), step.index());
-    const auto [outer, is_first] = around.try_emplace(step.tid(), id);
+    const auto [outer, is_first] = around.try_emplace(TrackOf(step), id);
     if (!is_first && outer->second.first != step.name())
       ancestry_.Link(id, std::exchange(outer->second, id));
   }
@@ -77,7 +77,7 @@ absl::Status StepIndex::Finish(const StepRange& range) {
   chosen_ = std::move(by_name_[range_.name]);
   by_name_.clear();
   Span all{INT64_MAX, 0};
-  for (auto& [tid, spans] : chosen_) {
+  for (auto& [track, spans] : chosen_) {
     std::ranges::sort(spans, {},
                       [](const Span& span) { return std::pair(span.start_ns, -span.end_ns); });
     std::vector<Span> apart;
@@ -138,7 +138,8 @@ void StepIndex::Split(const v1::Sample& sample, absl::FunctionRef<void(const Pie
     visit({from_ns, LengthOf(sample) == 0 ? 0 : to_ns - from_ns, share(sample.cpu_ns()),
            share(sample.cpu_ns() + sample.run_queue_ns() + sample.blocked_ns()), step});
   };
-  const auto thread = chosen_.find(sample.tid());
+  auto thread = chosen_.find(TrackOf(sample));
+  if (thread == chosen_.end()) thread = chosen_.find({sample.tid()});
   if (thread == chosen_.end()) {
     return range_.IsWholeRun()
                ? give(start_ns, end_ns, std::nullopt)

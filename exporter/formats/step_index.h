@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "exporter/formats/step_ancestry.h"
+#include "proto/batch.h"
 #include "proto/report.pb.h"
 
 namespace stepscope {
@@ -30,7 +31,7 @@ struct StepRange {
 
 // What an export must know before it meets a sample: a step arrives only after its samples.
 //
-// A range holds its steps' own time on the threads that have any of them, and all other threads
+// A range holds its steps' own time on the tracks that have any of them, and all other tracks
 // from its first step's start to its last one's end.
 class StepIndex {
  public:
@@ -42,7 +43,7 @@ class StepIndex {
     int64_t length_ns = 0;  // Zero on the CPU.
     int64_t cpu_ns = 0;
     int64_t wall_ns = 0;
-    std::optional<uint64_t> step;  // Of the range's name, on the sample's thread.
+    std::optional<uint64_t> step;  // Of the range's name, on the sample's track.
   };
 
   // Takes valid batches of one run.
@@ -75,7 +76,7 @@ class StepIndex {
     int64_t end_ns = 0;
     uint64_t index = 0;
   };
-  using SpansByThread = absl::flat_hash_map<int32_t, std::vector<Span>>;
+  using SpansByTrack = absl::flat_hash_map<TrackKey, std::vector<Span>>;
 
   void AddAllButSteps(const v1::Batch& batch);
   void AddOpenSteps();
@@ -86,8 +87,8 @@ class StepIndex {
   StepRange range_;
   int64_t start_ns_ = 0;
   int64_t end_ns_ = 0;
-  std::map<std::string, SpansByThread> by_name_;
-  SpansByThread chosen_;  // In order and apart.
+  std::map<std::string, SpansByTrack> by_name_;
+  SpansByTrack chosen_;  // In order and apart.
   std::vector<v1::OpenStep> open_;
   StepAncestry ancestry_;
   std::map<std::string, absl::flat_hash_map<uint64_t, int64_t>> job_indexes_;  // By name and index.

@@ -40,9 +40,9 @@ void CallTreeBuilder::Add(const v1::Batch& batch,
   StackFold<uint32_t> ours(batch, 0, [&](uint32_t caller, const v1::Frame& frame) {
     return Child(caller, StackView(batch).FunctionOf(frame), classifier);
   });
-  for (const v1::Sample& sample : batch.samples()) {
+  ForEachSampleOfSteps(batch, [&](const v1::Sample& sample) {
     const double part = share(sample);
-    if (part <= 0) continue;
+    if (part <= 0) return;
     const uint32_t node = ours.Of(sample.stack());
     const auto of = [&](int64_t ns) { return std::llround(part * static_cast<double>(ns)); };
     Node& leaf = nodes_[node];
@@ -50,7 +50,7 @@ void CallTreeBuilder::Add(const v1::Batch& batch,
                                  of(sample.cpu_ns() + sample.run_queue_ns() + sample.blocked_ns()));
     leaf.cpu_ns = SaturatingSum(leaf.cpu_ns, of(sample.cpu_ns()));
     ++sample_count_;
-  }
+  });
 }
 
 v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {

@@ -87,12 +87,14 @@ absl::Status Delivery::Add(v1::Batch* batch) {
   swap_run_and_steps();
   item.rest = Pack(*batch);
   swap_run_and_steps();
-  if (batch->samples().empty()) return absl::OkStatus();
+  if (batch->samples().empty() && batch->suspensions().empty()) return absl::OkStatus();
   item.first_sample_ns = INT64_MAX;
-  for (const v1::Sample& sample : batch->samples()) {
-    const int64_t start_ns = batch->run().start_unix_ns() + sample.offset_ns();
-    item.first_sample_ns = std::min(item.first_sample_ns, start_ns);
-    item.last_sample_ns = std::max(item.last_sample_ns, start_ns + LengthOf(sample));
+  for (const auto* samples : {&batch->samples(), &batch->suspensions()}) {
+    for (const v1::Sample& sample : *samples) {
+      const int64_t start_ns = batch->run().start_unix_ns() + sample.offset_ns();
+      item.first_sample_ns = std::min(item.first_sample_ns, start_ns);
+      item.last_sample_ns = std::max(item.last_sample_ns, start_ns + LengthOf(sample));
+    }
   }
   return absl::OkStatus();
 }

@@ -9,6 +9,7 @@
 #include "orchestrator/store/paging.h"
 #include "orchestrator/store/run_row.h"
 #include "orchestrator/store/step_queries.h"
+#include "profile/reasons.h"
 #include "proto/batch.h"
 #include "proto/digest.h"
 #include "proto/summary.h"
@@ -28,10 +29,10 @@ struct Span {
   int64_t end_ns = 0;
 };
 
-// Some steps of one run, as each thread's spans of time: in order and apart.
+// Some steps of one run, as each track's spans of time: in order and apart.
 struct Spans {
-  void Add(int32_t tid, const Span& span) {
-    by_thread[tid].push_back(span);
+  void Add(const TrackKey& track, const Span& span) {
+    by_track[track].push_back(span);
     if (stretches.empty() || span.start_ns > stretches.back().end_ns + kNearNs)
       stretches.push_back(span);
     stretches.back().start_ns = std::min(stretches.back().start_ns, span.start_ns);
@@ -40,21 +41,23 @@ struct Spans {
 
   // How much of a sample lies in the steps of one stretch. A wait may be cut by a window's edge.
   double ShareOf(const v1::Sample& sample, int64_t run_start_ns, const Span& stretch) const {
-    const auto thread = by_thread.find(sample.tid());
-    if (thread == by_thread.end()) return 0;
+    auto track = by_track.find(TrackOf(sample));
+    if (track == by_track.end() && !IsSuspended(sample.reason()))
+      track = by_track.find({sample.tid()});
+    if (track == by_track.end()) return 0;
     const int64_t length_ns = std::max<int64_t>(LengthOf(sample), 1);
     const int64_t start_ns = std::max(run_start_ns + sample.offset_ns(), stretch.start_ns);
     const int64_t end_ns = std::min(run_start_ns + sample.offset_ns() + length_ns, stretch.end_ns);
     int64_t inside_ns = 0;
-    for (auto span = std::ranges::upper_bound(thread->second, start_ns, {}, &Span::end_ns);
-         start_ns < end_ns && span != thread->second.end() && span->start_ns < end_ns; ++span) {
+    for (auto span = std::ranges::upper_bound(track->second, start_ns, {}, &Span::end_ns);
+         start_ns < end_ns && span != track->second.end() && span->start_ns < end_ns; ++span) {
       inside_ns += std::min(end_ns, span->end_ns) - std::max(start_ns, span->start_ns);
     }
     return static_cast<double>(inside_ns) / static_cast<double>(length_ns);
   }
 
-  absl::flat_hash_map<int32_t, std::vector<Span>> by_thread;
-  std::vector<Span> stretches;  // They cover all threads' spans.
+  absl::flat_hash_map<TrackKey, std::vector<Span>> by_track;
+  std::vector<Span> stretches;  // They cover all tracks' spans.
 };
 
 absl::Status AddSamples(Sql& sql, const RunRow& run, const Spans& spans, CallTreeBuilder* tree) {
@@ -79,13 +82,13 @@ class ProfileBuilder {
     std::map<std::string, Spans> spans;
     for (const v1::Step& step : page.steps()) {
       const std::string& id = run_id.empty() ? step.run_id() : run_id;
-      Counted& counted = counted_[{id, step.tid()}];
+      Counted& counted = counted_[{id, TrackOf(step)}];
       // Those of coroutines overlap without lying in each other.
       const bool is_beside = step.depth() == 0 && step.name() == counted.name;
       if (step.start_unix_ns() < counted.until_ns && !is_beside) continue;
       const Span span{std::max(step.start_unix_ns(), counted.until_ns),
                       step.start_unix_ns() + step.wall_ns()};
-      if (span.start_ns <= span.end_ns) spans[id].Add(step.tid(), span);
+      if (span.start_ns <= span.end_ns) spans[id].Add(TrackOf(step), span);
       counted = {std::max(counted.until_ns, span.end_ns), step.name()};
       Count(step);
     }
@@ -141,7 +144,7 @@ class ProfileBuilder {
   std::map<v1::Reason, int64_t> reasons_ns_;
   std::vector<v1::FunctionTime> functions_;
   absl::flat_hash_map<std::string, size_t> places_;
-  std::map<std::pair<std::string, int32_t>, Counted> counted_;  // By run and thread.
+  std::map<std::pair<std::string, TrackKey>, Counted> counted_;  // By run and track.
   CallTreeBuilder tree_;
 };
 
@@ -219,7 +222,7 @@ absl::Status GetStep(Sql& sql, const v1::GetStepRequest& request, v1::GetStepRes
   }
   Spans spans;
   const v1::Step& step = page.steps(0);
-  spans.Add(step.tid(), {step.start_unix_ns(), step.start_unix_ns() + step.wall_ns()});
+  spans.Add(TrackOf(step), {step.start_unix_ns(), step.start_unix_ns() + step.wall_ns()});
   CallTreeBuilder tree;
   RETURN_IF_ERROR(AddSamples(sql, run, spans, &tree));
   response->mutable_step()->Swap(page.mutable_steps(0));

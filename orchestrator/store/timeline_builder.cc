@@ -12,24 +12,17 @@ namespace {
 
 constexpr size_t kMaxTracked = 20'000;
 constexpr size_t kMaxShown = 48;
+constexpr size_t kMaxShownTasks = 16;
 constexpr size_t kMaxFunctionBytes = 1 << 20;
-
-// For each stack, the innermost of its most relevant functions, or -1.
-StackFold<int> LabelsOf(const v1::Batch& batch) {
-  const CodeClassifier classifier(batch);
-  std::vector<int> relevances;
-  for (const v1::Function& function : batch.functions())
-    relevances.push_back(classifier.Of(function).relevance());
-  return {batch, -1, [relevances](int outer, const v1::Frame& frame) {
-            const auto own = static_cast<int>(frame.function());
-            return outer < 0 || relevances[own] >= std::max(relevances[outer], 1) ? own : outer;
-          }};
-}
 
 }  // namespace
 
-TimelineBuilder::TimelineBuilder(int64_t from_ns, int64_t to_ns, int64_t columns)
-    : from_ns_(from_ns), to_ns_(to_ns), column_ns_((to_ns - from_ns - 1) / columns + 1) {}
+TimelineBuilder::TimelineBuilder(int64_t from_ns, int64_t to_ns, int64_t columns,
+                                 const TrackKey& wanted)
+    : from_ns_(from_ns),
+      to_ns_(to_ns),
+      wanted_(wanted),
+      column_ns_((to_ns - from_ns - 1) / columns + 1) {}
 
 uint32_t TimelineBuilder::NumberOf(const v1::Function& function) {
   const auto [entry, is_new] = numbers_.try_emplace(FunctionKey(function), functions_.size());
@@ -76,42 +69,56 @@ void TimelineBuilder::Paint(Track& track, int64_t start_ns, int64_t end_ns,
 
 void TimelineBuilder::Add(const v1::Batch& batch, int64_t run_start_ns) {
   StackFold<int> labels = LabelsOf(batch);
-  for (const v1::Sample& sample : batch.samples()) {
+  const auto add = [&](const v1::Sample& sample, uint64_t track_id) {
     const int64_t time_ns = run_start_ns + sample.offset_ns();
-    const std::pair thread(sample.pid(), sample.tid());
+    const Key key(sample.pid(), {sample.tid(), track_id});
+    const size_t most = track_id == 0 ? kMaxTracked : kMaxTracked / 2;
     if (time_ns - sample.cpu_ns() >= to_ns_ + sample.cpu_ns() ||
         time_ns + LengthOf(sample) + sample.cpu_ns() <= from_ns_ ||
-        (tracks_.size() >= kMaxTracked && !tracks_.contains(thread))) {
-      continue;
+        (tracks_.size() >= most && !tracks_.contains(key) && key.second != wanted_)) {
+      return;
     }
-    Track& track = tracks_[thread];
-    const uint32_t function = NumberOf(batch.functions(labels.Of(sample.stack())));
-    // Waits have exact times. Samples on the CPU share what lies between.
-    const bool is_wait = sample.has_wait();
-    const int64_t start_ns = is_wait ? time_ns : time_ns - sample.cpu_ns();
-    Paint(track, track.painted_ns,
-          std::min(track.running_until_ns, is_wait ? time_ns : time_ns - sample.cpu_ns() / 2),
-          track.running);
-    if (!is_wait) {
-      if (time_ns >= from_ns_ && time_ns < to_ns_)
-        track.cpu_ns = SaturatingSum(track.cpu_ns, sample.cpu_ns());
-      track.running = {sample.reason() == v1::REASON_UNSPECIFIED ? v1::REASON_CPU : sample.reason(),
-                       function, 0};
-      track.running_until_ns = time_ns + sample.cpu_ns();
-      Paint(track, start_ns, time_ns, track.running);
-      continue;
-    }
-    const v1::Wait& wait = sample.wait();
-    const int64_t ready_ns = time_ns + wait.blocked_ns();
-    Paint(track, time_ns, ready_ns,
-          {sample.reason() == v1::REASON_UNSPECIFIED ? v1::REASON_OTHER_WAIT : sample.reason(),
-           function, wait.for_gil() ? wait.gil_holder_tid() : wait.waker_tid()});
-    Paint(track, ready_ns, ready_ns + wait.run_queue_ns(),
-          {sample.throttled() ? v1::REASON_THROTTLED : v1::REASON_RUN_QUEUE, function, 0});
+    AddSample(tracks_[key], sample, time_ns, NumberOf(batch.functions(labels.Of(sample.stack()))));
+  };
+  std::vector<const v1::Sample*> of_tasks;
+  for (const v1::Sample& sample : batch.samples()) {
+    add(sample, 0);
+    if (sample.track_id() != 0) of_tasks.push_back(&sample);
   }
+  for (const v1::Sample& suspension : batch.suspensions()) {
+    if (suspension.track_id() != 0) of_tasks.push_back(&suspension);
+  }
+  std::ranges::stable_sort(of_tasks, {}, &v1::Sample::offset_ns);
+  for (const v1::Sample* sample : of_tasks) add(*sample, sample->track_id());
 }
 
-void TimelineBuilder::Finish(int32_t wanted_tid, v1::Timeline* timeline) {
+void TimelineBuilder::AddSample(Track& track, const v1::Sample& sample, int64_t time_ns,
+                                uint32_t function) const {
+  // Waits have exact times. Samples on the CPU share what lies between.
+  const bool is_wait = sample.has_wait();
+  const int64_t start_ns = is_wait ? time_ns : time_ns - sample.cpu_ns();
+  Paint(track, track.painted_ns,
+        std::min(track.running_until_ns, is_wait ? time_ns : time_ns - sample.cpu_ns() / 2),
+        track.running);
+  if (!is_wait) {
+    if (time_ns >= from_ns_ && time_ns < to_ns_)
+      track.cpu_ns = SaturatingSum(track.cpu_ns, sample.cpu_ns());
+    track.running = {sample.reason() == v1::REASON_UNSPECIFIED ? v1::REASON_CPU : sample.reason(),
+                     function, 0};
+    track.running_until_ns = time_ns + sample.cpu_ns();
+    Paint(track, start_ns, time_ns, track.running);
+    return;
+  }
+  const v1::Wait& wait = sample.wait();
+  const int64_t ready_ns = time_ns + wait.blocked_ns();
+  Paint(track, time_ns, ready_ns,
+        {sample.reason() == v1::REASON_UNSPECIFIED ? v1::REASON_OTHER_WAIT : sample.reason(),
+         function, wait.for_gil() ? wait.gil_holder_tid() : wait.waker_tid()});
+  Paint(track, ready_ns, ready_ns + wait.run_queue_ns(),
+        {sample.throttled() ? v1::REASON_THROTTLED : v1::REASON_RUN_QUEUE, function, 0});
+}
+
+void TimelineBuilder::Finish(v1::Timeline* timeline) {
   std::vector<decltype(tracks_)::value_type*> shown;
   for (auto& entry : tracks_) {
     Track& track = entry.second;
@@ -122,19 +129,25 @@ void TimelineBuilder::Finish(int32_t wanted_tid, v1::Timeline* timeline) {
   timeline->set_from_unix_ns(from_ns_);
   timeline->set_to_unix_ns(to_ns_);
   timeline->set_column_ns(column_ns_);
-  timeline->set_thread_count(shown.size());
   std::ranges::stable_sort(shown, std::greater(), [&](const auto* entry) {
-    return std::tuple(entry->first.second == wanted_tid, entry->second.cpu_ns,
+    const TrackKey& key = entry->first.second;
+    return std::tuple(key == wanted_, key.tid == wanted_.tid, entry->second.cpu_ns,
                       entry->second.spans.size());
   });
-  shown.resize(std::min(shown.size(), kMaxShown));
+  size_t threads = 0;
+  size_t tasks = 0;
+  std::erase_if(shown, [&](const auto* entry) {
+    return entry->first.second.track == 0 ? ++threads > kMaxShown : ++tasks > kMaxShownTasks;
+  });
+  timeline->set_thread_count(threads);
   std::ranges::sort(shown, {}, [](const auto* entry) { return entry->first; });
   absl::flat_hash_map<uint32_t, uint32_t> listed;
   size_t bytes = 0;
   for (const auto* entry : shown) {
     v1::Timeline::Track& track = *timeline->add_tracks();
     track.set_pid(entry->first.first);
-    track.set_tid(entry->first.second);
+    track.set_tid(entry->first.second.tid);
+    track.set_track_id(entry->first.second.track);
     track.set_cpu_ns(entry->second.cpu_ns);
     for (const Span& span : entry->second.spans) {
       const auto& [reason, function, waker] = span.doing;

@@ -12,6 +12,7 @@
 #include "orchestrator/store/chart_queries.h"
 #include "orchestrator/store/step_blocks.h"
 #include "orchestrator/store/timeline_builder.h"
+#include "profile/reasons.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
 
@@ -136,10 +137,12 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
   ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
   TimelineBuilder builder(
       from_ns, to_ns,
-      request.columns() == 0 ? kMaxStripColumns : std::min(request.columns(), kMaxStripColumns));
+      request.columns() == 0 ? kMaxStripColumns : std::min(request.columns(), kMaxStripColumns),
+      TrackOf(request));
   CallTreeBuilder tree;
   const auto share = [&](const v1::Sample& sample) {
     if (request.stacks_of() != 0 && sample.tid() != request.stacks_of()) return 0.0;
+    if (IsSuspended(sample.reason())) return 0.0;
     const int64_t start_ns = run.info.start_unix_ns() + sample.offset_ns();
     const int64_t length_ns = std::max<int64_t>(LengthOf(sample), 1);
     return static_cast<double>(std::min(start_ns + length_ns, to_ns) -
@@ -159,7 +162,7 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
   }
   if (request.has_stacks_of())
     *response->mutable_stacks() = tree.Finish(kMaxTreeNodes, kMaxTreeBytes);
-  builder.Finish(request.tid(), response->mutable_timeline());
+  builder.Finish(response->mutable_timeline());
   return database.Read([&](Sql& sql) -> absl::Status {
     for (v1::Timeline::Track& track : *response->mutable_timeline()->mutable_tracks()) {
       ASSIGN_OR_RETURN(*track.mutable_name(), ReadThreadName(sql, run, track.tid(), to_ns));

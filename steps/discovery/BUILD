@@ -45,6 +45,7 @@ cc_library(
         "//base",
         "//model",
         "//model:pass_count",
+        "//steps:loop_search",
         "//steps:series_names",
     ],
 )

@@ -64,6 +64,29 @@ bool Discovery::HasLandmark(SiteId site) const {
       threads_, [site](const auto& entry) { return entry.second.planner.HasLandmark(site); });
 }
 
+Rival Discovery::RivalOf(const ThreadId& id, absl::FunctionRef<bool(int32_t tid)> is_exempt) const {
+  const Rank rank{processes_.TraitsOf(id.pid).value_or(ProcessSteps::Traits()).generation,
+                  id.tid != id.pid};
+  Rival rival = Rival::kNone;
+  for (const auto& [tid, thread] : threads_) {
+    if (thread.has_ended || rank < RankOf(thread) || is_exempt(tid)) continue;
+    const auto works_in = [&loops = thread.loops](SiteId site) {
+      const LoopTally* loop = loops.Find(site);
+      return loop != nullptr && !loop->polls();
+    };
+    if (Leads(thread, searched_ns_) && std::ranges::any_of(series_, [&](const Series& series) {
+          return works_in(series.loop.site());
+        })) {
+      return Rival::kHasSteps;
+    }
+    if (RankOf(thread) < rank && (std::ranges::any_of(thread.undecided, works_in) ||
+                                  thread.loops.BusyShare(searched_ns_) >= Policy::kBusyShare)) {
+      rival = Rival::kUndecided;
+    }
+  }
+  return rival;
+}
+
 void Discovery::On(Observation seen) {
   if (const auto waker = threads_.find(seen.waker_tid); waker != threads_.end())
     waker->second.loops.OnWake();

@@ -15,6 +15,7 @@
 #include "steps/discovery/probe_planner.h"
 #include "steps/discovery/process_steps.h"
 #include "steps/discovery/target.h"
+#include "steps/loop_search.h"
 #include "steps/series_names.h"
 
 namespace stepscope {
@@ -44,6 +45,7 @@ class Discovery {
   bool WantsSample(int32_t tid, int64_t time_ns) const;
   // Whether a breakpoint times a pinned loop on some thread.
   bool HasLandmark(SiteId site) const;
+  Rival RivalOf(const ThreadId& id, absl::FunctionRef<bool(int32_t tid)> is_exempt) const;
 
  private:
   // Whose loop is likeliest to be the job's: the least comes first.

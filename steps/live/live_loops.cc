@@ -49,10 +49,16 @@ LiveLoops::LiveLoops(const Options& options, SeriesNames* series, const Observer
       paths_(context.python, options.reads_native_code),
       probes_(context, [this](const ProbeChange& change) { Tell(change); }),
       discovery_(options.discovery, series, this,
-                 [this](Event event) { context_.output->Add(std::move(event)); }) {
+                 [this](Event event) { Output(std::move(event)); }) {
   if (options.traces)
     trace_.emplace(options.discovery.root_pid,
                    [this](TraceChunk chunk) { context_.output->Add(std::move(chunk)); });
+}
+
+void LiveLoops::Output(Event event) {
+  if (auto* release = std::get_if<Release>(&event))
+    release->time_ns = std::min(release->time_ns, hold_from_ns_);
+  context_.output->Add(std::move(event));
 }
 
 void LiveLoops::Tell(TargetEvent event) {
@@ -106,6 +112,7 @@ void LiveLoops::ForgetThread(int32_t tid) {
   exits_.OnThreadEnd(tid);
   paths_.OnThreadEnd(tid);
   begun_waits_.erase(tid);
+  hidden_.erase(tid);
 }
 
 void LiveLoops::ForgetProgram(int32_t pid) {
@@ -122,6 +129,7 @@ uint32_t LiveLoops::OnProbe(const TargetProcess& process, const probe_record& re
 uint32_t LiveLoops::OnWatch(const TargetProcess& process, std::span<const uint8_t> bytes) {
   const auto& record = *reinterpret_cast<const python_record*>(bytes.data());
   const record_header& header = record.header;
+  if (hidden_.contains(header.tid)) return 0;
   const std::optional<LoopProbes::Hit> hit =
       probes_.OnWatch(header.tid, record.watched_address, MomentOf(header).time_ns);
   if (hit && hit->head_of != 0 && !LoopProbes::IsWatchpoint(hit->probe)) {
@@ -168,7 +176,8 @@ void LiveLoops::OnStack(const TargetProcess& process, int32_t tid, const StackOb
     seen.ongoing = true;
   }
   begun_waits_.erase(tid);
-  if (!paths_.Describe(process, stack.stack, stack.managed, &seen)) return;
+  if (!hidden_.contains(tid) && !paths_.Describe(process, stack.stack, stack.managed, &seen))
+    return;
   if (seen.ongoing && !context_.subscription->features().sched_exit) begun_waits_[tid] = seen;
   Tell(std::move(seen));
 }
@@ -238,6 +247,14 @@ void LiveLoops::OnNativeArrival(const StepMark& mark, const ModulePtr& module, u
   exits_.OnArrival(mark, place);
 }
 
+void LiveLoops::Hide(const ThreadId& thread, bool is_hidden) {
+  if (!is_hidden) {
+    hidden_.erase(thread.tid);
+  } else if (hidden_.insert(thread.tid).second) {
+    SetProbes(thread, {});
+  }
+}
+
 SiteName LiveLoops::NameOf(SiteId id) {
   const Site* site = paths_.Find(id);
   const SiteName name = site == nullptr ? SiteName() : site->Name();
@@ -261,6 +278,7 @@ std::vector<ProbeId> LiveLoops::LandmarksOf(const ThreadId& thread, SiteId id) {
 }
 
 void LiveLoops::SetProbes(const ThreadId& thread, std::span<const ProbeRequest> probes) {
+  if (hidden_.contains(thread.tid)) probes = {};
   if (const auto process = processes_.find(thread.pid); process != processes_.end())
     probes_.Set(*process->second, thread.tid, probes);
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "base/redaction.h"
 #include "collector/observer_context.h"
 #include "collector/perf/perf_open.h"
@@ -16,13 +17,17 @@
 #include "steps/live/loop_exits.h"
 #include "steps/live/loop_probes.h"
 #include "steps/live/path_builder.h"
+#include "steps/loop_search.h"
 #include "steps/pinned_loops.h"
 
 namespace stepscope {
 
 // Runs a Discovery on the recorded processes: it turns what the collector shows into plain events,
 // and answers discovery's requests.
-class LiveLoops final : public BoundarySource, public PinnedLoops, private Target {
+class LiveLoops final : public BoundarySource,
+                        public PinnedLoops,
+                        public LoopSearch,
+                        private Target {
  public:
   struct Options {
     Discovery::Options discovery;
@@ -60,6 +65,14 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
                         std::optional<uint64_t> head) override;
   void OnNativeArrival(const StepMark& mark, const ModulePtr& module, uint64_t address) override;
 
+  void Hide(const ThreadId& thread, bool is_hidden) override;
+  void OnOtherStep(int32_t tid, int64_t time_ns) override { Tell(StepNamed{tid, time_ns}); }
+  Rival RivalOf(const ThreadId& thread,
+                absl::FunctionRef<bool(int32_t tid)> is_exempt) const override {
+    return discovery_.RivalOf(thread, is_exempt);
+  }
+  void HoldFrom(int64_t time_ns) override { hold_from_ns_ = time_ns; }
+
  private:
   SiteName NameOf(SiteId site) override;
   std::string NameOfCounter(uint32_t counter) override;
@@ -67,6 +80,7 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
   void SetProbes(const ThreadId& thread, std::span<const ProbeRequest> probes) override;
 
   void Tell(TargetEvent event);
+  void Output(Event event);
   void ForgetThread(int32_t tid);
   void ForgetProgram(int32_t pid);
   // Returns false if the command cannot be read yet.
@@ -81,6 +95,8 @@ class LiveLoops final : public BoundarySource, public PinnedLoops, private Targe
   LoopProbes probes_;
   LoopExits exits_{[this](StepMark mark) { context_.output->Add(std::move(mark)); }};
   std::optional<TraceWriter> trace_;
+  int64_t hold_from_ns_ = INT64_MAX;
+  absl::flat_hash_set<int32_t> hidden_;
   Discovery discovery_;
   std::map<int32_t, const TargetProcess*> processes_;
   std::vector<int32_t> unread_commands_;

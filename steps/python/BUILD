@@ -23,6 +23,7 @@ cc_library(
         "python_steps.h",
         "python_tracker.h",
         "step_code.h",
+        "track_source.h",
         "watch_set.h",
     ],
     deps = ["//steps:boundary_source"],

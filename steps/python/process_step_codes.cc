@@ -24,7 +24,7 @@ void ProcessStepCodes::CopyFrom(const ProcessStepCodes& parent) {
   for (const StepCodePtr& code : parent.in_order_) {
     auto copy = std::make_shared<StepCode>(*code);
     copy->watched_since_ns = INT64_MAX;
-    copy->runs_here = false;
+    copy->runs_here = copy->is_on_tracks = false;
     Add(std::move(copy));
   }
   // What the parent has yet to search is searched there, and found here once it runs.
@@ -121,14 +121,7 @@ void ProcessStepCodes::DropFreed(const PythonProcess& process) {
   Memory& memory = *process.memory;
   ObjectReader reader(&memory, *process.interpreter);
   std::erase_if(in_order_, [&](const StepCodePtr& code) {
-    if (code->watched_since_ns == INT64_MAX) return false;
-    const CodeHead& known = code->code->head();
-    const std::optional<CodeHead> head = reader.Code(known.address);
-    // A freed block begins with the allocator's pointer. Unreadable memory sets nothing off.
-    if (!head || (head->fingerprint == known.fingerprint && head->references != 0 &&
-                  (head->references <= UINT32_MAX || head->references == known.references))) {
-      return false;
-    }
+    if (code->watched_since_ns == INT64_MAX || !code->IsFreed(reader)) return false;
     // It stays known by address, for the records that are still in the ring.
     code->watched_since_ns = INT64_MAX;
     return changed_ = true;

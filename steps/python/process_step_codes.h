@@ -25,7 +25,6 @@ class ProcessStepCodes {
   void OnStack(const PythonProcess& process, const PythonStack& stack, int64_t time_ns);
   // Does a few milliseconds' work at most. Returns when it wants to be called again.
   int64_t Search(const PythonProcess& process, int64_t now_ns);
-  // Forgets code that has been freed, since whatever takes its place would set off the watchpoints.
   void DropFreed(const PythonProcess& process);
 
   // Whether the registers should be shared out anew.

@@ -23,12 +23,6 @@ constexpr int kTrustedStreak = 2;
 // From a new frame's reference to its first instruction, with a trap between.
 constexpr int64_t kFrameSetUpNs = 100'000;
 
-StepMark FailedAt(const Moment& at, absl::string_view type) {
-  return {.at = at,
-          .status = StepStatus::kFailed,
-          .failure = type.empty() ? "exception" : absl::StrCat("exception ", ValidUtf8(type, 256))};
-}
-
 bool CallsOnceInEachPass(const PythonCode& caller, const FramePosition& position,
                          const std::optional<CallerPass>& pass) {
   const std::optional<Bytecode>& bytecode = caller.study().bytecode;
@@ -304,7 +298,7 @@ void PythonCalls::CloseUnseen(const PythonLook& look) {
 void PythonCalls::Close(StepMark mark, const PythonLook& look) {
   const Call call = std::move(calls_.back());
   calls_.pop_back();
-  mark.kind = StepMark::Kind::kEnd;
+  mark.kind = call.code->is_on_tracks ? StepMark::Kind::kDiscard : StepMark::Kind::kEnd;
   mark.series = call.code->series;
   if (call.is_step) look.emit(std::move(mark), nullptr);
   RememberLoopCall(call);

@@ -78,8 +78,8 @@ std::vector<StepCodePtr> PythonFinder::Match(ObjectReader& reader, const Interpr
       refusal = absl::StrCat(code.name(), " is a class or a module; name one of its functions");
       continue;
     }
-    if (!spec.is_loop && (head.flags & CodeHead::kResumable) != 0) {
-      refusal = absl::StrCat(code.name(), " is a generator or a coroutine, which runs in pieces ",
+    if (!spec.is_loop && (head.flags & CodeHead::kGenerator) != 0) {
+      refusal = absl::StrCat(code.name(), " is a generator, which runs in pieces ",
                              "among other code; use --loop ", spec.text);
       continue;
     }

@@ -2,23 +2,42 @@
 #define STEPSCOPE_STEPS_PYTHON_PYTHON_LOOK_H_
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
+#include "base/text.h"
 #include "model/event.h"
 #include "steps/python/step_code.h"
 
 namespace stepscope {
 
 struct WatchHit {
+  // It refers to the record.
+  static WatchHit Of(const python_record& record) {
+    return {.address = record.watched_address,
+            .pc = record.pc,
+            .exception = {record.exception, strnlen(record.exception, sizeof record.exception)},
+            .exception_object = record.exception_object,
+            .in_block = (record.flags & PYTHON_IN_BLOCK) != 0};
+  }
+
   uint64_t address = 0;
   uint64_t pc = 0;
   absl::string_view exception;  // The type of the one that is being raised.
   uint64_t exception_object = 0;
   bool in_block = false;  // See PYTHON_IN_BLOCK.
 };
+
+// The end of a step by an exception, whose type may not be known.
+inline StepMark FailedAt(const Moment& at, absl::string_view type) {
+  return {.at = at,
+          .status = StepStatus::kFailed,
+          .failure = type.empty() ? "exception" : absl::StrCat("exception ", ValidUtf8(type, 256))};
+}
 
 // The pass that a loop was in while it made a call.
 struct CallerPass {

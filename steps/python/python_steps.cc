@@ -23,12 +23,14 @@ constexpr int64_t kLivenessCheckNs = 20 * kMillisecond;
 
 class PythonSteps final : public BoundarySource {
  public:
-  PythonSteps(std::vector<StepSpec> specs, const ObserverContext& context, PinnedLoops* loops)
+  PythonSteps(std::vector<StepSpec> specs, const ObserverContext& context, PinnedLoops* loops,
+              TrackSource* tracks)
       : finder_(std::move(specs)),
         delay_ns_(context.subscription->features().bpf ? 0 : kLatestOutsideReadNs),
         registers_(context.registers),
         stacks_(&context.python->stacks()),
         loops_(loops),
+        tracks_(tracks),
         output_(context.output) {
     for (const StepSpec& spec : finder_.specs()) {
       if (spec.sampled) UseSamplesFor(spec.series);
@@ -91,12 +93,7 @@ class PythonSteps final : public BoundarySource {
     const PythonProcess* python = stacks_->processes().Find(process.pid);
     if (python == nullptr) return 0;
     const auto* record = reinterpret_cast<const python_record*>(bytes.data());
-    const WatchHit hit{
-        .address = record->watched_address,
-        .pc = record->pc,
-        .exception = {record->exception, strnlen(record->exception, sizeof record->exception)},
-        .exception_object = record->exception_object,
-        .in_block = (record->flags & PYTHON_IN_BLOCK) != 0};
+    const WatchHit hit = WatchHit::Of(*record);
     const uint32_t series = ProcessFor(process).series_by_address[hit.address];
     const Moment at = MomentOf(record->header);
     PythonStack& stack = stacks_->Decode(*python, bytes);
@@ -104,9 +101,7 @@ class PythonSteps final : public BoundarySource {
       const StepCodes& codes = ProcessFor(process).codes.by_address();
       const auto found = codes.find(hit.address - python->interpreter->layout.code_bytecode);
       if (found == codes.end()) return series;
-      const StepCode& code = *found->second.back();
-      stack.frames.insert(stack.frames.begin(),
-                          {code.code.get(), record->new_frame, code.unstarted_unit()});
+      AddNewFrame(*record, *found->second.back(), stack);
     }
     Look(*python, record->header.tid, at, at, stack, &hit);
     return series;
@@ -201,7 +196,13 @@ class PythonSteps final : public BoundarySource {
   }
 
   void ArmIfChanged(const TargetProcess& target, Process& process) {
-    if (!target.borrows_memory && process.codes.TakeChanged()) Arm(target, process);
+    const auto has_moved = [](const StepCodePtr& code) {
+      return code->is_on_tracks && code->watched_since_ns != INT64_MAX;
+    };
+    if (!target.borrows_memory &&
+        (process.codes.TakeChanged() || std::ranges::any_of(process.codes.in_order(), has_moved))) {
+      Arm(target, process);
+    }
   }
 
   bool IsTooCostly(int32_t pid, int64_t now_ns) const {
@@ -223,7 +224,7 @@ class PythonSteps final : public BoundarySource {
 
   void PinHeaders(const Process& process) {
     for (const StepCodePtr& code : process.codes.in_order()) {
-      if (loops_ == nullptr || !code->is_loop || code->is_header ||
+      if (loops_ == nullptr || !code->is_loop || code->is_header || code->is_on_tracks ||
           !LoopAt(code->bytecode, code->site)) {
         continue;
       }
@@ -234,13 +235,14 @@ class PythonSteps final : public BoundarySource {
 
   void Arm(const TargetProcess& target, Process& process) {
     const int64_t now_ns = MonotonicNow();
+    if (tracks_ != nullptr) tracks_->OnNamedCode(target, process.codes.in_order());
     PinHeaders(process);
     process.is_paused = IsTooCostly(target.pid, now_ns);
     if (process.is_paused) process.watches = WatchSet(registers_);
     std::vector<StepCodePtr> wanted = process.codes.in_order();
     std::erase_if(wanted, [&](const StepCodePtr& code) {
       const uint32_t unseen = code->first_run_ns == INT64_MAX ? only_where_seen_ : 0;
-      return ((sampled_series_ | unseen) >> code->series & 1) != 0 ||
+      return ((sampled_series_ | unseen) >> code->series & 1) != 0 || code->is_on_tracks ||
              (code->is_header && loops_->HasLandmark(code->code->key(), code->site));
     });
     std::vector<StepCodePtr> given_up;
@@ -338,6 +340,7 @@ class PythonSteps final : public BoundarySource {
   DebugRegisters* registers_;
   PythonStackReader* stacks_;
   PinnedLoops* loops_;
+  TrackSource* tracks_;
   RawEvents* output_;
   bool has_noted_pause_ = false;
   double next_noted_cost_ = 0.01;
@@ -355,9 +358,9 @@ class PythonSteps final : public BoundarySource {
 }  // namespace
 
 std::unique_ptr<BoundarySource> MakePythonSteps(std::vector<StepSpec> specs,
-                                                const ObserverContext& context,
-                                                PinnedLoops* loops) {
-  return std::make_unique<PythonSteps>(std::move(specs), context, loops);
+                                                const ObserverContext& context, PinnedLoops* loops,
+                                                TrackSource* tracks) {
+  return std::make_unique<PythonSteps>(std::move(specs), context, loops, tracks);
 }
 
 }  // namespace stepscope

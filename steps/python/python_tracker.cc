@@ -20,7 +20,7 @@ void PythonTracker::OnStack(const Moment& from, const Moment& to, const PythonSt
     const auto found = frame.code == nullptr ? codes.end() : codes.find(frame.code->head().address);
     if (found == codes.end()) continue;
     for (const StepCodePtr& code : found->second) {
-      if (!code->IsCodeOf(frame)) continue;
+      if (!code->IsCodeOf(frame) || code->is_on_tracks) continue;
       look_.steps.push_back({code, i});
       if (i == 0 && Arrives(*code)) arrived = code.get();
       // An exit parts two calls, however close they are.
@@ -41,11 +41,7 @@ void PythonTracker::OnStack(const Moment& from, const Moment& to, const PythonSt
 }
 
 bool PythonTracker::Arrives(const StepCode& code) const {
-  if (!look_.HitOn(code.arrival)) return false;
-  const int32_t unit = look_.stack->frames[0].unit;
-  if (code.site == StepCode::kEntry) return unit <= code.unstarted_unit();
-  // From 3.11 a frame notes an instruction after it has fetched it.
-  return code.minor < 11 || (unit != code.site && code.bytecode.MayFollow(unit, code.site));
+  return look_.HitOn(code.arrival) && code.ArrivesFrom(look_.stack->frames[0].unit);
 }
 
 void PythonTracker::FollowLoops(bool is_new_arrival) {

@@ -40,6 +40,9 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
   const python_layout& layout = interpreter.layout;
   arrival = this->site == kEntry ? WatchpointOnEntry(head, interpreter)
                                  : WatchpointOnInstruction(head, site);
+  const bool starts_late = is_coroutine() && minor >= 11;
+  first_unit = starts_late ? this->bytecode.FirstResume() : unstarted_unit() + 1;
+  if (starts_late && this->site == kEntry) arrival = WatchpointOnInstruction(head, first_unit);
   for (const Bytecode::Loop& loop : this->bytecode.Loops()) {
     if (loop.start <= site && site <= loop.back_jump &&
         std::cmp_greater_equal(loop.head, loop_head.value_or(0)))
@@ -48,7 +51,7 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
   if (is_loop) return;
   const std::vector<int32_t> returns = this->bytecode.Returns();
   if (minor <= 11) raise = OnField(head, minor == 11 ? layout.code_handlers : layout.code_lines);
-  if (minor <= 11 && returns.size() <= 1) {
+  if ((minor <= 11 || is_coroutine()) && returns.size() <= 1) {
     exit_kind = Exit::kReturn;
     if (!returns.empty()) exit = WatchpointOnInstruction(head, return_unit = returns[0]);
     return;
@@ -56,6 +59,25 @@ StepCode::StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode 
   exit = {head.address, sizeof(uint32_t), /*reads=*/false};
   // The count of an immortal object, such as a frozen module's code, is never written.
   watchable &= minor <= 11 || static_cast<int32_t>(head.references) >= 0;
+}
+
+bool StepCode::ArrivesFrom(int32_t unit) const {
+  if (site == kEntry) return IsUnstartedAt(unit);
+  // From 3.11 a frame notes an instruction after it has fetched it.
+  return minor < 11 || (unit != site && bytecode.MayFollow(unit, site));
+}
+
+// A freed block begins with the allocator's pointer. Unreadable memory sets nothing off.
+bool StepCode::IsFreed(ObjectReader& reader) const {
+  const CodeHead& known = code->head();
+  const std::optional<CodeHead> head = reader.Code(known.address);
+  return head && (head->fingerprint != known.fingerprint || head->references == 0 ||
+                  (head->references > UINT32_MAX && head->references != known.references));
+}
+
+void AddNewFrame(const python_record& hit, const StepCode& code, PythonStack& stack) {
+  stack.frames.insert(stack.frames.begin(),
+                      {code.code.get(), hit.new_frame, code.unstarted_unit()});
 }
 
 WatchPlan PlanWatchpoints(std::span<const StepCodePtr> codes, size_t registers) {

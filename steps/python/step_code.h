@@ -24,7 +24,9 @@ namespace stepscope {
 //                 reference count
 //   exception     reads the line table    reads the table of handlers  is pending at the exit
 //
-// Up to 3.11 the count drops when the frame is freed, which a traceback delays.
+// Up to 3.11 the count drops when the frame is freed, which a traceback delays. A coroutine's drops
+// when its object is freed, so its only return is watched in any version. From 3.11 its entry is
+// the first instruction that it runs once it is awaited.
 struct StepCode {
   static constexpr int32_t kEntry = -1;
   enum class Exit : uint8_t { kReturn, kRelease };
@@ -33,8 +35,15 @@ struct StepCode {
   StepCode(PythonCodePtr code, const Interpreter& interpreter, Bytecode bytecode, uint32_t series,
            bool is_loop, int32_t site);
 
-  // The most that a frame's unit can be before it has run anything.
+  // The most that a function's unit can be before it has run anything.
   int32_t unstarted_unit() const { return minor >= 13 ? 0 : -1; }
+  bool is_coroutine() const { return (code->head().flags & CodeHead::kCoroutine) != 0; }
+  // Whether a frame at this unit has yet to run anything of its body.
+  bool IsUnstartedAt(int32_t unit) const { return unit < first_unit; }
+  // Whether a hit of `arrival` is one, if the code's frame is the innermost and is at this unit.
+  bool ArrivesFrom(int32_t unit) const;
+  // Whatever takes its place would set off its watchpoints.
+  bool IsFreed(ObjectReader& reader) const;
   bool IsCodeOf(const PythonFrame& frame) const {
     return frame.code != nullptr && frame.code->head().address == code->head().address &&
            frame.code->head().fingerprint == code->head().fingerprint;
@@ -46,11 +55,13 @@ struct StepCode {
   uint32_t series;
   bool is_loop;
   int32_t site;
+  int32_t first_unit = 0;
 
   // The line's first place stands for its copies in samples, which cannot tell the way taken.
   bool is_copy = false;
   std::optional<uint64_t> loop_head;  // Of the innermost loop around a line.
   bool is_header = false;             // Of a loop, whose passes PinnedLoops cuts.
+  bool is_on_tracks = false;          // A TrackSource makes its steps.
   bool watchable = true;
   Watchpoint arrival;
   Exit exit_kind = Exit::kRelease;
@@ -66,6 +77,9 @@ using StepCodePtr = std::shared_ptr<StepCode>;
 
 // A process's, by the address of their code object.
 using StepCodes = absl::flat_hash_map<uint64_t, std::vector<StepCodePtr>>;
+
+// Adds the frame that a hit of the code's entry has found in a register.
+void AddNewFrame(const python_record& hit, const StepCode& code, PythonStack& stack);
 
 struct WatchPlan {
   std::vector<Watchpoint> watchpoints;

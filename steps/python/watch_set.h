@@ -27,6 +27,8 @@ class WatchSet {
 
   // How many it can hold. A debugger or another profiler may have taken some.
   size_t registers() const { return registers_; }
+  // Whoever took some may have given them back.
+  void TryAllRegisters() { registers_ = DebugRegisters::kCount; }
   // From when all threads have had it; INT64_MAX if it is not set.
   int64_t Since(const Watchpoint& watchpoint) const;
 

@@ -48,6 +48,25 @@ std::string DiscoveredLoop(const SeriesSteps& steps) {
   return text;
 }
 
+// Empty for the steps of a thread.
+std::string TrackLine(const std::vector<SeriesSteps>& all) {
+  constexpr const char* kNames[] = {"", "an asyncio task", "a greenlet", "a fiber"};
+  const auto first = std::ranges::find_if(all, [](const SeriesSteps& steps) {
+    return steps.tally.track_kind != v1::TRACK_KIND_THREAD;
+  });
+  if (first == all.end()) return "";
+  return Wrapped("  ", absl::StrCat("A step of ", Shorten(first->series.name(), 40), " belongs to ",
+                                    kNames[first->tally.track_kind],
+                                    ". It counts as blocked while it is suspended."));
+}
+
+std::string DiscoveredCalls(const SeriesSteps& steps) {
+  const v1::Series& series = steps.series;
+  return absl::StrCat("Steps: ", Plural(steps.tally.count, series.requests() ? "request" : "call"),
+                      series.requests() ? " handled by " : " of ", Shorten(series.name(), 40),
+                      MedianClause(steps), "\n  Pin it with ", Printable(series.flag()), "\n");
+}
+
 std::string CoverageLine(const v1::Report& report) {
   const v1::Coverage& coverage = report.coverage();
   const int64_t run_ns = report.summary().duration_ns();
@@ -132,6 +151,7 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
     }
     if (steps.tally.count == 0) continue;
     if (steps.series.kind() == v1::Series::KIND_LOOP) text += DiscoveredLoop(steps);
+    if (steps.series.kind() == v1::Series::KIND_CALL) text += DiscoveredCalls(steps);
     if (steps.series.kind() == v1::Series::KIND_PROCESS) {
       absl::StrAppend(&text, "Steps: each child process, ", FormatCount(steps.tally.count),
                       " in all", MedianClause(steps), "\n");
@@ -140,7 +160,7 @@ std::string DiscoveredSteps(const RunData& run, const std::vector<SeriesSteps>& 
       text += DiscoveredWindows(run, steps.series);
     }
   }
-  text += CoverageLine(run.outline());
+  text += TrackLine(all) + CoverageLine(run.outline());
   return text.empty() ? "" : "\n" + text;
 }
 

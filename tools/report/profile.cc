@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "profile/reasons.h"
 #include "profile/stack_view.h"
 #include "proto/batch.h"
 
@@ -27,12 +28,12 @@ void Profile::Add(const v1::Batch& batch) {
     return Key{.path = paths_.FindOrAdd(caller.path, function),
                .python_line = is_python ? frame.line() : caller.python_line};
   });
-  for (const v1::Sample& sample : batch.samples()) {
+  ForEachSampleOfSteps(batch, [&](const v1::Sample& sample) {
     Key key = keys.Of(sample.stack());
     key.series_mask = sample.series_mask();
-    key.tid = sample.tid();
+    key.tid = IsSuspended(sample.reason()) ? 0 : sample.tid();
     costs_[key].Add({sample.cpu_ns(), sample.run_queue_ns() + sample.blocked_ns()});
-  }
+  });
 }
 
 void Profile::MergeThreads(const absl::flat_hash_set<int32_t>& tids) {

@@ -13,6 +13,7 @@ namespace {
 
 // A build or a server can start a process for each step.
 constexpr size_t kMaxExitedThreads = 2048;
+constexpr int kMaxProcessesWithTasks = 64;
 
 }  // namespace
 
@@ -29,6 +30,13 @@ void RunData::Add(const v1::Batch& batch) {
   for (v1::Notice& notice : NoticesOf(batch)) *outline_.add_typed_notices() = std::move(notice);
   for (const v1::Thread& thread : batch.threads())
     threads_[{thread.start_unix_ns(), thread.tid()}] = thread;
+  for (const v1::WaitingTasks& tasks : batch.waiting_tasks()) {
+    auto& all = *outline_.mutable_waiting_tasks();
+    const auto known = std::ranges::find(all, tasks.pid(), &v1::WaitingTasks::pid);
+    if (known != all.end()) all.erase(known);
+    if (all.size() == kMaxProcessesWithTasks) all.erase(all.begin());
+    *all.Add() = tasks;
+  }
   profile_.Add(batch);
   if (threads_.size() >= omit_threads_at_) OmitIdleExitedThreads();
 

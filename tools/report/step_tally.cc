@@ -55,6 +55,8 @@ void StepTally::Add(const v1::Step& step, const FunctionTable& functions, bool i
   last_index = std::max(last_index, step.index());
   names.Observe(step.tid(), NumberOf(step));
   if (step.has_job_index()) AddJobNumber(step, is_partial, *this);
+  if (step.track_kind() != v1::TRACK_KIND_THREAD && v1::TrackKind_IsValid(step.track_kind()))
+    track_kind = step.track_kind();
   if (is_window) window_threads.insert(step.tid());
   if (step.parent().name() != step.name()) {
     outermost.Add({step.cpu_ns(), step.wall_ns() - step.cpu_ns()});

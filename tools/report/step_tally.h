@@ -40,6 +40,7 @@ struct StepTally {
   std::optional<NumberedStep> first_numbered;
   std::optional<NumberedStep> last_numbered;
   std::set<int32_t> window_threads;
+  v1::TrackKind track_kind = v1::TRACK_KIND_THREAD;  // Unless some step has another.
 
   // Of the steps that do not lie directly inside one of the same name.
   Cost outermost;

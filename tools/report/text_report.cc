@@ -14,6 +14,7 @@
 #include "tools/report/stage_section.h"
 #include "tools/report/step_detail.h"
 #include "tools/report/table.h"
+#include "tools/report/tasks_section.h"
 
 namespace stepscope {
 namespace {
@@ -128,8 +129,9 @@ std::string TextReport(const RunData& run) {
     return absl::StrCat(Heading(run.outline()), Findings(run, all), StageTable(run), counters,
                         Threads(run), Notes(run, {}));
   }
-  std::string text = absl::StrCat(Heading(run.outline()), DiscoveredSteps(run, all),
-                                  Findings(run, all), StepTable(all), counters);
+  std::string text =
+      absl::StrCat(Heading(run.outline()), DiscoveredSteps(run, all), Findings(run, all),
+                   StandingTasks(run.outline()), StepTable(all), counters);
   for (const SeriesSteps& steps : all) {
     absl::StrAppend(&text, StepTimes(run, steps), WhereTimeWent(run, steps),
                     PythonLines(run, steps), GilAndGarbage(run, steps), SlowestSteps(run, steps));

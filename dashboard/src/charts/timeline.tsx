@@ -13,7 +13,14 @@ interface Props {
   /** Those that began in its time. */
   steps: Step[];
   ownTid?: number;
+  /** The task, greenlet or fiber of that thread whose step is open. */
+  ownTask?: string;
   chosenTid?: number;
+}
+
+/** "0" for a thread itself. */
+export function taskOf({ tid, trackId }: { tid: number; trackId: string }): string {
+  return trackId === String(tid) ? "0" : trackId;
 }
 
 /** Steps that overlap go into different lanes. */
@@ -33,6 +40,7 @@ function TrackRow({
   timeline,
   steps,
   ownTid,
+  ownTask = "0",
   chosenTid,
   track,
 }: Props & { track: Track }): JSX.Element {
@@ -79,21 +87,29 @@ function TrackRow({
     </a>
   );
   const isChosen = track.tid === chosenTid;
+  const isOwn = track.tid === ownTid && track.trackId === ownTask;
+  const isHere = (step: Step): boolean => step.tid === track.tid && taskOf(step) === track.trackId;
   return (
-    <div class={track.tid === ownTid ? "track own" : "track"}>
-      <a
-        class="thread"
-        href={amended({ thread: isChosen ? undefined : track.tid })}
-        aria-current={isChosen}
-        title={`Thread ${track.tid} of process ${track.pid}. Click for its flame graph.`}
-      >
-        <span>{track.name || "thread"}</span>{" "}
-        <span class="muted">
-          {track.tid === track.pid ? `process ${track.pid}` : `↳ ${track.tid}`}
+    <div class={isOwn ? "track own" : "track"}>
+      {track.trackId === "0" ? (
+        <a
+          class="thread"
+          href={amended({ thread: isChosen ? undefined : track.tid })}
+          aria-current={isChosen}
+          title={`Thread ${track.tid} of process ${track.pid}. Click for its flame graph.`}
+        >
+          <span>{track.name || "thread"}</span>{" "}
+          <span class="muted">
+            {track.tid === track.pid ? `process ${track.pid}` : `↳ ${track.tid}`}
+          </span>
+        </a>
+      ) : (
+        <span class="thread task" title={`A task, greenlet or fiber of thread ${track.tid}`}>
+          <span class="muted">↳ task {track.trackId}</span>
         </span>
-      </a>
+      )}
       <div>
-        {lanesOf(steps.filter((step) => step.tid === track.tid)).map((lane, i) => (
+        {lanesOf(steps.filter(isHere)).map((lane, i) => (
           <div key={i} class="lane steps">
             {lane.map(drawStep)}
           </div>
@@ -105,13 +121,17 @@ function TrackRow({
 }
 
 export function ThreadTimeline(props: Props): JSX.Element {
-  const { timeline, ownTid, chosenTid } = props;
+  const { timeline, ownTid, ownTask, chosenTid } = props;
   const [showsAll, setShowsAll] = useState(false);
   const wakers = new Set(
     timeline.tracks.find((track) => track.tid === ownTid)?.spans.map((span) => span.wakerTid),
   );
   const interest = (track: Track): number =>
-    track.tid === ownTid || track.tid === chosenTid || wakers.has(track.tid)
+    (
+      track.trackId === "0"
+        ? track.tid === ownTid || track.tid === chosenTid || wakers.has(track.tid)
+        : track.trackId === ownTask
+    )
       ? Number.MAX_SAFE_INTEGER
       : Number(track.cpuNs) + track.spans.length;
   const shown = new Set(
@@ -134,11 +154,17 @@ export function ThreadTimeline(props: Props): JSX.Element {
       {timeline.tracks
         .filter((track) => shown.has(track))
         .map((track) => (
-          <TrackRow key={track.tid} {...props} track={track} />
+          <TrackRow key={`${track.tid} ${track.trackId}`} {...props} track={track} />
         ))}
       {shown.size < timeline.tracks.length && (
         <button class="quiet" onClick={() => setShowsAll(true)}>
-          Show {plural(timeline.tracks.length - shown.size, "quieter thread")}
+          Show{" "}
+          {plural(
+            timeline.tracks.length - shown.size,
+            timeline.tracks.some((track) => track.trackId !== "0")
+              ? "quieter row"
+              : "quieter thread",
+          )}
         </button>
       )}
       <p class="legend">
@@ -147,7 +173,7 @@ export function ThreadTimeline(props: Props): JSX.Element {
         ))}
         <span>
           Blank time has no sample.
-          {timeline.threadCount > timeline.tracks.length &&
+          {timeline.threadCount > timeline.tracks.filter((track) => track.trackId === "0").length &&
             ` These are the busiest of ${count(timeline.threadCount)} threads.`}
         </span>
       </p>

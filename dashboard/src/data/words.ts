@@ -98,6 +98,7 @@ export function reasonName(reason: string): string {
     gil: "GIL",
     child: "Child process",
     spin: "Spin-wait",
+    "behind task": "Behind another task",
   };
   return special[enumWords(reason)] ?? capitalised(enumWords(reason));
 }

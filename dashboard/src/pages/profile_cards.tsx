@@ -2,7 +2,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { FlameGraph } from "../charts/flame_graph";
-import { ThreadTimeline } from "../charts/timeline";
+import { taskOf, ThreadTimeline } from "../charts/timeline";
 import { apiPath } from "../data/api";
 import { framesOf, functionsOf, subtract } from "../data/call_tree";
 import { amended, go, parseIndex, type Route } from "../data/route";
@@ -221,6 +221,7 @@ export function ProfileCards(props: Props): JSX.Element {
           to,
           columns: 600,
           tid: step?.tid,
+          trackId: step?.trackId,
           stacksOf: thread,
         }),
     { keep: true },
@@ -249,6 +250,7 @@ export function ProfileCards(props: Props): JSX.Element {
                   timeline={timeline}
                   steps={steps}
                   ownTid={step?.tid}
+                  ownTask={step && taskOf(step)}
                   chosenTid={thread}
                 />
               )

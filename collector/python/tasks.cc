@@ -1,0 +1,158 @@
+#include "collector/python/tasks.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "collector/python/coroutines.h"
+#include "collector/python/outside_walk.h"
+#include "collector/python/variables.h"
+
+namespace stepscope {
+namespace {
+
+// A task is a future, and then has the future that it waits for, its coroutine and its name. A
+// future's size is private and moves with patch releases, so the coroutine is searched for.
+constexpr int kFirstCoroutineField = 10;
+constexpr int kLastCoroutineField = 22;
+// Of a future. The first callback has a field of its own, and the others are in a list.
+constexpr int kFirstCallbackField = 1;
+constexpr int kCallbacksField = 3;
+constexpr uint64_t kMostCallbacks = 4;
+// Futures between a task and its awaiter, as in wait_for(shield(gather(...))).
+constexpr int kMostFuturesBetween = 3;
+constexpr size_t kMostThreadsWithTasks = 1024;
+
+// The words of .AsyncioDebug.
+struct PublishedTaskOffsets {
+  uint64_t task[6];
+  uint64_t task_node;
+  uint64_t interpreter[2];
+  uint64_t thread[3];
+  uint64_t threads_head;
+};
+
+}  // namespace
+
+std::optional<TaskReader::ListOffsets> TaskReader::ListOffsets::In(const ElfFile& file) {
+  const ElfFile::Section* section = file.FindSection(".AsyncioDebug");
+  if (section == nullptr) return std::nullopt;
+  PublishedTaskOffsets published{};
+  const std::vector<uint8_t> bytes = file.ReadAddress(section->header.sh_addr, sizeof published);
+  if (bytes.size() != sizeof published) return std::nullopt;
+  std::memcpy(&published, bytes.data(), sizeof published);
+  return ListOffsets{published.task_node, published.threads_head};
+}
+
+uint64_t TaskReader::FindSet(uint64_t runtime) {
+  const uint64_t weak_set = InModule(reader_, ModuleNamed(reader_, runtime, "asyncio.tasks"),
+                                     reader_.minor() >= 12 ? "_scheduled_tasks" : "_all_tasks");
+  return weak_set == 0 ? 0 : Named(Attributes(reader_, weak_set), "data");
+}
+
+// A set has two counts, a mask and a table of keys with their hashes. Each key is a weak reference.
+std::vector<uint64_t> TaskReader::ListSet(uint64_t set) {
+  struct Entry {
+    uint64_t key;
+    int64_t hash;  // -1 once it has been removed.
+  };
+  std::vector<Entry> table(std::min(reader_.Field(set, 2), 4 * kMaxTasks) + 1);
+  if (!reader_.memory().Read(reader_.Field(set, 3), table.data(), table.size() * sizeof(Entry)))
+    return {};
+  std::vector<uint64_t> tasks;
+  for (const Entry& entry : table) {
+    if (entry.key != 0 && entry.hash != -1 && tasks.size() < kMaxTasks) tasks.push_back(entry.key);
+  }
+  // In the order of their addresses, neighbours share a read.
+  std::ranges::sort(tasks);
+  for (uint64_t& task : tasks) task = reader_.Field(task, 0);
+  return tasks;
+}
+
+std::vector<uint64_t> TaskReader::ListLinked(uint64_t runtime, const ListOffsets& offsets) {
+  Memory& memory = reader_.memory();
+  std::vector<uint64_t> tasks;
+  for (const auto& [pointer, state] :
+       ListThreadStates(memory, reader_.layout(), runtime, kMostThreadsWithTasks)) {
+    const uint64_t head = state + offsets.threads_head;
+    for (uint64_t node = memory.Word(head); node != head && node != 0 && tasks.size() < kMaxTasks;
+         node = memory.Word(node)) {
+      tasks.push_back(node - offsets.node);
+    }
+  }
+  // A list that changes during the walk can lead round in a circle.
+  std::ranges::sort(tasks);
+  tasks.erase(std::ranges::unique(tasks).begin(), tasks.end());
+  return tasks;
+}
+
+std::optional<TaskReader::Task> TaskReader::Read(uint64_t task) {
+  for (int field = kFirstCoroutineField; coroutine_field_ == 0 && field <= kLastCoroutineField;
+       ++field) {
+    if (reader_.TypeName(reader_.Field(task, field)) == "coroutine") coroutine_field_ = field;
+  }
+  if (coroutine_field_ == 0 || reader_.Field(task, coroutine_field_ - 1) == 0) return std::nullopt;
+  Task read{AwaitChainOf(reader_, reader_.Field(task, coroutine_field_)),
+            reader_.Field(task, coroutine_field_ + 1)};
+  if (read.chain.empty()) return std::nullopt;
+  return read;
+}
+
+std::string TaskReader::NameOf(const Task& task) {
+  const std::optional<int64_t> number = IntAt(reader_, task.name);
+  return number ? absl::StrCat("Task-", *number) : reader_.Text(task.name);
+}
+
+// Each way to wait leaves a callback on the future, from which the waiter can be reached:
+//
+//   await          a built-in method of the waiting task
+//   task group     a method of the group, which knows its task
+//   the others     a closure or a partial that holds another future, which the task awaits
+//
+// NOLINTNEXTLINE(misc-no-recursion): kMostFuturesBetween bounds it.
+uint64_t TaskReader::AwaiterOf(uint64_t future, int depth) {
+  for (const uint64_t callback : CallbacksOf(future)) {
+    const std::string type = reader_.TypeName(callback);
+    if (type == "TaskWakeupMethWrapper") return reader_.Field(callback, 0);
+    if (type == "builtin_function_or_method" &&
+        reader_.TypeName(reader_.Field(callback, 1)).ends_with("Task")) {
+      return reader_.Field(callback, 1);
+    }
+    if (type == "method") {
+      const uint64_t task = Named(Attributes(reader_, reader_.Field(callback, 1)), "_parent_task");
+      if (task != 0) return task;
+    }
+    for (const uint64_t bound : ObjectsBoundTo(callback)) {
+      if (depth == kMostFuturesBetween || bound == future ||
+          !reader_.TypeName(bound).ends_with("Future")) {
+        continue;
+      }
+      if (const uint64_t task = AwaiterOf(bound, depth + 1); task != 0) return task;
+    }
+  }
+  return 0;
+}
+
+// A list has its size and then its items, which here pair a callback with its context.
+std::vector<uint64_t> TaskReader::CallbacksOf(uint64_t future) {
+  std::vector<uint64_t> callbacks = {reader_.Field(future, kFirstCallbackField)};
+  const uint64_t list = reader_.Field(future, kCallbacksField);
+  const uint64_t count = list == 0 ? 0 : std::min(reader_.Field(list, 0), kMostCallbacks);
+  for (uint64_t index = 0; index < count; ++index) {
+    const uint64_t pair = reader_.memory().Word(reader_.Field(list, 1) + index * sizeof list);
+    callbacks.push_back(reader_.memory().Word(pair + reader_.layout().tuple_items));
+  }
+  return callbacks;
+}
+
+std::vector<uint64_t> TaskReader::ObjectsBoundTo(uint64_t callback) {
+  const std::string type = reader_.TypeName(callback);
+  if (type == "functools.partial") return reader_.TupleItems(reader_.Field(callback, 1));
+  if (type != "function") return {};
+  std::vector<uint64_t> objects =
+      reader_.TupleItems(reader_.memory().Word(callback + reader_.layout().function_closure));
+  for (uint64_t& cell : objects) cell = reader_.Field(cell, 0);
+  return objects;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,20 @@
+load("//bazel:cc.bzl", "cc_library")
+
+package(default_visibility = ["//steps:__subpackages__"])
+
+# Steps of asyncio tasks and greenlets, and the requests of Python servers.
+cc_library(
+    name = "tracks",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//base:code_origin",
+        "//collector/reasons",
+        "//steps:loop_search",
+        "//steps/live",
+        "//steps/python",
+    ],
+)

@@ -1,0 +1,130 @@
+#include "steps/tracks/track_probes.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "collector/python/switch_functions.h"
+
+namespace stepscope {
+namespace {
+
+// Of --max-overhead. Samples need the rest.
+constexpr double kShareForHits = 0.8;
+// Hits that have led to no step yet count this many times, so that a library's own loop pays
+// little.
+constexpr int64_t kWeightOfIdleHits = 8;
+constexpr int64_t kRegisterRetryNs = 500 * kMillisecond;
+
+Watchpoint BreakpointAt(uint64_t address) {
+  return {.address = address, .executes = true, .rationed = true};
+}
+
+}  // namespace
+
+TrackProbes::TrackProbes(DebugRegisters* registers)
+    : registers_(registers),
+      watches_(registers),
+      turns_(kShareForHits * registers->max_overhead()) {}
+
+void TrackProbes::Find(const PythonProcess& python, uint64_t (*find)(ObjectReader&, uint64_t),
+                       SwitchFunction& function) {
+  if (function.address != 0) return;
+  CachedMemory memory(python.memory.get());
+  ObjectReader reader(&memory, *python.interpreter);
+  const uint64_t stamp = reader.DictStamp(reader.Modules(python.runtime()));
+  if (std::exchange(function.modules_stamp, stamp) == stamp) return;
+  const uint64_t address = find(reader, python.runtime());
+  if (python.target->space.Find(address) != nullptr) function.address = address;
+}
+
+bool TrackProbes::FindGreenlets(const PythonProcess& python) {
+  Find(python, FindGreenletSwitch, greenlet_switch_);
+  return greenlet_switch_.address != 0;
+}
+
+void TrackProbes::Update(const PythonProcess& python, const Wish& wish, const TrackedCodes& all,
+                         int64_t now_ns) {
+  const int32_t pid = python.target->pid;
+  if (wish.tasks) Find(python, FindAwaitFunction, await_);
+  if (wish.greenlets) FindGreenlets(python);
+  has_steps_ = wish.has_steps;
+  turns_.OnIdle(now_ns, wish.has_open_steps,
+                (wish.tasks || wish.greenlets) &&
+                    !registers_->Allows(pid, DebugRegisters::Use::kBreakpoint, now_ns));
+  if (now_ns >= retry_ns_) watches_.TryAllRegisters();
+  // Each failure leaves fewer registers to plan with.
+  for (absl::Status status;
+       !(status = watches_.Change(*python.target, Plan(wish, pid, now_ns))).ok();) {
+    failure_ = status;
+    retry_ns_ = absl::IsUnavailable(status) ? INT64_MAX : now_ns + kRegisterRetryNs;
+  }
+  const auto since = [this](const Watchpoint& watchpoint) {
+    return std::max(watches_.Since(watchpoint), hits_lost_until_ns_);
+  };
+  probed_since_ns_ =
+      std::min(since(BreakpointAt(await_.address)), since(BreakpointAt(greenlet_switch_.address)));
+  for (const TrackedCodePtr& code : all.in_order()) {
+    code->watched_since_ns = since(code->arrival);
+    code->exit_watched_since_ns = code->exit ? since(*code->exit) : INT64_MAX;
+  }
+}
+
+// Entries come before exits: an entry counts its steps, and the next look bounds their ends.
+std::vector<Watchpoint> TrackProbes::Plan(const Wish& wish, int32_t pid, int64_t now_ns) {
+  std::vector<Watchpoint> planned;
+  if (turns_.is_resting() || registers_->max_overhead() <= 0) return planned;
+  const auto add = [&](const Watchpoint& watchpoint) {
+    if (watchpoint.address != 0 && planned.size() < watches_.registers() &&
+        std::ranges::count(planned, watchpoint) == 0) {
+      planned.push_back(watchpoint);
+    }
+  };
+  if (wish.tasks) add(BreakpointAt(await_.address));
+  if (wish.greenlets) add(BreakpointAt(greenlet_switch_.address));
+  spares_copies_ = false;
+  for (const TrackedCodePtr& code : wish.codes) {
+    const bool is_allowed =
+        registers_->Allows(pid,
+                           code->is_named ? DebugRegisters::Use::kRequestedWatchpoint
+                                          : DebugRegisters::Use::kOptionalWatchpoint,
+                           now_ns);
+    spares_copies_ |= !is_allowed;
+    if (code->watchable && is_allowed) add(code->arrival);
+  }
+  for (const TrackedCodePtr& code : wish.codes) {
+    if (code->exit && std::ranges::count(planned, code->arrival) > 0) add(*code->exit);
+  }
+  return planned;
+}
+
+std::optional<TrackLook::Kind> TrackProbes::OnHit(const python_record& hit, int minor,
+                                                  const TrackedCodes& codes) {
+  const uint64_t address = hit.watched_address;
+  const auto is_hit = [address](const TrackedCodePtr& code) {
+    return code->arrival.address == address || (code->exit && code->exit->address == address);
+  };
+  const bool is_switch = address == await_.address || address == greenlet_switch_.address;
+  if (!is_switch && std::ranges::none_of(codes.in_order(), is_hit)) return std::nullopt;
+  turns_.OnHit(DebugRegisters::kNsOfAHit * (has_steps_ ? 1 : kWeightOfIdleHits));
+  has_seen_switch_ |= is_switch;
+  if (!is_switch) return TrackLook::Kind::kDataHit;
+  if (address == greenlet_switch_.address) return TrackLook::Kind::kGreenletSwitch;
+  return IsWakeUp(hit, minor) ? TrackLook::Kind::kWakeUp : TrackLook::Kind::kAwait;
+}
+
+void TrackProbes::OnThreadStart(const TargetProcess& process,
+                                const TreeObserver::NewThread& thread) {
+  if (const absl::Status status = watches_.OnThreadStart(process, thread); !status.ok())
+    failure_ = status;
+}
+
+void TrackProbes::OnHitsLost(int64_t until_ns, const TrackedCodes& codes) {
+  hits_lost_until_ns_ = until_ns;
+  probed_since_ns_ = std::max(probed_since_ns_, until_ns);
+  for (const TrackedCodePtr& code : codes.in_order()) {
+    code->watched_since_ns = std::max(code->watched_since_ns, until_ns);
+    code->exit_watched_since_ns = std::max(code->exit_watched_since_ns, until_ns);
+  }
+}
+
+}  // namespace stepscope
