@@ -135,7 +135,7 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
   series->workers.Add(step, breakdown, history_);
   if (series->about.requests()) series->blocked_loop.Add(step, breakdown);
   breakdown.awaited_ns.clear();
-  series->streams.try_emplace(rank, paths_.get())
+  series->streams.try_emplace(rank, paths_.get(), series->about.requests())
       .first->second.Add(step, series->segment, std::move(breakdown),
                          history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()),
                          is_chosen_ && is_chosen_(step));

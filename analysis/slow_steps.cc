@@ -146,7 +146,7 @@ std::string Growth(const std::vector<double>& extras) {
   const size_t half = extras.size() / 2;
   for (size_t i = 0; i + half < extras.size(); ++i) rising += extras[i + half] > extras[i] ? 1 : 0;
   const auto third = static_cast<ptrdiff_t>(std::max<size_t>(extras.size() / 3, 1));
-  if (extras.size() >= kFewestSteps &&
+  if (extras.size() >= kFewestSteps && extras.back() > extras.front() &&
       rising > kRisingShare * static_cast<double>(extras.size() - half) &&
       Median({extras.end() - third, extras.end()}) >=
           kGrowthRatio * Median({extras.begin(), extras.begin() + third})) {

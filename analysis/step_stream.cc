@@ -68,7 +68,12 @@ void StepBlock::Append(const StepBlock& later) {
 
 void StepStream::Add(const v1::Step& step, uint64_t segment, StepBreakdown breakdown,
                      size_t started_processes, bool is_chosen) {
-  if (ordinals_.size() >= kMaxThreads && !ordinals_.contains(step.tid())) ordinals_.clear();
+  const bool overlaps = are_requests_ || TrackOf(step).track != 0;
+  const int32_t worker = overlaps ? step.pid() : step.tid();
+  if (ordinals_.size() >= kMaxThreads && !ordinals_.contains(worker)) ordinals_.clear();
+  uint64_t ordinal = ordinals_[worker]++;
+  // Such steps end in another order than they begin in, which one process's indexes show.
+  if (overlaps && ordinals_.size() == 1) ordinal = step.index();
   double own_ns = 0;
   for (const auto& [use, entry] : breakdown.time.entries())
     own_ns += use.lacks_cpu() ? 0 : entry.ns;
@@ -77,8 +82,8 @@ void StepStream::Add(const v1::Step& step, uint64_t segment, StepBreakdown break
   last_end_ns_ = step.start_unix_ns() + step.wall_ns();
   records_.push_back({.number = NumberOf(step),
                       .segment = segment,
-                      // Tasks' steps overlap, and end in another order than they begin in.
-                      .ordinal = TrackOf(step).track != 0 ? step.index() : ordinals_[step.tid()]++,
+                      .ordinal = ordinal,
+                      .worker = worker,
                       .tid = step.tid(),
                       .joins_previous = joins_previous,
                       .is_chosen = is_chosen,
@@ -283,7 +288,7 @@ void StepStream::FoldSlow(const Record& record, const TimeBreakdown& usual, bool
   group.sample_count += record.sample_count;
   group.started_processes += record.started_processes;
   if (group.last_ordinals.size() >= kMaxThreads) group.last_ordinals.clear();
-  const auto [last, is_first] = group.last_ordinals.try_emplace(record.tid, record.ordinal);
+  const auto [last, is_first] = group.last_ordinals.try_emplace(record.worker, record.ordinal);
   const uint64_t gap = record.ordinal - std::exchange(last->second, record.ordinal);
   // Zero stands for all the gaps that there is no room for.
   if (!is_first) ++group.gaps[group.gaps.size() < kMaxGaps || group.gaps.contains(gap) ? gap : 0];

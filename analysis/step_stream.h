@@ -25,7 +25,8 @@ using StepChooser = std::function<bool(const v1::Step&)>;
 // steps, and only if the error of its boundaries cannot explain that.
 class StepStream {
  public:
-  explicit StepStream(const CodePaths* paths) : paths_(paths) {}
+  explicit StepStream(const CodePaths* paths, bool are_requests = false)
+      : paths_(paths), are_requests_(are_requests) {}
 
   // `segment` rises wherever steps may be missing. No period is measured from one to another.
   void Add(const v1::Step& step, uint64_t segment, StepBreakdown breakdown,
@@ -42,7 +43,8 @@ class StepStream {
   struct Record {
     v1::StepNumber number;
     uint64_t segment = 0;
-    uint64_t ordinal = 0;  // Among its thread's.
+    uint64_t ordinal = 0;  // Among its worker's.
+    int32_t worker = 0;    // Its thread, or its process if that has many steps open at once.
     int32_t tid = 0;
     bool joins_previous = false;  // It begins where the record before it ends.
     bool is_chosen = false;
@@ -71,6 +73,7 @@ class StepStream {
   static void FoldIntoBlock(const Record& record, bool is_usual, bool is_inner, StepTotals& totals);
 
   const CodePaths* paths_;
+  bool are_requests_;
   std::deque<Record> records_;
   size_t folded_ = 0;  // These are only kept as neighbours.
   StepTotals totals_;

@@ -32,7 +32,7 @@ struct SlowGroup {
   std::deque<double> latest_extras_ns;
   // How often two of them on one thread lay so many steps apart.
   std::map<uint64_t, uint64_t> gaps;
-  std::map<int32_t, uint64_t> last_ordinals;  // By thread.
+  std::map<int32_t, uint64_t> last_ordinals;  // By worker.
   uint64_t segment = 0;                       // Of the latest.
   // The times between them: their count, their sum, the sum of their squares, and the latest start.
   double interval_count = 0;

@@ -117,10 +117,11 @@ int64_t RanksWaitSince(const ProgressWatch& watch) {
   return INT64_MAX;
 }
 
-// By the system call that it is in.
+// A worker that is handed its connections has no listener, and shows it only by its system call.
 bool AwaitsConnections(const ThreadPosition& position) {
   constexpr int kCalls[] = {SYS_accept,       SYS_accept4, SYS_epoll_wait, SYS_epoll_pwait,
                             SYS_epoll_pwait2, SYS_select,  SYS_pselect6};
+  if (position.wait.for_clients()) return true;
   return position.reason != v1::REASON_SLEEP && position.wait.has_syscall() &&
          std::ranges::count(kCalls, position.wait.syscall()) > 0;
 }

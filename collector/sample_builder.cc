@@ -51,9 +51,14 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   if (parts.managed != nullptr) sample.activity = parts.managed->activity;
   // A thread that has just been given the GIL, or is handing it over, is its last holder itself.
   if (sample.activity.gil_holder == thread.id) sample.activity.gil_holder = sample.waker;
-  const WaitObject object = kind == RECORD_SAMPLE     ? WaitObject()
-                            : kind == RECORD_SNAPSHOT ? standing_->Describe(record)
-                                                      : WaitObject::Of(record);
+  WaitObject object = kind == RECORD_SAMPLE     ? WaitObject()
+                      : kind == RECORD_SNAPSHOT ? standing_->Describe(record)
+                                                : WaitObject::Of(record);
+  if (kind != RECORD_SAMPLE && listeners_.IsOne(record, copy, thread.listening)) {
+    WaitTarget target = object.target == nullptr ? WaitTarget() : *object.target;
+    target.for_clients = true;
+    object.target = std::make_shared<const WaitTarget>(std::move(target));
+  }
   Explain(object, &sample);
   sample.yields = IsYielding(record);
   if (kind == RECORD_SAMPLE) {

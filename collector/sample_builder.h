@@ -56,6 +56,7 @@ class SampleBuilder {
   StandingWaits* standing_;
   RawEvents* output_;
   Unwinder unwinder_;
+  ListenerWaits listeners_;
   NativeStack native_;
   RawStack raw_;
 };

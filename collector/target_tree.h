@@ -12,6 +12,7 @@
 #include "collector/process/module_cache.h"
 #include "collector/process/perf_map.h"
 #include "collector/process/tree_observer.h"
+#include "collector/reasons/listeners.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/symbols/raw_events.h"
 
@@ -37,6 +38,7 @@ struct TargetThread {
   int32_t wait_syscall = -1;
   Activity wait_activity;
   WaitObject wait_object;
+  ListenerWaits::Thread listening;
 
   std::vector<uint8_t> python_record;  // The latest. Its stack record follows it in the ring.
 

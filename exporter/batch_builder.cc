@@ -75,6 +75,7 @@ void SetReasonsAndMemory(const Step& step, v1::Step* out) {
 void SetTarget(const WaitTarget& target, v1::Wait* out) {
   if (!target.name.empty()) out->set_target(ValidUtf8(target.name, kMaxTextBytes));
   out->set_writing(target.writing);
+  out->set_for_clients(target.for_clients);
   out->set_private_lock(target.private_lock);
   out->set_timed(target.timed);
   out->mutable_holders()->Add(target.holders.begin(), target.holders.end());

@@ -109,6 +109,7 @@ struct Sample {
   // The reason for its CPU time or its blocked time.
   Reason reason() const;
   Reason queue_reason() const;
+  bool waits_for_clients() const { return target != nullptr && target->for_clients; }
 
   // An exact sample stands for its own wait. The others share what remains.
   bool exact() const { return state != ThreadState::kRunning && wait == weight; }

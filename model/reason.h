@@ -33,6 +33,7 @@ inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kBehindTask) 
 struct WaitTarget {
   std::string name;
   bool writing = false;
+  bool for_clients = false;
   bool private_lock = false;
   bool timed = false;
   std::vector<int32_t> holders;

@@ -15,7 +15,8 @@ constexpr size_t kMostSpansOfAThread = 2048;
 constexpr size_t kMaxEndedThreads = 2048;
 constexpr size_t kMaxWorkingThreads = 64;
 constexpr size_t kMaxSuspendedTracks = 16'384;
-constexpr size_t kMostSuspensionsOfATrack = 64;
+// The tracks share these, so that a few can each keep several batches of short steps.
+constexpr size_t kMaxSuspensions = 262'144;
 // A parent wakes a little after its child's end.
 constexpr int64_t kChildEndSlackNs = 20 * kMillisecond;
 
@@ -93,7 +94,9 @@ void ThreadHistory::AddSuspension(const v1::Sample& suspension, int64_t time_ns,
   if (suspension.blocked_ns() == 0 || !IsSuspended(suspension.reason())) return;
   std::vector<ThreadSpan>& spans = suspensions_[TrackOf(suspension)];
   if (!spans.empty() && spans.back().ongoing) spans.pop_back();
-  if (spans.size() >= kMostSuspensionsOfATrack) MergeOlderHalf(spans);
+  if (spans.size() >= std::clamp(kMaxSuspensions / suspensions_.size(), kFewestSpansOfAThread,
+                                 4 * kMostSpansOfAThread))
+    MergeOlderHalf(spans);
   spans.push_back({.start_ns = time_ns,
                    .end_ns = time_ns + suspension.blocked_ns(),
                    .weight_ns = suspension.blocked_ns(),

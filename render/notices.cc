@@ -73,9 +73,10 @@ std::string TextOf(Code code, const v1::Notice& notice) {
       return absl::StrCat("Watchpoints slowed the job by about ", Percentage(notice.share()),
                           ". To avoid that, lower --max-overhead, or use named steps.");
     case Code::kRegistersFull:
-      return SampledBecause(notice,
-                            "a thread's four debug registers hold no more. A step takes two and a "
-                            "loop one; name fewer, or more exactly");
+      return SampledBecause(
+          notice,
+          "a thread's four debug registers hold no more. A step takes two and a "
+          "loop one; name fewer with --step or --loop, or name them more exactly");
     case Code::kRegistersHeld:
       return SampledBecause(notice, absl::StrCat("another run or a debugger holds ", notice.count(),
                                                  " of the four debug registers; see stepscope "

@@ -13,6 +13,7 @@ struct Timeline::Thread {
   ThreadRecord record;
   OpenSteps open;
   ThreadTracks tracks;
+  std::vector<StepMark> idle_passes;      // They begin once the thread has its next request.
   MemoryUse memory;                       // The latest that is known.
   Moment last;                            // Likewise.
   std::unique_ptr<RecentSamples> recent;  // Only where past steps are expected.
@@ -159,6 +160,10 @@ void Timeline::On(const Sample& sample) {
   thread->MemoryAt(sample.at);
   thread->last = sample.end();
   if (thread->recent != nullptr) thread->recent->Add(sample);
+  if (!thread->idle_passes.empty() ||
+      (sample.waits_for_clients() && (thread->open.SeriesMask() & serving_loops_) != 0)) {
+    return LeaveOutIdleWait(*thread, sample);
+  }
   if (!window_holder_.Is(sample.thread)) return Charge(*thread, sample);
   cutter_->Note(sample.at.After({.blocked_ns = sample.wait.blocked_ns}));
   cutter_->Note(sample.end());
@@ -200,7 +205,33 @@ void Timeline::On(const StepMark& mark) {
   mark.kind == StepMark::Kind::kPast ? AddPast(*thread, mark) : Apply(*thread, mark);
 }
 
+void Timeline::On(const SeriesFound& series) {
+  if (series.requests && series.kind == SeriesFound::Kind::kLoop)
+    serving_loops_ |= 1U << series.series;
+  sink_->OnSeries(series);
+}
+
+// A pass of a server's loop waits for a request and then serves it, so it begins anew at the
+// wake-up.
+void Timeline::LeaveOutIdleWait(Thread& thread, const Sample& wait) {
+  std::vector<StepMark>& begins = thread.idle_passes;
+  for (const OpenStep& open : thread.open) {
+    if ((serving_loops_ >> open.step.id.series & 1) != 0)
+      begins.push_back(
+          {.thread = wait.thread, .series = open.step.id.series, .job_index = open.step.job_index});
+  }
+  for (const StepMark& begin : begins) Discard(thread, {.series = begin.series});
+  Charge(thread, wait);
+  if (wait.ongoing) return;
+  for (StepMark& begin : std::exchange(begins, {})) {
+    begin.at = wait.end();
+    Begin(thread, begin);
+  }
+}
+
 void Timeline::Apply(Thread& thread, StepMark mark) {
+  std::erase_if(thread.idle_passes,
+                [&](const StepMark& idle) { return idle.series == mark.series; });
   thread.tracks.Place(mark);
   if (mark.kind == StepMark::Kind::kDiscard || mark.kind == StepMark::Kind::kUncounted) {
     Discard(thread, mark);

@@ -52,7 +52,7 @@ class Timeline {
   void On(const TrackSwitch& change);
   void On(const WaitingTasks& tasks) { sink_->OnWaitingTasks(tasks); }
   void On(const ItemCount& items) { sink_->OnItems(items); }
-  void On(const SeriesFound& series) { sink_->OnSeries(series); }
+  void On(const SeriesFound& series);
   void On(const LateMarks& /*for_hold_back*/) {}
   void On(const Release& /*for_hold_back*/) {}
   void On(const Gap& gap);
@@ -65,6 +65,7 @@ class Timeline {
     return windows_.length_ns != 0 && step.id.series == windows_.series;
   }
   void Charge(Thread& thread, Sample sample);
+  void LeaveOutIdleWait(Thread& thread, const Sample& wait);
   void Apply(Thread& thread, StepMark mark);
   void NoteIfOutsideSteps(Thread& thread);
   // These take a mark that is on its track's clock.
@@ -86,6 +87,7 @@ class Timeline {
   std::vector<uint64_t> next_index_;  // For each series.
   std::unique_ptr<WindowCutter> cutter_;
   UnwatchedTime unwatched_;
+  uint32_t serving_loops_ = 0;  // One bit for each series.
   int64_t lossy_until_ns_ = -1;
 };
 

@@ -106,7 +106,9 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   record->new_frame = cookie & COOKIE_FIRST_INSTRUCTION ? find_new_frame(slot, walk, registers) : 0;
   if (record->pc == record->watched_address) read_argument(slot, walk, registers);
   read_counters(walk, id);
-  emit_small(id, &record->header, python_record_bytes(walk), 0);
+  // A new place at which tasks switch may need a watchpoint before its step is over.
+  int is_news = record->pc == record->watched_address && !is_limited && has_new_shape(walk, id);
+  emit_small(id, &record->header, python_record_bytes(walk), is_news);
   return is_limited;
 }
 
@@ -124,6 +126,7 @@ static __always_inline int report_probe(__u64* registers) {
       .sp = registers[REGISTER_SP],
   };
   read_clock(&record.header, index, slot, task, 1);
+  slot->thread_pointer = THREAD_POINTER(task);
   bpf_probe_read_user(&record.stack_word, sizeof record.stack_word, (void*)record.sp);
   int urgent = 0;
   if (cookie & COOKIE_WAKE_ON_NEW_CALLER) {

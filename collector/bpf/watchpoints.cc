@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <vector>
 
@@ -56,6 +57,23 @@ int64_t MeasureWatchpointSetUpNs() {
     fastest_ns = std::min(fastest_ns, MonotonicNow() - start_ns);
   }
   return fastest_ns;
+}
+
+int64_t TrapNs() {
+  static const int64_t trap_ns = [] {
+    volatile uint64_t touched = 0;
+    const UniqueFd watchpoint =
+        OpenEvent(0, {reinterpret_cast<uint64_t>(&touched), sizeof touched}, 0);
+    std::array<int64_t, 15> times{};
+    for (int64_t& time_ns : times) {
+      const int64_t start_ns = MonotonicNow();
+      touched = 1;
+      time_ns = MonotonicNow() - start_ns;
+    }
+    std::ranges::sort(times);
+    return watchpoint.valid() ? times[times.size() / 2] : 0;
+  }();
+  return trap_ns;
 }
 
 int WatchedCopySlowdown() {

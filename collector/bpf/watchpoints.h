@@ -20,6 +20,10 @@ bool HasWatchpoints();
 // some, on its own thread.
 int WatchedCopySlowdown();
 
+// What the trap of a debug register's hit costs on this CPU. The first call times some, on its own
+// thread. Zero if it cannot.
+int64_t TrapNs();
+
 // What it takes now to make and free a watchpoint, which a new thread pays for each that it
 // inherits. Before Linux 6.1 that grows with the host's CPUs times all of its watchpoints.
 int64_t MeasureWatchpointSetUpNs();

@@ -10,7 +10,8 @@
 namespace stepscope {
 namespace {
 
-// Estimates, like kNsOfAHit.
+// Estimates for a virtual machine, where each write of a debug register leaves the guest.
+constexpr int64_t kNsOfAHit = 6 * kMicrosecond;
 constexpr int64_t kNsOfASwitch = kMicrosecond;
 constexpr int64_t kSlowdownInTheLine = 7;
 // Measuring holds the lock that the target needs, so it takes a small part of the time.

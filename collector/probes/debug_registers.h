@@ -27,8 +27,6 @@ namespace stepscope {
 class DebugRegisters final : public TreeObserver {
  public:
   static constexpr size_t kCount = 4;  // Of a thread.
-  // An estimate for a virtual machine, where each write of a debug register leaves the guest.
-  static constexpr int64_t kNsOfAHit = 6'000;
 
   enum class Use : uint8_t {
     kRequestedWatchpoint,  // For a step that the user has named.

@@ -41,7 +41,6 @@ class Bytecode {
   bool IsTestAt(const LineTable& lines, int32_t unit, int32_t header_line) const;
   bool RunsOnceInEachPass(const Loop& loop, int32_t unit) const;
   bool YieldsOnceInEachPass(const Loop& loop) const;
-  // For a coroutine. Up to 3.10 any loop may.
   bool MayAwaitIn(const Loop& loop) const;
 
   // A statement such as `step += 1` that each pass runs once.

@@ -56,13 +56,11 @@ bool Bytecode::YieldsOnceInEachPass(const Loop& loop) const {
 }
 
 bool Bytecode::MayAwaitIn(const Loop& loop) const {
-  return minor_ < 11 || std::ranges::any_of(
-                            operations_,
-                            [&](const Operation& operation) {
-                              return operation.role == OpcodeRole::kYield &&
-                                     operation.unit >= loop.start &&
-                                     operation.unit <= loop.back_jump;
-                            });
+  constexpr uint8_t kYieldFrom = 72;  // Up to 3.10.
+  return std::ranges::any_of(operations_, [&](const Operation& operation) {
+    return (minor_ < 11 ? operation.opcode == kYieldFrom : operation.role == OpcodeRole::kYield) &&
+           operation.unit >= loop.start && operation.unit <= loop.back_jump;
+  });
 }
 
 // Low bits of a load's argument say other things, in the later versions.

@@ -58,8 +58,12 @@ uint64_t AwaitedBy(ObjectReader& reader, uint64_t frame) {
 bool IsFrameLive(ObjectReader& reader, uint64_t frame, const CodeHead& code) {
   if ((reader.memory().Word(frame + reader.layout().frame_code) & kUntagged) != code.address)
     return false;
-  const bool has_state = reader.minor() < 11 || (code.flags & CodeHead::kResumable) != 0;
-  return !has_state || StateOf(reader, frame) <= 0;
+  if (reader.minor() >= 11 && (code.flags & CodeHead::kResumable) == 0) return true;
+  // Whatever has got a freed object's memory may have left a part of it as it was.
+  const uint64_t object = frame - (reader.minor() < 11 ? 0 : reader.layout().generator_frame);
+  const std::string type = reader.TypeName(object);
+  return (type == "frame" || type == "coroutine" || type.ends_with("generator")) &&
+         StateOf(reader, frame) <= 0;
 }
 
 std::vector<python_frame> AwaitChainOf(ObjectReader& reader, uint64_t coroutine) {

@@ -22,6 +22,7 @@ cc_library(
         "//collector/bpf:records",
         "//collector/process",
         "//collector/symbols",
+        "//collector/unwind",
         "//model",
     ],
 )

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "collector/arch/registers.h"
+#include "collector/process/remote_memory.h"
 
 namespace stepscope {
 namespace {
@@ -20,6 +21,10 @@ namespace {
 // A server opens its listeners before its connections, so they have low numbers.
 constexpr size_t kMostWaitedFiles = 64;
 constexpr size_t kMostRows = 20'000;
+constexpr size_t kMostListeningPlaces = 8;
+// A server may wait a few times before it listens. The pause doubles with each look in vain.
+constexpr int64_t kFirstListenerPauseNs = 20 * kMillisecond;
+constexpr int64_t kLongestListenerPauseNs = 10 * kSecond;
 
 std::vector<std::string> ColumnsOf(const std::string& row) {
   return absl::StrSplit(row, absl::ByAnyChar(" \t"), absl::SkipEmpty());
@@ -37,13 +42,13 @@ std::vector<int> FilesOfEpoll(int32_t tid, uint64_t epoll) {
   return files;
 }
 
-std::vector<int> WaitedFiles(const stack_record& wait, Memory& stack, Memory& memory) {
+std::vector<int> WaitedFiles(const stack_record& wait, const StackCopy& stack) {
   const uint64_t call = wait.registers[REGISTER_SYSCALL];
   const uint64_t first = wait.registers[kWordsOfSyscallArguments[0]];
   const uint64_t second = wait.registers[kWordsOfSyscallArguments[1]];
   const auto word = [&](uint64_t address) {
     uint64_t value = 0;
-    return stack.Read(address, &value, sizeof value) ? value : memory.Word(address);
+    return stack.Read(address, &value) ? value : RemoteMemory(wait.header.tid).Word(address);
   };
   if (IsEpollWait(static_cast<int32_t>(call))) return FilesOfEpoll(wait.header.tid, first);
   std::vector<int> files;
@@ -84,35 +89,68 @@ bool ListsAsListening(int32_t tid, const SocketTable& table,
   return false;
 }
 
+std::string NameOfDescriptor(int32_t tid, uint64_t file) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(absl::StrCat("/proc/", tid, "/fd/", file), ignored);
+}
+
+bool HasListener(int32_t tid, std::vector<int> files) {
+  std::ranges::sort(files);
+  files.resize(std::min(files.size(), kMostWaitedFiles));
+  std::vector<std::string> sockets;
+  for (const int file : files) {
+    std::string name = NameOfDescriptor(tid, file);
+    if (name.starts_with("socket:")) sockets.push_back(std::move(name));
+  }
+  constexpr SocketTable kTables[] = {
+      {"tcp", 3, "0A", 9, true}, {"tcp6", 3, "0A", 9, true}, {"unix", 3, "00010000", 6, false}};
+  return !sockets.empty() && std::ranges::any_of(kTables, [&](const SocketTable& table) {
+    return ListsAsListening(tid, table, sockets);
+  });
+}
+
 }  // namespace
 
 bool IsEpollWait(int32_t syscall) {
   return syscall == SYS_epoll_wait || syscall == SYS_epoll_pwait || syscall == SYS_epoll_pwait2;
 }
 
-bool CanWaitForClients(int32_t syscall) {
-  return IsEpollWait(syscall) || SYSCALL_POLLS(syscall) || syscall == SYS_select ||
-         syscall == SYS_pselect6 || syscall == SYS_accept || syscall == SYS_accept4;
+bool IsAccept(int32_t syscall) { return syscall == SYS_accept || syscall == SYS_accept4; }
+
+bool PollsForClients(int32_t tid) {
+  std::vector<int> files;
+  for (uint64_t file = 0; file < kMostWaitedFiles; ++file) {
+    if (NameOfDescriptor(tid, file) == "anon_inode:[eventpoll]")
+      std::ranges::copy(FilesOfEpoll(tid, file), std::back_inserter(files));
+  }
+  return HasListener(tid, std::move(files));
 }
 
-bool WaitsForClients(const stack_record& wait, Memory& stack, Memory& memory) {
+bool ListenerWaits::IsOne(const stack_record& wait, const StackCopy& stack, Thread& thread) {
+  if ((wait.flags & STACK_HAS_REGISTERS) == 0 || wait.state != STATE_SLEEPING) return false;
   const uint64_t call = wait.registers[REGISTER_SYSCALL];
-  if (call == SYS_accept || call == SYS_accept4) return true;
-  std::vector<int> files = WaitedFiles(wait, stack, memory);
-  std::ranges::sort(files);
-  files.resize(std::min(files.size(), kMostWaitedFiles));
-  std::vector<std::string> sockets;
-  for (const int file : files) {
-    std::error_code ignored;
-    std::string name = std::filesystem::read_symlink(
-        absl::StrCat("/proc/", wait.header.tid, "/fd/", file), ignored);
-    if (name.starts_with("socket:")) sockets.push_back(std::move(name));
+  if (IsAccept(static_cast<int32_t>(call))) return true;
+  if (!IsEpollWait(static_cast<int32_t>(call)) && !SYSCALL_POLLS(call) && call != SYS_select &&
+      call != SYS_pselect6) {
+    return false;
   }
-  constexpr SocketTable kTables[] = {
-      {"tcp", 3, "0A", 9, true}, {"tcp6", 3, "0A", 9, true}, {"unix", 3, "00010000", 6, false}};
-  return !sockets.empty() && std::ranges::any_of(kTables, [&](const SocketTable& table) {
-    return ListsAsListening(wait.header.tid, table, sockets);
-  });
+  const uint64_t place = wait.registers[REGISTER_SP] + call;
+  if (std::ranges::count(thread.places, place) > 0) return true;
+  const auto now_ns = static_cast<int64_t>(wait.header.time_ns);
+  if (now_ns < thread.next_look_ns || thread.places.size() >= kMostListeningPlaces ||
+      looks_.IsEmpty(now_ns))
+    return false;
+  const int64_t cpu_before_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  const bool listens = HasListener(wait.header.tid, WaitedFiles(wait, stack));
+  looks_.Take((ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns) / kMicrosecond, now_ns);
+  if (listens) {
+    thread.places.push_back(place);
+  } else {
+    thread.pause_ns =
+        std::clamp(2 * thread.pause_ns, kFirstListenerPauseNs, kLongestListenerPauseNs);
+    thread.next_look_ns = now_ns + thread.pause_ns;
+  }
+  return listens;
 }
 
 }  // namespace stepscope

@@ -379,7 +379,8 @@ void Discovery::Adopt(const Surveyed& one, const LoopTally& loop) {
                       .runners_up = RunnersUp(one.choice, loop, target_),
                       .counter = loop.signs().has_counter
                                      ? ""
-                                     : target_.NameOfCounter(loop.signs().guessed_counter)});
+                                     : target_.NameOfCounter(loop.signs().guessed_counter),
+                      .requests = name.serves});
   series_.push_back(
       {LoopSeries(loop.id(), *number, /*is_pinned=*/false, output_), one.rank, name.name});
   series_.back().loop.set_period_ns(loop.signs().period_ns);

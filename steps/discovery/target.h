@@ -15,6 +15,7 @@ struct SiteName {
   std::string name;      // "train.py:42". Empty if it has none.
   std::string option;    // What --loop takes for it.
   std::string function;  // The one that it is in.
+  bool serves = false;   // It has been seen to wait for clients.
 };
 
 struct ProbeRequest {

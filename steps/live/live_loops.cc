@@ -11,6 +11,7 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kMaxCommandBytes = 256;
+constexpr size_t kMaxServingSites = 4096;
 
 Observation::Kind KindOf(const Sample& sample) {
   if (sample.wait.blocked_ns == 0) return Observation::Kind::kRunning;
@@ -178,6 +179,9 @@ void LiveLoops::OnStack(const TargetProcess& process, int32_t tid, const StackOb
   begun_waits_.erase(tid);
   if (!hidden_.contains(tid) && !paths_.Describe(process, stack.stack, stack.managed, &seen))
     return;
+  if (sample.waits_for_clients() && serving_sites_.size() < kMaxServingSites) {
+    for (const Place& place : seen.path) serving_sites_.insert(place.id);
+  }
   if (seen.ongoing && !context_.subscription->features().sched_exit) begun_waits_[tid] = seen;
   Tell(std::move(seen));
 }
@@ -257,7 +261,8 @@ void LiveLoops::Hide(const ThreadId& thread, bool is_hidden) {
 
 SiteName LiveLoops::NameOf(SiteId id) {
   const Site* site = paths_.Find(id);
-  const SiteName name = site == nullptr ? SiteName() : site->Name();
+  SiteName name = site == nullptr ? SiteName() : site->Name();
+  name.serves = serving_sites_.contains(id);
   if (trace_) trace_->AddName(id, name);
   return name;
 }

@@ -97,6 +97,7 @@ class LiveLoops final : public BoundarySource,
   std::optional<TraceWriter> trace_;
   int64_t hold_from_ns_ = INT64_MAX;
   absl::flat_hash_set<int32_t> hidden_;
+  absl::flat_hash_set<SiteId> serving_sites_;
   Discovery discovery_;
   std::map<int32_t, const TargetProcess*> processes_;
   std::vector<int32_t> unread_commands_;

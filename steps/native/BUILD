@@ -9,7 +9,9 @@ cc_library(
     srcs = [
         "call_tracker.cc",
         "control_flow.cc",
+        "fiber_calls.cc",
         "function_code.cc",
+        "thread_stack.cc",
         "link_closer.cc",
         "linkage_stubs.cc",
         "native_steps.cc",
@@ -22,7 +24,9 @@ cc_library(
     hdrs = [
         "call_tracker.h",
         "control_flow.h",
+        "fiber_calls.h",
         "function_code.h",
+        "thread_stack.h",
         "link_closer.h",
         "linkage_stubs.h",
         "native_steps.h",

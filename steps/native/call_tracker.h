@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -66,6 +67,10 @@ class CallTracker {
   void Abandon(uint32_t series_mask, const Context& context);
   // The thread has exited normally. Calls that it is still in are left for the timeline to end.
   void OnCleanExit(const Moment& at, const Context& context);
+  std::optional<uint64_t> innermost_slot() const {
+    return calls_.empty() ? std::nullopt : std::optional(calls_.back().slot);
+  }
+
   // The return addresses that need probes, of calls that were found under way since the last call.
   std::vector<uint64_t> TakeAdoptedCallers() { return std::exchange(adopted_callers_, {}); }
 

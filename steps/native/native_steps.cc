@@ -6,9 +6,11 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "steps/native/fiber_calls.h"
 #include "steps/native/probe_set.h"
 #include "steps/native/sampled_calls.h"
 #include "steps/native/step_finder.h"
+#include "steps/native/thread_stack.h"
 
 namespace stepscope {
 namespace {
@@ -66,6 +68,11 @@ class NativeSteps final : public BoundarySource {
       const CallTracker::Context& context = ContextFor(process, tid);
       tracker->second.probed.OnExec(at, context);
       tracker->second.sampled.OnExec(at, context.emit);
+      std::exchange(tracker->second.fibers, {})
+          .ForEach(fiber_context_, [&](CallTracker& calls, const CallTracker::Context& own) {
+            calls.OnExec(at, own);
+          });
+      tracker->second.stack = {};
     }
   }
 
@@ -117,14 +124,20 @@ class NativeSteps final : public BoundarySource {
       std::erase_if(remainder.enters, is_removed);
       std::erase_if(remainder.returns_from, is_removed);
     }
-    tracker->second.probed.OnHit({.at = at,
-                                  .pc = record.pc,
-                                  .sp = record.sp,
-                                  .stack_word = record.stack_word,
-                                  .enters = site->enters,
-                                  .returns_from = site->returns_from,
-                                  .catches = site->catches},
-                                 ContextFor(process, record.header.tid));
+    const CallTracker::Hit hit{.at = at,
+                               .pc = record.pc,
+                               .sp = record.sp,
+                               .stack_word = record.stack_word,
+                               .enters = site->enters,
+                               .returns_from = site->returns_from,
+                               .catches = site->catches};
+    const CallTracker::Context& context = ContextFor(process, record.header.tid);
+    if (IsOwnStack(process, record.header, tracker->second, record.sp)) {
+      tracker->second.fibers.OnOwnStack(at, at, fiber_context_);
+      tracker->second.probed.OnHit(hit, context);
+    } else {
+      tracker->second.fibers.OnHit(hit, fiber_context_);
+    }
     if (std::ranges::any_of(site->enters, &StepFunction::may_jump_out)) {
       ProbeCaller(process, probed->second, record.stack_word);
     }
@@ -136,6 +149,13 @@ class NativeSteps final : public BoundarySource {
     const auto tracker = trackers_.find(tid);
     if (tracker == trackers_.end()) return;
     const CallTracker::Context& context = ContextFor(process, tid);
+    if (probed != processes_.end() && !probed->second.functions.empty() &&
+        !seen.stack->frames.empty()) {
+      if (!seen.stack->in_signal_handler &&
+          !IsOwnStack(process, seen.record->header, tracker->second, seen.stack->frames[0].sp))
+        return tracker->second.fibers.OnStack(seen, fiber_context_);
+      tracker->second.fibers.OnOwnStack(seen.from, seen.to, fiber_context_);
+    }
     if (probed == processes_.end()) {
       tracker->second.probed.OnStack(seen, {}, context);
       tracker->second.sampled.OnStack(seen, {}, 0, context.emit);
@@ -180,6 +200,8 @@ class NativeSteps final : public BoundarySource {
   struct Trackers {
     CallTracker probed;
     SampledCalls sampled;
+    FiberCalls fibers;
+    ThreadStack stack;
   };
 
   struct Probed {
@@ -207,6 +229,12 @@ class NativeSteps final : public BoundarySource {
     return entry->second;
   }
 
+  bool IsOwnStack(const TargetProcess& process, const record_header& header, Trackers& trackers,
+                  uint64_t sp) {
+    return trackers.stack.Holds(process, header.tid,
+                                subscription_->ThreadPointerOf(header.slot, header.tid), sp);
+  }
+
   void SwitchToSamples(Probed& probed, uint32_t series_mask) {
     probed.probes.Remove(*probed.target, series_mask).IgnoreError();
     std::erase_if(probed.functions, [&](const StepFunctionPtr& function) {
@@ -217,6 +245,10 @@ class NativeSteps final : public BoundarySource {
     for (const auto& [tid, slot] : probed.target->thread_slots) {
       if (const auto tracker = trackers_.find(tid); tracker != trackers_.end()) {
         tracker->second.probed.Abandon(series_mask, ContextFor(*probed.target, tid));
+        tracker->second.fibers.ForEach(fiber_context_,
+                                       [&](CallTracker& calls, const CallTracker::Context& own) {
+                                         calls.Abandon(series_mask, own);
+                                       });
       }
     }
   }
@@ -311,6 +343,12 @@ class NativeSteps final : public BoundarySource {
       .probed_since = [this](uint64_t address) { return ProbedSince(*process_, address); },
       .emit = [this](StepMark mark,
                      const StepFunction* function) { Emit(std::move(mark), function); }};
+  // Far above those of tasks and greenlets.
+  uint64_t next_track_ = 100'000 * kFirstTrack;
+  FiberCalls::Context fiber_context_{context_, &next_track_, [this](TrackSwitch change) {
+                                       change.thread = {process_->pid, tid_};
+                                       output_->Add(std::move(change));
+                                     }};
 };
 
 }  // namespace

@@ -240,9 +240,15 @@ class PythonSteps final : public BoundarySource {
     process.is_paused = IsTooCostly(target.pid, now_ns);
     if (process.is_paused) process.watches = WatchSet(registers_);
     std::vector<StepCodePtr> wanted = process.codes.in_order();
+    const auto is_likely = [&](const StepCodePtr& code) {
+      return IsLikelyMeant(*code, process.codes.in_order());
+    };
+    const bool shares_registers = std::ranges::any_of(
+        wanted, [&](const StepCodePtr& code) { return code->is_on_tracks && is_likely(code); });
     std::erase_if(wanted, [&](const StepCodePtr& code) {
+      if (code->is_on_tracks || (shares_registers && !is_likely(code))) return true;
       const uint32_t unseen = code->first_run_ns == INT64_MAX ? only_where_seen_ : 0;
-      return ((sampled_series_ | unseen) >> code->series & 1) != 0 || code->is_on_tracks ||
+      return ((sampled_series_ | unseen) >> code->series & 1) != 0 ||
              (code->is_header && loops_->HasLandmark(code->code->key(), code->site));
     });
     std::vector<StepCodePtr> given_up;

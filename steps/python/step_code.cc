@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/code_origin.h"
 #include "collector/python/landmarks.h"
 
 namespace stepscope {
@@ -78,6 +79,17 @@ bool StepCode::IsFreed(ObjectReader& reader) const {
 void AddNewFrame(const python_record& hit, const StepCode& code, PythonStack& stack) {
   stack.frames.insert(stack.frames.begin(),
                       {code.code.get(), hit.new_frame, code.unstarted_unit()});
+}
+
+bool IsLikelyMeant(const StepCode& code, std::span<const StepCodePtr> all) {
+  const auto rank = [](const StepCode& one) {
+    return one.first_run_ns != INT64_MAX                    ? 0
+           : OriginOf(one.code->file()) == CodeOrigin::kJob ? 1
+                                                            : 2;
+  };
+  return std::ranges::none_of(all, [&](const StepCodePtr& other) {
+    return other->series == code.series && rank(*other) < rank(code);
+  });
 }
 
 WatchPlan PlanWatchpoints(std::span<const StepCodePtr> codes, size_t registers) {

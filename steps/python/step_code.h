@@ -81,6 +81,9 @@ using StepCodes = absl::flat_hash_map<uint64_t, std::vector<StepCodePtr>>;
 // Adds the frame that a hit of the code's entry has found in a register.
 void AddNewFrame(const python_record& hit, const StepCode& code, PythonStack& stack);
 
+// Whether no other of the same name is likelier: one that has run, or else one of the job's own.
+bool IsLikelyMeant(const StepCode& code, std::span<const StepCodePtr> all);
+
 struct WatchPlan {
   std::vector<Watchpoint> watchpoints;
   std::vector<StepCode*> watched;

@@ -113,7 +113,7 @@ void ProcessTracks::TakeNamedCode(const PythonProcess& python) {
     if (outline == nullptr) continue;
     code->is_on_tracks = true;
     auto tracked = std::make_shared<TrackedCode>(*code, outline);
-    tracked->is_named = true;
+    tracked->named = code;
     tracked->known_since_ns = MonotonicNow();
     codes_.Add(std::move(tracked));
   }
@@ -126,7 +126,10 @@ void ProcessTracks::OnWatch(const PythonProcess& python, std::span<const uint8_t
   Thread* thread = Find(record.header.tid);
   // Another source's hit may be the first sign of a greenlet.
   if (thread == nullptr || (!kind && (!has_greenlet_module_ || named_.empty()))) return;
-  PythonStack& stack = run_->context.python->stacks().Decode(python, bytes);
+  // Only the first way reads loops' counters, and only one source may take it for a hit.
+  PythonRuntime& runtime = *run_->context.python;
+  PythonStack& stack =
+      kind ? *runtime.Decode(target_->pid, bytes) : runtime.stacks().Decode(python, bytes);
   const WatchHit hit = WatchHit::Of(record);
   TrackLook look{.kind = kind.value_or(TrackLook::Kind::kDataHit),
                  .stack = &stack,
@@ -156,7 +159,7 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
                  .from = seen.from,
                  .to = seen.to,
                  .delay_ns = is_late ? kLatestOutsideReadNs : 0};
-  if (waits && run_->discovers) run_->servers.OnWait(python, tid, seen);
+  if (waits && run_->discovers) run_->servers.OnWait({target_->pid, tid}, seen);
   NoteGreenlets(python, *thread, look, seen.stack);
   const bool has_coroutine = HasCoroutine(stack);
   thread->is_in_event_loop =
@@ -165,6 +168,13 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
     tasks_expected_until_ns_ =
         std::max(tasks_expected_until_ns_, seen.to.time_ns + Policy::kRecentNs);
   Look(python, tid, *thread, look);
+  if (waits || !run_->discovers) return;
+  // A hub's stack begins with its loop.
+  const size_t loop_frames =
+      look.track_kind == TrackKind::kTask         ? stack.frames.size() - look.track_frames
+      : thread->runs_greenlets && look.track == 0 ? std::min<size_t>(stack.frames.size(), 1)
+                                                  : 0;
+  run_->servers.OnSample(tid, seen, loop_frames);
 }
 
 // A greenlet's stack ends at its own first function, so the thread's first frame changes.
@@ -207,10 +217,15 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
           return IsOwn(frame) || !codes_.MaybeOf(frame).empty();
         });
   }
+  if (look.hit != nullptr && look.stack->end != PythonStack::End::kRoot) OnHitsLost(time_ns);
   if (!thread.follower.OnLook(look, probes_.switches_seen_since_ns())) return;
+  if (look.track_kind == TrackKind::kTask)
+    census_.OnRan(look.stack->frames[look.track_frames - 1].address);
   thread.running_track = look.suspends() ? 0 : look.track;
   const bool has_site = run_->discovers && Propose(python, tid, thread, look);
   thread.calls.OnLook(look, codes_, probes_.turns().turn());
+  thread.follower.AfterLook(look, probes_.switches_seen_since_ns());
+  FollowCounters(tid, look);
   if (run_->loops == nullptr) return;
   // An acceptor's own loop is idle for most of each pass.
   const bool is_outside_requests =
@@ -222,6 +237,19 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
                                              (thread.runs_greenlets && !named_.empty()));
 }
 
+void ProcessTracks::FollowCounters(int32_t tid, const TrackLook& look) {
+  const auto needs_count = [this](const PythonFrame& frame) {
+    return std::ranges::any_of(codes_.MaybeOf(frame), [](const TrackedCodePtr& code) {
+      return !code->serves && (code->is_loop || code->is_named());
+    });
+  };
+  if (!look.suspends() || std::ranges::none_of(look.stack->frames, needs_count)) return;
+  Runtime& runtime = *run_->context.python;
+  std::vector<ManagedFrame> frames;
+  runtime.Outline(target_->pid, *look.stack, /*through_imports=*/true, &frames);
+  runtime.FollowLoops({target_->pid, tid}, *look.stack, frames, look.to.time_ns);
+}
+
 bool ProcessTracks::Propose(const PythonProcess& python, int32_t tid, Thread& thread,
                             const TrackLook& look) {
   if (thread.is_outranked || NamesSteps(look.to.time_ns)) {
@@ -229,24 +257,32 @@ bool ProcessTracks::Propose(const PythonProcess& python, int32_t tid, Thread& th
     return false;
   }
   std::vector<uint64_t> outer;
-  for (const WorkSite& site : sites_.In(python, look, run_->servers.Find(tid))) {
+  for (WorkSite site : sites_.In(python, look, run_->servers.Find(tid))) {
     const PythonCode& code = *look.stack->frames[site.frame].code;
+    // An event loop other than asyncio's sets off no probe, but its tasks hit watchpoints.
+    site.suspends =
+        look.suspends() || (site.loop != nullptr && look.track_kind == TrackKind::kTask &&
+                            !runs_tasks_ && run_->context.subscription->features().watchpoints);
     const uint64_t key = TrackedCode::KeyOf(code, site.loop);
     const auto names = [&]() -> WorkChoice::Names {
       const SiteName name = Site{.managed = code.study().outline, .loop = site.loop}.Name();
       if (site.loop != nullptr) return {name.name, "--loop " + name.option, name.function};
       return {name.function, "--step " + name.option, name.function};
     };
-    if (!run_->choice.OnSeen(key, site, look, {target_->pid, tid}, outer, names)) continue;
-    outer.push_back(key);
     const auto known = codes_.At(code.head().address);
     const auto tracked = std::ranges::find(known, key, &TrackedCode::key);
+    // A server's loop polls only if a sleep is what it idles in.
+    if (site.serves && tracked != known.end())
+      site.sleeps &=
+          (*tracked)->LineAt(look.stack->frames[site.frame].unit) <= (*tracked)->idle_line;
+    if (!run_->choice.OnSeen(key, site, look, {target_->pid, tid}, outer, names)) continue;
+    outer.push_back(key);
     if (tracked == known.end()) {
       Track(python, code, site);
     } else {
-      (*tracked)->waits_for_requests = site.serves;
+      (*tracked)->serves = site.serves;
     }
-    if (site.loop != nullptr && look.suspends()) thread.claimed_ns = look.to.time_ns;
+    if (site.loop != nullptr && site.suspends) thread.claimed_ns = look.to.time_ns;
   }
   return !outer.empty();
 }
@@ -263,7 +299,7 @@ void ProcessTracks::Track(const PythonProcess& python, const PythonCode& code,
       site.loop != nullptr,
       site.loop == nullptr ? StepCode::kEntry : static_cast<int32_t>(site.loop->head));
   auto tracked = std::make_shared<TrackedCode>(step, code.study().outline);
-  tracked->waits_for_requests = site.serves;
+  tracked->serves = site.serves;
   if (site.is_library) tracked->known_since_ns = MonotonicNow();
   codes_.Add(std::move(tracked));
 }
@@ -271,17 +307,20 @@ void ProcessTracks::Track(const PythonProcess& python, const PythonCode& code,
 void ProcessTracks::Emit(int32_t tid, StepMark mark, const TrackedCode& code, int64_t length_ns) {
   mark.thread = {target_->pid, tid};
   const int64_t time_ns = mark.at.time_ns;
+  Thread* thread = Find(tid);
+  if (thread != nullptr) thread->follower.TellResumeUpTo(time_ns);
   const bool lacks_watchpoint =
       mark.kind == StepMark::Kind::kBegin && mark.sampled && code.watched_since_ns == INT64_MAX;
-  if (code.is_named) {
+  if (code.is_named()) {
     mark.series = code.series;
     run_->context.output->Add(std::move(mark));
   } else if (!run_->choice.OnMark(code.key, std::move(mark), length_ns)) {
     return;
   }
-  if (lacks_watchpoint && time_ns > code.planned_ns) run_->notices.OnUnwatched(code, probes_);
-  Thread* thread = Find(tid);
-  if (code.is_named || thread == nullptr || time_ns <= thread->claimed_ns) return;
+  if (lacks_watchpoint && time_ns > code.planned_ns &&
+      ClaimOf(code, time_ns) == RegisterClaim::kSteps)
+    run_->notices.OnUnwatched(code, probes_);
+  if (code.is_named() || thread == nullptr || time_ns <= thread->claimed_ns) return;
   if (time_ns / kSecond != thread->told_second) run_->loops->OnOtherStep(tid, time_ns);
   thread->told_second = time_ns / kSecond;
   thread->claimed_ns = time_ns;
@@ -313,7 +352,7 @@ bool ProcessTracks::NamesSteps(int64_t now_ns) const {
 }
 
 std::optional<uint32_t> ProcessTracks::SeriesOf(const TrackedCode& code) const {
-  return code.is_named ? code.series : run_->choice.SeriesOf(code.key);
+  return code.is_named() ? code.series : run_->choice.SeriesOf(code.key);
 }
 
 void ProcessTracks::OnIdle(const PythonProcess& python, int64_t now_ns) {
@@ -321,16 +360,17 @@ void ProcessTracks::OnIdle(const PythonProcess& python, int64_t now_ns) {
   if (is_due) checked_ns_ = now_ns;
   ObjectReader reader(python.memory.get(), *python.interpreter);
   for (auto& [tid, thread] : threads_) {
-    if (is_due) {
-      thread.calls.Check(now_ns, [&](uint64_t frame, const CodeHead& code) {
-        return IsFrameLive(reader, frame, code);
-      });
-    }
+    const auto is_live = [&](uint64_t frame, const CodeHead& code) {
+      return IsFrameLive(reader, frame, code);
+    };
+    if (is_due && thread.calls.Check(now_ns, is_live) && !runs_tasks_ && !runs_greenlets_)
+      run_->notices.OnSwitchesUnseen("they await no future of asyncio's");
     const bool matters =
         thread.is_in_event_loop || thread.runs_greenlets || run_->servers.Find(tid) != nullptr;
     if (matters && run_->discovers && now_ns - thread.ranked_ns >= kRankingIntervalNs) {
       thread.ranked_ns = now_ns;
-      thread.is_outranked = run_->rival_of({target_->pid, tid}) == Rival::kHasSteps;
+      thread.is_outranked =
+          !NamesSteps(now_ns) && run_->rival_of({target_->pid, tid}) == Rival::kHasSteps;
     }
     if (thread.is_in_event_loop && !thread.is_outranked) {
       tasks_expected_until_ns_ = std::max(tasks_expected_until_ns_, now_ns + 1);
@@ -350,14 +390,14 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
     codes_.RemoveIf([&](const TrackedCode& code) { return code.is_stale; });
   const bool is_outranked =
       std::ranges::any_of(threads_, [](const auto& one) { return one.second.is_outranked; });
-  std::multimap<int, TrackedCodePtr> by_claim;
+  std::multimap<RegisterClaim, TrackedCodePtr> by_claim;
   for (const TrackedCodePtr& code : codes_.in_order()) {
     code->planned_ns = std::min(code->planned_ns, now_ns);
     const std::optional<uint32_t> series = SeriesOf(*code);
-    const std::optional<int> claim =
-        code->is_named ? 0 : run_->choice.ClaimToRegisters(code->key, now_ns);
-    if (claim && (series ? (run_->sampled_series >> *series & 1) == 0 : !is_outranked))
-      by_claim.emplace(*claim, code);
+    const RegisterClaim claim = ClaimOf(*code, now_ns);
+    if (claim != RegisterClaim::kNone && (series ? (run_->sampled_series >> *series & 1) == 0
+                                                 : !is_outranked && !NamesSteps(now_ns)))
+      by_claim.emplace(claim, code);
   }
   std::vector<TrackedCodePtr> codes;
   for (auto& [claim, code] : by_claim) codes.push_back(std::move(code));
@@ -392,8 +432,13 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
   }
 }
 
+RegisterClaim ProcessTracks::ClaimOf(const TrackedCode& code, int64_t now_ns) const {
+  if (!code.is_named()) return run_->choice.ClaimToRegisters(code.key, now_ns);
+  return IsLikelyMeant(*code.named, named_) ? RegisterClaim::kSteps : RegisterClaim::kNone;
+}
+
 bool ProcessTracks::IsStale(const PythonProcess& python, TrackedCode& code, int64_t now_ns) const {
-  if (!code.is_named && run_->choice.IsRefused(code.key)) return code.is_stale = true;
+  if (!code.is_named() && run_->choice.IsRefused(code.key)) return code.is_stale = true;
   if (code.watched_since_ns == INT64_MAX || now_ns != checked_ns_) return false;
   ObjectReader reader(python.memory.get(), *python.interpreter);
   return code.is_stale = code.IsFreed(reader);

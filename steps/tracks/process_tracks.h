@@ -55,6 +55,8 @@ class ProcessTracks {
 
   // Whether the thread has steps from here, or is expected to.
   bool Claims(int32_t tid, int64_t now_ns) const;
+  // Whether its code has lately marked steps of its own. None are then searched for.
+  bool NamesSteps(int64_t now_ns) const;
 
  private:
   struct Thread {
@@ -75,16 +77,18 @@ class ProcessTracks {
                      const NativeStack* native);
   void TakeNamedCode(const PythonProcess& python);
   void Look(const PythonProcess& python, int32_t tid, Thread& thread, TrackLook& look);
+  // Counters tell passes apart where a loop has no watchpoint.
+  void FollowCounters(int32_t tid, const TrackLook& look);
   // Returns whether the look has any site.
   bool Propose(const PythonProcess& python, int32_t tid, Thread& thread, const TrackLook& look);
   void Track(const PythonProcess& python, const PythonCode& code, const WorkSite& site);
   void Emit(int32_t tid, StepMark mark, const TrackedCode& code, int64_t length_ns);
   void Emit(int32_t tid, TrackSwitch change, const PythonStack* stack);
   void UpdateProbes(const PythonProcess& python, int64_t now_ns);
+  RegisterClaim ClaimOf(const TrackedCode& code, int64_t now_ns) const;
   bool IsStale(const PythonProcess& python, TrackedCode& code, int64_t now_ns) const;
   void TellOfRest(const TrackCalls::Turn& turn, int64_t end_ns);
   std::optional<uint32_t> SeriesOf(const TrackedCode& code) const;
-  bool NamesSteps(int64_t now_ns) const;
 
   const TargetProcess* target_;
   TrackRun* run_;

@@ -1,33 +1,24 @@
 #include "steps/tracks/server_threads.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "base/clock.h"
 #include "base/code_origin.h"
 #include "collector/reasons/listeners.h"
 
 namespace stepscope {
 namespace {
 
-// A server may wait a few times before it listens. The pause doubles with each check.
-constexpr int64_t kFirstListenerPauseNs = 20 * kMillisecond;
-constexpr int64_t kLongestListenerPauseNs = 10 * kSecond;
+// It doubles with each look in vain.
+constexpr int64_t kFirstBusyPatienceNs = 30 * kMillisecond;
+constexpr int64_t kLongestBusyPatienceNs = 30 * kSecond;
 
-class CopiedStack final : public Memory {
- public:
-  explicit CopiedStack(const StackCopy* copy) : copy_(copy) {}
-  bool Read(uint64_t address, void* out, size_t size) override {
-    return size == sizeof address && copy_->Read(address, static_cast<uint64_t*>(out));
-  }
-
- private:
-  const StackCopy* copy_;
-};
-
+// Outermost first.
 std::vector<uint64_t> CodeOn(const PythonStack& stack) {
   std::vector<uint64_t> code;
-  for (const PythonFrame& frame : stack.frames) {
-    if (frame.code != nullptr) code.push_back(frame.code->head().address);
-  }
+  for (const PythonFrame& frame : stack.frames | std::views::reverse)
+    code.push_back(frame.code == nullptr ? 0 : frame.code->head().address);
   return code;
 }
 
@@ -47,50 +38,50 @@ void ServerThreads::OnThreadStart(const TargetProcess& process,
     servers_[thread.tid] = {};
 }
 
-void ServerThreads::OnWait(const PythonProcess& python, int32_t tid, const StackObservation& seen) {
-  const Server* known = Find(tid);
-  if (known != nullptr && (known->accepts || !known->idle_code.empty())) return;
+void ServerThreads::OnWait(const ThreadId& thread, const StackObservation& seen) {
+  const Server* known = Find(thread.tid);
   const auto& stack = static_cast<const PythonStack&>(*seen.managed);
-  Other& thread = others_[tid];
-  thread.idle_code.reset();
+  waiting_.erase(thread.tid);
+  if (const auto busy = busy_loops_.find(thread.tid);
+      busy != busy_loops_.end() && IsEpollWait(seen.sample->syscall))
+    busy->second.time_ns = seen.to.time_ns;
   if (stack.activity.waiting_for_gil || stack.end != PythonStack::End::kRoot) return;
-  if (Accepts(python, seen, thread)) {
+  if (seen.sample->waits_for_clients() && (known == nullptr || !known->accepts)) {
     const std::vector<uint64_t> code = CodeOn(stack);
-    servers_[tid] = {true, {code.begin(), code.end()}};
+    servers_[thread.tid] = {true, {code.begin(), code.end()}};
   } else if (!servers_.empty() && known == nullptr &&
-             MayAwaitWork(stack, tid == python.target->pid)) {
-    thread.idle_code = CodeOn(stack);
-    OnWaitEnd(tid, *seen.sample);
+             MayAwaitWork(stack, thread.tid == thread.pid)) {
+    waiting_[thread.tid] = CodeOn(stack);
+    OnWaitEnd(thread.tid, *seen.sample);
   }
+}
+
+void ServerThreads::OnSample(int32_t tid, const StackObservation& seen, size_t loop_frames) {
+  const bool accepts = seen.record->kernel_frames > 0 &&
+                       IsAccept(static_cast<int32_t>(seen.record->registers[REGISTER_SYSCALL]));
+  if ((!accepts && loop_frames == 0) || servers_.contains(tid)) return;
+  std::vector<uint64_t> code = CodeOn(static_cast<const PythonStack&>(*seen.managed));
+  if (loop_frames != 0) {
+    BusyLoop& busy =
+        busy_loops_.try_emplace(tid, seen.to.time_ns, kFirstBusyPatienceNs).first->second;
+    if (seen.to.time_ns - busy.time_ns < busy.patience_ns) return;
+    busy = {seen.to.time_ns, std::min(2 * busy.patience_ns, kLongestBusyPatienceNs)};
+    if (!PollsForClients(tid)) return;
+    code.resize(loop_frames);
+  }
+  servers_[tid] = {true, {code.begin(), code.end()}};
 }
 
 void ServerThreads::OnWaitEnd(int32_t tid, const Sample& wait) {
-  const auto thread = others_.find(tid);
-  if (thread == others_.end() || !servers_.contains(wait.waker.tid)) return;
-  if (const auto& code = thread->second.idle_code; code && wait.waker.pid == wait.thread.pid)
-    servers_[tid] = {false, {code->begin(), code->end()}};
-}
-
-bool ServerThreads::Accepts(const PythonProcess& python, const StackObservation& seen,
-                            Other& thread) {
-  const stack_record& wait = *seen.record;
-  const int64_t now_ns = seen.to.time_ns;
-  if (!CanWaitForClients(static_cast<int32_t>(wait.registers[REGISTER_SYSCALL])) ||
-      now_ns < thread.next_check_ns || checks_.IsEmpty(now_ns)) {
-    return false;
-  }
-  thread.pause_ns = std::clamp(2 * thread.pause_ns, kFirstListenerPauseNs, kLongestListenerPauseNs);
-  thread.next_check_ns = now_ns + thread.pause_ns;
-  const int64_t cpu_before_ns = ReadClock(CLOCK_THREAD_CPUTIME_ID);
-  CopiedStack stack(seen.copy);
-  const bool accepts = WaitsForClients(wait, stack, *python.memory);
-  checks_.Take((ReadClock(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns) / kMicrosecond, now_ns);
-  return accepts;
+  if (!servers_.contains(wait.waker.tid) || wait.waker.pid != wait.thread.pid) return;
+  if (const auto code = waiting_.extract(tid))
+    servers_[tid] = {false, {code.mapped().begin(), code.mapped().end()}};
 }
 
 void ServerThreads::Forget(int32_t tid) {
   servers_.erase(tid);
-  others_.erase(tid);
+  waiting_.erase(tid);
+  busy_loops_.erase(tid);
 }
 
 const ServerThreads::Server* ServerThreads::Find(int32_t tid) const {

@@ -2,22 +2,18 @@
 #define STEPSCOPE_STEPS_TRACKS_SERVER_THREADS_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "base/clock.h"
-#include "base/token_bucket.h"
 #include "collector/observer.h"
-#include "collector/python/python_processes.h"
 #include "collector/python/python_stack.h"
 
 namespace stepscope {
 
 // Finds the threads that serve requests, from how they wait:
 //
-//   an acceptor    waits on a listening socket
+//   an acceptor    waits on a listening socket, or is too busy to wait in a loop that has one
 //   a worker       is started by a thread that serves, or woken by one from a wait in a library
 //
 // The functions that a thread is in while it so waits are its idle code. A request is a call of
@@ -30,7 +26,9 @@ class ServerThreads {
   };
 
   void OnThreadStart(const TargetProcess& process, const TreeObserver::NewThread& thread);
-  void OnWait(const PythonProcess& python, int32_t tid, const StackObservation& seen);
+  void OnWait(const ThreadId& thread, const StackObservation& seen);
+  // `loop_frames` are the outermost, which run an event loop. Zero if none is known to.
+  void OnSample(int32_t tid, const StackObservation& seen, size_t loop_frames);
   void OnWaitEnd(int32_t tid, const Sample& wait);
   void Forget(int32_t tid);
 
@@ -38,18 +36,15 @@ class ServerThreads {
   const Server* Find(int32_t tid) const;
 
  private:
-  struct Other {
-    int64_t next_check_ns = 0;
-    int64_t pause_ns = 0;
-    std::optional<std::vector<uint64_t>> idle_code;  // If its latest wait may be a worker's.
-  };
-
-  bool Accepts(const PythonProcess& python, const StackObservation& seen, Other& thread);
-
   absl::flat_hash_map<int32_t, Server> servers_;
-  absl::flat_hash_map<int32_t, Other> others_;
-  // In microseconds: reading /proc takes 0.2% of a core, after 100 ms.
-  TokenBucket checks_{100'000, 500 * kMicrosecond};
+  // The code of other threads whose latest wait may be a worker's.
+  absl::flat_hash_map<int32_t, std::vector<uint64_t>> waiting_;
+  // An event loop that has not been seen to wait since `time_ns`.
+  struct BusyLoop {
+    int64_t time_ns = 0;
+    int64_t patience_ns = 0;
+  };
+  absl::flat_hash_map<int32_t, BusyLoop> busy_loops_;
 };
 
 }  // namespace stepscope

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
 #include "base/clock.h"
 
@@ -53,6 +52,11 @@ std::optional<WaitingTasks> TaskCensus::Continue(const PythonProcess& python, in
   return result;
 }
 
+void TaskCensus::OnRan(uint64_t frame) {
+  if (ran_.size() >= TaskReader::kMaxTasks) ran_.clear();
+  ran_.insert(frame);
+}
+
 void TaskCensus::BeginRound(const PythonProcess& python, TaskReader& reader) {
   if (python.interpreter->version.minor < 14) {
     if (task_set_ == 0) task_set_ = reader.FindSet(python.runtime());
@@ -73,7 +77,8 @@ void TaskCensus::Count(TaskReader& reader, uint64_t task, int64_t now_ns) {
   for (const python_frame& frame : read->chain)
     wait.place = absl::HashOf(wait.place, frame.code, frame.instruction);
   const auto earlier = earlier_waits_.find(task);
-  if (earlier != earlier_waits_.end() && earlier->second.place == wait.place)
+  if (ran_.erase(read->chain[0].address) == 0 && earlier != earlier_waits_.end() &&
+      earlier->second.place == wait.place)
     wait = earlier->second;
   waits_[task] = wait;
   Group& group = groups_[wait.place];

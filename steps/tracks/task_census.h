@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "collector/python/stack_reader.h"
 #include "collector/python/tasks.h"
 #include "model/event.h"
@@ -21,6 +22,8 @@ class TaskCensus {
 
   // Gives a result if a round has ended and has news. With `is_last` it does a whole round.
   std::optional<WaitingTasks> Continue(const PythonProcess& python, int64_t now_ns, bool is_last);
+  // The task whose coroutine has this frame has run, so its wait is a new one.
+  void OnRan(uint64_t frame);
 
  private:
   struct Wait {
@@ -44,6 +47,7 @@ class TaskCensus {
   std::vector<uint64_t> unread_;
   absl::flat_hash_map<uint64_t, Wait> earlier_waits_;  // By task, as is the next.
   absl::flat_hash_map<uint64_t, Wait> waits_;
+  absl::flat_hash_set<uint64_t> ran_;
   std::map<uint64_t, Group> groups_;  // By place.
   int64_t round_cost_ns_ = 0;
   int64_t next_round_ns_ = 0;

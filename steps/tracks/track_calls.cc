@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.h"
 #include "steps/tracks/track_follower.h"
 
 namespace stepscope {
@@ -14,16 +15,32 @@ constexpr size_t kMaxTracksWithCalls = 16'384;
 constexpr size_t kMaxCallsOfTrack = 64;
 // Of suspended tracks in one Check, at two reads each.
 constexpr size_t kCheckedAtOnce = 64;
+// A connection's loop may come round for each line of a request. Such passes belong together.
+constexpr int64_t kShortestRequestPassNs = 2 * kMillisecond;
 // After the first, a look may still show that another task has taken over the frame.
 constexpr int kChecksToBeLive = 2;
 
-// Whether a frame within the one at `index` is in a loop, which may await any number of times.
-bool HasLoopWithin(const PythonStack& stack, size_t index) {
-  return std::any_of(stack.frames.begin(), stack.frames.begin() + static_cast<ptrdiff_t>(index),
-                     [](const PythonFrame& frame) {
-                       return frame.code == nullptr || frame.code->study().outline == nullptr ||
-                              !frame.code->study().outline->shape.loops().empty();
-                     });
+std::optional<CallerPass> PassOf(const TrackLook& look, size_t index, const TrackedCode& code) {
+  if (!code.is_head()) return PythonLook{.stack = look.stack}.PassOfCaller(index);
+  const ManagedLoop own{look.stack->frames[index].address, code.loop->head};
+  for (const auto& [loop, count] : look.stack->counts) {
+    if (loop == own && count.counter == 0) return CallerPass{loop, count};
+  }
+  return std::nullopt;
+}
+
+// The loops around the frames from `first` up to `end`. One that has not been read counts as one.
+size_t LoopsAround(const PythonStack& stack, size_t first, size_t end) {
+  size_t count = 0;
+  for (size_t index = first; index < end; ++index) {
+    const PythonFrame& frame = stack.frames[index];
+    const ManagedCode* code = frame.code == nullptr ? nullptr : frame.code->study().outline.get();
+    count +=
+        code == nullptr ? 1 : std::ranges::count_if(code->shape.loops(), [&](const CodeLoop& loop) {
+          return loop.Contains(std::max(frame.unit, 0));
+        });
+  }
+  return count;
 }
 
 StepMark Released(const TrackLook& look) {
@@ -48,6 +65,12 @@ std::optional<size_t> TrackCalls::View::IndexOf(const Call& call) const {
     }
   }
   return std::nullopt;
+}
+
+int32_t TrackCalls::View::UnitOf(const Call& call, size_t index) const {
+  const int32_t unit = look.stack->frames[index].unit;
+  return index == 0 && unit == call.arrived_from && !Arrives(*call.code, index) ? call.code->site
+                                                                                : unit;
 }
 
 bool TrackCalls::View::Arrives(const TrackedCode& code, size_t index) const {
@@ -133,14 +156,30 @@ void TrackCalls::Follow(View view, const TrackedCodes& codes) {
   }
 }
 
+// The interpreter may read a call's first instruction again, later than RepeatFilter allows for.
+bool TrackCalls::IsSameEntry(const View& view, const Call& call) {
+  return call.began_ns && !view.track.left && call.code->IsUnstartedAt(call.position.unit) &&
+         call.code->exit_watched_since_ns <= *call.began_ns;
+}
+
+void TrackCalls::TakeFrame(uint64_t id, uint64_t frame) {
+  if (owners_.size() >= kMaxTracksWithCalls) owners_.clear();
+  const auto owner = tracks_.find(std::exchange(owners_[frame], id));
+  if (owner == tracks_.end() || owner->first == 0 || owner->first == id) return;
+  Track& track = owner->second;
+  const auto gone =
+      std::ranges::find(track.calls, frame, [](const Call& call) { return call.position.address; });
+  if (track.left) Close(owner->first, track, gone - track.calls.begin(), *track.left);
+}
+
 bool TrackCalls::HasEnded(const View& view, const Call& call) {
   const std::optional<size_t> index = view.IndexOf(call);
   if (!index) return true;
   const TrackedCode& code = *call.code;
-  const int32_t unit = view.look.stack->frames[*index].unit;
+  const int32_t unit = view.UnitOf(call, *index);
   if (code.is_loop) return code.loop != nullptr && !code.loop->Contains(std::max(unit, 0));
   // The next call often has the same frame.
-  if (view.Arrives(code, *index)) return true;
+  if (view.Arrives(code, *index)) return !IsSameEntry(view, call);
   if (code.IsUnstartedAt(unit)) return !code.IsUnstartedAt(call.position.unit);
   if (view.Watches(code)) return false;
   return (view.track.left && view.look.kind != TrackLook::Kind::kWakeUp) ||
@@ -153,8 +192,10 @@ StepMark TrackCalls::EndOf(const View& view, const Call& call) {
   if (!view.track.left && IsRelease(view.look, code)) return Released(view.look);
   StepMark mark = view.track.left.value_or(view.look.GuessEnd());
   // It may have ended while it was taken to be suspended.
-  if (!view.track.left && view.look.resumed && view.look.resumed->sampled)
+  if (!view.track.left && view.look.resumed && view.look.resumed->sampled) {
     mark = view.look.GuessBegin();
+    mark.error_ns = std::max(mark.error_ns, mark.at.time_ns - view.track.live_ns);
+  }
   return mark;
 }
 
@@ -177,15 +218,24 @@ void TrackCalls::Open(const View& view, const TrackedCodePtr& code, size_t index
       (!(arrives || is_inside) || track.calls.size() >= kMaxCallsOfTrack))
     return;
   if (known != track.calls.end() && !(arrives && code->is_loop)) return;
+  if (known == track.calls.end() && view.id != 0) TakeFrame(view.id, frame.address);
   Call& call = known != track.calls.end()
                    ? *known
                    : track.calls.emplace_back(code, frame.code->shared_from_this(),
                                               FramePosition{frame.address, frame.unit},
                                               look.stack->PositionAt(index + 1));
-  if (arrives) {
+  if (arrives && code->serves && code->is_loop && call.began_ns && call.first_wait == 0 &&
+      look.from.cpu_ns - call.began_cpu_ns < kShortestRequestPassNs) {
+    call.has_request = call.is_in_body = true;
+  } else if (arrives) {
     End(view.id, track, call, {.at = look.from, .kind = MarkKind::kEnd});
     if (view.may_begin) Begin(view.id, track, call, {.at = look.from});
-    if (code->site != StepCode::kEntry) call.position.unit = code->site;
+  }
+  if (arrives) {
+    call.pass.reset();
+    if (code->site == StepCode::kEntry) return;
+    call.arrived_from = frame.unit;
+    call.position.unit = code->site;
     return;
   }
   // A `while` loop may be entered past its head.
@@ -201,8 +251,20 @@ void TrackCalls::Open(const View& view, const TrackedCodePtr& code, size_t index
 void TrackCalls::Advance(const View& view, Call& call, size_t index) {
   const TrackedCode& code = *call.code;
   const TrackLook& look = view.look;
-  const int32_t unit = look.stack->frames[index].unit;
-  if (code.is_head() && !view.Arrives(code, index)) AdvanceLoop(view, call, index);
+  const int32_t unit = view.UnitOf(call, index);
+  if (unit != code.site) call.arrived_from.reset();
+  if ((code.is_head() || !code.is_loop) && !view.Arrives(code, index)) {
+    if (look.resumed && std::exchange(call.is_idle, false)) {
+      if (view.may_begin) Begin(view.id, view.track, call, *look.resumed);
+      call.has_request = true;
+    } else if (!view.Watches(code) && !(code.serves && code.is_loop) &&
+               look.kind != TrackLook::Kind::kWakeUp) {
+      GuessRepeat(view, call, index);
+    }
+    call.pass = PassOf(look, index, code);
+    if (look.suspends() && call.first_wait == 0) call.first_wait = PlaceOf(*look.stack, index + 1);
+    if (code.is_loop) AdvanceLoop(view, call, index);
+  }
   // The frame stays for a moment, and is then no step.
   if (index == 0 && code.exit_kind == StepCode::Exit::kReturn && look.HitOn(code.exit) &&
       code.bytecode.MayFollow(unit, code.return_unit)) {
@@ -214,44 +276,58 @@ void TrackCalls::Advance(const View& view, Call& call, size_t index) {
 void TrackCalls::AdvanceLoop(const View& view, Call& call, size_t index) {
   const TrackLook& look = view.look;
   TrackedCode& code = *call.code;
-  if (look.resumed && std::exchange(call.is_idle, false)) {
-    if (view.may_begin) Begin(view.id, view.track, call, *look.resumed);
-  } else if (!view.Watches(code) && look.kind != TrackLook::Kind::kWakeUp) {
-    GuessTurn(view, call, index);
-  }
-  const int32_t line = code.LineAt(look.stack->frames[index].unit);
-  call.is_in_body |= line != code.LineAt(code.site);
-  if (!look.suspends()) return;
-  if (call.first_wait == 0) call.first_wait = PlaceOf(*look.stack, index + 1);
-  if (!code.waits_for_requests || line > code.idle_line) return;
+  const int32_t line = code.LineAt(view.UnitOf(call, index));
+  call.is_in_body |= line != code.LineAt(code.site) && line != code.idle_line;
+  if (!look.suspends() || !code.serves || line > code.idle_line) return;
   code.idle_line = line;
   call.is_idle = true;
-  End(view.id, view.track, call, {.at = look.from, .kind = MarkKind::kDiscard});
+  End(view.id, view.track, call,
+      {.at = look.from, .kind = call.has_request ? MarkKind::kEnd : MarkKind::kDiscard});
 }
 
-// Without a watchpoint, a pass is over once its frame has gone back, or awaits where it first did.
-void TrackCalls::GuessTurn(const View& view, Call& call, size_t index) {
+// A counter says it best. Otherwise a pass is over once its frame has gone back. A step that waits
+// where it first did may be the next, or be in an inner loop, or in a native call that switches.
+TrackCalls::Repeat TrackCalls::RepeatOf(const View& view, const Call& call, size_t index) {
   const TrackLook& look = view.look;
   const TrackedCode& code = *call.code;
-  const int32_t unit = look.stack->frames[index].unit;
-  const bool goes_back = code.LineAt(unit) != code.LineAt(call.position.unit) &&
-                         unit < call.position.unit &&
+  const int32_t unit = view.UnitOf(call, index);
+  const bool goes_back = code.is_loop && unit < call.position.unit &&
+                         code.LineAt(unit) != code.LineAt(call.position.unit) &&
                          code.bytecode.CameBy(code.site, call.position.unit, unit);
   const bool waits_again = look.suspends() && call.first_wait == PlaceOf(*look.stack, index + 1);
-  if (!goes_back && !waits_again) return;
-  // A greenlet can switch any number of times within one native call.
-  const bool is_sure =
-      goes_back || (view.track.kind == TrackKind::kTask && !HasLoopWithin(*look.stack, index) &&
-                    code.outline->shape.loops().size() == 1);
-  StepMark mark = look.GuessEnd();
-  mark.kind = is_sure || code.waits_for_requests ? MarkKind::kEnd : MarkKind::kUncounted;
+  const std::optional<CallerPass> pass = PassOf(look, index, code);
+  if (pass && call.pass && pass->loop == call.pass->loop) {
+    const int64_t passes = call.pass->PassesUpTo(*pass).value_or(1);
+    if (passes == 0 && !goes_back) return Repeat::kNo;
+    // No look shows a greenlet's counter as it resumes, and others may have moved it.
+    const bool is_greenlet = view.track.kind == TrackKind::kGreenlet;
+    call.code->shares_counter |= is_greenlet && passes > 1;
+    if (!call.code->shares_counter) return passes <= 1 ? Repeat::kNext : Repeat::kUnknown;
+    if (passes <= 1 && waits_again) return Repeat::kNext;
+  }
+  if (goes_back) return Repeat::kNext;
+  if (!waits_again || (!code.is_loop && LoopsAround(*look.stack, index + 1, view.end_frame) == 0))
+    return Repeat::kNo;
+  const bool has_inner_loop = LoopsAround(*look.stack, 0, index + 1) > (code.is_loop ? 1 : 0);
+  if (view.track.kind == TrackKind::kTask && !has_inner_loop) return Repeat::kNext;
+  // A library's loop comes round only once its handler has been seen to be gone.
+  return code.serves && !code.is_loop ? Repeat::kNo : Repeat::kUnknown;
+}
+
+void TrackCalls::GuessRepeat(const View& view, Call& call, size_t index) {
+  const Repeat repeat = RepeatOf(view, call, index);
+  if (repeat == Repeat::kNo) return;
+  const TrackLook& look = view.look;
+  StepMark mark = look.resumed && look.resumed->sampled ? *look.resumed : look.GuessEnd();
+  mark.kind = repeat == Repeat::kNext ? MarkKind::kEnd : MarkKind::kUncounted;
   End(view.id, view.track, call, mark);
-  if (is_sure && view.may_begin) Begin(view.id, view.track, call, mark);
+  if (repeat == Repeat::kNext && view.may_begin) Begin(view.id, view.track, call, mark);
 }
 
 void TrackCalls::Begin(uint64_t id, const Track& track, Call& call, StepMark mark) {
   call.began_ns = mark.at.time_ns;
-  call.is_in_body = call.is_idle = false;
+  call.began_cpu_ns = mark.at.cpu_ns;
+  call.is_in_body = call.is_idle = call.has_request = false;
   call.first_wait = 0;
   mark.kind = MarkKind::kBegin;
   mark.track = id;
@@ -273,7 +349,8 @@ void TrackCalls::End(uint64_t id, const Track& track, Call& call, StepMark mark)
 void TrackCalls::Leave(uint64_t id, const Track& track, Call& call, StepMark mark) {
   const TrackedCode& code = *call.code;
   // The last visit of a loop's head only finds that it is over.
-  const bool was_none = code.is_head() && code.loop->tests_first && !call.is_in_body;
+  const bool was_none =
+      code.is_head() && (code.loop->tests_first || code.serves) && !call.is_in_body;
   mark.kind = was_none ? MarkKind::kDiscard : MarkKind::kEnd;
   if (!code.is_loop && code.exit_kind == StepCode::Exit::kReturn && call.began_ns &&
       code.exit_watched_since_ns <= *call.began_ns) {
@@ -288,7 +365,8 @@ void TrackCalls::Close(uint64_t id, Track& track, size_t first_call, const StepM
     Leave(id, track, track.calls.back(), mark);
 }
 
-void TrackCalls::Check(int64_t now_ns, IsLive is_live) {
+bool TrackCalls::Check(int64_t now_ns, IsLive is_live) {
+  bool has_missed_switch = false;
   size_t checked = 0;
   const uint64_t first = std::exchange(next_checked_, 1);
   for (auto entry = tracks_.lower_bound(1); entry != tracks_.end();) {
@@ -312,10 +390,14 @@ void TrackCalls::Check(int64_t now_ns, IsLive is_live) {
                                }) -
           track.calls.begin();
       (track.live_calls < track.calls.size() ? track.dead_ns : track.live_ns) = now_ns;
-      if (track.dead_ns == 0 && ++track.live_checks >= kChecksToBeLive) track.left.reset();
+      if (track.left && track.dead_ns == 0 && ++track.live_checks >= kChecksToBeLive) {
+        track.left.reset();
+        has_missed_switch |= track.calls.back().began_ns.has_value();
+      }
     }
     entry = track.calls.empty() ? tracks_.erase(entry) : std::next(entry);
   }
+  return has_missed_switch;
 }
 
 void TrackCalls::DropPasses() {

@@ -38,8 +38,9 @@ class TrackCalls {
   void OnLook(const TrackLook& look, const TrackedCodes& codes, const Turn& turn);
   // For a look that nobody has use for. Its frames may be found later, and are not new then.
   void Skip() { thread_seen_ns_ = 0; }
-  // All looks up to the call before must have been shown.
-  void Check(int64_t now_ns, IsLive is_live);
+  // All looks up to the call before must have been shown. Returns whether a track with an open step
+  // has turned out to have been suspended unseen.
+  bool Check(int64_t now_ns, IsLive is_live);
   // Passes cannot be told apart from now on. Open calls go on.
   void DropPasses();
   // No more looks will come. `last` is for a thread that has returned from all its calls.
@@ -57,7 +58,11 @@ class TrackCalls {
     std::optional<int64_t> began_ns;  // Of its open step.
     bool is_in_body = false;          // The pass has been seen beyond the loop's head.
     bool is_idle = false;             // It waits for a request.
-    uint64_t first_wait = 0;          // The place of the pass's first suspension.
+    bool has_request = false;         // It has woken up from that, or has since come round.
+    int64_t began_cpu_ns = 0;
+    std::optional<int32_t> arrived_from;  // The frame's unit for a moment after an arrival.
+    std::optional<CallerPass> pass;       // Of its loop or its caller's, as of the look before.
+    uint64_t first_wait = 0;              // The place of the step's first suspension.
   };
 
   struct Track {
@@ -84,20 +89,29 @@ class TrackCalls {
     const TrackedCode* arrived = nullptr;
 
     std::optional<size_t> IndexOf(const Call& call) const;
+    int32_t UnitOf(const Call& call, size_t index) const;
     bool Arrives(const TrackedCode& code, size_t index) const;
     bool Watches(const TrackedCode& code) const {
       return code.watched_since_ns <= look.previous.time_ns;
     }
   };
 
+  // Whether a frame is in another pass or call than at the look before.
+  enum class Repeat : uint8_t { kNo, kNext, kUnknown };
+
   void OnLeft(const TrackLook& look);
   void Follow(View view, const TrackedCodes& codes);
+  static bool IsSameEntry(const View& view, const Call& call);
+  // A call that another track may have ended at this frame is surely over.
+  void TakeFrame(uint64_t id, uint64_t frame);
   static bool HasEnded(const View& view, const Call& call);
   static StepMark EndOf(const View& view, const Call& call);
   void Open(const View& view, const TrackedCodePtr& code, size_t index);
   void Advance(const View& view, Call& call, size_t index);
   void AdvanceLoop(const View& view, Call& call, size_t index);
-  void GuessTurn(const View& view, Call& call, size_t index);
+  static Repeat RepeatOf(const View& view, const Call& call, size_t index);
+  // Ends an unwatched step once it has given way to the next.
+  void GuessRepeat(const View& view, Call& call, size_t index);
 
   void Begin(uint64_t id, const Track& track, Call& call, StepMark mark);
   void End(uint64_t id, const Track& track, Call& call, StepMark mark);
@@ -108,6 +122,7 @@ class TrackCalls {
   Emit emit_;
   std::map<uint64_t, Track> tracks_;  // Only those with calls. Zero is the thread.
   absl::flat_hash_map<uint64_t, RepeatFilter> repeats_;  // By watched address.
+  absl::flat_hash_map<uint64_t, uint64_t> owners_;       // The track that had a frame last.
   uint64_t next_checked_ = 1;
   int64_t thread_seen_ns_;
 };

@@ -18,6 +18,10 @@ uint64_t CodeAddressOf(const PythonFrame& frame) {
   return frame.code == nullptr ? 0 : frame.code->head().address;
 }
 
+uint64_t FirstFrameOf(const PythonStack& stack) {
+  return stack.frames.empty() ? 0 : stack.frames.back().address;
+}
+
 }  // namespace
 
 uint64_t PlaceOf(const PythonStack& stack, size_t frame_count) {
@@ -33,14 +37,18 @@ bool TrackFollower::OnLook(TrackLook& look, int64_t probed_since_ns) {
   const uint64_t address = root == nullptr ? 0 : root->address;
   if (IsMisleading(look, address)) return false;
   just_suspended_ = 0;
-  if (running_ == 0 && look.from.blocked_ns > previous_.blocked_ns)
-    none_ready_ns_ = look.from.time_ns - Between(previous_, look.from).cpu_ns;
-  if (running_ == 0 && address == 0 && look.kind == TrackLook::Kind::kWait)
-    none_ready_ns_ = look.to.time_ns;
   if (running_ != 0 &&
       (running_ != address || tracks_.at(running_).root_code != CodeAddressOf(*root)))
     Leave(look, probed_since_ns <= previous_.time_ns);
+  if (running_ == 0 && look.from.blocked_ns > previous_.blocked_ns)
+    none_ready_ns_ = look.from.time_ns - Between(previous_, look.from).cpu_ns;
+  if (root == nullptr && look.kind == TrackLook::Kind::kWait) none_ready_ns_ = look.to.time_ns;
   if (root != nullptr) Enter(look, *root, probed_since_ns);
+  return true;
+}
+
+void TrackFollower::AfterLook(const TrackLook& look, int64_t probed_since_ns) {
+  TellResumeUpTo(INT64_MAX);
   if (look.suspends()) {
     Suspend(look, probed_since_ns);
   } else if (look.track_kind == TrackKind::kGreenlet && !look.has_step_frames) {
@@ -48,8 +56,13 @@ bool TrackFollower::OnLook(TrackLook& look, int64_t probed_since_ns) {
     emit_({.at = look.from, .track = look.track, .kind = look.track_kind}, nullptr);
     tracks_.erase(std::exchange(running_, 0));
   }
+  TellResumeUpTo(INT64_MAX);
   previous_ = look.to;
-  return true;
+}
+
+void TrackFollower::TellResumeUpTo(int64_t time_ns) {
+  if (untold_resume_ && untold_resume_->at.time_ns <= time_ns)
+    emit_(*std::exchange(untold_resume_, std::nullopt), nullptr);
 }
 
 const PythonFrame* TrackFollower::FindRoot(TrackLook& look) const {
@@ -72,7 +85,8 @@ const PythonFrame* TrackFollower::FindRoot(TrackLook& look) const {
 
 bool TrackFollower::IsMisleading(const TrackLook& look, uint64_t root) const {
   if (look.stack->end != PythonStack::End::kRoot) return true;
-  if (look.hit == nullptr && root != 0 && root == just_suspended_)
+  const uint64_t left = look.in_greenlet ? FirstFrameOf(*look.stack) : root;
+  if (look.hit == nullptr && left != 0 && left == just_suspended_)
     return look.from.cpu_ns - previous_.cpu_ns < kSuspendingNs;
   // A task may run synchronous code in a greenlet, whose stack does not lead back to it.
   return running_ != 0 && !look.in_greenlet && root == 0 && !look.stack->frames.empty() &&
@@ -129,7 +143,7 @@ void TrackFollower::Resume(uint64_t root, const StepMark& when) {
     none_ready_ns_ = std::max(none_ready_ns_, suspended_ns);
     switched_ns_ = when.sampled ? previous_.time_ns : when.at.time_ns;
   }
-  emit_(std::move(change), nullptr);
+  untold_resume_ = std::move(change);
   running_ = root;
   resumed_ = when;
 }
@@ -149,6 +163,7 @@ void TrackFollower::Suspend(const TrackLook& look, int64_t probed_since_ns) {
   just_suspended_ = std::exchange(running_, 0);
   if (look.kind != TrackLook::Kind::kGreenletSwitch) return;
   if (just_suspended_ != 0 && running_greenlet_ != 0) roots_[running_greenlet_] = just_suspended_;
+  just_suspended_ = FirstFrameOf(*look.stack);
   running_greenlet_ = look.next_greenlet;
   const auto next = roots_.extract(look.next_greenlet);
   if (next && tracks_.contains(next.mapped())) Resume(next.mapped(), {.at = look.from});

@@ -32,6 +32,10 @@ class TrackFollower {
   // Completes the look. Returns false if it says nothing of any track. Switches have been probed
   // since `probed_since_ns`, which may be INT64_MAX.
   bool OnLook(TrackLook& look, int64_t probed_since_ns);
+  // Comes before each such mark. One from before the track resumed ends an earlier task's step.
+  void TellResumeUpTo(int64_t time_ns);
+  // Takes a completed look again, once the marks that it shows are out. They precede a suspension.
+  void AfterLook(const TrackLook& look, int64_t probed_since_ns);
   // For a look that nobody has use for, and the end of a wait.
   void Skip(const Moment& to) { previous_ = to; }
   const Moment& previous() const { return previous_; }
@@ -66,6 +70,7 @@ class TrackFollower {
   uint64_t running_greenlet_ = 0;
   uint64_t loop_base_ = 0;  // The thread's first frame while a task runs.
   std::optional<StepMark> resumed_;
+  std::optional<TrackSwitch> untold_resume_;
   int64_t switched_ns_ = 0;
   int64_t none_ready_ns_ = 0;  // The later of the first two bounds.
 };

@@ -8,8 +8,8 @@
 namespace stepscope {
 namespace {
 
-// Of --max-overhead. Samples need the rest.
-constexpr double kShareForHits = 0.8;
+// Beside the trap: reading a stack of some dozen frames, and writing it to the ring.
+constexpr int64_t kNsOfAWalk = 5 * kMicrosecond;
 // Hits that have led to no step yet count this many times, so that a library's own loop pays
 // little.
 constexpr int64_t kWeightOfIdleHits = 8;
@@ -22,9 +22,7 @@ Watchpoint BreakpointAt(uint64_t address) {
 }  // namespace
 
 TrackProbes::TrackProbes(DebugRegisters* registers)
-    : registers_(registers),
-      watches_(registers),
-      turns_(kShareForHits * registers->max_overhead()) {}
+    : registers_(registers), watches_(registers), turns_(registers->max_overhead()) {}
 
 void TrackProbes::Find(const PythonProcess& python, uint64_t (*find)(ObjectReader&, uint64_t),
                        SwitchFunction& function) {
@@ -81,15 +79,10 @@ std::vector<Watchpoint> TrackProbes::Plan(const Wish& wish, int32_t pid, int64_t
   };
   if (wish.tasks) add(BreakpointAt(await_.address));
   if (wish.greenlets) add(BreakpointAt(greenlet_switch_.address));
-  spares_copies_ = false;
+  // Without its watchpoint a short handler would be seen only by chance, so it counts as requested.
+  spares_copies_ = !registers_->Allows(pid, DebugRegisters::Use::kRequestedWatchpoint, now_ns);
   for (const TrackedCodePtr& code : wish.codes) {
-    const bool is_allowed =
-        registers_->Allows(pid,
-                           code->is_named ? DebugRegisters::Use::kRequestedWatchpoint
-                                          : DebugRegisters::Use::kOptionalWatchpoint,
-                           now_ns);
-    spares_copies_ |= !is_allowed;
-    if (code->watchable && is_allowed) add(code->arrival);
+    if (code->watchable && !spares_copies_) add(code->arrival);
   }
   for (const TrackedCodePtr& code : wish.codes) {
     if (code->exit && std::ranges::count(planned, code->arrival) > 0) add(*code->exit);
@@ -105,7 +98,7 @@ std::optional<TrackLook::Kind> TrackProbes::OnHit(const python_record& hit, int 
   };
   const bool is_switch = address == await_.address || address == greenlet_switch_.address;
   if (!is_switch && std::ranges::none_of(codes.in_order(), is_hit)) return std::nullopt;
-  turns_.OnHit(DebugRegisters::kNsOfAHit * (has_steps_ ? 1 : kWeightOfIdleHits));
+  turns_.OnHit((TrapNs() + kNsOfAWalk) * (has_steps_ ? 1 : kWeightOfIdleHits));
   has_seen_switch_ |= is_switch;
   if (!is_switch) return TrackLook::Kind::kDataHit;
   if (address == greenlet_switch_.address) return TrackLook::Kind::kGreenletSwitch;

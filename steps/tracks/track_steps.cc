@@ -113,6 +113,8 @@ void TrackSteps::Decide(int64_t now_ns, bool is_last) {
 }
 
 Rival TrackSteps::RivalOf(const ThreadId& thread) const {
+  const auto own = processes_.find(thread.pid);
+  if (own != processes_.end() && own->second.NamesSteps(decided_ns_)) return Rival::kHasSteps;
   return run_.loops->RivalOf(thread, [this](int32_t tid) {
     const auto pid = pid_of_thread_.find(tid);
     const auto process =

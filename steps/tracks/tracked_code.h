@@ -22,6 +22,7 @@ struct TrackedCode : StepCode {
   // `loop` is null for its calls.
   static uint64_t KeyOf(const PythonCode& code, const CodeLoop* loop);
 
+  bool is_named() const { return named != nullptr; }
   bool is_head() const { return loop != nullptr && std::cmp_equal(loop->head, site); }
   int32_t LineAt(int32_t unit) const { return code->lines().LineAt(unit); }
 
@@ -29,13 +30,14 @@ struct TrackedCode : StepCode {
   const CodeLoop* loop = nullptr;  // The innermost around its site.
   uint64_t key = 0;                // The same in every process.
   StackPtr scope;
-  bool is_named = false;
+  StepCodePtr named;               // The original, if the user has named it.
   int64_t known_since_ns = 0;      // Looks before this have passed over its frames.
   int64_t planned_ns = INT64_MAX;  // When it could first have had a register.
   bool is_stale = false;
+  bool shares_counter = false;  // Several greenlets take their items from one iterator.
   int64_t exit_watched_since_ns = INT64_MAX;
   // A server's loop waits for its next request at the first line at which it has suspended.
-  bool waits_for_requests = false;
+  bool serves = false;
   int32_t idle_line = INT32_MAX;
 };
 using TrackedCodePtr = std::shared_ptr<TrackedCode>;

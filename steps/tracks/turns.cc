@@ -7,8 +7,8 @@
 namespace stepscope {
 namespace {
 
-// About 3,000 hits, so that a turn holds hundreds of steps.
-constexpr int64_t kDebtOfATurnNs = 20 * kMillisecond;
+// Some thousand hits, so that a turn holds hundreds of steps.
+constexpr int64_t kDebtOfATurnNs = 40 * kMillisecond;
 // Calls that outlast either of these are followed by samples, and passes are dropped.
 constexpr int64_t kLongestDrainNs = 3 * kSecond;
 constexpr int64_t kLargestDebtNs = 100 * kMillisecond;

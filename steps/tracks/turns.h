@@ -11,11 +11,11 @@ namespace stepscope {
 // is timed if it begins in a turn, however long it takes, so the timed ones are a fair sample.
 // Pure.
 //
-// With a share of 0.8%, and hits that take 4% while the probes are set:
+// With a share of 1%, and hits that take 9% while the probes are set:
 //
-//   0.0 s to 0.6 s   timing: the debt grows to 20 ms
-//   0.6 s to 0.7 s   draining: no step begins, and the open ones end
-//   0.7 s to 3.6 s   resting, with no probes, until the debt has been paid off
+//   0.0 s to 0.5 s   timing: the debt grows to 40 ms
+//   0.5 s to 0.6 s   draining: no step begins, and the open ones end
+//   0.6 s to 5.4 s   resting, with no probes, until the debt has been paid off
 class Turns {
  public:
   explicit Turns(double share) : share_(share) {}

@@ -17,6 +17,8 @@ constexpr int64_t kActiveHandlerNs = 30 * kSecond;
 constexpr int64_t kStepsToJudgeSpeed = 20;
 // Of the looks of the busiest loop. A producer or a heartbeat beside it has far fewer.
 constexpr double kShareOfBusiestLoop = 0.25;
+// Two counts or times within this ratio are alike, although some steps are still open.
+constexpr double kAboutAsMany = 1.75;
 // Between two CPU samples, at the default rate.
 constexpr int64_t kUsualIntervalNs = 10 * kMillisecond;
 
@@ -44,9 +46,9 @@ bool WorkChoice::OnSeen(uint64_t key, const WorkSite& site, const TrackLook& loo
     one.thread = thread;
   }
   one.samples += look.kind == TrackLook::Kind::kSample ? 1 : 0;
-  one.suspensions += look.suspends() ? 1 : 0;
+  one.suspensions += site.suspends ? 1 : 0;
   one.sleeps += site.sleeps ? 1 : 0;
-  if (look.suspends() && one.is_loop()) one.active_ns = time_ns;
+  if (site.suspends && one.is_loop()) one.active_ns = time_ns;
   return !one.is_refused;
 }
 
@@ -101,6 +103,18 @@ bool WorkChoice::Polls(const Candidate& one) {
              Policy::kPollingCpuShare * static_cast<double>(one.length_ns);
 }
 
+// Whether each pass only starts or collects one of the tasks that run side by side.
+bool WorkChoice::HandsOutWork(const Candidate& loop) const {
+  return Any([&](uint64_t key, const Candidate& task) {
+    const double tasks_in_a_pass =
+        static_cast<double>(task.begun) / static_cast<double>(loop.begun + 1);
+    return !task.is_loop() && !loop.LiesIn(key) && task.suspensions > 0 &&
+           tasks_in_a_pass > 1 / kAboutAsMany &&
+           tasks_in_a_pass<kAboutAsMany&& static_cast<double>(task.length_ns)> kAboutAsMany *
+               static_cast<double>(loop.length_ns);
+  });
+}
+
 bool WorkChoice::IsRequest(uint64_t key, const Candidate& one, const Now& now) const {
   const bool has_handlers = Any([](uint64_t, const Candidate& other) {
     return other.series && other.site.serves && !other.site.is_root && !other.site.is_library;
@@ -145,14 +159,14 @@ bool WorkChoice::IsOwnLoop(uint64_t key, const Candidate& one, const Now& now) c
   };
   return Repeats(one, now) &&
          now.HasWaited(one, Polls(one) ? Policy::kRecentNs : Policy::kShortestOwnLoopNs) &&
-         !Any(stands_in_the_way);
+         !Any(stands_in_the_way) && !HandsOutWork(one);
 }
 
 bool WorkChoice::IsOwnTask(uint64_t key, const Candidate& one, const Now& now) const {
   return Repeats(one, now) && now.HasWaited(one, Policy::kShortestOtherLoopNs) &&
          !Any([&](uint64_t, const Candidate& loop) {
            return loop.is_loop() && loop.suspensions > 0 && !Polls(loop) &&
-                  (loop.series || (loop.ended > 0 && !loop.LiesIn(key)));
+                  (loop.series || (loop.ended > 0 && !loop.LiesIn(key) && !HandsOutWork(loop)));
          });
 }
 
@@ -196,17 +210,18 @@ void WorkChoice::Adopt(Candidate& one) {
   output_(std::move(late));
 }
 
-std::optional<int> WorkChoice::ClaimToRegisters(uint64_t key, int64_t now_ns) const {
+RegisterClaim WorkChoice::ClaimToRegisters(uint64_t key, int64_t now_ns) const {
+  using enum RegisterClaim;
   const auto found = candidates_.find(key);
-  if (found == candidates_.end()) return std::nullopt;
+  if (found == candidates_.end()) return kNone;
   const Candidate& one = found->second;
-  if (one.series) {
-    if (now_ns - one.active_ns < kActiveHandlerNs) return 0;
-    return now_ns - one.active_ns < Policy::kForgottenAfterNs || one.site.serves ? std::optional(3)
-                                                                                 : std::nullopt;
+  if (!one.series) {
+    if (!IsHopeful(one, now_ns)) return kNone;
+    return one.is_loop() == one.site.serves ? kCandidate : kLikelyCandidate;
   }
-  if (!IsHopeful(one, now_ns)) return std::nullopt;
-  return one.is_loop() == one.site.serves ? 2 : 1;
+  if (now_ns - one.active_ns < kActiveHandlerNs)
+    return !one.is_loop() && one.suspensions >= one.ended ? kStepsThatSuspend : kSteps;
+  return now_ns - one.active_ns < Policy::kForgottenAfterNs || one.site.serves ? kIdleSteps : kNone;
 }
 
 bool WorkChoice::IsRefused(uint64_t key) const {

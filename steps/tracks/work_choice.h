@@ -18,6 +18,16 @@
 
 namespace stepscope {
 
+// Why a site wants watchpoints, the best reason first.
+enum class RegisterClaim : uint8_t {
+  kSteps,
+  kStepsThatSuspend,  // The probe of switches counts them too.
+  kLikelyCandidate,
+  kCandidate,
+  kIdleSteps,
+  kNone,
+};
+
 // Chooses the sites whose calls or passes are a run's steps. Each candidate is cut into steps from
 // the start. Those are its evidence, and become late marks if it is chosen. Pure.
 //
@@ -47,8 +57,7 @@ class WorkChoice {
   bool OnMark(uint64_t key, StepMark mark, int64_t length_ns);
   void Decide(int64_t now_ns, bool is_last, absl::FunctionRef<Rival(const ThreadId&)> rival_of);
 
-  // The least comes first. Nothing if it needs no watchpoint.
-  std::optional<int> ClaimToRegisters(uint64_t key, int64_t now_ns) const;
+  RegisterClaim ClaimToRegisters(uint64_t key, int64_t now_ns) const;
   bool IsRefused(uint64_t key) const;
   std::optional<uint32_t> SeriesOf(uint64_t key) const;
   // The earliest time for which late marks may come, or INT64_MAX.
@@ -87,6 +96,7 @@ class WorkChoice {
   bool IsHopeful(const Candidate& one, int64_t now_ns) const;
   static bool Repeats(const Candidate& one, const Now& now);
   static bool Polls(const Candidate& one);
+  bool HandsOutWork(const Candidate& loop) const;
   bool IsRequest(uint64_t key, const Candidate& one, const Now& now) const;
   bool IsOwnLoop(uint64_t key, const Candidate& one, const Now& now) const;
   bool IsOwnTask(uint64_t key, const Candidate& one, const Now& now) const;

@@ -8,8 +8,8 @@ namespace stepscope {
 namespace {
 
 // With these many samples in requests and none in the job's own code, there is little of that.
-constexpr int kSamplesForALibraryHandler = 20;
-// Parsing and polling take the rest.
+constexpr int kSamplesForALibraryHandler = 12;
+// Of the samples of the commonest function. Reading the request and logging take the rest.
 constexpr double kShareOfALibraryHandler = 0.7;
 // A greenlet can switch in any loop. Those deeper in the job's code are parts of some work.
 constexpr size_t kFramesWithGreenletLoops = 3;
@@ -127,8 +127,7 @@ void WorkSites::AddHandler(const TrackLook& look, const ServerThreads::Server& s
 // The innermost function that most of the work is in.
 void WorkSites::AddLibraryHandler(const TrackLook& look, const ServerThreads::Server& server,
                                   std::vector<WorkSite>& sites) {
-  if (look.kind != TrackLook::Kind::kSample || library_samples_ > kSamplesForALibraryHandler)
-    return;
+  if (look.kind != TrackLook::Kind::kSample) return;
   std::vector<size_t> frames;
   absl::flat_hash_set<uint64_t> seen;
   for (size_t index = 0; index < FrameCountOf(look); ++index) {
@@ -143,15 +142,21 @@ void WorkSites::AddLibraryHandler(const TrackLook& look, const ServerThreads::Se
   // An event loop's own callbacks are no requests.
   if (frames.empty() || (look.track == 0 && has_tracks_)) return;
   has_tracks_ |= look.track != 0;
-  for (const uint64_t code : seen) ++samples_by_code_[code];
-  if (++library_samples_ <= kSamplesForALibraryHandler) return;
   for (const size_t index : frames) {
-    const int samples = samples_by_code_[look.stack->frames[index].code->head().address];
-    if (samples >= kShareOfALibraryHandler * library_samples_)
-      return sites.push_back({.frame = index, .serves = true, .is_library = true});
+    Tally& tally = tallies_[look.stack->frames[index].code->head().address];
+    most_samples_ = std::max(most_samples_, ++tally.samples);
+    tally.depth = look.stack->frames.size() - index;
   }
-  library_samples_ = 0;
-  samples_by_code_.clear();
+  if (most_samples_ < kSamplesForALibraryHandler) return;
+  const auto innermost = std::ranges::max_element(tallies_, {}, [this](const auto& entry) {
+    return entry.second.samples >= kShareOfALibraryHandler * most_samples_ ? entry.second.depth : 0;
+  });
+  for (const size_t index : frames) {
+    if (look.stack->frames[index].code->head().address != innermost->first) continue;
+    sites.push_back({.frame = index, .serves = true, .is_library = true});
+    has_handler_ = true;
+    return tallies_.clear();
+  }
 }
 
 }  // namespace stepscope

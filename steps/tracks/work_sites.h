@@ -18,6 +18,7 @@ struct WorkSite {
   bool serves = false;
   bool is_root = false;     // Nothing in its track or thread has called it.
   bool is_library = false;  // It stands in where no request reaches the job's own code.
+  bool suspends = false;    // The look is a suspension, or stands in for those that cannot be seen.
   bool sleeps = false;      // The look is a suspension in a sleep that the frame has asked for.
 };
 
@@ -36,9 +37,13 @@ class WorkSites {
 
   bool has_handler_ = false;
   bool has_tracks_ = false;
-  // Of samples in requests, while none has been seen: their number, and that of each function.
-  int library_samples_ = 0;
-  absl::flat_hash_map<uint64_t, int> samples_by_code_;
+  // Of the library functions in requests, while no handler has been seen.
+  struct Tally {
+    int samples = 0;
+    size_t depth = 0;
+  };
+  absl::flat_hash_map<uint64_t, Tally> tallies_;
+  int most_samples_ = 0;
 };
 
 // Whether it is of the job's own code. It must have been studied.

@@ -38,7 +38,7 @@ class FrameworksTest : public ServiceTest {
 
 TEST_F(FrameworksTest, JobsHaveTrueStepsAndTheirCauseAndNoFalseFinding) {
   Check({"array_copies", "epoch_workers", "between_epochs", "many_functions", "named_like_waits",
-         "gunicorn_recycle"});
+         "gunicorn_recycle", "asyncio_workers", "gevent_jobs"});
 }
 
 TEST_F(FrameworksTest, ASteadyJobIsSteadyThroughADaemon) {

@@ -255,7 +255,7 @@ TEST_F(DebianPythonTest, ANameThatMeansNothingIsExplained) {
   EXPECT_THAT(error_of("--step", "Trainer.stpe"), HasSubstr("did you mean Trainer.step"));
   EXPECT_THAT(error_of("--step", "python_shape.py:plain"), HasSubstr("mean python_shapes.py"));
   EXPECT_THAT(error_of("--loop", "python_shapes.py:3"), HasSubstr("no statement on that line"));
-  EXPECT_THAT(error_of("--step", "blocker"), HasSubstr("coroutine"));
+  EXPECT_THAT(error_of("--step", "yield_a"), HasSubstr("is a generator"));
   EXPECT_THAT(Run({"--step", "a.py:f"}, {"true"}, 1).end().error(), HasSubstr("runs CPython"));
 }
 

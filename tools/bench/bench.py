@@ -11,13 +11,14 @@ import diff_bench
 import memory_bench
 import named_bench
 import reading_bench
+import server_bench
 from attach_bench import AttachBench
 from native_bench import SHORT_ROUNDS, NativeBench
 from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "native", "python", "attach", "named", "reading", "diff", "sqlite",
+PARTS = ["defaults", "native", "python", "server", "attach", "named", "reading", "diff", "sqlite",
          "postgresql", "memory"]
 
 
@@ -34,6 +35,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
             str(options.built / "collector/unwind/unwind_bench"), options.repeats, options.rounds),
         "python": lambda: PythonBench(stepscope, str(folder / "python")).run_all(
             options.py_spy, options.torch_python, options.repeats),
+        "server": lambda: server_bench.run(stepscope, load, options.frameworks_python,
+                                           options.py_spy, folder, options.repeats),
         "attach": lambda: AttachBench(stepscope, workloads, folder).run(options.repeats),
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),
         "reading": lambda: reading_bench.run(

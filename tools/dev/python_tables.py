@@ -17,6 +17,7 @@ ROLES = {
     "NOP": "n",
     "RESUME": "s",
     "RETURN_VALUE": "r",
+    "RETURN_CONST": "r",
     "LIST_APPEND": "a",
     "SET_ADD": "a",
     "MAP_ADD": "a",

@@ -37,13 +37,13 @@ std::string DiscoveredLoop(const SeriesSteps& steps) {
   const bool names_function =
       !series.function().empty() && !series.name().ends_with(series.function());
   const uint64_t partial = steps.tally.partial_count;
-  std::string text =
-      absl::StrCat("Steps: the loop at ", Printable(series.name()),
-                   names_function ? " in " + Shorten(series.function(), 40) : "", ", ",
-                   Plural(steps.tally.count - partial, "iteration"), MedianClause(steps),
-                   partial == 0 ? "" : absl::StrCat(", and ", partial, " seen in part"), "\n",
-                   JobNumbers(steps, "  The job numbers them "), "  Pin it with ",
-                   Printable(series.flag()), "\n");
+  std::string text = absl::StrCat(
+      "Steps: the loop at ", Printable(series.name()),
+      names_function ? " in " + Shorten(series.function(), 40) : "", ", ",
+      Plural(steps.tally.count - partial, series.requests() ? "request" : "iteration"),
+      MedianClause(steps), partial == 0 ? "" : absl::StrCat(", and ", partial, " seen in part"),
+      "\n", JobNumbers(steps, "  The job numbers them "), "  Pin it with ",
+      Printable(series.flag()), "\n");
   for (const std::string& other : series.runners_up()) text += Wrapped("  Runner-up: ", other);
   return text;
 }

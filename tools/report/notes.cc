@@ -136,14 +136,6 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     notes.push_back(absl::StrCat("Some Python frames of ", Plural(count, "stack"),
                                  " could not be read; a frame in brackets stands for them."));
   }
-  if (std::ranges::any_of(run.profile().functions(), [](const v1::Function& function) {
-        return function.file().ends_with("/asyncio/base_events.py") &&
-               function.name().ends_with("run_forever");
-      })) {
-    notes.emplace_back(
-        "Stacks show the asyncio task that is running. Suspended tasks are on no stack, so their "
-        "waits show as the event loop's.");
-  }
   std::string text;
   for (const std::string& note : notes) absl::StrAppend(&text, "  ", Printable(note), "\n");
   return text.empty() ? "" : "\nNotes\n" + text;
