@@ -107,7 +107,8 @@ std::string TextOf(Code code, const v1::Notice& notice) {
       return absl::StrCat(
           "Timing every step would have slowed the job, so the steps are a sample: all that began "
           "in ",
-          std::lround(100 * notice.share()), "% of the time. Stacks were sampled throughout.");
+          std::lround(100 * notice.share()),
+          "% of the time. Stacks were sampled throughout. To time more, raise --max-overhead.");
     case Code::kTaskSwitchesUnseen:
       return absl::StrCat("Switches between tasks cannot be seen, since ", detail,
                           ". Their steps may be missing, and their awaits have no stacks.");

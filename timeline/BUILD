@@ -48,3 +48,11 @@ unit_test(
     name = "hold_back_test",
     deps = [":timeline"],
 )
+
+unit_test(
+    name = "thread_tracks_test",
+    deps = [
+        ":timeline",
+        "//tests/support:stacks",
+    ],
+)

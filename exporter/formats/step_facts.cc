@@ -35,6 +35,10 @@ std::vector<v1::Attribute> FactsOf(const v1::Step& step, const v1::Batch& batch)
   for (const v1::ReasonTime& time : step.reasons())
     add(absl::StrCat("reason.", Word(v1::Reason_Name(time.reason())), "_ns"))
         ->set_integer(time.wall_ns());
+  if (step.track_kind() != v1::TRACK_KIND_THREAD) {
+    add("track_kind")->set_text(Word(Word(v1::TrackKind_Name(step.track_kind()))));
+    add("track_id")->set_integer(static_cast<int64_t>(step.track_id()));
+  }
   if (step.has_rank()) add("rank")->set_integer(step.rank());
   if (step.incomplete()) add("incomplete")->set_flag(true);
   if (!step.failure().empty()) add("failure")->set_text(ValidUtf8(step.failure(), kMaxTextBytes));

@@ -100,7 +100,7 @@ TEST(Strips, TakeTheJobsNumbersToTheChart) {
 }
 
 TEST(TimelineBuilder, WaitsKeepTheirTimesAndAreNamedByTheJobsOwnCode) {
-  TimelineBuilder builder(1000, 2000, 100);
+  TimelineBuilder builder(1000, 2000, 100, {});
   builder.Add(FromText<v1::Batch>(R"pb(
                 functions { name: "load" file: "/job.py" kind: FUNCTION_KIND_PYTHON }
                 functions { name: "read" module: "/lib/libc.so.6" kind: FUNCTION_KIND_NATIVE }
@@ -122,7 +122,7 @@ TEST(TimelineBuilder, WaitsKeepTheirTimesAndAreNamedByTheJobsOwnCode) {
                 samples { tid: 3 offset_ns: 5000 stack: 1 cpu_ns: 100 })pb"),
               1000);
   v1::Timeline timeline;
-  builder.Finish(0, &timeline);
+  builder.Finish(&timeline);
   ASSERT_EQ(timeline.tracks_size(), 1);
   std::vector<std::string> spans;
   for (const v1::Timeline::Span& span : timeline.tracks(0).spans())

@@ -1,4 +1,5 @@
 load("//bazel:cc.bzl", "cc_library")
+load("//bazel:unit_test.bzl", "unit_test")
 
 package(default_visibility = ["//steps:__subpackages__"])
 
@@ -17,4 +18,9 @@ cc_library(
         "//steps/live",
         "//steps/python",
     ],
+)
+
+unit_test(
+    name = "tracks_test",
+    deps = [":tracks"],
 )

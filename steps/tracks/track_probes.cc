@@ -8,11 +8,17 @@
 namespace stepscope {
 namespace {
 
-// Beside the trap: reading a stack of some dozen frames, and writing it to the ring.
-constexpr int64_t kNsOfAWalk = 5 * kMicrosecond;
+// Of --max-overhead. Samples of a server's deep stacks take about as much again.
+constexpr double kShareForHits = 0.6;
+// What a hit costs, in bare traps, as measured on a FastAPI server. It also walks the stack and
+// empties caches, and while a watchpoint is set it slows the kernel's copies.
+constexpr int64_t kTrapsOfABreakpointHit = 2;
+constexpr int64_t kTrapsOfAWatchpointHit = 5;
+// For CPUs whose traps are quicker than the walk.
+constexpr int64_t kQuickestTrapNs = 3 * kMicrosecond;
 // Hits that have led to no step yet count this many times, so that a library's own loop pays
 // little.
-constexpr int64_t kWeightOfIdleHits = 8;
+constexpr int64_t kWeightOfIdleHits = 4;
 constexpr int64_t kRegisterRetryNs = 500 * kMillisecond;
 
 Watchpoint BreakpointAt(uint64_t address) {
@@ -22,7 +28,9 @@ Watchpoint BreakpointAt(uint64_t address) {
 }  // namespace
 
 TrackProbes::TrackProbes(DebugRegisters* registers)
-    : registers_(registers), watches_(registers), turns_(registers->max_overhead()) {}
+    : registers_(registers),
+      watches_(registers),
+      turns_(kShareForHits * registers->max_overhead()) {}
 
 void TrackProbes::Find(const PythonProcess& python, uint64_t (*find)(ObjectReader&, uint64_t),
                        SwitchFunction& function) {
@@ -98,7 +106,9 @@ std::optional<TrackLook::Kind> TrackProbes::OnHit(const python_record& hit, int 
   };
   const bool is_switch = address == await_.address || address == greenlet_switch_.address;
   if (!is_switch && std::ranges::none_of(codes.in_order(), is_hit)) return std::nullopt;
-  turns_.OnHit((TrapNs() + kNsOfAWalk) * (has_steps_ ? 1 : kWeightOfIdleHits));
+  turns_.OnHit(std::max(TrapNs(), kQuickestTrapNs) *
+               (is_switch ? kTrapsOfABreakpointHit : kTrapsOfAWatchpointHit) *
+               (has_steps_ ? 1 : kWeightOfIdleHits));
   has_seen_switch_ |= is_switch;
   if (!is_switch) return TrackLook::Kind::kDataHit;
   if (address == greenlet_switch_.address) return TrackLook::Kind::kGreenletSwitch;

@@ -11,16 +11,18 @@ namespace stepscope {
 // is timed if it begins in a turn, however long it takes, so the timed ones are a fair sample.
 // Pure.
 //
-// With a share of 1%, and hits that take 9% while the probes are set:
+// With a share of 0.6%, and hits that take 25% while the probes are set:
 //
-//   0.0 s to 0.5 s   timing: the debt grows to 40 ms
-//   0.5 s to 0.6 s   draining: no step begins, and the open ones end
-//   0.6 s to 5.4 s   resting, with no probes, until the debt has been paid off
+//   0.00 s to 0.20 s   timing, until 40 ms have been spent beyond the limit for a burst
+//   0.20 s to 0.22 s   draining: no step begins, and the open ones end
+//   0.22 s to 8.70 s   resting, with no probes, until there is enough for the next turn
+//
+// A process begins with a credit, so that a short job with a modest rate has all its steps timed.
 class Turns {
  public:
-  explicit Turns(double share) : share_(share) {}
+  explicit Turns(double share);
 
-  void OnHit(int64_t cost_ns) { debt_ns_ += cost_ns; }
+  void OnHit(int64_t cost_ns);
   // `is_costly` stands for what the probes cost beside their hits.
   void OnIdle(int64_t now_ns, bool has_open_steps, bool is_costly);
 
@@ -32,8 +34,9 @@ class Turns {
   double share_;
   TrackCalls::Turn turn_;
   bool is_resting_ = false;
-  int64_t debt_ns_ = 0;
-  int64_t paid_ns_ = 0;
+  int64_t credit_ns_;
+  int64_t burst_ns_ = 0;  // The recent cost beyond the limit for a burst.
+  int64_t idle_ns_ = 0;
 };
 
 }  // namespace stepscope

@@ -57,6 +57,20 @@ describe("a run's page", () => {
     await screenshot(page, "step");
   });
 
+  it("shows a slow step's task on a row of its own, with what it awaits", async () => {
+    const tasks = await stack.record("tasks.steps", [], python("tasks.py", "asyncio", "workers"));
+    const slow = tasks.findings.find(({ period }) => period === 20);
+    const step = tasks.steps.find(
+      (one) => one.name === slow.series && one.index === slow.stepIndexes[0],
+    );
+    await open(`runs/${tasks.id}?step=${step.index}`);
+    const row = card(page, "Threads").locator(".track.own");
+    await row.getByText(`task ${step.trackId}`).waitFor();
+    await row.getByText("ask_replica").first().waitFor();
+    assert.ok((await card(page, "Threads").locator(".thread.task").count()) > 1);
+    await screenshot(page, "tasks");
+  });
+
   it("has the culprit and the totals of the report, its JSON and the API", async () => {
     // At the default rate, and with steps that are shorter than the time between two samples.
     const short = await stack.record("short.steps", [], python("short_steps.py"));

@@ -76,6 +76,20 @@ TEST_F(RequestsTest, AHandlerThatBlocksTheEventLoopIsBlamedForDelayingOthers) {
               AllOf(HasSubstr("delays all other requests"), HasSubstr("render_report")));
 }
 
+TEST_F(RequestsTest, AJobThatAnswersAMonitorKeepsItsOwnLoop) {
+  const Words servers = {FrameworksPython(), Workload("servers.py")};
+  Process run(Words{Cli(), "run", "-o", Recording(), "--"} + servers + Words{"train"});
+  ASSERT_TRUE(run.Says("port"));
+  Tool(servers +
+       Words{"ask", absl::StrCat(NumbersAfter("port", run.out()).at(0)), "12", "/metrics"});
+  ASSERT_EQ(run.Wait(), 0) << run.err();
+  const v1::Report report = ReportOf(Recording());
+  EXPECT_EQ(report.summary().main_series(),
+            absl::StrCat("servers.py:", LineOf("train", Workload("servers.py"))));
+  EXPECT_EQ(MainSteps(report).size(), 300) << run.err();
+  EXPECT_TRUE(StepsNamed(report, "Handler.do_GET").empty());
+}
+
 struct Server {
   std::string kind;
   std::string handler;

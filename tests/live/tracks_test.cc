@@ -194,6 +194,32 @@ TEST_F(TracksTest, TasksThatAreStartedForEachPieceOfWorkAreSteps) {
   EXPECT_EQ(StepsNamed(report, "download").size(), 60) << errors_;
 }
 
+TEST_F(TracksTest, StepsThatAreTooManyToTimeAreAStatedSampleWithGapsForTheRest) {
+  const v1::Report report = Run({"--step", "hurry"}, DebianTasks("busy"));
+  const auto notice = std::ranges::find(report.typed_notices(),
+                                        v1::Notice::CODE_STEPS_TIMED_IN_TURNS, &v1::Notice::code);
+  ASSERT_NE(notice, report.typed_notices().end()) << errors_;
+  const std::vector<int64_t> calls = Said("called");
+  const auto timed = std::ranges::count_if(calls, [&](int64_t time_ns) {
+    return std::ranges::none_of(report.gaps(), [&](const v1::Gap& gap) {
+      return gap.start_unix_ns() <= time_ns && time_ns < gap.end_unix_ns();
+    });
+  });
+  EXPECT_LT(timed, calls.size() / 2);
+  // A call may lie across either end of a gap.
+  EXPECT_NEAR(MainSteps(report).size(), timed, 2 * report.gaps_size());
+}
+
+TEST_F(TracksTest, ThePerfettoExportHasEachTasksAwaits) {
+  Run({}, DebianTasks("workers"));
+  Tool({Cli(), "export", Recording(), "--format", "perfetto", "-o", Path("trace")});
+  const std::string trace = ReadFile(Path("trace")).value_or("");
+  size_t count = 0;
+  for (size_t at = 0; (at = trace.find("await in ask_replica", at + 1)) != std::string::npos;)
+    ++count;
+  EXPECT_EQ(count, 8);
+}
+
 TEST_F(TracksTest, NamedStepsOfTasksShareNoCpuTime) {
   ExpectNamedStepsKeepTheirCpu(DebianTasks("named"));
 }

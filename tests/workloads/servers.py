@@ -59,7 +59,7 @@ async def serve_streams(door):
 def serve(kind):
     door = socket.create_server(("127.0.0.1", 0))
     door.set_inheritable(True)
-    print("port", door.getsockname()[1], flush=True)
+    os.write(1, f"port {door.getsockname()[1]}\n".encode())
     os.chdir(os.path.dirname(os.path.abspath(__file__)))
     module = [sys.executable, "-m", "uvicorn" if kind == "uvicorn" else "gunicorn"]
     if kind == "uvicorn":
@@ -74,6 +74,14 @@ def serve(kind):
         server = http.server.ThreadingHTTPServer(door.getsockname(), Handler, False)
         server.socket = door
         server.serve_forever()
+
+
+def train():
+    """A loop whose process also answers a monitor, from a thread."""
+    threading.Thread(target=serve, args=("threads",), daemon=True).start()
+    for _ in range(300):  # at:train
+        time.sleep(0.005)
+        sum(range(200_000))
 
 
 def ask(port, count, *paths):
@@ -97,5 +105,7 @@ def ask(port, count, *paths):
 if __name__ == "__main__":
     if sys.argv[1] == "ask":
         ask(*sys.argv[2:])
+    elif sys.argv[1] == "train":
+        train()
     else:
         serve(sys.argv[1])

@@ -137,6 +137,19 @@ async def stuck(others="0"):
     await loading
 
 
+async def hurry():
+    await asyncio.gather(asyncio.ensure_future(asyncio.sleep(0)))
+    burn(0.0003)
+
+
+async def busy():
+    await asyncio.sleep(0.1)
+    end = time.monotonic() + 3
+    while time.monotonic() < end:
+        print("called", time.time_ns())
+        await hurry()
+
+
 async def named_request(stepscope, seconds):
     with stepscope.step("request", seconds=seconds):
         for _ in range(4):

@@ -19,8 +19,9 @@ from twins import Profiler, attached, twins_of
 WORKLOADS = Path(__file__).resolve().parents[2] / "tests/workloads"
 CONNECTIONS = 4
 SWAP_SECONDS = 0.1
-SETTLING_SECONDS = 2.5
-SECONDS = 15
+SETTLING_SECONDS = 2
+# Several turns of timing and rest.
+SECONDS = 30
 REQUEST_SECONDS = 0.00095
 TRIAL_TERMS = 20_000
 
@@ -126,5 +127,5 @@ def run(stepscope: str, load: str, python: str, py_spy: str, folder: Path, repea
         show("  Requests timed in a second", f"{timed:.0f}")
         if os.path.exists(py_spy):
             peer = [py_spy, "record", "-o", str(folder / "server.svg"), "-p"]
-            show_share("py-spy", lambda pid: [*peer, pid], SECONDS / 4)
-        show_share("no profiler", lambda _: [], SECONDS / 4)
+            show_share("py-spy", lambda pid: [*peer, pid], SECONDS / 6)
+        show_share("no profiler", lambda _: [], SECONDS / 6)

@@ -58,8 +58,11 @@ std::string Notes(const RunData& run, const std::vector<SeriesSteps>& all) {
     // The reason for windows stands at the report's top.
     if (!WhyWindows(notice)) notes.push_back(notice.text());
   }
+  const bool are_timed_in_turns =
+      std::ranges::count(report.typed_notices(), v1::Notice::CODE_STEPS_TIMED_IN_TURNS,
+                         &v1::Notice::code) > 0;
   for (const v1::SeriesSummary& series : summary.series()) {
-    if (series.uncounted_ns() == 0) continue;
+    if (series.uncounted_ns() == 0 || are_timed_in_turns) continue;
     notes.push_back(absl::StrCat(
         "For ", FormatDuration(series.uncounted_ns()), " the passes of ",
         Shorten(series.name(), 40),
