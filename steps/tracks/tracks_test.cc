@@ -175,13 +175,18 @@ TEST_F(WorkChoiceTest, AHeartbeatGivesWayToTasks) {
   EXPECT_THAT(Chosen(), ElementsAre("2"));
 }
 
-TEST_F(WorkChoiceTest, EachHandlerIsASeriesUnlessAnotherThreadDrivesTheJob) {
+TEST_F(WorkChoiceTest, EachHandlerIsASeriesOnceNoOtherThreadMayDriveTheJob) {
   Repeat(1, {.serves = true}, 5, 1);
   Repeat(2, {.serves = true}, 1, 100);
   Repeat(3, {.serves = true, .is_root = true}, 5, 1);
-  EXPECT_THAT(Chosen(Rival::kHasSteps), IsEmpty());
   EXPECT_THAT(Chosen(Rival::kUndecided), IsEmpty());
   EXPECT_THAT(Chosen(), ElementsAre("1", "2"));
+}
+
+TEST_F(WorkChoiceTest, WhatAnotherThreadsLoopHasRuledOutStaysSo) {
+  Repeat(1, {.serves = true}, 5, 1);
+  EXPECT_THAT(Chosen(Rival::kHasSteps), IsEmpty());
+  EXPECT_THAT(Chosen(), IsEmpty());
 }
 
 }  // namespace

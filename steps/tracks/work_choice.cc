@@ -13,6 +13,7 @@ constexpr size_t kMaxHeldMarks = 8192;
 constexpr int64_t kHopefulNs = 5 * kSecond;
 // A handler that has not been called for this long has a register only if no other wants it.
 constexpr int64_t kActiveHandlerNs = 30 * kSecond;
+constexpr int64_t kSweepIntervalNs = 200 * kMillisecond;
 // Fewer say little of a mean.
 constexpr int64_t kStepsToJudgeSpeed = 20;
 // Of the looks of the busiest loop. A producer or a heartbeat beside it has far fewer.
@@ -173,6 +174,14 @@ bool WorkChoice::IsOwnTask(uint64_t key, const Candidate& one, const Now& now) c
 void WorkChoice::Decide(int64_t now_ns, bool is_last,
                         absl::FunctionRef<Rival(const ThreadId&)> rival_of) {
   const Now now{now_ns, is_last};
+  // At the run's end the rival will be gone, so what it has ruled out must be gone too.
+  if (now_ns - swept_ns_ >= kSweepIntervalNs) {
+    swept_ns_ = now_ns;
+    std::erase_if(candidates_, [&](const auto& entry) {
+      const Candidate& one = entry.second;
+      return !one.marks.empty() && rival_of(one.thread) == Rival::kHasSteps;
+    });
+  }
   for (const bool loops : {true, false}) {
     for (auto& [key, one] : candidates_) {
       if (one.is_loop() != loops || one.ended == 0 || !IsHopeful(one, now_ns)) continue;

@@ -106,6 +106,7 @@ class WorkChoice {
   SeriesNames* names_;
   std::function<void(Event)> output_;
   std::map<uint64_t, Candidate> candidates_;
+  int64_t swept_ns_ = 0;
 };
 
 }  // namespace stepscope
