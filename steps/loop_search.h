@@ -18,7 +18,7 @@ class LoopSearch {
 
   // While a thread is hidden, its loops are no steps and get no probes.
   virtual void Hide(const ThreadId& thread, bool is_hidden) = 0;
-  // The thread has steps from elsewhere, so those behind it need none.
+  // The thread has steps from elsewhere, so those behind it need none. Zero takes that back.
   virtual void OnOtherStep(int32_t tid, int64_t time_ns) = 0;
   virtual Rival RivalOf(const ThreadId& thread,
                         absl::FunctionRef<bool(int32_t tid)> is_exempt) const = 0;

@@ -5,6 +5,7 @@ load("//bazel:unit_test.bzl", "unit_test")
 cc_library(
     name = "timeline",
     srcs = [
+        "await_stacks.cc",
         "hold_back.cc",
         "open_steps.h",
         "recent_samples.cc",
@@ -23,6 +24,7 @@ cc_library(
         "work_tally.cc",
     ],
     hdrs = [
+        "await_stacks.h",
         "hold_back.h",
         "timeline.h",
         "unwatched_time.h",

@@ -14,7 +14,7 @@ void ThreadTracks::On(const TrackSwitch& change, OpenSteps& threads_own) {
   Resume(change.track, change.at, change.ready_ns);
   if (change.resumes) return;
   AdoptNamedSteps(change, threads_own);
-  SuspendRunning(change.at, change.stack);
+  SuspendRunning(change.at, running() == nullptr ? nullptr : awaits_.Complete(change.stack));
 }
 
 void ThreadTracks::AdoptNamedSteps(const TrackSwitch& change, OpenSteps& threads_own) {

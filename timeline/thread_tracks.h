@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "model/step.h"
+#include "timeline/await_stacks.h"
 #include "timeline/open_steps.h"
 #include "timeline/track_clock.h"
 
@@ -33,6 +34,9 @@ class ThreadTracks {
   // next suspension shows that.
   void On(const TrackSwitch& change, OpenSteps& threads_own);
 
+  void OnSample(const Sample& sample) {
+    if (running_id_ != 0) awaits_.OnRunning(sample.stack);
+  }
   // Puts a mark on its track's clock, and makes that track if it is new.
   void Place(StepMark& mark);
   void DropIfEmpty(uint64_t id);
@@ -53,6 +57,7 @@ class ThreadTracks {
   std::map<uint64_t, Track> tracks_;
   absl::flat_hash_map<uint64_t, uint64_t> tracks_by_token_;
   uint64_t running_id_ = 0;
+  AwaitStacks awaits_;
 };
 
 }  // namespace stepscope

@@ -1,5 +1,6 @@
 #include "gmock/gmock.h"
 #include "tests/support/stacks.h"
+#include "timeline/await_stacks.h"
 #include "timeline/timeline.h"
 
 namespace stepscope {
@@ -123,6 +124,26 @@ TEST_F(ThreadTracksTest, APassOfAServersLoopBeginsWhenItsWaitForClientsEnds) {
   ASSERT_EQ(steps_.size(), 1);
   EXPECT_EQ(steps_[0].time, (TimeSplit{.cpu_ns = 6 * kMs}));
   EXPECT_EQ(steps_[0].id.index, 0);
+}
+
+// Capitals are Python functions.
+StackPtr MixedStack(const std::string& letters) {
+  Stack stack;
+  for (const char letter : letters) {
+    const FunctionKind kind = letter <= 'Z' ? FunctionKind::kPython : FunctionKind::kNative;
+    stack.frames.push_back(
+        std::make_shared<const Frame>(Frame{MakeFunction({.name = {letter}, .kind = kind})}));
+  }
+  return std::make_shared<const Stack>(stack);
+}
+
+TEST(AwaitStacks, OnlyNativeFramesAmongSharedCallersAreAdded) {
+  AwaitStacks stacks;
+  stacks.OnRunning(MixedStack("sMltWxP"));
+  const StackPtr completed = stacks.Complete(MixedStack("MWF"));
+  std::string letters;
+  for (const FramePtr& frame : completed->frames) letters += frame->function->name;
+  EXPECT_EQ(letters, "sMltWF");
 }
 
 }  // namespace

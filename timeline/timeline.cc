@@ -37,6 +37,9 @@ MemoryUse UseBetween(const MemoryUse& from, const MemoryUse& to) {
 }
 
 // What a thread's end means for the steps that are open on it.
+// What a loop may do before it waits for clients, such as looking at its timers.
+constexpr int64_t kLongestPreambleNs = 1'000'000;
+
 StepMark CutBy(const ThreadEnd& end) {
   StepMark mark{.thread = end.thread,
                 .at = end.at,
@@ -211,16 +214,23 @@ void Timeline::On(const SeriesFound& series) {
   sink_->OnSeries(series);
 }
 
-// A pass of a server's loop waits for a request and then serves it, so it begins anew at the
-// wake-up.
+// A pass of a server's loop that waits for a request begins anew at the wake-up. One that has done
+// its work first ends at the wait.
 void Timeline::LeaveOutIdleWait(Thread& thread, const Sample& wait) {
   std::vector<StepMark>& begins = thread.idle_passes;
+  std::vector<StepMark> cuts;
   for (const OpenStep& open : thread.open) {
-    if ((serving_loops_ >> open.step.id.series & 1) != 0)
-      begins.push_back(
-          {.thread = wait.thread, .series = open.step.id.series, .job_index = open.step.job_index});
+    const uint32_t series = open.step.id.series;
+    if ((serving_loops_ >> series & 1) == 0) continue;
+    const bool has_worked = wait.at.cpu_ns - open.begin.cpu_ns > kLongestPreambleNs;
+    cuts.push_back({.at = wait.at,
+                    .kind = has_worked ? StepMark::Kind::kEnd : StepMark::Kind::kDiscard,
+                    .series = series});
+    if (!has_worked)
+      begins.push_back({.thread = wait.thread, .series = series, .job_index = open.step.job_index});
   }
-  for (const StepMark& begin : begins) Discard(thread, {.series = begin.series});
+  for (const StepMark& cut : cuts)
+    cut.kind == StepMark::Kind::kEnd ? End(thread, cut) : Discard(thread, cut);
   Charge(thread, wait);
   if (wait.ongoing) return;
   for (StepMark& begin : std::exchange(begins, {})) {
@@ -274,6 +284,7 @@ void Timeline::On(const Gap& gap) {
 
 void Timeline::Charge(Thread& thread, Sample sample) {
   sample.track = thread.tracks.running_id();
+  thread.tracks.OnSample(sample);
   uint32_t own_series = thread.open.SeriesMask();
   for (OpenStep& open : thread.open) open.account.AddOwn(sample);
   if (ThreadTracks::Track* track = thread.tracks.running()) {

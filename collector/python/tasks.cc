@@ -20,7 +20,8 @@ constexpr int kFirstCallbackField = 1;
 constexpr int kCallbacksField = 3;
 constexpr uint64_t kMostCallbacks = 4;
 // Futures between a task and its awaiter, as in wait_for(shield(gather(...))).
-constexpr int kMostFuturesBetween = 3;
+constexpr size_t kMostFuturesBetween = 8;
+constexpr size_t kMostBoundObjects = 16;
 constexpr size_t kMostThreadsWithTasks = 1024;
 
 // The words of .AsyncioDebug.
@@ -93,7 +94,7 @@ std::optional<TaskReader::Task> TaskReader::Read(uint64_t task) {
   }
   if (coroutine_field_ == 0 || reader_.Field(task, coroutine_field_ - 1) == 0) return std::nullopt;
   Task read{AwaitChainOf(reader_, reader_.Field(task, coroutine_field_)),
-            reader_.Field(task, coroutine_field_ + 1)};
+            reader_.Field(task, coroutine_field_ + 1), reader_.Field(task, coroutine_field_ - 1)};
   if (read.chain.empty()) return std::nullopt;
   return read;
 }
@@ -108,29 +109,29 @@ std::string TaskReader::NameOf(const Task& task) {
 //   await          a built-in method of the waiting task
 //   task group     a method of the group, which knows its task
 //   the others     a closure or a partial that holds another future, which the task awaits
-//
-// NOLINTNEXTLINE(misc-no-recursion): kMostFuturesBetween bounds it.
-uint64_t TaskReader::AwaiterOf(uint64_t future, int depth) {
-  for (const uint64_t callback : CallbacksOf(future)) {
-    const std::string type = reader_.TypeName(callback);
-    if (type == "TaskWakeupMethWrapper") return reader_.Field(callback, 0);
-    if (type == "builtin_function_or_method" &&
-        reader_.TypeName(reader_.Field(callback, 1)).ends_with("Task")) {
-      return reader_.Field(callback, 1);
-    }
-    if (type == "method") {
-      const uint64_t task = Named(Attributes(reader_, reader_.Field(callback, 1)), "_parent_task");
-      if (task != 0) return task;
-    }
-    for (const uint64_t bound : ObjectsBoundTo(callback)) {
-      if (depth == kMostFuturesBetween || bound == future ||
-          !reader_.TypeName(bound).ends_with("Future")) {
-        continue;
+uint64_t TaskReader::AwaiterOf(uint64_t task) {
+  std::vector<uint64_t> futures = {task};
+  for (size_t next = 0; next < futures.size(); ++next) {
+    for (const uint64_t callback : CallbacksOf(futures[next])) {
+      if (const uint64_t woken = TaskWokenBy(callback); woken != 0) return woken;
+      for (const uint64_t bound : ObjectsBoundTo(callback)) {
+        if (futures.size() < kMostFuturesBetween && std::ranges::count(futures, bound) == 0 &&
+            reader_.TypeName(bound).ends_with("Future")) {
+          futures.push_back(bound);
+        }
       }
-      if (const uint64_t task = AwaiterOf(bound, depth + 1); task != 0) return task;
     }
   }
   return 0;
+}
+
+uint64_t TaskReader::TaskWokenBy(uint64_t callback) {
+  const std::string type = reader_.TypeName(callback);
+  const uint64_t self = reader_.Field(callback, 1);
+  if (type == "TaskWakeupMethWrapper") return reader_.Field(callback, 0);
+  if (type == "builtin_function_or_method")
+    return reader_.TypeName(self).ends_with("Task") ? self : 0;
+  return type == "method" ? Named(Attributes(reader_, self), "_parent_task") : 0;
 }
 
 // A list has its size and then its items, which here pair a callback with its context.
@@ -147,11 +148,12 @@ std::vector<uint64_t> TaskReader::CallbacksOf(uint64_t future) {
 
 std::vector<uint64_t> TaskReader::ObjectsBoundTo(uint64_t callback) {
   const std::string type = reader_.TypeName(callback);
-  if (type == "functools.partial") return reader_.TupleItems(reader_.Field(callback, 1));
-  if (type != "function") return {};
-  std::vector<uint64_t> objects =
-      reader_.TupleItems(reader_.memory().Word(callback + reader_.layout().function_closure));
-  for (uint64_t& cell : objects) cell = reader_.Field(cell, 0);
+  if (type != "functools.partial" && type != "function") return {};
+  std::vector<uint64_t> objects = reader_.TupleItems(
+      type == "function" ? reader_.memory().Word(callback + reader_.layout().function_closure)
+                         : reader_.Field(callback, 1));
+  objects.resize(std::min(objects.size(), kMostBoundObjects));
+  for (uint64_t& object : objects) object = type == "function" ? reader_.Field(object, 0) : object;
   return objects;
 }
 

@@ -28,6 +28,7 @@ class TaskReader {
   struct Task {
     std::vector<python_frame> chain;  // As AwaitChainOf gives it.
     uint64_t name = 0;
+    uint64_t future = 0;
   };
 
   // `reader` must outlive it.
@@ -44,10 +45,11 @@ class TaskReader {
   std::string NameOf(const Task& task);
   // The task that waits for this one: by an await, gather, wait, wait_for, shield or a task group.
   // Zero if there is none.
-  uint64_t AwaiterOf(uint64_t task) { return AwaiterOf(task, /*depth=*/0); }
+  uint64_t AwaiterOf(uint64_t task);
 
  private:
-  uint64_t AwaiterOf(uint64_t future, int depth);
+  // Zero unless the callback wakes a task itself.
+  uint64_t TaskWokenBy(uint64_t callback);
   std::vector<uint64_t> CallbacksOf(uint64_t future);
   std::vector<uint64_t> ObjectsBoundTo(uint64_t callback);
 

@@ -19,7 +19,7 @@ namespace {
 // stack of a task would miss the first steps.
 constexpr int64_t kTrialAfterImportNs = 500 * kMillisecond;
 constexpr int64_t kRankingIntervalNs = 200 * kMillisecond;
-// A thread that has had no step for this long is given back to the search for loops.
+// A server's thread that has had no step for this long is given back to the search for loops.
 constexpr int64_t kClaimNs = 10 * kSecond;
 constexpr int64_t kCheckIntervalNs = 15 * kMillisecond;
 constexpr size_t kMaxTrackedCodes = 256;
@@ -35,16 +35,20 @@ bool HasCoroutine(const PythonStack& stack) {
   });
 }
 
+bool IsInFile(const PythonFrame& frame, absl::string_view part) {
+  return frame.code != nullptr && absl::StrContains(frame.code->file(), part);
+}
+
+bool HasAsyncioFrame(const PythonStack& stack) {
+  return std::ranges::any_of(stack.frames,
+                             [](const PythonFrame& frame) { return IsInFile(frame, "/asyncio/"); });
+}
+
 // A loop in native code may have no frame of asyncio's around it, but it is not the selectors'.
 bool IsIdleEventLoop(const PythonStack& stack, const stack_record& wait) {
-  const auto is_in = [](const PythonFrame& frame, absl::string_view part) {
-    return frame.code != nullptr && absl::StrContains(frame.code->file(), part);
-  };
   return IsEpollWait(static_cast<int32_t>(wait.registers[REGISTER_SYSCALL])) &&
          !stack.frames.empty() &&
-         (!is_in(stack.frames[0], "/selectors.py") ||
-          std::ranges::any_of(stack.frames,
-                              [&](const PythonFrame& frame) { return is_in(frame, "/asyncio/"); }));
+         (!IsInFile(stack.frames[0], "/selectors.py") || HasAsyncioFrame(stack));
 }
 
 }  // namespace
@@ -83,18 +87,23 @@ void ProcessTracks::OnThreadEnd(int32_t tid, const std::optional<Moment>& exit) 
   const TrackLook last{.from = exit.value_or(Moment()),
                        .previous = thread->follower.previous(),
                        .left_track = thread->running_track};
-  thread->calls.Settle(exit ? &last : nullptr);
+  exit ? thread->calls.OnReturn(last) : thread->calls.Settle();
   threads_.erase(tid);
+}
+
+void ProcessTracks::OnExec(int32_t tid, const Moment& at) {
+  if (Thread* thread = Find(tid)) thread->calls.Abandon(at);
 }
 
 void ProcessTracks::OnCodeChange(bool is_loaded_now, int64_t time_ns) {
   for (const CodeRegion& region : target_->space.regions()) {
     if (!has_asyncio_module_ && IsModuleNamed(&region, "_asyncio.")) {
       has_asyncio_module_ = true;
-      if (is_loaded_now) tasks_expected_until_ns_ = time_ns + kTrialAfterImportNs;
+      if (is_loaded_now) tasks_expected_until_ns_ = (loaded_ns_ = time_ns) + kTrialAfterImportNs;
     } else if (!has_greenlet_module_ && IsModuleNamed(&region, "_greenlet.")) {
       has_greenlet_module_ = true;
-      if (is_loaded_now) greenlets_expected_until_ns_ = time_ns + kTrialAfterImportNs;
+      if (is_loaded_now)
+        greenlets_expected_until_ns_ = (loaded_ns_ = time_ns) + kTrialAfterImportNs;
     }
   }
 }
@@ -159,9 +168,10 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
                  .from = seen.from,
                  .to = seen.to,
                  .delay_ns = is_late ? kLatestOutsideReadNs : 0};
-  if (waits && run_->discovers) run_->servers.OnWait({target_->pid, tid}, seen);
+  if (waits && run_->discovers) run_->servers.OnWait(python, tid, seen);
   NoteGreenlets(python, *thread, look, seen.stack);
   const bool has_coroutine = HasCoroutine(stack);
+  if (has_coroutine && !runs_tasks_ && HasAsyncioFrame(stack)) probes_.OnAsyncioLoop();
   thread->is_in_event_loop =
       !thread->runs_greenlets && (has_coroutine || (waits && IsIdleEventLoop(stack, *seen.record)));
   if (thread->is_in_event_loop && !thread->is_outranked)
@@ -174,7 +184,7 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
       look.track_kind == TrackKind::kTask         ? stack.frames.size() - look.track_frames
       : thread->runs_greenlets && look.track == 0 ? std::min<size_t>(stack.frames.size(), 1)
                                                   : 0;
-  run_->servers.OnSample(tid, seen, loop_frames);
+  run_->servers.OnSample(python, tid, seen, loop_frames);
 }
 
 // A greenlet's stack ends at its own first function, so the thread's first frame changes.
@@ -201,13 +211,15 @@ void ProcessTracks::NoteGreenlets(const PythonProcess& python, Thread& thread,
 void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& thread,
                          TrackLook& look) {
   const int64_t time_ns = look.to.time_ns;
+  if (!thread.runs_greenlets) run_->servers.OnLook(tid, *look.stack);
   const ServerThreads::Server* server = run_->servers.Find(tid);
-  const bool has_tracks =
-      thread.runs_greenlets || thread.is_in_event_loop || thread.running_track != 0;
+  const bool has_tracks = thread.runs_greenlets || thread.is_in_event_loop ||
+                          thread.running_track != 0 || thread.loop_caller;
   const bool has_use = run_->discovers || !codes_.in_order().empty() || NamesSteps(time_ns);
   if (!has_use ||
       (server == nullptr && !has_tracks && look.hit == nullptr && codes_.in_order().empty())) {
     thread.calls.Skip();
+    UpdateClaim(tid, thread, time_ns, /*is_idle=*/false);
     return thread.follower.Skip(look.to);
   }
   if ((look.in_greenlet = thread.runs_greenlets); look.in_greenlet) {
@@ -222,19 +234,44 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
   if (look.track_kind == TrackKind::kTask)
     census_.OnRan(look.stack->frames[look.track_frames - 1].address);
   thread.running_track = look.suspends() ? 0 : look.track;
+  if (server == nullptr && run_->discovers) NoteEndOfLoop(python, thread, look);
   const bool has_site = run_->discovers && Propose(python, tid, thread, look);
   thread.calls.OnLook(look, codes_, probes_.turns().turn());
   thread.follower.AfterLook(look, probes_.switches_seen_since_ns());
   FollowCounters(tid, look);
-  if (run_->loops == nullptr) return;
   // An acceptor's own loop is idle for most of each pass.
   const bool is_outside_requests =
       server != nullptr && server->accepts && !has_site &&
       std::ranges::none_of(look.stack->frames, [&](const PythonFrame& frame) {
         return IsOwn(frame) && !server->idle_code.contains(frame.code->head().address);
       });
-  run_->loops->Hide({target_->pid, tid}, Claims(tid, time_ns) || is_outside_requests ||
-                                             (thread.runs_greenlets && !named_.empty()));
+  UpdateClaim(tid, thread, time_ns, is_outside_requests);
+}
+
+void ProcessTracks::UpdateClaim(int32_t tid, Thread& thread, int64_t time_ns, bool is_idle) {
+  if (run_->loops == nullptr) return;
+  const bool claims = Claims(tid, time_ns);
+  if (!claims && std::exchange(thread.told_second, 0) != 0) run_->loops->OnOtherStep(tid, 0);
+  const bool is_hidden = claims || is_idle || (thread.runs_greenlets && !named_.empty());
+  if (std::exchange(thread.is_hidden, is_hidden) != is_hidden)
+    run_->loops->Hide({target_->pid, tid}, is_hidden);
+}
+
+// A job may fetch its data on an event loop, and then go on without one.
+void ProcessTracks::NoteEndOfLoop(const PythonProcess& python, Thread& thread,
+                                  const TrackLook& look) {
+  const std::vector<PythonFrame>& frames = look.stack->frames;
+  if (look.track_kind == TrackKind::kTask && look.track_frames < frames.size()) {
+    StudyFrames(python, *look.stack);
+    const auto caller = std::find_if(frames.begin() + static_cast<ptrdiff_t>(look.track_frames),
+                                     frames.end() - 1, IsOwn);
+    thread.loop_caller = {caller->address, caller->unit};
+  } else if (thread.loop_caller && std::ranges::none_of(frames, [&](const PythonFrame& frame) {
+               return FramePosition{frame.address, frame.unit} == thread.loop_caller;
+             })) {
+    thread.loop_caller.reset();
+    thread.claimed_ns = 0;
+  }
 }
 
 void ProcessTracks::FollowCounters(int32_t tid, const TrackLook& look) {
@@ -344,7 +381,8 @@ void ProcessTracks::OnWaitEnd(int32_t tid, const Moment& end) {
 bool ProcessTracks::Claims(int32_t tid, int64_t now_ns) const {
   const auto thread = threads_.find(tid);
   return thread != threads_.end() && thread->second.claimed_ns != 0 &&
-         now_ns - thread->second.claimed_ns < kClaimNs;
+         now_ns - thread->second.claimed_ns <
+             (run_->servers.Find(tid) != nullptr ? kClaimNs : Policy::kRecentNs);
 }
 
 bool ProcessTracks::NamesSteps(int64_t now_ns) const {
@@ -355,16 +393,21 @@ std::optional<uint32_t> ProcessTracks::SeriesOf(const TrackedCode& code) const {
   return code.is_named() ? code.series : run_->choice.SeriesOf(code.key);
 }
 
-void ProcessTracks::OnIdle(const PythonProcess& python, int64_t now_ns) {
-  const bool is_due = now_ns - checked_ns_ >= kCheckIntervalNs;
-  if (is_due) checked_ns_ = now_ns;
+void ProcessTracks::CheckCalls(const PythonProcess& python, int64_t now_ns) {
+  checked_ns_ = now_ns;
   ObjectReader reader(python.memory.get(), *python.interpreter);
+  const auto is_live = [&](uint64_t frame, const CodeHead& code) {
+    return IsFrameLive(reader, frame, code);
+  };
   for (auto& [tid, thread] : threads_) {
-    const auto is_live = [&](uint64_t frame, const CodeHead& code) {
-      return IsFrameLive(reader, frame, code);
-    };
-    if (is_due && thread.calls.Check(now_ns, is_live) && !runs_tasks_ && !runs_greenlets_)
+    if (thread.calls.Check(now_ns, is_live) && !runs_tasks_ && !runs_greenlets_)
       run_->notices.OnSwitchesUnseen("they await no future of asyncio's");
+  }
+}
+
+void ProcessTracks::OnIdle(const PythonProcess& python, int64_t now_ns) {
+  if (now_ns - checked_ns_ >= kCheckIntervalNs) CheckCalls(python, now_ns);
+  for (auto& [tid, thread] : threads_) {
     const bool matters =
         thread.is_in_event_loop || thread.runs_greenlets || run_->servers.Find(tid) != nullptr;
     if (matters && run_->discovers && now_ns - thread.ranked_ns >= kRankingIntervalNs) {
@@ -414,9 +457,11 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
           has_use && !runs_tasks_ && (has_greenlets || now_ns < greenlets_expected_until_ns_),
       .codes = codes,
       .has_steps = !codes.empty() || NamesSteps(now_ns),
-      .has_open_steps = before.is_draining() && std::ranges::any_of(threads_, [](const auto& one) {
-                          return one.second.calls.has_open_steps();
-                        })};
+      .has_open_steps =
+          before.is_draining() &&
+          std::ranges::any_of(threads_,
+                              [](const auto& one) { return one.second.calls.has_open_steps(); }),
+      .precedes_tracks = is_expecting(now_ns)};
   if (!run_->context.subscription->features().bpf) {
     if (wish.has_steps && (has_event_loop_ || runs_greenlets_))
       run_->notices.OnSwitchesUnseen("BPF is not in use");
@@ -426,9 +471,14 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
   if (wish.has_steps && (has_event_loop_ || runs_greenlets_) &&
       absl::IsUnavailable(probes_.failure()))
     run_->notices.OnSwitchesUnseen("there are no debug registers");
+  for (const TrackedCodePtr& code : codes) {
+    if (code->is_named() && code->named->runs_here && code->watched_since_ns == INT64_MAX &&
+        !probes_.turns().is_resting())
+      run_->notices.OnUnwatched(*code, probes_);
+  }
   if (before.is_resting() && !probes_.turns().is_resting()) TellOfRest(before.turn(), now_ns);
   if (!before.is_resting() && probes_.turns().is_resting()) {
-    for (auto& [tid, thread] : threads_) thread.calls.DropPasses();
+    for (auto& [tid, thread] : threads_) thread.calls.DropPasses(thread.follower.previous());
   }
 }
 
@@ -466,7 +516,8 @@ void ProcessTracks::TellOfRest(const TrackCalls::Turn& turn, int64_t end_ns) {
 void ProcessTracks::Finish(const PythonProcess* python, int64_t now_ns) {
   if (probes_.turns().turn().until_ns < now_ns) TellOfRest(probes_.turns().turn(), now_ns);
   probes_ = TrackProbes(run_->context.registers);
-  for (auto& [tid, thread] : threads_) thread.calls.Settle(nullptr);
+  if (python != nullptr) CheckCalls(*python, now_ns);
+  for (auto& [tid, thread] : threads_) thread.calls.Settle();
   if (python == nullptr || !has_event_loop_) return;
   if (auto tasks = census_.Continue(*python, now_ns, /*is_last=*/true))
     run_->context.output->Add(*std::move(tasks));

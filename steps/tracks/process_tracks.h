@@ -42,6 +42,7 @@ class ProcessTracks {
   void OnThreadStart(const TreeObserver::NewThread& thread);
   // `exit` is when it has returned from its first function, if it has.
   void OnThreadEnd(int32_t tid, const std::optional<Moment>& exit);
+  void OnExec(int32_t tid, const Moment& at);
   void OnCodeChange(bool is_loaded_now, int64_t time_ns);
   void OnNamedCode(const PythonProcess& python, std::span<const StepCodePtr> codes);
   void OnWatch(const PythonProcess& python, std::span<const uint8_t> bytes);
@@ -53,12 +54,17 @@ class ProcessTracks {
   // Removes the probes. Threads' ends may follow.
   void Finish(const PythonProcess* python, int64_t now_ns);
 
+  // Whether a library has just been loaded whose probe should not wait for the next round.
+  bool is_expecting(int64_t now_ns) const { return now_ns < loaded_ns_ + kPromptNs; }
   // Whether the thread has steps from here, or is expected to.
   bool Claims(int32_t tid, int64_t now_ns) const;
   // Whether its code has lately marked steps of its own. None are then searched for.
   bool NamesSteps(int64_t now_ns) const;
 
  private:
+  // The module is in sys.modules by then.
+  static constexpr int64_t kPromptNs = 20 * kMillisecond;
+
   struct Thread {
     TrackFollower follower;
     TrackCalls calls;
@@ -66,7 +72,9 @@ class ProcessTracks {
     uint64_t running_track = 0;
     bool runs_greenlets = false;
     bool is_in_event_loop = false;
-    bool is_outranked = false;  // Another thread's loop is the job's.
+    bool is_hidden = false;
+    std::optional<FramePosition> loop_caller;  // The call that runs its event loop.
+    bool is_outranked = false;                 // Another thread's loop is the job's.
     int64_t ranked_ns = 0;
     int64_t claimed_ns = 0;
     int64_t told_second = 0;  // That of its latest step which the search for loops knows of.
@@ -77,6 +85,9 @@ class ProcessTracks {
                      const NativeStack* native);
   void TakeNamedCode(const PythonProcess& python);
   void Look(const PythonProcess& python, int32_t tid, Thread& thread, TrackLook& look);
+  void NoteEndOfLoop(const PythonProcess& python, Thread& thread, const TrackLook& look);
+  // Tells the search for loops whether to leave the thread alone.
+  void UpdateClaim(int32_t tid, Thread& thread, int64_t time_ns, bool is_idle);
   // Counters tell passes apart where a loop has no watchpoint.
   void FollowCounters(int32_t tid, const TrackLook& look);
   // Returns whether the look has any site.
@@ -84,6 +95,7 @@ class ProcessTracks {
   void Track(const PythonProcess& python, const PythonCode& code, const WorkSite& site);
   void Emit(int32_t tid, StepMark mark, const TrackedCode& code, int64_t length_ns);
   void Emit(int32_t tid, TrackSwitch change, const PythonStack* stack);
+  void CheckCalls(const PythonProcess& python, int64_t now_ns);
   void UpdateProbes(const PythonProcess& python, int64_t now_ns);
   RegisterClaim ClaimOf(const TrackedCode& code, int64_t now_ns) const;
   bool IsStale(const PythonProcess& python, TrackedCode& code, int64_t now_ns) const;
@@ -106,6 +118,7 @@ class ProcessTracks {
   bool runs_greenlets_ = false;
   int64_t tasks_expected_until_ns_ = 0;
   int64_t greenlets_expected_until_ns_ = 0;
+  int64_t loaded_ns_ = 0;
   int64_t named_step_ns_ = 0;
   int64_t checked_ns_ = 0;
 };

@@ -1,24 +1,24 @@
 #include "steps/tracks/server_threads.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/clock.h"
 #include "base/code_origin.h"
+#include "collector/python/code_study.h"
 #include "collector/reasons/listeners.h"
 
 namespace stepscope {
 namespace {
 
 // It doubles with each look in vain.
-constexpr int64_t kFirstBusyPatienceNs = 30 * kMillisecond;
+constexpr int64_t kFirstBusyPatienceNs = 100 * kMillisecond;
 constexpr int64_t kLongestBusyPatienceNs = 30 * kSecond;
 
-// Outermost first.
-std::vector<uint64_t> CodeOn(const PythonStack& stack) {
-  std::vector<uint64_t> code;
-  for (const PythonFrame& frame : stack.frames | std::views::reverse)
-    code.push_back(frame.code == nullptr ? 0 : frame.code->head().address);
+absl::flat_hash_set<uint64_t> CodeOf(std::span<const PythonFrame> frames) {
+  absl::flat_hash_set<uint64_t> code;
+  for (const PythonFrame& frame : frames) {
+    if (frame.code != nullptr) code.insert(frame.code->head().address);
+  }
   return code;
 }
 
@@ -38,48 +38,82 @@ void ServerThreads::OnThreadStart(const TargetProcess& process,
     servers_[thread.tid] = {};
 }
 
-void ServerThreads::OnWait(const ThreadId& thread, const StackObservation& seen) {
-  const Server* known = Find(thread.tid);
-  const auto& stack = static_cast<const PythonStack&>(*seen.managed);
-  waiting_.erase(thread.tid);
-  if (const auto busy = busy_loops_.find(thread.tid);
-      busy != busy_loops_.end() && IsEpollWait(seen.sample->syscall))
-    busy->second.time_ns = seen.to.time_ns;
-  if (stack.activity.waiting_for_gil || stack.end != PythonStack::End::kRoot) return;
-  if (seen.sample->waits_for_clients() && (known == nullptr || !known->accepts)) {
-    const std::vector<uint64_t> code = CodeOn(stack);
-    servers_[thread.tid] = {true, {code.begin(), code.end()}};
-  } else if (!servers_.empty() && known == nullptr &&
-             MayAwaitWork(stack, thread.tid == thread.pid)) {
-    waiting_[thread.tid] = CodeOn(stack);
-    OnWaitEnd(thread.tid, *seen.sample);
+void ServerThreads::AddAcceptor(const PythonProcess& python, int32_t tid,
+                                std::span<const PythonFrame> frames) {
+  servers_[tid] = {true, CodeOf(frames)};
+  Acceptor& acceptor = acceptors_[tid] = {python.target->pid};
+  for (const PythonFrame& frame : frames) {
+    const FramePosition position{frame.address, frame.unit};
+    if (acceptor.anchors.empty()) acceptor.anchors.push_back({position});
+    if (frame.code == nullptr) continue;
+    const auto& code = StudyCode(*python.memory, *python.interpreter, *frame.code).outline;
+    if (code == nullptr) continue;
+    for (const CodeLoop& loop : code->shape.loops()) {
+      if (loop.Contains(std::max(frame.unit, 0)))
+        acceptor.anchors.push_back({position, code, &loop});
+    }
   }
 }
 
-void ServerThreads::OnSample(int32_t tid, const StackObservation& seen, size_t loop_frames) {
+void ServerThreads::OnLook(int32_t tid, const PythonStack& stack) {
+  const auto acceptor = acceptors_.find(tid);
+  if (acceptor == acceptors_.end() || acceptor->second.anchors.empty() ||
+      stack.end != PythonStack::End::kRoot)
+    return;
+  for (const Anchor& anchor : acceptor->second.anchors) {
+    const auto frame =
+        std::ranges::find(stack.frames, anchor.position.address, &PythonFrame::address);
+    if (frame == stack.frames.end()) continue;
+    if (anchor.loop == nullptr ? frame->unit == anchor.position.unit
+                               : frame->code != nullptr && frame->code->key() == anchor.code->key &&
+                                     anchor.loop->Contains(std::max(frame->unit, 0))) {
+      return;
+    }
+  }
+  Forget(tid);
+}
+
+void ServerThreads::OnWait(const PythonProcess& python, int32_t tid, const StackObservation& seen) {
+  const auto& stack = static_cast<const PythonStack&>(*seen.managed);
+  waiting_.erase(tid);
+  const auto busy = busy_loops_.find(tid);
+  if (busy != busy_loops_.end() && IsEpollWait(seen.sample->syscall))
+    busy->second.time_ns = seen.to.time_ns;
+  if (stack.activity.waiting_for_gil || stack.end != PythonStack::End::kRoot) return;
+  if (seen.sample->waits_for_clients()) {
+    if (!acceptors_.contains(tid)) AddAcceptor(python, tid, stack.frames);
+  } else if (!servers_.empty() && !servers_.contains(tid) &&
+             MayAwaitWork(stack, tid == python.target->pid)) {
+    waiting_[tid] = CodeOf(stack.frames);
+    OnWaitEnd(tid, *seen.sample);
+  }
+}
+
+void ServerThreads::OnSample(const PythonProcess& python, int32_t tid, const StackObservation& seen,
+                             size_t loop_frames) {
   const bool accepts = seen.record->kernel_frames > 0 &&
                        IsAccept(static_cast<int32_t>(seen.record->registers[REGISTER_SYSCALL]));
   if ((!accepts && loop_frames == 0) || servers_.contains(tid)) return;
-  std::vector<uint64_t> code = CodeOn(static_cast<const PythonStack&>(*seen.managed));
-  if (loop_frames != 0) {
-    BusyLoop& busy =
-        busy_loops_.try_emplace(tid, seen.to.time_ns, kFirstBusyPatienceNs).first->second;
-    if (seen.to.time_ns - busy.time_ns < busy.patience_ns) return;
-    busy = {seen.to.time_ns, std::min(2 * busy.patience_ns, kLongestBusyPatienceNs)};
-    if (!PollsForClients(tid)) return;
-    code.resize(loop_frames);
-  }
-  servers_[tid] = {true, {code.begin(), code.end()}};
+  const std::span<const PythonFrame> frames = static_cast<const PythonStack&>(*seen.managed).frames;
+  if (loop_frames == 0) return AddAcceptor(python, tid, frames);
+  BusyLoop& busy =
+      busy_loops_.try_emplace(tid, seen.to.time_ns, kFirstBusyPatienceNs).first->second;
+  if (seen.to.time_ns - busy.time_ns < busy.patience_ns) return;
+  busy = {seen.to.time_ns, std::min(2 * busy.patience_ns, kLongestBusyPatienceNs)};
+  // The listener is another thread's if that one has waited on it.
+  const auto is_sibling = [&](const auto& other) { return other.second.pid == python.target->pid; };
+  if (std::ranges::none_of(acceptors_, is_sibling) && PollsForClients(tid))
+    AddAcceptor(python, tid, frames.last(loop_frames));
 }
 
 void ServerThreads::OnWaitEnd(int32_t tid, const Sample& wait) {
   if (!servers_.contains(wait.waker.tid) || wait.waker.pid != wait.thread.pid) return;
-  if (const auto code = waiting_.extract(tid))
-    servers_[tid] = {false, {code.mapped().begin(), code.mapped().end()}};
+  if (auto code = waiting_.extract(tid)) servers_[tid] = {false, std::move(code.mapped())};
 }
 
 void ServerThreads::Forget(int32_t tid) {
   servers_.erase(tid);
+  acceptors_.erase(tid);
   waiting_.erase(tid);
   busy_loops_.erase(tid);
 }

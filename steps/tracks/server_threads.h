@@ -2,11 +2,14 @@
 #define STEPSCOPE_STEPS_TRACKS_SERVER_THREADS_H_
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "collector/observer.h"
+#include "collector/python/python_processes.h"
 #include "collector/python/python_stack.h"
 
 namespace stepscope {
@@ -26,9 +29,12 @@ class ServerThreads {
   };
 
   void OnThreadStart(const TargetProcess& process, const TreeObserver::NewThread& thread);
-  void OnWait(const ThreadId& thread, const StackObservation& seen);
+  // An acceptor that has left the loops around its wait, as after a rendezvous, serves no more.
+  void OnLook(int32_t tid, const PythonStack& stack);
+  void OnWait(const PythonProcess& python, int32_t tid, const StackObservation& seen);
   // `loop_frames` are the outermost, which run an event loop. Zero if none is known to.
-  void OnSample(int32_t tid, const StackObservation& seen, size_t loop_frames);
+  void OnSample(const PythonProcess& python, int32_t tid, const StackObservation& seen,
+                size_t loop_frames);
   void OnWaitEnd(int32_t tid, const Sample& wait);
   void Forget(int32_t tid);
 
@@ -36,9 +42,24 @@ class ServerThreads {
   const Server* Find(int32_t tid) const;
 
  private:
+  // A frame of an acceptor's wait, and a loop that it is in. Without one, it stays where it is.
+  struct Anchor {
+    FramePosition position;
+    std::shared_ptr<const ManagedCode> code;
+    const CodeLoop* loop = nullptr;
+  };
+  struct Acceptor {
+    int32_t pid = 0;
+    std::vector<Anchor> anchors;
+  };
+
+  // `frames` are innermost first.
+  void AddAcceptor(const PythonProcess& python, int32_t tid, std::span<const PythonFrame> frames);
+
   absl::flat_hash_map<int32_t, Server> servers_;
+  absl::flat_hash_map<int32_t, Acceptor> acceptors_;
   // The code of other threads whose latest wait may be a worker's.
-  absl::flat_hash_map<int32_t, std::vector<uint64_t>> waiting_;
+  absl::flat_hash_map<int32_t, absl::flat_hash_set<uint64_t>> waiting_;
   // An event loop that has not been seen to wait since `time_ns`.
   struct BusyLoop {
     int64_t time_ns = 0;

@@ -73,12 +73,12 @@ void TaskCensus::BeginRound(const PythonProcess& python, TaskReader& reader) {
 void TaskCensus::Count(TaskReader& reader, uint64_t task, int64_t now_ns) {
   const std::optional<TaskReader::Task> read = reader.Read(task);
   if (!read) return;
-  Wait wait{0, now_ns};
+  Wait wait{0, now_ns, absl::HashOf(read->name, read->future)};
   for (const python_frame& frame : read->chain)
     wait.place = absl::HashOf(wait.place, frame.code, frame.instruction);
   const auto earlier = earlier_waits_.find(task);
   if (ran_.erase(read->chain[0].address) == 0 && earlier != earlier_waits_.end() &&
-      earlier->second.place == wait.place)
+      earlier->second.place == wait.place && earlier->second.objects == wait.objects)
     wait = earlier->second;
   waits_[task] = wait;
   Group& group = groups_[wait.place];

@@ -29,6 +29,8 @@ class TaskCensus {
   struct Wait {
     uint64_t place = 0;  // A hash of the task's own chain.
     int64_t since_ns = 0;
+    uint64_t objects =
+        0;  // Likewise of its name and its future, which the next wait may not share.
   };
   struct Group {
     uint32_t task_count = 0;

@@ -1,6 +1,7 @@
 #include "steps/tracks/track_calls.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/clock.h"
@@ -17,6 +18,7 @@ constexpr size_t kMaxCallsOfTrack = 64;
 constexpr size_t kCheckedAtOnce = 64;
 // A connection's loop may come round for each line of a request. Such passes belong together.
 constexpr int64_t kShortestRequestPassNs = 2 * kMillisecond;
+constexpr int64_t kLatestRereadNs = 500 * kMicrosecond;
 // After the first, a look may still show that another task has taken over the frame.
 constexpr int kChecksToBeLive = 2;
 
@@ -148,7 +150,9 @@ void TrackCalls::Follow(View view, const TrackedCodes& codes) {
   track.left.reset();
   track.dead_ns = 0;
   track.live_ns = look.to.time_ns;
-  for (Call& call : track.calls) Advance(view, call, view.IndexOf(call).value_or(0));
+  for (Call& call : track.calls) {
+    if (const std::optional<size_t> index = view.IndexOf(call)) Advance(view, call, *index);
+  }
   for (size_t index = view.end_frame; index-- > view.first_frame;) {
     for (const TrackedCodePtr& code : codes.MaybeOf(frames[index])) {
       if (code->IsCodeOf(frames[index])) Open(view, code, index);
@@ -159,7 +163,8 @@ void TrackCalls::Follow(View view, const TrackedCodes& codes) {
 // The interpreter may read a call's first instruction again, later than RepeatFilter allows for.
 bool TrackCalls::IsSameEntry(const View& view, const Call& call) {
   return call.began_ns && !view.track.left && call.code->IsUnstartedAt(call.position.unit) &&
-         call.code->exit_watched_since_ns <= *call.began_ns;
+         call.code->exit_watched_since_ns <= *call.began_ns && view.look.hit->pc != call.entry_pc &&
+         view.look.from.cpu_ns - call.began_cpu_ns < kLatestRereadNs;
 }
 
 void TrackCalls::TakeFrame(uint64_t id, uint64_t frame) {
@@ -170,12 +175,18 @@ void TrackCalls::TakeFrame(uint64_t id, uint64_t frame) {
   const auto gone =
       std::ranges::find(track.calls, frame, [](const Call& call) { return call.position.address; });
   if (track.left) Close(owner->first, track, gone - track.calls.begin(), *track.left);
+  if (track.calls.empty()) tracks_.erase(owner);
 }
 
 bool TrackCalls::HasEnded(const View& view, const Call& call) {
   const std::optional<size_t> index = view.IndexOf(call);
-  if (!index) return true;
   const TrackedCode& code = *call.code;
+  // A frame fetches its first instruction before it is linked, and a sample may fall in between.
+  if (!index) {
+    return code.is_loop || view.look.hit != nullptr || !code.IsUnstartedAt(call.position.unit) ||
+           view.look.stack->PositionAt(0) != call.caller ||
+           view.look.from.cpu_ns - call.began_cpu_ns > kLatestRereadNs;
+  }
   const int32_t unit = view.UnitOf(call, *index);
   if (code.is_loop) return code.loop != nullptr && !code.loop->Contains(std::max(unit, 0));
   // The next call often has the same frame.
@@ -233,6 +244,7 @@ void TrackCalls::Open(const View& view, const TrackedCodePtr& code, size_t index
   }
   if (arrives) {
     call.pass.reset();
+    call.entry_pc = look.hit->pc;
     if (code->site == StepCode::kEntry) return;
     call.arrived_from = frame.unit;
     call.position.unit = code->site;
@@ -400,23 +412,35 @@ bool TrackCalls::Check(int64_t now_ns, IsLive is_live) {
   return has_missed_switch;
 }
 
-void TrackCalls::DropPasses() {
+void TrackCalls::DropPasses(const Moment& at) {
   for (auto& [id, track] : tracks_) {
     for (Call& call : track.calls) {
-      if (call.code->is_loop) End(id, track, call, {.kind = MarkKind::kDiscard});
+      if (call.code->is_loop) End(id, track, call, {.at = at, .kind = MarkKind::kDiscard});
     }
     std::erase_if(track.calls, [](const Call& call) { return !call.began_ns; });
   }
   std::erase_if(tracks_, [](const auto& entry) { return entry.second.calls.empty(); });
 }
 
-void TrackCalls::Settle(const TrackLook* last) {
+void TrackCalls::OnReturn(const TrackLook& last) {
   for (auto& [id, track] : tracks_) {
-    if (track.left) {
-      Close(id, track, 0, *track.left);
-    } else if (last != nullptr && (id == 0 || id == last->left_track)) {
-      Close(id, track, 0, last->GuessEnd());
-    }
+    if (track.left || id == 0 || id == last.left_track)
+      Close(id, track, 0, track.left.value_or(last.GuessEnd()));
+  }
+  tracks_.clear();
+}
+
+void TrackCalls::Abandon(const Moment& at) {
+  for (auto& [id, track] : tracks_) {
+    for (Call& call : track.calls | std::views::reverse)
+      End(id, track, call, {.at = at, .kind = MarkKind::kEnd, .status = StepStatus::kUnfinished});
+  }
+  tracks_.clear();
+}
+
+void TrackCalls::Settle() {
+  for (auto& [id, track] : tracks_) {
+    if (track.left && track.dead_ns != 0) Close(id, track, track.live_calls, *track.left);
   }
   tracks_.clear();
 }

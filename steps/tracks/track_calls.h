@@ -42,9 +42,13 @@ class TrackCalls {
   // has turned out to have been suspended unseen.
   bool Check(int64_t now_ns, IsLive is_live);
   // Passes cannot be told apart from now on. Open calls go on.
-  void DropPasses();
-  // No more looks will come. `last` is for a thread that has returned from all its calls.
-  void Settle(const TrackLook* last);
+  void DropPasses(const Moment& at);
+  // These three are for when no more looks will come: the thread has returned from all its calls,
+  // it runs another program, or it is no longer seen. Steps that the last leaves open end with the
+  // thread.
+  void OnReturn(const TrackLook& last);
+  void Abandon(const Moment& at);
+  void Settle();
 
   bool has_open_steps() const;
 
@@ -60,6 +64,7 @@ class TrackCalls {
     bool is_idle = false;             // It waits for a request.
     bool has_request = false;         // It has woken up from that, or has since come round.
     int64_t began_cpu_ns = 0;
+    uint64_t entry_pc = 0;
     std::optional<int32_t> arrived_from;  // The frame's unit for a moment after an arrival.
     std::optional<CallerPass> pass;       // Of its loop or its caller's, as of the look before.
     uint64_t first_wait = 0;              // The place of the step's first suspension.

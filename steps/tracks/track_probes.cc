@@ -1,6 +1,7 @@
 #include "steps/tracks/track_probes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.h"
 #include "collector/python/switch_functions.h"
@@ -69,6 +70,9 @@ void TrackProbes::Update(const PythonProcess& python, const Wish& wish, const Tr
   };
   probed_since_ns_ =
       std::min(since(BreakpointAt(await_.address)), since(BreakpointAt(greenlet_switch_.address)));
+  if (wish.precedes_tracks && early_ns_ == 0 && probed_since_ns_ != INT64_MAX)
+    early_ns_ = probed_since_ns_;
+  if (probed_since_ns_ == early_ns_) probed_since_ns_ = 0;
   for (const TrackedCodePtr& code : all.in_order()) {
     code->watched_since_ns = since(code->arrival);
     code->exit_watched_since_ns = code->exit ? since(*code->exit) : INT64_MAX;
@@ -85,13 +89,15 @@ std::vector<Watchpoint> TrackProbes::Plan(const Wish& wish, int32_t pid, int64_t
       planned.push_back(watchpoint);
     }
   };
-  if (wish.tasks) add(BreakpointAt(await_.address));
-  if (wish.greenlets) add(BreakpointAt(greenlet_switch_.address));
   // Without its watchpoint a short handler would be seen only by chance, so it counts as requested.
   spares_copies_ = !registers_->Allows(pid, DebugRegisters::Use::kRequestedWatchpoint, now_ns);
-  for (const TrackedCodePtr& code : wish.codes) {
+  const auto add_entry = [&](const TrackedCodePtr& code) {
     if (code->watchable && !spares_copies_) add(code->arrival);
-  }
+  };
+  std::ranges::for_each(wish.codes | std::views::take(1), add_entry);
+  if (wish.tasks) add(BreakpointAt(await_.address));
+  if (wish.greenlets) add(BreakpointAt(greenlet_switch_.address));
+  std::ranges::for_each(wish.codes, add_entry);
   for (const TrackedCodePtr& code : wish.codes) {
     if (code->exit && std::ranges::count(planned, code->arrival) > 0) add(*code->exit);
   }

@@ -23,6 +23,7 @@ class TrackProbes {
     std::span<const TrackedCodePtr> codes;  // The most wanted first.
     bool has_steps = false;                 // Or candidates for them.
     bool has_open_steps = false;
+    bool precedes_tracks = false;  // Their library has only just been loaded.
   };
 
   explicit TrackProbes(DebugRegisters* registers);
@@ -38,6 +39,8 @@ class TrackProbes {
 
   void OnThreadStart(const TargetProcess& process, const TreeObserver::NewThread& thread);
   void OnThreadEnd(int32_t tid) { watches_.OnThreadEnd(tid); }
+  // A stack has shown that the tasks are asyncio's.
+  void OnAsyncioLoop() { has_seen_switch_ = true; }
   void OnHitsLost(int64_t until_ns, const TrackedCodes& codes);
 
   const Turns& turns() const { return turns_; }
@@ -65,6 +68,7 @@ class TrackProbes {
   SwitchFunction await_;
   SwitchFunction greenlet_switch_;
   int64_t probed_since_ns_ = INT64_MAX;
+  int64_t early_ns_ = 0;  // When it was set, if no track can have run before that.
   int64_t hits_lost_until_ns_ = 0;
   int64_t retry_ns_ = 0;
   bool has_seen_switch_ = false;

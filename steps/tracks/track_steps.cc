@@ -52,7 +52,7 @@ void TrackSteps::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end)
 }
 
 void TrackSteps::OnExec(const TargetProcess& process, int32_t tid, const Moment& at) {
-  TracksOf(process).OnThreadEnd(tid, std::nullopt);
+  TracksOf(process).OnExec(tid, at);
   processes_.erase(process.pid);
   run_.servers.Forget(tid);
   TracksOf(process).OnThreadStart({.tid = tid, .at = at});
@@ -99,10 +99,12 @@ void TrackSteps::OnLoss(const Gap& gap) {
 
 int64_t TrackSteps::OnIdle(int64_t now_ns) {
   if (now_ns - decided_ns_ >= kDecisionIntervalNs) Decide(now_ns, /*is_last=*/false);
+  int64_t next_ns = INT64_MAX;
   for (auto& [pid, process] : processes_) {
     if (const PythonProcess* python = PythonOf(pid)) process.OnIdle(*python, now_ns);
+    if (process.is_expecting(now_ns)) next_ns = now_ns + kMillisecond;
   }
-  return INT64_MAX;
+  return next_ns;
 }
 
 void TrackSteps::Decide(int64_t now_ns, bool is_last) {

@@ -169,6 +169,12 @@ TEST_F(WorkChoiceTest, ALoopThatOnlyCollectsResultsGivesWayToItsTasks) {
   EXPECT_THAT(Chosen(), ElementsAre("2"));
 }
 
+TEST_F(WorkChoiceTest, TasksThatComeAndGoAreChosenOverALoopInEach) {
+  Repeat(1, {}, 5, 200);
+  Repeat(2, {.loop = &loop_}, 100, 10, {1});
+  EXPECT_THAT(Chosen(), ElementsAre("1"));
+}
+
 TEST_F(WorkChoiceTest, AHeartbeatGivesWayToTasks) {
   Repeat(1, {.loop = &loop_, .sleeps = true}, 10, 100);
   Repeat(2, {}, 100, 40);

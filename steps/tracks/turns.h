@@ -8,7 +8,7 @@
 namespace stepscope {
 
 // Holds the cost of a process's hits to a share of its time, by timing its steps in turns. A step
-// is timed if it begins in a turn, however long it takes, so the timed ones are a fair sample.
+// is timed if it begins in a turn, so the timed ones are a fair sample.
 // Pure.
 //
 // With a share of 0.6%, and hits that take 25% while the probes are set:

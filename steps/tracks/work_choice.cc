@@ -59,6 +59,7 @@ bool WorkChoice::OnMark(uint64_t key, StepMark mark, int64_t length_ns) {
   Candidate& one = found->second;
   one.active_ns = std::max(one.active_ns, mark.at.time_ns);
   one.begun += mark.kind == StepMark::Kind::kBegin ? 1 : 0;
+  one.begins_anew |= mark.kind == StepMark::Kind::kBegin && one.ended > 0;
   one.ended += length_ns >= 0 ? 1 : 0;
   one.length_ns += std::max<int64_t>(length_ns, 0);
   if (one.series) {
@@ -69,7 +70,7 @@ bool WorkChoice::OnMark(uint64_t key, StepMark mark, int64_t length_ns) {
   // An end whose beginning has gone is passed over.
   if (one.marks.size() >= kMaxHeldMarks)
     one.marks.erase(one.marks.begin(), one.marks.begin() + kMaxHeldMarks / 2);
-  mark.at.time_ns = mark.at.time_ns == 0 ? one.active_ns : mark.at.time_ns;
+
   one.marks.push_back(std::move(mark));
   return false;
 }
@@ -95,6 +96,12 @@ bool WorkChoice::IsHopeful(const Candidate& one, int64_t now_ns) const {
 
 bool WorkChoice::Repeats(const Candidate& one, const Now& now) {
   return one.ended >= Policy::kFewestPasses - (now.HasWaited(one, Policy::kRecentNs) ? 1 : 0);
+}
+
+bool WorkChoice::Divides(const Candidate& inner, const Candidate& outer) {
+  return (outer.is_loop() || !outer.begins_anew) &&
+         static_cast<double>(inner.ended) >=
+             Policy::kFewestInnerPasses * static_cast<double>(std::max<int64_t>(outer.begun, 1));
 }
 
 bool WorkChoice::Polls(const Candidate& one) {
@@ -139,12 +146,8 @@ bool WorkChoice::IsRequest(uint64_t key, const Candidate& one, const Now& now) c
 }
 
 bool WorkChoice::IsOwnLoop(uint64_t key, const Candidate& one, const Now& now) const {
-  const auto divides = [](const Candidate& inner, const Candidate& outer) {
-    return static_cast<double>(inner.ended) >=
-           Policy::kFewestInnerPasses * static_cast<double>(std::max<int64_t>(outer.begun, 1));
-  };
   const auto stands_in_the_way = [&](uint64_t other_key, const Candidate& other) {
-    if (other.LiesIn(key)) return other.is_loop() && (other.series || divides(other, one));
+    if (other.LiesIn(key)) return other.is_loop() && (other.series || Divides(other, one));
     if (!one.LiesIn(other_key)) {
       const bool is_at_work = other_key != key && now.time_ns - other.active_ns < Policy::kRecentNs;
       if (Polls(one)) return is_at_work && other.ended > 0 && (!other.is_loop() || !Polls(other));
@@ -154,9 +157,9 @@ bool WorkChoice::IsOwnLoop(uint64_t key, const Candidate& one, const Now& now) c
     }
     if (!now.HasWaited(one, Policy::kShortestOtherLoopNs)) return true;
     if (now.is_last && !Repeats(other, now)) return false;
-    return other.is_loop() ? !divides(one, other)
-                           : one.ended < 2 * other.begun ||
-                                 (other.ended >= Policy::kFewestPasses && !now.is_last);
+    if (Divides(one, other)) return false;
+    // Calls that have not ended say nothing against a loop that repeats in each.
+    return other.is_loop() || one.ended < 2 * other.begun || other.ended >= Policy::kFewestPasses;
   };
   return Repeats(one, now) &&
          now.HasWaited(one, Polls(one) ? Policy::kRecentNs : Policy::kShortestOwnLoopNs) &&
@@ -167,7 +170,8 @@ bool WorkChoice::IsOwnTask(uint64_t key, const Candidate& one, const Now& now) c
   return Repeats(one, now) && now.HasWaited(one, Policy::kShortestOtherLoopNs) &&
          !Any([&](uint64_t, const Candidate& loop) {
            return loop.is_loop() && loop.suspensions > 0 && !Polls(loop) &&
-                  (loop.series || (loop.ended > 0 && !loop.LiesIn(key) && !HandsOutWork(loop)));
+                  (loop.series ||
+                   (loop.LiesIn(key) ? Divides(loop, one) : loop.ended > 0 && !HandsOutWork(loop)));
          });
 }
 

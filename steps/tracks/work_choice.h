@@ -83,6 +83,7 @@ class WorkChoice {
     std::vector<StepMark> marks;
     std::optional<uint32_t> series;
     bool is_refused = false;
+    bool begins_anew = false;  // A step has begun after another had ended, unlike a pool's workers.
   };
 
   struct Now {
@@ -95,6 +96,7 @@ class WorkChoice {
 
   bool IsHopeful(const Candidate& one, int64_t now_ns) const;
   static bool Repeats(const Candidate& one, const Now& now);
+  static bool Divides(const Candidate& inner, const Candidate& outer);
   static bool Polls(const Candidate& one);
   bool HandsOutWork(const Candidate& loop) const;
   bool IsRequest(uint64_t key, const Candidate& one, const Now& now) const;

@@ -90,6 +90,14 @@ TEST_F(RequestsTest, AJobThatAnswersAMonitorKeepsItsOwnLoop) {
   EXPECT_TRUE(StepsNamed(report, "Handler.do_GET").empty());
 }
 
+TEST_F(RequestsTest, AJobKeepsItsLoopAfterAnEventLoopAndARendezvous) {
+  const v1::Report report =
+      Run({}, {FrameworksPython(), Workload("servers.py"), "train_after_preludes"});
+  EXPECT_EQ(report.summary().main_series(),
+            absl::StrCat("servers.py:", LineOf("later", Workload("servers.py"))));
+  EXPECT_EQ(MainSteps(report).size(), 200) << errors_;
+}
+
 struct Server {
   std::string kind;
   std::string handler;

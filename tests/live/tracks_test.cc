@@ -177,6 +177,14 @@ TEST_F(TracksTest, ALoopThatIsNamedCountsForEachTask) {
                         v1::TRACK_KIND_TASK, /*are_calls=*/false);
 }
 
+TEST_F(TracksTest, ACallThatRaisesAtOnceIsNotTakenForTheNext) {
+  const std::vector<v1::Step> steps =
+      MainSteps(Run({"--step", "validate"}, DebianTasks("refusals")));
+  ASSERT_EQ(steps.size(), 30) << errors_;
+  for (size_t i = 0; i < steps.size(); ++i)
+    EXPECT_EQ(steps[i].status(), i % 3 == 0 ? v1::STATUS_FAILED : v1::STATUS_OK) << i;
+}
+
 TEST_F(TracksTest, TheTaskThatBlocksTheLoopIsBlamed) {
   const v1::Report report = Run({"--step", "tick"}, DebianTasks("blocked"));
   EXPECT_THAT(Found(report, v1::Finding::KIND_SLOW_STEPS).text(),

@@ -84,6 +84,22 @@ def train():
         sum(range(200_000))
 
 
+async def fetch_shards():
+    for _ in range(3):
+        await asyncio.sleep(0.01)
+
+
+def train_after_preludes():
+    """It fetches on an event loop, and meets a peer on a listening socket."""
+    asyncio.run(fetch_shards())
+    door = socket.create_server(("127.0.0.1", 0))
+    threading.Timer(0.1, socket.create_connection, [door.getsockname()]).start()
+    door.accept()
+    for _ in range(200):  # at:later
+        time.sleep(0.005)
+        sum(range(200_000))
+
+
 def ask(port, count, *paths):
     def converse_in_turn(indexes):
         link = http.client.HTTPConnection("127.0.0.1", int(port))
@@ -105,7 +121,7 @@ def ask(port, count, *paths):
 if __name__ == "__main__":
     if sys.argv[1] == "ask":
         ask(*sys.argv[2:])
-    elif sys.argv[1] == "train":
-        train()
+    elif sys.argv[1].startswith("train"):
+        globals()[sys.argv[1]]()
     else:
         serve(sys.argv[1])

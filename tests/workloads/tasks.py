@@ -92,6 +92,19 @@ async def mishaps():
     await asyncio.sleep(0.2)
 
 
+async def validate(index):
+    if index % 3 == 0:
+        raise KeyError(index)
+    await asyncio.sleep(0.005)
+
+
+async def refusals():
+    await asyncio.sleep(0.1)
+    for index in range(30):
+        with contextlib.suppress(KeyError):
+            await validate(index)
+
+
 async def download(index):
     await asyncio.sleep(0.3 if index % 10 == 9 else 0.03)
 
