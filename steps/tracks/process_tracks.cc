@@ -1,55 +1,19 @@
 #include "steps/tracks/process_tracks.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "base/file.h"
 #include "collector/python/code_study.h"
 #include "collector/python/coroutines.h"
-#include "collector/reasons/listeners.h"
 #include "steps/discovery/policy.h"
 #include "steps/live/site.h"
 
 namespace stepscope {
 namespace {
 
-// A script starts its loop soon after it imports the library. A probe that came only with the first
-// stack of a task would miss the first steps.
-constexpr int64_t kTrialAfterImportNs = 500 * kMillisecond;
 constexpr int64_t kRankingIntervalNs = 200 * kMillisecond;
-// A server's thread that has had no step for this long is given back to the search for loops.
-constexpr int64_t kClaimNs = 10 * kSecond;
 constexpr int64_t kCheckIntervalNs = 15 * kMillisecond;
 constexpr size_t kMaxTrackedCodes = 256;
-
-bool IsModuleNamed(const CodeRegion* region, absl::string_view prefix) {
-  return region != nullptr && region->module != nullptr &&
-         absl::StartsWith(BaseName(region->module->path()), prefix);
-}
-
-bool HasCoroutine(const PythonStack& stack) {
-  return std::ranges::any_of(stack.frames, [](const PythonFrame& frame) {
-    return frame.code != nullptr && (frame.code->head().flags & CodeHead::kCoroutine) != 0;
-  });
-}
-
-bool IsInFile(const PythonFrame& frame, absl::string_view part) {
-  return frame.code != nullptr && absl::StrContains(frame.code->file(), part);
-}
-
-bool HasAsyncioFrame(const PythonStack& stack) {
-  return std::ranges::any_of(stack.frames,
-                             [](const PythonFrame& frame) { return IsInFile(frame, "/asyncio/"); });
-}
-
-// A loop in native code may have no frame of asyncio's around it, but it is not the selectors'.
-bool IsIdleEventLoop(const PythonStack& stack, const stack_record& wait) {
-  return IsEpollWait(static_cast<int32_t>(wait.registers[REGISTER_SYSCALL])) &&
-         !stack.frames.empty() &&
-         (!IsInFile(stack.frames[0], "/selectors.py") || HasAsyncioFrame(stack));
-}
 
 }  // namespace
 
@@ -76,7 +40,8 @@ void ProcessTracks::OnThreadStart(const TreeObserver::NewThread& thread) {
              TrackCalls(thread.found_at_attach ? 0 : thread.at.time_ns,
                         [this, tid](StepMark mark, const TrackedCode& code, int64_t length_ns) {
                           Emit(tid, std::move(mark), code, length_ns);
-                        })});
+                        }),
+             ThreadClaim({target_->pid, tid}, run_->loops)});
   probes_.OnThreadStart(*target_, thread);
 }
 
@@ -95,19 +60,6 @@ void ProcessTracks::OnExec(int32_t tid, const Moment& at) {
   if (Thread* thread = Find(tid)) thread->calls.Abandon(at);
 }
 
-void ProcessTracks::OnCodeChange(bool is_loaded_now, int64_t time_ns) {
-  for (const CodeRegion& region : target_->space.regions()) {
-    if (!has_asyncio_module_ && IsModuleNamed(&region, "_asyncio.")) {
-      has_asyncio_module_ = true;
-      if (is_loaded_now) tasks_expected_until_ns_ = (loaded_ns_ = time_ns) + kTrialAfterImportNs;
-    } else if (!has_greenlet_module_ && IsModuleNamed(&region, "_greenlet.")) {
-      has_greenlet_module_ = true;
-      if (is_loaded_now)
-        greenlets_expected_until_ns_ = (loaded_ns_ = time_ns) + kTrialAfterImportNs;
-    }
-  }
-}
-
 void ProcessTracks::OnNamedCode(const PythonProcess& python, std::span<const StepCodePtr> codes) {
   named_.assign(codes.begin(), codes.end());
   TakeNamedCode(python);
@@ -117,7 +69,7 @@ void ProcessTracks::TakeNamedCode(const PythonProcess& python) {
   for (const StepCodePtr& code : named_) {
     const std::optional<Bytecode::Loop> loop = LoopAt(code->bytecode, code->loop_head.value_or(-1));
     const bool suspends = code->is_coroutine() && (!loop || code->bytecode.MayAwaitIn(*loop));
-    if (code->is_on_tracks || !(suspends || runs_greenlets_)) continue;
+    if (code->is_on_tracks || !(suspends || signs_.runs_greenlets())) continue;
     const auto& outline = StudyCode(*python.memory, *python.interpreter, *code->code).outline;
     if (outline == nullptr) continue;
     code->is_on_tracks = true;
@@ -134,7 +86,7 @@ void ProcessTracks::OnWatch(const PythonProcess& python, std::span<const uint8_t
       probes_.OnHit(record, python.interpreter->version.minor, codes_);
   Thread* thread = Find(record.header.tid);
   // Another source's hit may be the first sign of a greenlet.
-  if (thread == nullptr || (!kind && (!has_greenlet_module_ || named_.empty()))) return;
+  if (thread == nullptr || (!kind && (!signs_.has_greenlet_module() || named_.empty()))) return;
   // Only the first way reads loops' counters, and only one source may take it for a hit.
   PythonRuntime& runtime = *run_->context.python;
   PythonStack& stack =
@@ -146,10 +98,9 @@ void ProcessTracks::OnWatch(const PythonProcess& python, std::span<const uint8_t
                  .from = MomentOf(record.header),
                  .to = MomentOf(record.header),
                  .next_greenlet = record.argument};
-  runs_tasks_ |= look.kind == TrackLook::Kind::kAwait || look.kind == TrackLook::Kind::kWakeUp;
-  thread->is_in_event_loop |= look.kind == TrackLook::Kind::kAwait;
+  signs_.OnHit(look, thread->signs);
   NoteGreenlets(python, *thread, look, nullptr);
-  if (look.kind == TrackLook::Kind::kGreenletSwitch && !thread->runs_greenlets) return;
+  if (look.kind == TrackLook::Kind::kGreenletSwitch && !thread->signs.runs_greenlets) return;
   const auto entered = codes_.At(hit.address - python.interpreter->layout.code_bytecode);
   if (record.new_frame != 0 && !entered.empty()) AddNewFrame(record, *entered.back(), stack);
   Look(python, record.header.tid, *thread, look);
@@ -170,59 +121,45 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
                  .delay_ns = is_late ? kLatestOutsideReadNs : 0};
   if (waits && run_->discovers) run_->servers.OnWait(python, tid, seen);
   NoteGreenlets(python, *thread, look, seen.stack);
-  const bool has_coroutine = HasCoroutine(stack);
-  if (has_coroutine && !runs_tasks_ && HasAsyncioFrame(stack)) probes_.OnAsyncioLoop();
-  thread->is_in_event_loop =
-      !thread->runs_greenlets && (has_coroutine || (waits && IsIdleEventLoop(stack, *seen.record)));
-  if (thread->is_in_event_loop && !thread->is_outranked)
-    tasks_expected_until_ns_ =
-        std::max(tasks_expected_until_ns_, seen.to.time_ns + Policy::kRecentNs);
+  TrackSigns::OnStack(look, *seen.record, thread->signs);
+  if (thread->signs.is_in_event_loop) {
+    if (!thread->is_outranked) signs_.OnEventLoop(seen.to.time_ns);
+    if (!signs_.has_seen_await() && HasAsyncioFrame(stack)) probes_.OnAsyncioLoop();
+  }
   Look(python, tid, *thread, look);
   if (waits || !run_->discovers) return;
   // A hub's stack begins with its loop.
   const size_t loop_frames =
-      look.track_kind == TrackKind::kTask         ? stack.frames.size() - look.track_frames
-      : thread->runs_greenlets && look.track == 0 ? std::min<size_t>(stack.frames.size(), 1)
-                                                  : 0;
+      look.track_kind == TrackKind::kTask               ? stack.frames.size() - look.track_frames
+      : thread->signs.runs_greenlets && look.track == 0 ? std::min<size_t>(stack.frames.size(), 1)
+                                                        : 0;
   run_->servers.OnSample(python, tid, seen, loop_frames);
 }
 
-// A greenlet's stack ends at its own first function, so the thread's first frame changes.
 void ProcessTracks::NoteGreenlets(const PythonProcess& python, Thread& thread,
                                   const TrackLook& look, const NativeStack* native) {
-  if (!has_greenlet_module_ || thread.runs_greenlets || look.stack->frames.empty() ||
-      look.stack->end != PythonStack::End::kRoot || runs_tasks_) {
+  if (!signs_.ShowsFirstGreenlet(look, native, thread.signs) || !probes_.FindGreenlets(python))
     return;
-  }
-  const uint64_t before = std::exchange(thread.first_frame, look.stack->frames.back().address);
-  const bool has_changed = before != 0 && before != thread.first_frame;
-  const bool is_in_module =
-      native != nullptr && std::ranges::any_of(native->frames, [](const NativeFrame& frame) {
-        return IsModuleNamed(frame.region, "_greenlet.");
-      });
-  const bool shows_greenlet =
-      look.kind == TrackLook::Kind::kGreenletSwitch ||
-      (native == nullptr ? has_changed : is_in_module && (has_changed || before == 0));
-  if (!shows_greenlet || thread.is_in_event_loop || !probes_.FindGreenlets(python)) return;
-  thread.runs_greenlets = runs_greenlets_ = true;
+  signs_.OnGreenlet(thread.signs);
   TakeNamedCode(python);
 }
 
 void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& thread,
                          TrackLook& look) {
   const int64_t time_ns = look.to.time_ns;
-  if (!thread.runs_greenlets) run_->servers.OnLook(tid, *look.stack);
+  if (!thread.signs.runs_greenlets) run_->servers.OnLook(tid, *look.stack);
   const ServerThreads::Server* server = run_->servers.Find(tid);
-  const bool has_tracks = thread.runs_greenlets || thread.is_in_event_loop ||
-                          thread.running_track != 0 || thread.loop_caller;
+  const bool has_tracks = thread.signs.runs_greenlets || thread.signs.is_in_event_loop ||
+                          thread.running_track != 0 || thread.claim.has_event_loop();
   const bool has_use = run_->discovers || !codes_.in_order().empty() || NamesSteps(time_ns);
   if (!has_use ||
       (server == nullptr && !has_tracks && look.hit == nullptr && codes_.in_order().empty())) {
     thread.calls.Skip();
-    UpdateClaim(tid, thread, time_ns, /*is_idle=*/false);
+    thread.claim.Update(time_ns, /*serves=*/false, /*hides=*/false);
     return thread.follower.Skip(look.to);
   }
-  if ((look.in_greenlet = thread.runs_greenlets); look.in_greenlet) {
+  look.in_greenlet = thread.signs.runs_greenlets;
+  if (look.in_greenlet) {
     StudyFrames(python, *look.stack);
     look.has_step_frames =
         std::ranges::any_of(look.stack->frames, [this](const PythonFrame& frame) {
@@ -234,8 +171,8 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
   if (look.track_kind == TrackKind::kTask)
     census_.OnRan(look.stack->frames[look.track_frames - 1].address);
   thread.running_track = look.suspends() ? 0 : look.track;
-  if (server == nullptr && run_->discovers) NoteEndOfLoop(python, thread, look);
   const bool has_site = run_->discovers && Propose(python, tid, thread, look);
+  if (server == nullptr && run_->discovers) thread.claim.FollowEventLoop(look);
   thread.calls.OnLook(look, codes_, probes_.turns().turn());
   thread.follower.AfterLook(look, probes_.switches_seen_since_ns());
   FollowCounters(tid, look);
@@ -245,33 +182,8 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
       std::ranges::none_of(look.stack->frames, [&](const PythonFrame& frame) {
         return IsOwn(frame) && !server->idle_code.contains(frame.code->head().address);
       });
-  UpdateClaim(tid, thread, time_ns, is_outside_requests);
-}
-
-void ProcessTracks::UpdateClaim(int32_t tid, Thread& thread, int64_t time_ns, bool is_idle) {
-  if (run_->loops == nullptr) return;
-  const bool claims = Claims(tid, time_ns);
-  if (!claims && std::exchange(thread.told_second, 0) != 0) run_->loops->OnOtherStep(tid, 0);
-  const bool is_hidden = claims || is_idle || (thread.runs_greenlets && !named_.empty());
-  if (std::exchange(thread.is_hidden, is_hidden) != is_hidden)
-    run_->loops->Hide({target_->pid, tid}, is_hidden);
-}
-
-// A job may fetch its data on an event loop, and then go on without one.
-void ProcessTracks::NoteEndOfLoop(const PythonProcess& python, Thread& thread,
-                                  const TrackLook& look) {
-  const std::vector<PythonFrame>& frames = look.stack->frames;
-  if (look.track_kind == TrackKind::kTask && look.track_frames < frames.size()) {
-    StudyFrames(python, *look.stack);
-    const auto caller = std::find_if(frames.begin() + static_cast<ptrdiff_t>(look.track_frames),
-                                     frames.end() - 1, IsOwn);
-    thread.loop_caller = {caller->address, caller->unit};
-  } else if (thread.loop_caller && std::ranges::none_of(frames, [&](const PythonFrame& frame) {
-               return FramePosition{frame.address, frame.unit} == thread.loop_caller;
-             })) {
-    thread.loop_caller.reset();
-    thread.claimed_ns = 0;
-  }
+  thread.claim.Update(time_ns, server != nullptr,
+                      is_outside_requests || (look.in_greenlet && !named_.empty()));
 }
 
 void ProcessTracks::FollowCounters(int32_t tid, const TrackLook& look) {
@@ -298,8 +210,8 @@ bool ProcessTracks::Propose(const PythonProcess& python, int32_t tid, Thread& th
     const PythonCode& code = *look.stack->frames[site.frame].code;
     // An event loop other than asyncio's sets off no probe, but its tasks hit watchpoints.
     site.suspends =
-        look.suspends() || (site.loop != nullptr && look.track_kind == TrackKind::kTask &&
-                            !runs_tasks_ && run_->context.subscription->features().watchpoints);
+        look.suspends() ||
+        (site.loop != nullptr && look.track_kind == TrackKind::kTask && !signs_.has_seen_await());
     const uint64_t key = TrackedCode::KeyOf(code, site.loop);
     const auto names = [&]() -> WorkChoice::Names {
       const SiteName name = Site{.managed = code.study().outline, .loop = site.loop}.Name();
@@ -319,7 +231,7 @@ bool ProcessTracks::Propose(const PythonProcess& python, int32_t tid, Thread& th
     } else {
       (*tracked)->serves = site.serves;
     }
-    if (site.loop != nullptr && site.suspends) thread.claimed_ns = look.to.time_ns;
+    if (site.suspends) thread.claim.OnSuspension(site.loop != nullptr, look.to.time_ns);
   }
   return !outer.empty();
 }
@@ -357,10 +269,7 @@ void ProcessTracks::Emit(int32_t tid, StepMark mark, const TrackedCode& code, in
   if (lacks_watchpoint && time_ns > code.planned_ns &&
       ClaimOf(code, time_ns) == RegisterClaim::kSteps)
     run_->notices.OnUnwatched(code, probes_);
-  if (code.is_named() || thread == nullptr || time_ns <= thread->claimed_ns) return;
-  if (time_ns / kSecond != thread->told_second) run_->loops->OnOtherStep(tid, time_ns);
-  thread->told_second = time_ns / kSecond;
-  thread->claimed_ns = time_ns;
+  if (!code.is_named() && thread != nullptr) thread->claim.OnStep(time_ns);
 }
 
 void ProcessTracks::Emit(int32_t tid, TrackSwitch change, const PythonStack* stack) {
@@ -380,9 +289,7 @@ void ProcessTracks::OnWaitEnd(int32_t tid, const Moment& end) {
 
 bool ProcessTracks::Claims(int32_t tid, int64_t now_ns) const {
   const auto thread = threads_.find(tid);
-  return thread != threads_.end() && thread->second.claimed_ns != 0 &&
-         now_ns - thread->second.claimed_ns <
-             (run_->servers.Find(tid) != nullptr ? kClaimNs : Policy::kRecentNs);
+  return thread != threads_.end() && thread->second.claim.Holds(now_ns);
 }
 
 bool ProcessTracks::NamesSteps(int64_t now_ns) const {
@@ -400,7 +307,7 @@ void ProcessTracks::CheckCalls(const PythonProcess& python, int64_t now_ns) {
     return IsFrameLive(reader, frame, code);
   };
   for (auto& [tid, thread] : threads_) {
-    if (thread.calls.Check(now_ns, is_live) && !runs_tasks_ && !runs_greenlets_)
+    if (thread.calls.Check(now_ns, is_live) && !signs_.has_seen_await() && !signs_.runs_greenlets())
       run_->notices.OnSwitchesUnseen("they await no future of asyncio's");
   }
 }
@@ -408,20 +315,17 @@ void ProcessTracks::CheckCalls(const PythonProcess& python, int64_t now_ns) {
 void ProcessTracks::OnIdle(const PythonProcess& python, int64_t now_ns) {
   if (now_ns - checked_ns_ >= kCheckIntervalNs) CheckCalls(python, now_ns);
   for (auto& [tid, thread] : threads_) {
-    const bool matters =
-        thread.is_in_event_loop || thread.runs_greenlets || run_->servers.Find(tid) != nullptr;
+    const bool matters = thread.signs.is_in_event_loop || thread.signs.runs_greenlets ||
+                         run_->servers.Find(tid) != nullptr;
     if (matters && run_->discovers && now_ns - thread.ranked_ns >= kRankingIntervalNs) {
       thread.ranked_ns = now_ns;
       thread.is_outranked =
           !NamesSteps(now_ns) && run_->rival_of({target_->pid, tid}) == Rival::kHasSteps;
     }
-    if (thread.is_in_event_loop && !thread.is_outranked) {
-      tasks_expected_until_ns_ = std::max(tasks_expected_until_ns_, now_ns + 1);
-      has_event_loop_ = true;
-    }
+    if (thread.signs.is_in_event_loop && !thread.is_outranked) signs_.OnEventLoop(now_ns);
   }
   UpdateProbes(python, now_ns);
-  if (!has_event_loop_) return;
+  if (!signs_.has_event_loop()) return;
   if (auto tasks = census_.Continue(python, now_ns, /*is_last=*/false))
     run_->context.output->Add(*std::move(tasks));
 }
@@ -447,14 +351,15 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
   const bool has_named_code = std::ranges::any_of(codes, &TrackedCode::is_named);
   const bool has_use = run_->discovers || has_named_code || NamesSteps(now_ns);
   const bool has_greenlets = std::ranges::any_of(threads_, [](const auto& one) {
-    return one.second.runs_greenlets && !one.second.is_outranked;
+    return one.second.signs.runs_greenlets && !one.second.is_outranked;
   });
   const Turns before = probes_.turns();
   const TrackProbes::Wish wish{
-      .tasks = has_use && (now_ns < tasks_expected_until_ns_ ||
-                           (has_named_code && !runs_greenlets_ && !has_event_loop_)),
+      .tasks =
+          has_use && (signs_.ExpectsTasks(now_ns) ||
+                      (has_named_code && !signs_.runs_greenlets() && !signs_.has_event_loop())),
       .greenlets =
-          has_use && !runs_tasks_ && (has_greenlets || now_ns < greenlets_expected_until_ns_),
+          has_use && !signs_.has_seen_await() && (has_greenlets || signs_.ExpectsGreenlets(now_ns)),
       .codes = codes,
       .has_steps = !codes.empty() || NamesSteps(now_ns),
       .has_open_steps =
@@ -463,12 +368,12 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
                               [](const auto& one) { return one.second.calls.has_open_steps(); }),
       .precedes_tracks = is_expecting(now_ns)};
   if (!run_->context.subscription->features().bpf) {
-    if (wish.has_steps && (has_event_loop_ || runs_greenlets_))
+    if (wish.has_steps && (signs_.has_event_loop() || signs_.runs_greenlets()))
       run_->notices.OnSwitchesUnseen("BPF is not in use");
     return;
   }
   probes_.Update(python, wish, codes_, now_ns);
-  if (wish.has_steps && (has_event_loop_ || runs_greenlets_) &&
+  if (wish.has_steps && (signs_.has_event_loop() || signs_.runs_greenlets()) &&
       absl::IsUnavailable(probes_.failure()))
     run_->notices.OnSwitchesUnseen("there are no debug registers");
   for (const TrackedCodePtr& code : codes) {
@@ -518,7 +423,7 @@ void ProcessTracks::Finish(const PythonProcess* python, int64_t now_ns) {
   probes_ = TrackProbes(run_->context.registers);
   if (python != nullptr) CheckCalls(*python, now_ns);
   for (auto& [tid, thread] : threads_) thread.calls.Settle();
-  if (python == nullptr || !has_event_loop_) return;
+  if (python == nullptr || !signs_.has_event_loop()) return;
   if (auto tasks = census_.Continue(*python, now_ns, /*is_last=*/true))
     run_->context.output->Add(*std::move(tasks));
 }

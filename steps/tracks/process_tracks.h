@@ -12,10 +12,12 @@
 #include "steps/loop_search.h"
 #include "steps/tracks/server_threads.h"
 #include "steps/tracks/task_census.h"
+#include "steps/tracks/thread_claim.h"
 #include "steps/tracks/track_calls.h"
 #include "steps/tracks/track_follower.h"
 #include "steps/tracks/track_notices.h"
 #include "steps/tracks/track_probes.h"
+#include "steps/tracks/track_signs.h"
 #include "steps/tracks/work_choice.h"
 
 namespace stepscope {
@@ -43,7 +45,9 @@ class ProcessTracks {
   // `exit` is when it has returned from its first function, if it has.
   void OnThreadEnd(int32_t tid, const std::optional<Moment>& exit);
   void OnExec(int32_t tid, const Moment& at);
-  void OnCodeChange(bool is_loaded_now, int64_t time_ns);
+  void OnCodeChange(bool is_loaded_now, int64_t time_ns) {
+    signs_.OnCodeChange(*target_, is_loaded_now, time_ns);
+  }
   void OnNamedCode(const PythonProcess& python, std::span<const StepCodePtr> codes);
   void OnWatch(const PythonProcess& python, std::span<const uint8_t> bytes);
   void OnStack(const PythonProcess& python, int32_t tid, const StackObservation& seen);
@@ -55,29 +59,21 @@ class ProcessTracks {
   void Finish(const PythonProcess* python, int64_t now_ns);
 
   // Whether a library has just been loaded whose probe should not wait for the next round.
-  bool is_expecting(int64_t now_ns) const { return now_ns < loaded_ns_ + kPromptNs; }
+  bool is_expecting(int64_t now_ns) const { return signs_.HasJustLoaded(now_ns); }
   // Whether the thread has steps from here, or is expected to.
   bool Claims(int32_t tid, int64_t now_ns) const;
   // Whether its code has lately marked steps of its own. None are then searched for.
   bool NamesSteps(int64_t now_ns) const;
 
  private:
-  // The module is in sys.modules by then.
-  static constexpr int64_t kPromptNs = 20 * kMillisecond;
-
   struct Thread {
     TrackFollower follower;
     TrackCalls calls;
-    uint64_t first_frame = 0;
+    ThreadClaim claim;
+    TrackSigns::Thread signs;
     uint64_t running_track = 0;
-    bool runs_greenlets = false;
-    bool is_in_event_loop = false;
-    bool is_hidden = false;
-    std::optional<FramePosition> loop_caller;  // The call that runs its event loop.
-    bool is_outranked = false;                 // Another thread's loop is the job's.
+    bool is_outranked = false;  // Another thread's loop is the job's.
     int64_t ranked_ns = 0;
-    int64_t claimed_ns = 0;
-    int64_t told_second = 0;  // That of its latest step which the search for loops knows of.
   };
 
   Thread* Find(int32_t tid);
@@ -85,9 +81,6 @@ class ProcessTracks {
                      const NativeStack* native);
   void TakeNamedCode(const PythonProcess& python);
   void Look(const PythonProcess& python, int32_t tid, Thread& thread, TrackLook& look);
-  void NoteEndOfLoop(const PythonProcess& python, Thread& thread, const TrackLook& look);
-  // Tells the search for loops whether to leave the thread alone.
-  void UpdateClaim(int32_t tid, Thread& thread, int64_t time_ns, bool is_idle);
   // Counters tell passes apart where a loop has no watchpoint.
   void FollowCounters(int32_t tid, const TrackLook& look);
   // Returns whether the look has any site.
@@ -111,14 +104,7 @@ class ProcessTracks {
   WorkSites sites_;
   TaskCensus census_;
   RawStack suspended_;
-  bool has_asyncio_module_ = false;
-  bool has_greenlet_module_ = false;
-  bool has_event_loop_ = false;
-  bool runs_tasks_ = false;  // The probe has shown an await.
-  bool runs_greenlets_ = false;
-  int64_t tasks_expected_until_ns_ = 0;
-  int64_t greenlets_expected_until_ns_ = 0;
-  int64_t loaded_ns_ = 0;
+  TrackSigns signs_;
   int64_t named_step_ns_ = 0;
   int64_t checked_ns_ = 0;
 };

@@ -13,7 +13,9 @@ TrackSteps::TrackSteps(bool discovers, SeriesNames* series, LoopSearch* loops,
                        const ObserverContext& context)
     : run_{.context = context,
            .loops = loops,
-           .discovers = discovers,
+           // Samples alone would show only the long requests.
+           .discovers = discovers && context.subscription->features().bpf &&
+                        context.subscription->features().watchpoints,
            .choice = {series,
                       [output = context.output](Event event) { output->Add(std::move(event)); }},
            .notices = TrackNotices(context.output),
