@@ -29,7 +29,8 @@ void TrackClock::Suspend(const Moment& thread_at, StackPtr stack) {
   static const auto* const unseen = new StackPtr(MarkerStack("[suspended]"));
   Switch(thread_at);
   is_running_ = false;
-  awaiting_ = stack != nullptr ? std::move(stack) : *unseen;
+  awaiting_ = std::move(stack);
+  if (awaiting_ == nullptr) awaiting_ = *unseen;
 }
 
 void TrackClock::Resume(const Moment& thread_at) {

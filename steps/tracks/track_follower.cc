@@ -61,8 +61,9 @@ void TrackFollower::AfterLook(const TrackLook& look, int64_t probed_since_ns) {
 }
 
 void TrackFollower::TellResumeUpTo(int64_t time_ns) {
-  if (untold_resume_ && untold_resume_->at.time_ns <= time_ns)
-    emit_(*std::exchange(untold_resume_, std::nullopt), nullptr);
+  if (!untold_resume_ || untold_resume_->at.time_ns > time_ns) return;
+  emit_(*untold_resume_, nullptr);
+  untold_resume_.reset();
 }
 
 const PythonFrame* TrackFollower::FindRoot(TrackLook& look) const {

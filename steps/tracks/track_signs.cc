@@ -48,6 +48,11 @@ bool HasAsyncioFrame(const PythonStack& stack) {
 }
 
 void TrackSigns::OnCodeChange(const TargetProcess& process, bool is_loaded_now, int64_t time_ns) {
+  // A trial lasts while the imports go on.
+  for (int64_t* until_ns : {&tasks_expected_until_ns_, &greenlets_expected_until_ns_}) {
+    if (is_loaded_now && time_ns < *until_ns)
+      *until_ns = std::max(*until_ns, time_ns + kTrialAfterImportNs);
+  }
   const auto note = [&](bool& has_module, int64_t& expected_until_ns) {
     if (std::exchange(has_module, true) || !is_loaded_now) return;
     loaded_ns_ = time_ns;
