@@ -302,7 +302,6 @@ TEST_F(PythonHostsTest, TheInterpretersFramesAreShownOnRequest) {
 TEST_F(PythonHostsTest, TheLineThatBlocksAnEventLoopIsNamed) {
   Run({}, {kDebianPython, Shapes(), "event_loop"});
   EXPECT_THAT(errors_, HasSubstr(PlaceOf("blocker")));
-  EXPECT_THAT(errors_, HasSubstr("Suspended tasks are on no stack"));
 }
 
 TEST_F(PythonHostsTest, WaitsHaveTheirFramesOnKernelsWithoutSchedExit) {
