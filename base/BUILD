@@ -8,6 +8,7 @@ cc_library(
         "command.cc",
         "file.cc",
         "flags.cc",
+        "installation.cc",
         "text.cc",
     ],
     hdrs = [
@@ -17,6 +18,7 @@ cc_library(
         "file.h",
         "flags.h",
         "host.h",
+        "installation.h",
         "one_off_work.h",
         "path_tree.h",
         "recent_lookups.h",
@@ -28,7 +30,16 @@ cc_library(
     ],
     linkopts = ["-pthread"],
     visibility = ["//visibility:public"],
-    deps = ["@system//:absl"],
+    deps = [
+        ":hidden_variables",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "hidden_variables",
+    hdrs = ["hidden_variables.h"],
+    visibility = ["//packaging:__pkg__"],
 )
 
 cc_library(

@@ -1,10 +1,12 @@
 #include "base/command.h"
 
 #include <cstdio>
+#include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "base/status.h"
 
 namespace stepscope {
 
@@ -12,6 +14,11 @@ int ExitCodeOf(const absl::Status& status) {
   if (status.ok()) return 0;
   Say(status.message());
   return kExitFailure;
+}
+
+absl::Status FlushOutput() {
+  if (std::cout.flush()) return absl::OkStatus();
+  return WithRemedy(ErrnoError("cannot write the output"), "send it somewhere with room");
 }
 
 int RunCommand(const FlagSet& flags, std::span<const std::string> arguments,
@@ -32,7 +39,8 @@ int RunCommand(const FlagSet& flags, std::span<const std::string> arguments,
   }
   const std::vector<std::string>& words = parsed->words;
   const bool open_ended = !operand_names.empty() && operand_names.back().ends_with("...");
-  if (words.size() < operand_names.size()) {
+  const bool may_lack_last = !operand_names.empty() && operand_names.back().starts_with('[');
+  if (words.size() + (may_lack_last ? 1 : 0) < operand_names.size()) {
     Say(absl::StrCat(operand_names[words.size()], " is missing; usage: ", flags.Synopsis()));
   } else if (words.size() > operand_names.size() && !open_ended) {
     Say(absl::StrCat("unexpected argument '", words[operand_names.size()],

@@ -1,6 +1,7 @@
 #include "base/http_post.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -11,6 +12,8 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kMaxKeptBytes = 4 << 20;
+// The bundled libcurl knows only Debian's path, which Ubuntu shares.
+constexpr char kRedHatAuthorities[] = "/etc/pki/tls/certs/ca-bundle.crt";
 
 size_t KeepBody(char* data, size_t /*one*/, size_t size, void* body) {
   auto& kept = *static_cast<std::string*>(body);
@@ -48,6 +51,8 @@ absl::StatusOr<HttpPost::Reply> HttpPost::Send(absl::string_view body) const {
   if (!ca_file.empty()) {
     set(CURLOPT_CAINFO, ca_file.c_str());
     set(CURLOPT_CAPATH, nullptr);
+  } else if (access(kRedHatAuthorities, R_OK) == 0) {
+    set(CURLOPT_CAINFO, kRedHatAuthorities);
   }
   if (const CURLcode result = curl_easy_perform(curl.get()); result != CURLE_OK)
     return absl::UnavailableError(curl_easy_strerror(result));

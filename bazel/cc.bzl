@@ -6,6 +6,14 @@ Most of a file's time would go into its headers. File-local names must differ wi
 # Optimising test bodies doubles their build time and tests nothing more.
 TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
 
+# libunwind also exports the _Unwind_* ABI. Unless libgcc_s is loaded first, it takes over C++
+# exceptions and pthread_exit skips destructors.
+_LIBGCC_FIRST = ["-Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state"]
+
+# Debian's static libunwind is not position-independent, so this overrides the toolchain's -pie, of
+# which clang would warn. The last three are libdw's own needs.
+_STATIC = ["-static", "-no-pie", "-Qunused-arguments", "-lgcc_eh", "-lz", "-lzstd", "-lbz2"]
+
 def _unless_separate(usual, separate = []):
     return select({"//bazel:separate_files": separate, "//conditions:default": usual})
 
@@ -37,8 +45,8 @@ def _declare(rule, header, name, srcs = [], copts = [], deps = [], **kwargs):
 def cc_library(name, **kwargs):
     _declare(native.cc_library, "common", name, **kwargs)
 
-def cc_binary(name, **kwargs):
-    _declare(native.cc_binary, "common", name, **kwargs)
+def cc_binary(name, static = False, linkopts = [], **kwargs):
+    _declare(native.cc_binary, "common", name, linkopts = (_STATIC if static else _LIBGCC_FIRST) + linkopts, **kwargs)
 
 def cc_test(name, copts = [], **kwargs):
-    _declare(native.cc_test, "testing", name, copts = TEST_COPTS + copts, **kwargs)
+    _declare(native.cc_test, "testing", name, copts = TEST_COPTS + copts, linkopts = _LIBGCC_FIRST, **kwargs)

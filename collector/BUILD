@@ -38,14 +38,19 @@ cc_library(
         "sample_builder.cc",
         "sample_builder.h",
         "stack_composer.cc",
-        "stack_composer.h",
         "target_tree.cc",
         "target_tree.h",
         "wait_sweeper.cc",
         "wait_sweeper.h",
     ],
-    hdrs = ["collector.h"],
-    visibility = ["//daemon:__subpackages__"],
+    hdrs = [
+        "collector.h",
+        "stack_composer.h",
+    ],
+    visibility = [
+        "//collector/dump:__pkg__",
+        "//daemon:__subpackages__",
+    ],
     deps = [
         ":counts",
         ":observer",

@@ -43,7 +43,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
     parts.native = &native_;
     parts.managed = runtime_->Decode(thread.id.pid, managed_record);
   }
-  ComposeStack(thread, parts, *runtime_, end.time_ns, &raw_);
+  ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, end.time_ns, &raw_);
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
                   : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}

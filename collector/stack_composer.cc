@@ -4,9 +4,9 @@ namespace stepscope {
 namespace {
 
 // The name that a JIT compiler has published for a frame; null for code that is from a file.
-FramePtr GeneratedFrame(TargetThread& thread, const NativeFrame& frame, int64_t time_ns) {
+FramePtr GeneratedFrame(const TargetProcess& process, PerfMap& perf_map, const NativeFrame& frame, int64_t time_ns) {
   if (frame.region == nullptr || !frame.region->IsGenerated()) return nullptr;
-  return thread.perf_map->FrameAt(*thread.process, frame.address, time_ns);
+  return perf_map.FrameAt(process, frame.address, time_ns);
 }
 
 void AddNative(const NativeFrame& frame, const FramePtr& generated, RawStack* out) {
@@ -21,7 +21,7 @@ void AddNative(const NativeFrame& frame, const FramePtr& generated, RawStack* ou
 
 }  // namespace
 
-void ComposeStack(TargetThread& thread, const StackParts& parts, Runtime& runtime, int64_t time_ns,
+void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts, Runtime& runtime, int64_t time_ns,
                   RawStack* out) {
   out->Clear();
   for (size_t i = 0; i < parts.kernel.size(); ++i) {
@@ -32,9 +32,9 @@ void ComposeStack(TargetThread& thread, const StackParts& parts, Runtime& runtim
   out->doubts = parts.native->doubts;
   if (parts.managed != nullptr) {
     const Runtime::NativeSink sink{
-        [&](const NativeFrame& frame) { return GeneratedFrame(thread, frame, time_ns); },
+        [&](const NativeFrame& frame) { return GeneratedFrame(process, perf_map, frame, time_ns); },
         [out](const NativeFrame& frame, const FramePtr& named) { AddNative(frame, named, out); }};
-    return runtime.Splice(thread.id.pid, *parts.native, *parts.managed, sink, out);
+    return runtime.Splice(process.pid, *parts.native, *parts.managed, sink, out);
   }
   const CodeRegion* added = nullptr;  // Of a file.
   for (const NativeFrame& frame : parts.native->frames) {
@@ -42,7 +42,7 @@ void ComposeStack(TargetThread& thread, const StackParts& parts, Runtime& runtim
       out->locations.push_back({added->module->id(), frame.address - added->bias});
       continue;
     }
-    AddNative(frame, GeneratedFrame(thread, frame, time_ns), out);
+    AddNative(frame, GeneratedFrame(process, perf_map, frame, time_ns), out);
     if (frame.region != nullptr && !frame.region->IsGenerated()) added = frame.region;
   }
 }

@@ -6,7 +6,7 @@
 
 #include "collector/runtime/runtime.h"
 #include "collector/symbols/raw_events.h"
-#include "collector/target_tree.h"
+#include "collector/process/perf_map.h"
 #include "collector/unwind/unwinder.h"
 
 namespace stepscope {
@@ -18,7 +18,7 @@ struct StackParts {
 };
 
 // Puts a thread's kernel, native and managed frames into one stack, in the order of the calls.
-void ComposeStack(TargetThread& thread, const StackParts& parts, Runtime& runtime, int64_t time_ns,
+void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts, Runtime& runtime, int64_t time_ns,
                   RawStack* out);
 
 }  // namespace stepscope

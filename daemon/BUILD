@@ -21,6 +21,7 @@ cc_library(
     srcs = [
         "attachment.cc",
         "governor.cc",
+        "live_view.cc",
         "memory_account.cc",
         "run_meter.cc",
         "run_settings.cc",
@@ -28,6 +29,7 @@ cc_library(
     hdrs = [
         "attachment.h",
         "governor.h",
+        "live_view.h",
         "memory_account.h",
         "run_meter.h",
         "run_settings.h",
@@ -45,6 +47,20 @@ cc_library(
         "//steps",
         "//timeline",
         "@system//:jemalloc",
+    ],
+)
+
+cc_library(
+    name = "dump_request",
+    srcs = ["dump_request.cc"],
+    hdrs = ["dump_request.h"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = [
+        "//base:redaction",
+        "//collector/dump",
+        "//exporter:batch_builder",
+        "//proto:dump",
+        "//render",
     ],
 )
 
@@ -75,6 +91,7 @@ cc_library(
     deps = [
         ":attachment",
         ":control_socket",
+        ":dump_request",
         "//base:systemd",
         "//daemon/config",
         "//daemon/state",
@@ -115,6 +132,7 @@ unit_test(
     srcs = [
         "admission_test.cc",
         "governor_test.cc",
+        "live_view_test.cc",
         "run_settings_test.cc",
     ],
     deps = [

@@ -15,6 +15,8 @@ namespace {
 
 // Waking the export thread less often than the rings are drained saves CPU.
 constexpr int64_t kHandoverNs = 500 * kMillisecond;
+// For one who watches, both that and the sealing of batches.
+constexpr int64_t kLiveHandoverNs = 200 * kMillisecond;
 constexpr size_t kHandoverBytes = 1 << 20;
 // The most that a crash can lose.
 constexpr int64_t kSealNs = kSecond;
@@ -85,7 +87,7 @@ void Attachment::Announce(Collector& collector) {
   meter_.set_ring_bytes(collector.ring_bytes());
   for (const auto& warnings : {settings_.warnings, collector.Shortcomings()}) {
     for (const Notice& warning : warnings) {
-      progress_.add_warnings(Render(warning).text());
+      progress_.add_warnings((*progress_.add_typed_warnings() = Render(warning)).text());
       collector.output().Add(warning);
     }
   }
@@ -134,7 +136,7 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   bool said_missing = false;
   bool woken = false;
   for (int64_t now = start_ns; !woken && now < deadline_ns; now = MonotonicNow()) {
-    if (now - handed_ns >= kHandoverNs || collector->output().bytes() >= kHandoverBytes) {
+    if (now - handed_ns >= (settings_.live ? kLiveHandoverNs : kHandoverNs) || collector->output().bytes() >= kHandoverBytes) {
       worker.Report();
       KeepToMemoryBudget();
       HandOver(*collector, {.adjustment = meter_.Govern(*collector, *steps_, now)});
@@ -210,10 +212,12 @@ void Attachment::Export() {
     const v1::RunPosition& position = settings_.position;
     Symbolizer symbolizer([this] { return meter_.spare_bytes(); });
     Analyzer analyzer;
+    LiveViewBuilder live(MonotonicNow());
     const auto analyze_and_deliver = [&](v1::Batch& batch) {
       analyzer.Add(batch);
       if (std::optional<v1::Analysis> news = analyzer.Renew()) *batch.mutable_analysis() = *news;
       Deliver(batch);
+      if (settings_.live) live.Add(batch);
       std::vector<CountingPlace> places = analyzer.TakePlacesToCount();
       const std::lock_guard lock(mutex_);
       std::ranges::move(places, std::back_inserter(places_to_count_));
@@ -226,7 +230,10 @@ void Attachment::Export() {
     if (position.summary().batch_count() == 0)
       batches.Seal(sealed_ns);  // Makes the run known at once.
     while (std::optional<Handover> next = queue_.Pop()) {
-      for (Event& event : symbolizer.Name(std::move(next->events))) hold_back.Add(std::move(event));
+      for (Event& event : symbolizer.Name(std::move(next->events))) {
+ if (settings_.live) live.Add(event);
+ hold_back.Add(std::move(event));
+}
       if (next->adjustment) batches.AddAdjustment(*next->adjustment);
       worker.Report();
       batches.SetCost(meter_.Cost(next->counts));
@@ -234,7 +241,7 @@ void Attachment::Export() {
         end = *next->end;
         const int64_t end_ns = end.end_unix_ns() - run().unix_offset_ns();
         suspended() ? batches.Seal(end_ns) : batches.SealLast(end_ns, end);
-      } else if (next->time_ns - sealed_ns >= kSealNs) {
+      } else if (next->time_ns - sealed_ns >= (settings_.live ? kLiveHandoverNs : kSealNs)) {
         sealed_ns = next->time_ns;
         const int64_t passed_ns = hold_back.PassedUpTo(sealed_ns);
         std::vector<const Step*> open = timeline.OpenSince(passed_ns - kSecond);
@@ -243,6 +250,7 @@ void Attachment::Export() {
         batches.AddOpenSteps(open);
         batches.Seal(passed_ns);
       }
+      if (settings_.live) Publish(live, next->time_ns);
     }
   }
   for (size_t i = 0; i < sinks_.size(); ++i) {
@@ -262,6 +270,14 @@ void Attachment::Export() {
   finished.clear();
   done_.Raise();
   on_done_();
+}
+
+void Attachment::Publish(LiveViewBuilder& live, int64_t now_ns) {
+  // Only this thread changes the summary.
+  const v1::SeriesSummary* series = MainSeries(progress_.summary());
+  v1::LiveView view = live.View(now_ns, series == nullptr ? "" : series->name());
+  const std::lock_guard lock(mutex_);
+  *progress_.mutable_live() = std::move(view);
 }
 
 void Attachment::Deliver(const v1::Batch& batch) {

@@ -17,6 +17,7 @@
 #include "daemon/run_settings.h"
 #include "exporter/batch_sink.h"
 #include "proto/control.pb.h"
+#include "daemon/live_view.h"
 
 namespace stepscope {
 
@@ -79,6 +80,7 @@ class Attachment {
   v1::RunEnd Finish(Collector& collector, bool woken);
   void HandOver(Collector& collector, Handover handover);
   void Export();
+  void Publish(LiveViewBuilder& live, int64_t now_ns);
   void Deliver(const v1::Batch& batch);
 
   const ProcessHandle target_;

@@ -27,7 +27,14 @@ std::string OriginOf(const v1::Run& run) {
                       run.origin() == v1::ORIGIN_ENVIRONMENT ? ", through its environment" : "");
 }
 
-// What it reads of the process counts only if that is still alive afterwards.
+Redaction RedactionOf(const Setup* setup) {
+  return setup == nullptr ? Redaction() : setup->config.redaction;
+}
+
+bool IsDone(const Attachment& attachment) { return WaitReadable(attachment.done_fd(), 0); }
+
+}  // namespace
+
 absl::StatusOr<ProcStat> CheckTarget(const ProcessHandle& target, const Rights& rights) {
   const int pid = target.pid();
   if (pid == getpid()) {
@@ -51,14 +58,6 @@ absl::StatusOr<ProcStat> CheckTarget(const ProcessHandle& target, const Rights& 
   }
   return *stat;
 }
-
-Redaction RedactionOf(const Setup* setup) {
-  return setup == nullptr ? Redaction() : setup->config.redaction;
-}
-
-bool IsDone(const Attachment& attachment) { return WaitReadable(attachment.done_fd(), 0); }
-
-}  // namespace
 
 Attachments::Attachments(Options options)
     : state_(options.state),

@@ -27,6 +27,9 @@ struct Order {
   UniqueFd file;  // For the recording. May be invalid.
 };
 
+// Whether these rights allow profiling the process, and it is still alive.
+absl::StatusOr<ProcStat> CheckTarget(const ProcessHandle& target, const Rights& rights);
+
 // All of a process's attachments: it admits and starts them, keeps them under the ceiling
 // of memory, and clears them away. Thread-safe.
 class Attachments {

@@ -17,6 +17,7 @@
 #include "daemon/listener.h"
 #include "daemon/resumption.h"
 #include "daemon/uplink.h"
+#include "base/installation.h"
 
 namespace stepscope {
 namespace {
@@ -216,5 +217,6 @@ int Main(std::span<const std::string> arguments) {
 }  // namespace stepscope
 
 int main(int argc, char** argv) {
+  stepscope::AdoptLaunch();
   return stepscope::Main(std::vector<std::string>(argv + 1, argv + argc));
 }

@@ -29,6 +29,7 @@ struct RunSettings {
   StepOptions steps;
   std::optional<TimeWindows> windows;
   int64_t duration_ns = 0;
+  bool live = false;  // Someone watches it.
   v1::Run run;  // Without what Describe adds.
 
   // The daemon adds these.

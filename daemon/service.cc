@@ -6,6 +6,9 @@
 #include "base/systemd.h"
 #include "base/text.h"
 #include "daemon/host_facts.h"
+#include "daemon/dump_request.h"
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace stepscope {
 namespace {
@@ -25,6 +28,8 @@ v1::Progress Abridged(v1::Progress progress) {
   Abridge(progress.mutable_run());
   progress.mutable_summary()->clear_series();
   progress.clear_warnings();
+  progress.clear_typed_warnings();
+  progress.clear_live();
   progress.set_pending(ValidUtf8(progress.pending(), 512));
   progress.set_alert(ValidUtf8(progress.alert(), 512));
   progress.set_export_problem(ValidUtf8(progress.export_problem(), 256));
@@ -64,6 +69,10 @@ absl::Status Service::Handle(int connection, const Caller& caller) {
         {.request = request.attach(), .rights = caller.rights, .file = std::move(descriptors[1])},
         caller, connection);
   }
+  if (request.has_dump()) {
+    ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
+    return Dump(target, caller, connection);
+  }
   if (request.has_detach()) {
     ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Adopt(std::move(descriptors[0])));
     ASSIGN_OR_RETURN(*reply.mutable_attachments(),
@@ -85,22 +94,50 @@ absl::Status Service::Handle(int connection, const Caller& caller) {
   return SendMessage(connection, reply);
 }
 
-absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& caller,
-                             int connection) {
-  if (order.file.valid()) RETURN_IF_ERROR(caller.CheckOutput(order.file.get()));
+absl::Status Service::CheckYamaFor(const Caller& caller, const ProcessHandle& target) const {
   if (!caller.rights.everything && attachments_->setup()->config.users.yama &&
       caller.rights.MayTrace(target.pid())) {
     RETURN_IF_ERROR(CheckYama(ReadSysctl("kernel/yama/ptrace_scope").value_or(0),
                               std::ranges::count(ListAncestors(target.pid()), caller.pid) > 0));
   }
+  return absl::OkStatus();
+}
+
+absl::Status Service::Dump(const ProcessHandle& target, const Caller& caller, int connection) {
+  const std::shared_ptr<const Setup> setup = attachments_->setup();
+  RETURN_IF_ERROR(Admit(setup->config, {caller.rights, 1}, {}, MemoryAccount::SharedBytes()).status());
+  RETURN_IF_ERROR(CheckYamaFor(caller, target));
+  RETURN_IF_ERROR(CheckTarget(target, caller.rights).status());
+  std::unique_lock all(dumps_mutex_);
+  std::mutex& own = dump_of_user_[caller.rights.uid];
+  all.unlock();
+  const std::lock_guard only_one(own);
+  if (HasGone(connection)) return absl::OkStatus();
+  const MemoryAccount account;
+  const MemoryAccount::Scope scope(account);
+  const auto spare_bytes = [&] { return setup->config.budget.memory - account.bytes(); };
+  ASSIGN_OR_RETURN(const v1::Dump dump, MakeDump(target, {caller.rights, caller.pid, setup->config.redaction, spare_bytes}));
+  const UniqueFd file(memfd_create("dump", MFD_CLOEXEC));
+  RETURN_IF_ERROR(WriteAll(file.get(), dump.SerializeAsString()));
+  lseek(file.get(), 0, SEEK_SET);
+  v1::ControlReply reply;
+  reply.mutable_dump();
+  return SendMessage(connection, reply, std::array{file.get()});
+}
+
+absl::Status Service::Attach(ProcessHandle target, Order order, const Caller& caller,
+                             int connection) {
+  if (order.file.valid()) RETURN_IF_ERROR(caller.CheckOutput(order.file.get()));
+  RETURN_IF_ERROR(CheckYamaFor(caller, target));
   const bool background = order.request.background();
+  const bool live = order.request.live();
   ASSIGN_OR_RETURN(const std::shared_ptr<Attachment> attachment,
                    attachments_->Start(std::move(target), std::move(order)));
   if (!SendMessage(connection, ReplyOf(attachment->progress())).ok()) attachment->Stop();
   if (background) return absl::OkStatus();
 
   int watched = connection;
-  for (int wait_ms = kFirstProgressMs;; wait_ms = kProgressMs) {
+  for (int wait_ms = kFirstProgressMs;; wait_ms = live ? kFirstProgressMs : kProgressMs) {
     const int ready = FirstReadable({attachment->done_fd(), watched}, wait_ms);
     if (ready == attachment->done_fd()) break;
     if (ready == connection) {

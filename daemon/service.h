@@ -2,6 +2,8 @@
 #define STEPSCOPE_DAEMON_SERVICE_H_
 
 #include <string>
+#include <map>
+#include <mutex>
 
 #include "absl/status/statusor.h"
 #include "daemon/attachments.h"
@@ -26,10 +28,15 @@ class Service {
  private:
   absl::Status Handle(int connection, const Caller& caller);
   absl::Status Attach(ProcessHandle target, Order order, const Caller& caller, int connection);
+  absl::Status Dump(const ProcessHandle& target, const Caller& caller, int connection);
+  absl::Status CheckYamaFor(const Caller& caller, const ProcessHandle& target) const;
   v1::AttachmentList List(const Rights& caller);
 
   Attachments* attachments_;
   const Latch shutdown_;
+  std::mutex dumps_mutex_;  // Guards the map.
+  // A user's dumps take turns, which bounds their memory. One that hangs holds up no other user.
+  std::map<uint32_t, std::mutex> dump_of_user_;
 };
 
 }  // namespace stepscope

@@ -11,6 +11,7 @@ genrule(
     outs = [
         "app.css",
         "app.js",
+        "export.js",
         "licenses.txt",
     ],
     cmd = "bash $(location bundle.sh) $(location @npm//:esbuild) $(RULEDIR)",
@@ -23,6 +24,7 @@ genrule(
 ) for name, src, symbol in [
     ("page", "index.html", "kPage"),
     ("script", "app.js", "kScript"),
+    ("export_script", "export.js", "kExportScript"),
     ("style", "app.css", "kStyle"),
     ("licenses", "licenses.txt", "kLicenses"),
 ]]
@@ -31,8 +33,12 @@ cc_library(
     name = "dashboard",
     srcs = ["files.cc"],
     hdrs = ["files.h"],
-    visibility = ["//orchestrator:__pkg__"],
+    visibility = [
+        "//orchestrator:__pkg__",
+        "//tools/cli:__pkg__",
+    ],
     deps = [
+        ":export_script",
         ":licenses",
         ":page",
         ":script",

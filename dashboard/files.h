@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <string>
 
 namespace stepscope {
 
@@ -14,6 +15,10 @@ struct DashboardFile {
 
 // All that the dashboard loads.
 std::span<const DashboardFile> DashboardFiles();
+
+// The page of `export --format html`, with its script, its style and this data inside. `json` must
+// have no `<`, as that of ToJson has none.
+std::string ExportedPage(std::string_view json);
 
 }  // namespace stepscope
 

@@ -26,6 +26,7 @@ cc_library(
     hdrs = [
         "batch_builder.h",
         "batch_tables.h",
+        "proto_enums.h",
     ],
     deps = [
         "//model",

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "proto/batch.h"
 #include "render/notices.h"
+#include "exporter/proto_enums.h"
 
 namespace stepscope {
 namespace {
@@ -13,18 +14,7 @@ constexpr size_t kMaxThreadNameBytes = 64;
 constexpr size_t kMaxTextBytes = 256;
 constexpr int64_t kPageBytes = 4096;
 
-// These enums list the same things in the same order, after the schema's UNSPECIFIED.
-template <typename Proto, typename Model>
-constexpr Proto AfterUnspecified(Model value) {
-  return static_cast<Proto>(static_cast<int>(value) + 1);
-}
-static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Status_MAX);
-static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
-static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) ==
-              v1::Gap::CAUSE_DAEMON_DOWN);
-static_assert(AfterUnspecified<v1::Reason>(Reason::kBehindTask) == v1::Reason_MAX);
-static_assert(static_cast<int>(TrackKind::kFiber) == v1::TrackKind_MAX);
-static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
+ 
 
 template <typename Message>
 void SetTimes(const TimeSplit& time, Message* out) {

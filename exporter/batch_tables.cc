@@ -2,26 +2,13 @@
 
 #include <utility>
 #include "base/text.h"
+#include "exporter/proto_enums.h"
 
 namespace stepscope {
 namespace {
 
 constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxPathBytes = 512;
-
-v1::FunctionKind ToProto(FunctionKind kind) {
-  switch (kind) {
-    case FunctionKind::kNative:
-      return v1::FUNCTION_KIND_NATIVE;
-    case FunctionKind::kKernel:
-      return v1::FUNCTION_KIND_KERNEL;
-    case FunctionKind::kMarker:
-      return v1::FUNCTION_KIND_MARKER;
-    case FunctionKind::kPython:
-      return v1::FUNCTION_KIND_PYTHON;
-  }
-  return v1::FUNCTION_KIND_UNSPECIFIED;
-}
 
 }  // namespace
 
@@ -33,8 +20,9 @@ uint32_t BatchTables::FunctionIndex(const Function& function) {
     out.set_module(ValidUtf8(function.module, kMaxPathBytes));
     out.set_file(ValidUtf8(function.file, kMaxPathBytes));
     out.set_line(function.line);
-    out.set_kind(ToProto(function.kind));
+    out.set_kind(AfterUnspecified<v1::FunctionKind>(function.kind));
     out.set_unnamed(function.unnamed);
+    out.set_build_id(function.build_id);
     bytes_ += out.ByteSizeLong() + 3;
   }
   return entry->second;

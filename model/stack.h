@@ -26,6 +26,7 @@ struct Function {
   uint32_t line = 0;  // Of the declaration.
   FunctionKind kind = FunctionKind::kNative;
   bool unnamed = false;  // No symbol covers it; `name` is the module and an offset.
+  std::string build_id;  // Of the module.
   uint64_t key = 0;      // Equal for equal functions, within this process. Set by MakeFunction.
 };
 using FunctionPtr = std::shared_ptr<const Function>;

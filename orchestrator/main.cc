@@ -10,6 +10,7 @@
 #include "orchestrator/server.h"
 #include "orchestrator/store/schema.h"
 #include "orchestrator/trouble_log.h"
+#include "base/installation.h"
 
 namespace stepscope {
 namespace {
@@ -95,5 +96,6 @@ int Main(std::span<const std::string> arguments) {
 }  // namespace stepscope
 
 int main(int argc, char** argv) {
+  stepscope::AdoptLaunch();
   return stepscope::Main(std::vector<std::string>(argv + 1, argv + argc));
 }

@@ -37,7 +37,7 @@ _stepscope() {
     *)
       if [[ $cur == -* || -z $command ]]; then
         _stepscope_offer "$(grep -oE -- '--[a-z-]+' <<<"$help") --help"
-      elif [[ $command == attach || $command == diagnose ]]; then
+      elif [[ $command =~ ^(attach|diagnose|dump|top)$ ]]; then
         _stepscope_offer "$(cd /proc && echo [0-9]*)"
       elif [[ $command == detach ]]; then
         _stepscope_offer "$("$1" list 2>/dev/null | awk '!NF { exit } $1 ~ /^[0-9]+$/ { print $1 }')"

@@ -37,6 +37,12 @@ cc_proto(
 )
 
 cc_proto(
+    name = "dump",
+    src = "dump.proto",
+    deps = [":events"],
+)
+
+cc_proto(
     name = "state",
     src = "state.proto",
     deps = [":control"],

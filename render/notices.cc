@@ -155,7 +155,7 @@ std::string TextOf(Code code, const v1::Notice& notice) {
           "): most step boundaries are sampled, named steps are not seen, the delay after a "
           "wake-up "
           "counts as blocked, and short waits may lack their stack and Python stacks their "
-          "innermost calls. For all of it, use the daemon or sudo; see stepscope doctor.");
+          "innermost calls. stepscope doctor says how to get all of it.");
     case Code::kNoKernelFrames:
       return "With your rights, kernel frames are missing too.";
     case Code::kNoProcessMemory:

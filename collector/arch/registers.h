@@ -30,8 +30,9 @@ inline constexpr uint64_t kPerfRegisterMask = 0xff01ff;
 inline constexpr std::array<int, kRegisterCount> kWordsOfPerfRegisters = {
     10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0};
 inline constexpr std::array<int, 6> kWordsOfSyscallArguments = {14, 13, 12, 7, 9, 8};
-// Where glibc keeps a thread's id, from its thread pointer.
-inline constexpr uint64_t kTidInThreadBlock = 0x2d0;
+// Where a thread's id is kept, from its thread pointer.
+inline constexpr uint64_t kTidInGlibcThread = 0x2d0;
+inline constexpr uint64_t kTidInMuslThread = 0x30;
 
 // From the words of the kernel's struct pt_regs.
 template <typename Word>

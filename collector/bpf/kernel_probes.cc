@@ -42,7 +42,7 @@ absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures 
                      kernel.minor, ".", kernel.patch));
   }
   libbpf_set_print(PrintIfAsked);
-  if (!MayTrace()) return absl::PermissionDeniedError("it needs root, or CAP_BPF and CAP_PERFMON");
+  if (!MayTrace()) return absl::PermissionDeniedError(kLacksRights);
   std::shared_ptr<KernelProbes> probes(new KernelProbes());
   RETURN_IF_ERROR(probes->Start(allowed));
   return probes;

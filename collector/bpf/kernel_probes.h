@@ -26,6 +26,8 @@ class KernelProbes {
  public:
   // An error is a clause, without a remedy.
   static absl::StatusOr<std::shared_ptr<KernelProbes>> Load(KernelFeatures allowed);
+  // Its error for an ordinary user.
+  static constexpr char kLacksRights[] = "it needs root, or CAP_BPF and CAP_PERFMON";
   ~KernelProbes();
 
   const KernelFeatures& features() const { return features_; }

@@ -234,7 +234,10 @@ PYTHON_FUNCTION void python_read_counter(struct python_walk* walk, const struct 
   bytes &= sizeof reading->words - 1;
   word &= COUNTER_WORDS - 1;
   if (PYTHON_READ(walk, reading->words, bytes, object + path->first_byte)) return;
-  if (word) reading->length = python_word(walk, reading->words[word], (__s16)path->length_offset);
+  if (word) {
+    reading->length = python_word(walk, reading->words[word] & ~(__u64)PYTHON_REFERENCE_TAGS,
+                                  path->length_offset);
+  }
   reading->id = path->id;
 }
 

@@ -146,10 +146,10 @@ struct counter_path {
   __u64 root;
   __u32 id;
   __u8 hop_count;
-  __u8 first_byte;      // Of the object's bytes that are copied,
-  __u8 byte_count;      // and how many.
-  __u8 length_word;     // If not zero, this copied word points to a sequence,
-  __s32 length_offset;  // whose length is here.
+  __u8 byte_count;      // Of the object's bytes that are copied,
+  __s16 first_byte;     // and where they begin.
+  __u16 length_word;    // If not zero, this copied word points to a sequence,
+  __s16 length_offset;  // whose length is here.
   __s32 hops[MAX_COUNTER_HOPS];
 };
 

@@ -1,6 +1,8 @@
 #include "collector/elf/debug_file.h"
 
 #include <zlib.h>
+#include <lzma.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
@@ -15,6 +17,8 @@ namespace {
 
 // Reading this much takes about a second.
 constexpr uint64_t kLargestChecksummed = 1 << 30;
+// Room for about half a million functions, packed or unpacked.
+constexpr uint64_t kLargestEmbedded = 64 << 20;
 
 struct DebugLink {
   std::string name;
@@ -93,6 +97,29 @@ std::unique_ptr<ElfFile> FindSharedDebugFile(const ElfFile& file, const std::str
   const std::string name(bytes.begin(), name_end);
   return FirstMatch(root, {name.starts_with('/') ? name : FolderOf(path) + name},
                     absl::BytesToHexString(std::string(name_end + 1, bytes.end())), std::nullopt);
+}
+
+std::unique_ptr<ElfFile> UnpackEmbeddedSymbols(const ElfFile& file) {
+  const ElfFile::Section* section = file.FindSection(".gnu_debugdata");
+  if (section == nullptr || section->header.sh_size > kLargestEmbedded) return nullptr;
+  const std::vector<uint8_t> packed =
+      file.ReadOffset(section->header.sh_offset, section->header.sh_size);
+  lzma_stream stream = LZMA_STREAM_INIT;
+  stream.next_in = packed.data();
+  stream.avail_in = packed.size();
+  UniqueFd copy(memfd_create("symbols", MFD_CLOEXEC));
+  std::string piece(1 << 16, '\0');
+  // The strongest of xz's settings needs a little over the limit.
+  lzma_ret result = lzma_stream_decoder(&stream, 2 * kLargestEmbedded, 0);
+  while (result == LZMA_OK && stream.total_out < kLargestEmbedded) {
+    stream.next_out = reinterpret_cast<uint8_t*>(piece.data());
+    stream.avail_out = piece.size();
+    result = lzma_code(&stream, LZMA_FINISH);
+    if (!WriteAll(copy.get(), {piece.data(), piece.size() - stream.avail_out}).ok())
+      result = LZMA_MEM_ERROR;
+  }
+  lzma_end(&stream);
+  return result == LZMA_STREAM_END ? ElfFile::Open(std::move(copy)) : nullptr;
 }
 
 }  // namespace stepscope

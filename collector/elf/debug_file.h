@@ -19,6 +19,9 @@ std::unique_ptr<ElfFile> FindDebugFile(const ElfFile& file, const std::string& p
 std::unique_ptr<ElfFile> FindSharedDebugFile(const ElfFile& file, const std::string& path,
                                              const TargetRoot& root);
 
+// The file in .gnu_debugdata, where Fedora and RHEL keep the symbols that are not exported.
+std::unique_ptr<ElfFile> UnpackEmbeddedSymbols(const ElfFile& file);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_COLLECTOR_ELF_DEBUG_FILE_H_

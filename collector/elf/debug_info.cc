@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <cstring>
@@ -26,15 +25,30 @@ void Walk(Dwarf_Die* parent, const std::function<bool(Dwarf_Die*)>& visit, int d
   } while (dwarf_siblingof(&child, &child) == 0);
 }
 
-template <typename Range>
-void AppendRanges(Dwarf_Die* entry, std::vector<Range>* ranges) {
+// `split` is the entry's unit, if that is split.
+AddressRanges CodeOf(Dwarf_Die* entry, SplitUnit* split) {
+  if (split != nullptr) return split->RangesOf(entry);
+  AddressRanges ranges;
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
+    ranges.emplace_back(start, end);
+  return ranges;
+}
+
+template <typename Range>
+void AppendRanges(Dwarf_Die* entry, SplitUnit* split, std::vector<Range>* ranges) {
+  for (const auto& [start, end] : CodeOf(entry, split)) {
     // The linker leaves code that it discarded at address 0.
     if (start != 0 && start < end) ranges->push_back({start, end, dwarf_dieoffset(entry)});
   }
+}
+
+bool HasCodeAt(Dwarf_Die* entry, SplitUnit* split, uint64_t address) {
+  return std::ranges::any_of(CodeOf(entry, split), [address](const auto& range) {
+    return address >= range.first && address < range.second;
+  });
 }
 
 template <typename Range>
@@ -55,8 +69,9 @@ uint32_t NumberOf(Dwarf_Die* entry, unsigned name) {
   return value;
 }
 
-// dwarf_decl_file misses file 0, which DWARF 5 allows and clang uses.
-std::string DeclaredFile(Dwarf_Die* entry) {
+// dwarf_decl_file misses file 0, which DWARF 5 allows and clang uses. A split unit's files are its
+// skeleton's.
+std::string DeclaredFile(Dwarf_Die* entry, Dwarf_Die* skeleton) {
   Dwarf_Attribute attribute;
   Dwarf_Word index = 0;
   Dwarf_Die unit;
@@ -64,58 +79,23 @@ std::string DeclaredFile(Dwarf_Die* entry) {
   if (dwarf_formudata(dwarf_attr_integrate(entry, DW_AT_decl_file, &attribute), &index) != 0 ||
       dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
           nullptr ||
-      dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+      dwarf_getsrcfiles(skeleton == nullptr ? &unit : skeleton, &files, nullptr) != 0) {
     return "";
   }
   const char* file = dwarf_filesrc(files, index, nullptr, nullptr);
   return file == nullptr ? "" : std::string(absl::StripPrefix(file, "./"));
 }
 
-DebugInfo::SourceFrame Describe(Dwarf_Die* function) {
+DebugInfo::SourceFrame Describe(Dwarf_Die* function, Dwarf_Die* skeleton) {
   const char* name = StringOf(function, DW_AT_linkage_name);
   if (name == nullptr) name = StringOf(function, DW_AT_name);
   return {.name = name == nullptr ? "" : name,
-          .file = DeclaredFile(function),
+          .file = DeclaredFile(function, skeleton),
           .declared_line = NumberOf(function, DW_AT_decl_line)};
 }
 
-// libdw 0.188 reads on past a section whose last string has no end.
-bool StringsAreTerminated(Elf* elf) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return false;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header;
-    const char* name = gelf_getshdr(section, &header) == nullptr
-                           ? nullptr
-                           : elf_strptr(elf, names, header.sh_name);
-    if (name == nullptr) continue;
-    const absl::string_view plain = absl::StripSuffix(name, ".dwo");
-    if (!absl::EndsWith(plain, "debug_str") && !absl::EndsWith(plain, "debug_line_str")) continue;
-    const Elf_Data* data = elf_getdata(section, nullptr);
-    if (data != nullptr && data->d_buf != nullptr && data->d_size != 0 &&
-        static_cast<const char*>(data->d_buf)[data->d_size - 1] != '\0') {
-      return false;
-    }
-  }
-  return true;
-}
-
 // dwarf_begin would map the file.
-Dwarf* Begin(const ElfFile& file) {
-  Elf* elf = elf_begin(file.fd(), ELF_C_READ, nullptr);
-  Dwarf* dwarf = elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr);
-  // By now libdw has decompressed the sections.
-  if (dwarf != nullptr && StringsAreTerminated(elf)) return dwarf;
-  dwarf_end(dwarf);
-  elf_end(elf);
-  return nullptr;
-}
-
-void End(Dwarf* dwarf) {
-  Elf* elf = dwarf_getelf(dwarf);
-  dwarf_end(dwarf);
-  elf_end(elf);
-}
+DwarfHandle Begin(const ElfFile& file) { return BeginDwarf(elf_begin(file.fd(), ELF_C_READ, nullptr)); }
 
 }  // namespace
 
@@ -143,70 +123,69 @@ uint64_t DebugInfo::BytesIn(const ElfFile& file) {
   return total;
 }
 
-std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const ElfFile* shared) {
-  Dwarf* dwarf = file.FindSection(".debug_info") == nullptr ? nullptr : Begin(file);
+std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const ElfFile* shared,
+                                           SplitDwarf split) {
+  DwarfHandle dwarf = file.FindSection(".debug_info") == nullptr ? nullptr : Begin(file);
   if (dwarf == nullptr) return nullptr;
   return std::unique_ptr<DebugInfo>(
-      new DebugInfo(dwarf, shared == nullptr ? nullptr : Begin(*shared)));
+      new DebugInfo(std::move(dwarf), shared == nullptr ? nullptr : Begin(*shared), std::move(split)));
 }
 
-DebugInfo::DebugInfo(Dwarf* dwarf, Dwarf* shared) : dwarf_(dwarf), shared_(shared) {
-  // Left to itself, libdw would open whatever path a file names, with the profiler's rights.
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): its mark for "sought and not found".
-  auto* const none = reinterpret_cast<Dwarf*>(-1);
-  dwarf_setalt(dwarf_, shared_ == nullptr ? none : shared_);
-  if (shared_ != nullptr) dwarf_setalt(shared_, none);
+DebugInfo::DebugInfo(DwarfHandle dwarf, DwarfHandle shared, SplitDwarf split)
+    : shared_(std::move(shared)), dwarf_(std::move(dwarf)), split_(std::move(split)) {
+  if (shared_ != nullptr) dwarf_setalt(dwarf_.get(), shared_.get());
   // libdw's own search needs .debug_aranges, which clang does not write.
   Dwarf_Die unit;
   uint8_t type = 0;
   for (Dwarf_CU* at = nullptr;
-       dwarf_get_units(dwarf_, at, &at, nullptr, &type, &unit, nullptr) == 0;) {
+       dwarf_get_units(dwarf_.get(), at, &at, nullptr, &type, &unit, nullptr) == 0;) {
     if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
     units_.push_back(dwarf_dieoffset(&unit));
-    AppendRanges(&unit, &unit_ranges_);
+    AppendRanges(&unit, nullptr, &unit_ranges_);
   }
   std::ranges::stable_sort(unit_ranges_, {}, &Range::start);
 }
 
-DebugInfo::~DebugInfo() {
-  End(dwarf_);
-  if (shared_ != nullptr) End(shared_);
+bool DebugInfo::Unit::Find(uint64_t offset, Dwarf_Die* entry) const {
+  return dwarf_offdie(split == nullptr ? dwarf_cu_getdwarf(root.cu) : split->dwarf(), offset, entry) != nullptr;
 }
 
-const std::vector<DebugInfo::Range>& DebugInfo::FunctionsOf(uint64_t unit) {
-  const auto [entry, added] = functions_.try_emplace(unit);
-  std::vector<Range>& functions = entry->second;
-  if (Dwarf_Die root; added && dwarf_offdie(dwarf_, unit, &root) != nullptr) {
-    Walk(&root, [&](Dwarf_Die* child) {
-      const int tag = dwarf_tag(child);
-      if (tag == DW_TAG_subprogram) AppendRanges(child, &functions);
-      return tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
-    });
-    std::ranges::stable_sort(functions, {}, &Range::start);
-  }
-  return functions;
+DebugInfo::Unit& DebugInfo::UnitAt(uint64_t offset) {
+  const auto [entry, added] = read_units_.try_emplace(offset);
+  Unit& unit = entry->second;
+  if (!added || dwarf_offdie(dwarf_.get(), offset, &unit.root) == nullptr) return unit;
+  uint8_t type = 0;
+  dwarf_cu_info(unit.root.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
+  if (type == DW_UT_skeleton) unit.split = split_.UnitFor(&unit.root);
+  Dwarf_Die root = unit.split == nullptr ? unit.root : unit.split->root();
+  Walk(&root, [&](Dwarf_Die* child) {
+    const int tag = dwarf_tag(child);
+    if (tag == DW_TAG_subprogram) AppendRanges(child, unit.split, &unit.functions);
+    return tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
+  });
+  std::ranges::stable_sort(unit.functions, {}, &Range::start);
+  return unit;
 }
 
 std::vector<DebugInfo::SourceFrame> DebugInfo::FramesAt(uint64_t address) {
   const std::lock_guard lock(mutex_);
   const Range* unit_range = RangeAt(unit_ranges_, address);
-  Dwarf_Die unit;
-  if (unit_range == nullptr || dwarf_offdie(dwarf_, unit_range->entry, &unit) == nullptr) return {};
-  Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
+  if (unit_range == nullptr) return {};
+  Unit& unit = UnitAt(unit_range->entry);
+  Dwarf_Line* row = dwarf_getsrc_die(&unit.root, address);
   std::vector<SourceFrame> frames;
-  const Range* range = RangeAt(FunctionsOf(unit_range->entry), address);
-  if (Dwarf_Die function;
-      range != nullptr && dwarf_offdie(dwarf_, range->entry, &function) != nullptr) {
-    frames.push_back(Describe(&function));
+  const Range* range = RangeAt(unit.functions, address);
+  if (Dwarf_Die function; range != nullptr && unit.Find(range->entry, &function)) {
+    frames.push_back(Describe(&function, unit.skeleton()));
     Walk(&function, [&](Dwarf_Die* child) {
       const int tag = dwarf_tag(child);
       if ((tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) ||
-          dwarf_haspc(child, address) != 1) {
+          !HasCodeAt(child, unit.split, address)) {
         return false;
       }
       if (tag == DW_TAG_inlined_subroutine) {
         frames.back().line = NumberOf(child, DW_AT_call_line);
-        frames.push_back(Describe(child));
+        frames.push_back(Describe(child, unit.skeleton()));
       }
       return true;
     });
@@ -224,7 +203,7 @@ std::vector<uint64_t> DebugInfo::AddressesOfLine(absl::string_view file, int lin
     Dwarf_Die unit;
     Dwarf_Lines* rows = nullptr;
     size_t count = 0;
-    if (dwarf_offdie(dwarf_, offset, &unit) == nullptr ||
+    if (dwarf_offdie(dwarf_.get(), offset, &unit) == nullptr ||
         dwarf_getsrclines(&unit, &rows, &count) != 0) {
       continue;
     }
@@ -256,11 +235,12 @@ std::vector<uint64_t> DebugInfo::AddressesOfLine(absl::string_view file, int lin
 
 std::string DebugInfo::FindInlinedCall(absl::string_view name) {
   const std::lock_guard lock(mutex_);
-  for (const uint64_t unit : units_) {
-    for (const Range& range : FunctionsOf(unit)) {
+  for (const uint64_t offset : units_) {
+    Unit& unit = UnitAt(offset);
+    for (const Range& range : unit.functions) {
       Dwarf_Die function;
       bool found = false;
-      if (dwarf_offdie(dwarf_, range.entry, &function) == nullptr) continue;
+      if (!unit.Find(range.entry, &function)) continue;
       Walk(&function, [&](Dwarf_Die* child) {
         if (dwarf_tag(child) != DW_TAG_inlined_subroutine)
           return dwarf_tag(child) == DW_TAG_lexical_block;
@@ -268,7 +248,7 @@ std::string DebugInfo::FindInlinedCall(absl::string_view name) {
         found |= inlined != nullptr && absl::string_view(inlined, strcspn(inlined, "<")) == name;
         return true;
       });
-      if (found) return Describe(&function).name;
+      if (found) return Describe(&function, unit.skeleton()).name;
     }
   }
   return "";

@@ -10,8 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "collector/elf/elf_file.h"
-
-struct Dwarf;
+#include "collector/elf/split_dwarf.h"
 
 namespace stepscope {
 
@@ -32,8 +31,7 @@ class DebugInfo {
   static uint64_t BytesIn(const ElfFile& file);
   // Null if they are absent or unreadable. `shared` is the file that dwz has made, or null. Both
   // must outlive the result.
-  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared);
-  ~DebugInfo();
+  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
 
   // The function at `address`, then those inlined into it there, outermost first.
   std::vector<SourceFrame> FramesAt(uint64_t address);
@@ -50,15 +48,27 @@ class DebugInfo {
     uint64_t entry;
   };
 
-  DebugInfo(Dwarf* dwarf, Dwarf* shared);
-  const std::vector<Range>& FunctionsOf(uint64_t unit);
+  struct Unit {
+    // Takes the offset of an entry in `functions`.
+    bool Find(uint64_t offset, Dwarf_Die* entry) const;
+    Dwarf_Die* skeleton() { return split == nullptr ? nullptr : &root; }
+
+    Dwarf_Die root{};
+    SplitUnit* split = nullptr;
+    std::vector<Range> functions;
+  };
+
+  DebugInfo(DwarfHandle dwarf, DwarfHandle shared, SplitDwarf split);
+  // Valid until the next call.
+  Unit& UnitAt(uint64_t offset);
 
   std::mutex mutex_;  // Guards all below; libdw fills caches as it reads.
-  Dwarf* dwarf_;
-  Dwarf* shared_;
+  const DwarfHandle shared_;
+  const DwarfHandle dwarf_;
+  SplitDwarf split_;
   std::vector<uint64_t> units_;
   std::vector<Range> unit_ranges_;
-  absl::flat_hash_map<uint64_t, std::vector<Range>> functions_;
+  absl::flat_hash_map<uint64_t, Unit> read_units_;
 };
 
 // Whether `path` is `end` or ends in "/" and `end`.

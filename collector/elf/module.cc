@@ -30,7 +30,8 @@ const ElfFile* Module::debug_file() const {
     }
     const bool own = file_->FindSection(".debug_info") != nullptr || debug_file_ == nullptr;
     shared_debug_file_ = FindSharedDebugFile(own ? *file_ : *debug_file_, path_, root_);
-    root_ = {};
+    // Only split units are looked for later, and they need this section.
+    if ((own ? file_ : debug_file_)->FindSection(".debug_addr") == nullptr) root_ = {};
   });
   return debug_file_.get();
 }
@@ -64,7 +65,7 @@ DebugInfo* Module::debug_info() const {
     const OneOffWork one_off;
     const ElfFile& file = file_with_dwarf();
     if (debug_bytes() <= DebugInfo::kMaxBytes)
-      debug_info_ = DebugInfo::Open(file, shared_debug_file_.get());
+      debug_info_ = DebugInfo::Open(file, shared_debug_file_.get(), SplitDwarf(path_, root_));
   });
   return debug_info_.get();
 }

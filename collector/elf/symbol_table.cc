@@ -1,4 +1,5 @@
 #include "collector/elf/symbol_table.h"
+#include "collector/elf/debug_file.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,8 +14,11 @@ constexpr int kMaxAliases = 32;
 }  // namespace
 
 SymbolTable::SymbolTable(const ElfFile* file, const ElfFile* debug_file) {
-  stripped_ = !Load(file, ".symtab") && !Load(debug_file, ".symtab");
-  if (stripped_) Load(file, ".dynsym");
+  if (!Load(file, ".symtab") && !Load(debug_file, ".symtab")) {
+    embedded_ = UnpackEmbeddedSymbols(*file);
+    stripped_ = !Load(embedded_.get(), ".symtab");
+    Load(file, ".dynsym");
+  }
   std::ranges::stable_sort(symbols_, {}, &Symbol::address);
   symbols_.shrink_to_fit();
 }

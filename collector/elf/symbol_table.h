@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <memory>
 
 #include "absl/strings/string_view.h"
 #include "collector/elf/elf_file.h"
@@ -48,6 +49,7 @@ class SymbolTable {
 
   bool Load(const ElfFile* file, absl::string_view section_name);
 
+  std::unique_ptr<ElfFile> embedded_;
   std::vector<Strings> tables_;
   std::vector<Symbol> symbols_;  // By address.
   bool stripped_ = false;

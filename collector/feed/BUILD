@@ -10,6 +10,7 @@ cc_library(
     hdrs = [
         "features.h",
         "kernel_version.h",
+        "python_feed.h",
         "subscription.h",
         "watchpoint.h",
     ],

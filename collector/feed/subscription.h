@@ -18,6 +18,7 @@
 #include "collector/perf/sampling_event.h"
 #include "collector/perf/sideband.h"
 #include "model/event.h"
+#include "collector/feed/python_feed.h"
 
 namespace stepscope {
 
@@ -34,7 +35,7 @@ inline Moment MomentOf(const record_header& header) {
 // What the kernel tells one attachment of its threads, as the records of records.h. The BPF
 // programs write those themselves; without them, they are made from per-thread perf events. Used by
 // one thread at a time.
-class Subscription {
+class Subscription : public PythonFeed {
  public:
   // A recorded thread, as seen from outside it.
   struct ThreadView {
@@ -61,8 +62,6 @@ class Subscription {
     uint64_t tag = 0;  // 56 bits that come back in each probe_record.
     bool wake_on_new_caller = false;
   };
-
-  virtual ~Subscription() = default;
 
   // Starts recording a process, its descendants, and all that they start from now on.
   virtual absl::Status Enrol(int pid) = 0;
@@ -97,16 +96,6 @@ class Subscription {
   // Leaves out threads that run before their stack has been read.
   virtual std::vector<Snapshot> TakeSnapshots(std::span<const uint32_t> slots,
                                               const SnapshotReader& read_more) = 0;
-
-  // A word that stands for an interpreter. Nothing if too many are known already.
-  virtual std::optional<uint64_t> DescribePython(uint64_t runtime, const python_layout& layout) = 0;
-  // Has a thread's Python frames read, and those of threads that it starts. Zero stops that.
-  virtual void ReadPythonOf(uint32_t slot, int32_t tid, uint64_t description) = 0;
-  // Zero if the slot no longer holds that thread.
-  virtual uint64_t ThreadPointerOf(uint32_t slot, int32_t tid) = 0;
-
-  // Has these read with each of a thread's Python stacks, in place of any earlier ones.
-  virtual void ReadCountersOf(int32_t tid, const counter_paths& paths) = 0;
 
   // Each hit is a RECORD_WATCH, for as long as the perf event is held. Only DebugRegisters calls
   // this. Fails as WatchpointError says.

@@ -18,12 +18,14 @@ cc_library(
     name = "process",
     srcs = [
         "address_space.cc",
+        "jit_dump.cc",
         "module_cache.cc",
         "perf_map.cc",
         "remote_memory.cc",
     ],
     hdrs = [
         "address_space.h",
+        "jit_dump.h",
         "module_cache.h",
         "perf_map.h",
         "remote_memory.h",

@@ -46,10 +46,11 @@ PerfMap PerfMap::AfterExec(int64_t time_ns) {
 FramePtr PerfMap::FrameAt(const TargetProcess& process, uint64_t address, int64_t now_ns) {
   FramePtr frame = Find(address);
   if (now_ns - refreshed_ns_ <
-      (frame == nullptr && file_.valid() ? kRefreshAfterMissNs : kRefreshNs))
+      (frame == nullptr && (file_.valid() || jit_dump_) ? kRefreshAfterMissNs : kRefreshNs))
     return frame;
   refreshed_ns_ = now_ns;
   Refresh(process);
+  RefreshJitDump(process);
   return Find(address);
 }
 
@@ -86,18 +87,37 @@ void PerfMap::AddLines(absl::string_view text) {
     const std::vector<absl::string_view> parts = absl::StrSplit(line, absl::MaxSplits(' ', 2));
     uint64_t start = 0;
     uint64_t size = 0;
-    if (parts.size() != 3 || !absl::SimpleHexAtoi(parts[0], &start) ||
-        !absl::SimpleHexAtoi(parts[1], &size) || start + size <= start) {
-      continue;
-    }
-    auto first = entries_.lower_bound(start);
-    if (first != entries_.begin() && std::prev(first)->second.end > start) --first;
-    entries_.erase(first, entries_.lower_bound(start + size));
-    const absl::string_view name = absl::StripAsciiWhitespace(parts[2]).substr(0, kMaxNameBytes);
-    if (entries_.size() < kMaxEntries && !name.empty()) {
-      entries_[start] = {.end = start + size, .name = std::string(name)};
+    if (parts.size() == 3 && absl::SimpleHexAtoi(parts[0], &start) &&
+        absl::SimpleHexAtoi(parts[1], &size)) {
+      Add(start, size, parts[2]);
     }
   }
+}
+
+void PerfMap::RefreshJitDump(const TargetProcess& process) {
+  for (const CodeRegion& region : process.space.regions()) {
+    if (jit_dump_ || region.module == nullptr || !JitDump::IsOne(region.module->path())) continue;
+    if (UniqueFd file = OpenIfOwn(process, region.module->path()); file.valid())
+      jit_dump_.emplace(std::move(file));
+  }
+  if (!jit_dump_) return;
+  for (JitDump::Code& code : jit_dump_->ReadMore()) {
+    if (const FramePtr moved = code.moved_from == 0 ? nullptr : Find(code.moved_from)) {
+      code.name = moved->function->name;
+      entries_.erase(code.moved_from);
+    }
+    Add(code.start, code.size, code.name);
+  }
+}
+
+void PerfMap::Add(uint64_t start, uint64_t size, absl::string_view name) {
+  if (start + size <= start) return;
+  auto first = entries_.lower_bound(start);
+  if (first != entries_.begin() && std::prev(first)->second.end > start) --first;
+  entries_.erase(first, entries_.lower_bound(start + size));
+  name = absl::StripAsciiWhitespace(name).substr(0, kMaxNameBytes);
+  if (entries_.size() < kMaxEntries && !name.empty())
+    entries_[start] = {.end = start + size, .name = std::string(name)};
 }
 
 FramePtr PerfMap::Find(uint64_t address) {

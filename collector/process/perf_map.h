@@ -4,17 +4,19 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <optional>
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/file.h"
 #include "collector/process/target_process.h"
 #include "model/stack.h"
+#include "collector/process/jit_dump.h"
 
 namespace stepscope {
 
-// The names that a JIT compiler gives its code in /tmp/perf-PID.map, as lines of "START SIZE NAME".
-// The file is read as it grows, and again if it is rewritten. Used by one thread.
+// The names that a JIT compiler gives its code for perf: in /tmp/perf-PID.map, as lines of
+// "START SIZE NAME", or in a jitdump. The map is read as it grows, and again if it is rewritten. Used by one thread.
 class PerfMap {
  public:
   // Passes over the file that the process's former program wrote. Takes a monotonic time.
@@ -35,8 +37,11 @@ class PerfMap {
   };
 
   void Refresh(const TargetProcess& process);
+  void RefreshJitDump(const TargetProcess& process);
+  void Add(uint64_t start, uint64_t size, absl::string_view name);
 
   std::map<uint64_t, Entry> entries_;  // By start.
+  std::optional<JitDump> jit_dump_;
   UniqueFd file_;
   uint64_t read_bytes_ = 0;
   std::string last_bytes_;  // Those before `read_bytes_`, by which a rewrite shows.

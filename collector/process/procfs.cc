@@ -193,7 +193,7 @@ absl::StatusOr<ProcessHandle> ProcessHandle::Open(int pid) {
   if (fd.valid()) return ProcessHandle(std::move(fd), pid);
   if (errno != ESRCH && errno != EINVAL && errno != ENOENT) {
     return WithRemedy(ErrnoError("cannot open process ", pid),
-                      "stepscope needs Linux 5.15 or later");
+                      "stepscope needs Linux 5.10 or later");
   }
   const std::optional<int> owner = NumberIn(absl::StrCat("/proc/", pid, "/status"), "Tgid:");
   if (owner && *owner != pid) {

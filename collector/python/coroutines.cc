@@ -17,11 +17,19 @@ constexpr int kStackTop = 64;
 // From 3.11 a coroutine holds its frame, and has its state just ahead of it.
 constexpr int kStateBeforeFrame = 5;
 
+// From 3.15 the states count up from zero: not begun, at a yield, two kinds of await, running and
+// over. These are the earlier numbers for them.
+constexpr int kStatesSince315[] = {-3, -2, -1, -1, 0, 1};
+
 // Negative while it is suspended or has not begun, zero while it runs, and positive once it is
 // over.
 int StateOf(ObjectReader& reader, uint64_t frame) {
   Memory& memory = reader.memory();
-  if (reader.minor() >= 11) return static_cast<int8_t>(memory.Word(frame - kStateBeforeFrame));
+  if (reader.minor() >= 11) {
+    const auto state = static_cast<uint8_t>(memory.Word(frame - kStateBeforeFrame));
+    if (reader.minor() < 15) return static_cast<int8_t>(state);
+    return state < std::size(kStatesSince315) ? kStatesSince315[state] : 1;
+  }
   if (reader.minor() == 10) return static_cast<int8_t>(memory.Word(frame + kStateIn310));
   if (static_cast<int8_t>(memory.Word(frame + kExecutingIn39)) != 0) return 0;
   return memory.Word(frame + kStackTopIn39) != 0 ? -1 : 1;
@@ -33,7 +41,7 @@ bool IsAwaiting(ObjectReader& reader, uint64_t frame) {
                                     frame + reader.layout().frame_instruction)) >= 0);
 }
 
-// What a frame awaits is on top of its value stack.
+// What a frame awaits is on top of its value stack, or from 3.15 just beneath.
 uint64_t AwaitedBy(ObjectReader& reader, uint64_t frame) {
   Memory& memory = reader.memory();
   const python_layout& layout = reader.layout();
@@ -48,7 +56,7 @@ uint64_t AwaitedBy(ObjectReader& reader, uint64_t frame) {
   } else if (reader.minor() < 14) {
     top = frame + layout.frame_locals + slots(kStackTop);
   } else {
-    top = memory.Word(frame + kStackTop);
+    top = memory.Word(frame + kStackTop) - (reader.minor() >= 15 ? sizeof top : 0);
   }
   return memory.Word(top - sizeof top) & kUntagged;
 }

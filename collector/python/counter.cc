@@ -57,7 +57,7 @@ std::optional<PassCount> FetchedCount(const Counter& counter, std::span<const in
   }
   PassCount count{.least = *value, .number = *value + counter.first_number};
   const auto length = static_cast<int64_t>(reading.length);
-  if (counter.kind == Counter::Kind::kSequence && length > 0 && IsPlausible(length))
+  if (counter.HasLength() && length > 0 && IsPlausible(length))
     count.last = length - 1;
   return count;
 }
@@ -109,8 +109,8 @@ counter_path PathTo(const Variable& variable, int fields, uint32_t id, uint64_t 
   counter_path path{.root = frame,
                     .id = id,
                     .hop_count = static_cast<uint8_t>(variable.hops.size()),
-                    .first_byte = static_cast<uint8_t>(layout.object_type),
-                    .byte_count = static_cast<uint8_t>(8 * (HeaderWords(layout) + fields))};
+                    .byte_count = static_cast<uint8_t>(8 * (HeaderWords(layout) + fields)),
+.first_byte = layout.object_type};
   std::ranges::copy(variable.hops, path.hops);
   return path;
 }
@@ -121,6 +121,29 @@ const counter_reading* ReadingOf(std::span<const counter_reading> readings, uint
   const bool is_right = reading != readings.end() && reading->words[0] == type &&
                         (variable.key == 0 || reading->key == variable.key);
   return is_right ? &*reading : nullptr;
+}
+
+// It copies the slot before the sequence's too, since the first word cannot lead to a length.
+counter_path PathToSlots(const Variable& sequence, uint32_t id, uint64_t frame,
+                         const python_layout& layout) {
+  counter_path path = PathTo(sequence, 0, id, frame, layout);
+  --path.hop_count;
+  path.first_byte = static_cast<int16_t>(sequence.hops.back() - 8);
+  path.byte_count = 3 * 8;
+  path.length_word = 1;
+  path.length_offset = layout.object_size;
+  return path;
+}
+
+// Makes a reading of those slots look like one of a sequence's iterator.
+std::optional<counter_reading> AsIterator(std::span<const counter_reading> readings, uint32_t id,
+                                          const python_layout& layout) {
+  const auto found = std::ranges::find(readings, id, &counter_reading::id);
+  const auto index = found == readings.end() ? std::nullopt : IndexInSlot(found->words[2]);
+  if (!index) return std::nullopt;
+  counter_reading reading{.id = id, .owner = found->words[1], .length = found->length};
+  reading.words[HeaderWords(layout)] = *index;
+  return reading;
 }
 
 std::optional<int64_t> StartValue(const Counter& counter, std::span<const counter_reading> readings,
@@ -142,6 +165,7 @@ std::optional<int64_t> StartValue(const Counter& counter, std::span<const counte
 }  // namespace
 
 std::vector<counter_path> Counter::PathsFrom(uint64_t frame, const python_layout& layout) const {
+  if (kind == Kind::kIndexSlot) return {PathToSlots(variable, id, frame, layout)};
   constexpr int kFieldsOfAnInt = 2;
   const bool is_int = kind >= Kind::kFetchedInt;
   const int fields = is_int ? kFieldsOfAnInt : kind == Kind::kRange ? 4 : std::max(field + 1, 2);
@@ -158,7 +182,8 @@ std::vector<counter_path> Counter::PathsFrom(uint64_t frame, const python_layout
 std::optional<PassCount> Counter::Read(std::span<const counter_reading> readings,
                                        const Position& position, int minor,
                                        const python_layout& layout) const {
-  const counter_reading* reading = ReadingOf(readings, id, variable, type);
+  const auto slots = kind == Kind::kIndexSlot ? AsIterator(readings, id, layout) : std::nullopt;
+  const counter_reading* reading = slots ? &*slots : ReadingOf(readings, id, variable, type);
   if (reading == nullptr) return std::nullopt;
   const std::vector<int64_t> fields(reading->words + HeaderWords(layout), std::end(reading->words));
   const bool is_variable = kind == Kind::kVariable || kind == Kind::kGuessedInt;

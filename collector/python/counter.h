@@ -24,6 +24,7 @@ struct Counter {
     kRising,     // `field` of an iterator holds the number of items fetched.
     kRemaining,  // It holds the number that are left.
     kSequence,   // A list's or a tuple's index.
+    kIndexSlot,  // The same, in the frame's slot after the sequence.
     kRange,
     kFetchedInt,  // An int that holds the number of items fetched.
     kVariable,    // An int that the loop's code raises at `store_unit`.
@@ -53,6 +54,7 @@ struct Counter {
     bool is_still = false;     // The thread is at a breakpoint, or waits for more than the GIL.
   };
 
+  bool HasLength() const { return kind == Kind::kSequence || kind == Kind::kIndexSlot; }
   std::vector<counter_path> PathsFrom(uint64_t frame, const python_layout& layout) const;
   // Nothing if it has no reading, or that is of something else.
   std::optional<PassCount> Read(std::span<const counter_reading> readings, const Position& position,

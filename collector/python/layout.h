@@ -11,7 +11,9 @@
 namespace stepscope {
 
 inline constexpr int kOldestPythonMinor = 9;
-inline constexpr int kNewestPythonMinor = 14;
+inline constexpr int kNewestPythonMinor = 15;
+// The layout of a later free-threaded build has not been checked against one.
+inline constexpr int kNewestFreeThreadedMinor = 14;
 
 struct PythonVersion {
   int major = 0;  // Zero if it is not known.
@@ -23,7 +25,7 @@ struct PythonVersion {
 struct LayoutField {
   const char* name;
   __s16 python_layout::* member;
-  std::array<int16_t, 8> values;
+  std::array<int16_t, 9> values;
 };
 std::span<const LayoutField> LayoutFields();
 

@@ -163,7 +163,7 @@ void LoopCounters::Publish(const PythonProcess& process, int32_t tid, Thread& th
     }
     for (const counter_path& path : paths) thread.paths.paths[thread.paths.count++] = path;
   }
-  subscription_->ReadCountersOf(tid, thread.paths);
+  feed_->ReadCountersOf(tid, thread.paths);
 }
 
 void LoopCounters::Decode(const PythonProcess& process, const python_record& record,
@@ -206,7 +206,7 @@ void LoopCounters::Decode(const PythonProcess& process, const python_record& rec
 }
 
 void LoopCounters::Forget(int32_t tid) {
-  if (threads_.erase(tid) != 0) subscription_->ReadCountersOf(tid, {});
+  if (threads_.erase(tid) != 0) feed_->ReadCountersOf(tid, {});
 }
 
 const counter_paths* LoopCounters::PathsOf(int32_t tid) const {

@@ -38,7 +38,7 @@ class LoopCounters {
     int64_t guessed_ns = 0;
   };
 
-  explicit LoopCounters(Subscription* subscription) : subscription_(subscription) {}
+  explicit LoopCounters(PythonFeed* feed) : feed_(feed) {}
 
   // `frames` are the outer ones of `stack`, as Runtime::Outline gives them.
   void Follow(const PythonProcess& process, int32_t tid, const PythonStack& stack,
@@ -64,7 +64,7 @@ class LoopCounters {
              const std::optional<Variable>& iterator, Followed& loop, int64_t time_ns);
   void Publish(const PythonProcess& process, int32_t tid, Thread& thread);
 
-  Subscription* subscription_;
+  PythonFeed* feed_;
   absl::node_hash_map<int32_t, Thread> threads_;
   absl::flat_hash_map<uint32_t, std::string> names_;  // Of guessed counters.
   uint32_t next_id_ = 1;

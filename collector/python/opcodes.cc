@@ -60,6 +60,15 @@ constexpr Opcodes kOpcodes[] = {
      ".....xi....b.fa.A.kDL.LTLT..GNu...a.cccc...a..m.lFFggw..y......."
      "sooooooooooooooCCCCCCCCKKKCCCCCCCCCCCC.....iiiibbAAAAAAAAAAAAAkk"
      "GG..s.mmm....................................i.f.ccccsry..CK.b.."},
+    // 3.15
+    {"0005100000000000000000000000000000001300005000000030031100000000"
+     "0000101000100009000000000004000100011110010004000000001000000000"
+     "1555555555555555333333311333333333333333311111111111111999999999"
+     "9999441111111444113333331110000000000000000010001111100013311000",
+     "...o...t.................n.....q.r........o.......C..K.........."
+     "...xi.....b.fa.A.kDL.LTLT..GNu...a.cccc...a..m.lFFggw..y........"
+     "soooooooooooooooCCCCCCC..CKKKCCCCCCCCCCCC.....iiiii..bbAAAAAAAAA"
+     "AAAAGG..ss...mmm............................i.f.ccccsry..CK.b..."},
 };
 static_assert(std::size(kOpcodes) == kNewestPythonMinor - kOldestPythonMinor + 1);
 

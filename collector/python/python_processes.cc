@@ -38,7 +38,7 @@ void PythonProcesses::OnThreadStart(const TargetProcess& process, const NewThrea
   }
   // It has inherited this, unless it started before its creator had it.
   if (const PythonProcess* python = Find(process.pid)) {
-    subscription_->ReadPythonOf(process.thread_slots.at(thread.tid), thread.tid,
+    feed_->ReadPythonOf(process.thread_slots.at(thread.tid), thread.tid,
                                 python->description);
   }
 }
@@ -81,7 +81,7 @@ void PythonProcesses::Search(const TargetProcess& process, int32_t live_tid) {
     if (!interpreter->refusal.empty())
       return Refuse(process.pid, *interpreter, interpreter->refusal);
     const std::optional<uint64_t> description =
-        subscription_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
+        feed_->DescribePython(interpreter->runtime + region.bias, interpreter->layout);
     if (!description) return Refuse(process.pid, *interpreter, "too many builds are being read");
     Publish(process, *description);
     processes_[process.pid] = {
@@ -103,7 +103,7 @@ void PythonProcesses::Refuse(int32_t pid, const Interpreter& interpreter,
 
 void PythonProcesses::Publish(const TargetProcess& process, uint64_t description) {
   for (const auto& [tid, slot] : process.thread_slots) {
-    subscription_->ReadPythonOf(slot, tid, description);
+    feed_->ReadPythonOf(slot, tid, description);
   }
 }
 

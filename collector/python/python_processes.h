@@ -32,8 +32,8 @@ struct PythonProcess {
 // it cannot read gets a notice.
 class PythonProcesses final : public TreeObserver {
  public:
-  PythonProcesses(Subscription* subscription, RawEvents* output)
-      : subscription_(subscription), output_(output) {}
+  PythonProcesses(PythonFeed* feed, RawEvents* output)
+      : feed_(feed), output_(output) {}
 
   // Null if it has no interpreter that can be read.
   const PythonProcess* Find(int32_t pid) const;
@@ -52,7 +52,7 @@ class PythonProcesses final : public TreeObserver {
   void Refuse(int32_t pid, const Interpreter& interpreter, absl::string_view reason);
   void Publish(const TargetProcess& process, uint64_t description);
 
-  Subscription* subscription_;
+  PythonFeed* feed_;
   RawEvents* output_;
   absl::flat_hash_map<uint64_t, InterpreterPtr> by_module_;  // Null for most.
   absl::node_hash_map<int32_t, PythonProcess> processes_;

@@ -17,10 +17,10 @@ namespace stepscope {
 // CPython. The stacks that it gives are PythonStacks.
 class PythonRuntime final : public Runtime {
  public:
-  PythonRuntime(Subscription* subscription, bool show_interpreter, RawEvents* output)
-      : processes_(subscription, output),
-        stacks_(&processes_, subscription),
-        counters_(subscription),
+  PythonRuntime(PythonFeed* feed, bool show_interpreter, RawEvents* output)
+      : processes_(feed, output),
+        stacks_(&processes_, feed),
+        counters_(feed),
         splicer_(show_interpreter) {}
 
   // For steps that are named in Python's own terms.

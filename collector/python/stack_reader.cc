@@ -94,7 +94,7 @@ std::optional<int32_t> PythonStackReader::UnitOf(const PythonProcess& process,
 
 ThreadId PythonStackReader::ThreadWithPointer(const TargetProcess& process, uint64_t pointer) {
   const auto has_pointer = [&](const auto& thread) {
-    return subscription_->ThreadPointerOf(thread.second, thread.first) == pointer;
+    return feed_->ThreadPointerOf(thread.second, thread.first) == pointer;
   };
   if (tid_of_pointer_.size() >= kMaxRemembered) tid_of_pointer_.clear();
   int32_t& tid = tid_of_pointer_[pointer];
@@ -118,7 +118,7 @@ Subscription::SnapshotReader PythonStackReader::WaitingThreadReader() const {
     CachedMemory memory(process->memory.get());
     const auto [states, added] = known->try_emplace(header.pid);
     if (added) states->second = ListThreadStates(memory, layout, process->runtime(), MAX_THREADS);
-    const uint64_t state = states->second[subscription_->ThreadPointerOf(header.slot, header.tid)];
+    const uint64_t state = states->second[feed_->ThreadPointerOf(header.slot, header.tid)];
     snapshot.python =
         WalkFromOutside(memory, layout, process->runtime(), state, snapshot.record.registers);
   };
@@ -132,6 +132,20 @@ void PythonStackReader::Peek(const PythonProcess& process,
        ListThreadStates(memory, layout, process.runtime(), kMaxPeekedThreads)) {
     visit(Decode(process, WalkFromOutside(memory, layout, process.runtime(), state, nullptr)));
   }
+}
+
+std::vector<FramePtr> PythonStackReader::NameChain(const PythonProcess& process,
+                                       const std::vector<python_frame>& chain) {
+  const auto record = std::make_unique<python_record>();
+  record->frame_count = std::min<size_t>(chain.size(), MAX_PYTHON_FRAMES);
+  std::copy_n(chain.rbegin(), record->frame_count, record->frames);
+  const PythonStack& stack =
+      Decode(process, {reinterpret_cast<const uint8_t*>(record.get()), sizeof *record});
+  std::vector<FramePtr> frames;
+  for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
+    if (frame->code != nullptr) frames.push_back(frame->code->FrameAt(frame->unit));
+  }
+  return frames;
 }
 
 }  // namespace stepscope

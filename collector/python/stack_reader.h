@@ -16,11 +16,13 @@ namespace stepscope {
 // Turns the addresses that a walk gives into frames with their code and line.
 class PythonStackReader {
  public:
-  PythonStackReader(const PythonProcesses* processes, Subscription* subscription)
-      : processes_(processes), subscription_(subscription) {}
+  PythonStackReader(const PythonProcesses* processes, PythonFeed* feed)
+      : processes_(processes), feed_(feed) {}
 
   // `record` is the bytes of a python_record, or empty.
   PythonStack& Decode(const PythonProcess& process, std::span<const uint8_t> record);
+  // Takes and gives a suspended task's frames, outermost first.
+  std::vector<FramePtr> NameChain(const PythonProcess& process, const std::vector<python_frame>& chain);
 
   // For one round of snapshots: it remembers each process's thread states.
   Subscription::SnapshotReader WaitingThreadReader() const;
@@ -37,7 +39,7 @@ class PythonStackReader {
   ThreadId ThreadWithPointer(const TargetProcess& process, uint64_t pointer);
 
   const PythonProcesses* processes_;
-  Subscription* subscription_;
+  PythonFeed* feed_;
   CodeCache codes_;
   PythonStack stack_;
   // Where the threads of a free-threaded 3.14 have their copies of a code object's bytecode.

@@ -92,7 +92,7 @@ std::optional<TaskReader::Task> TaskReader::Read(uint64_t task) {
        ++field) {
     if (reader_.TypeName(reader_.Field(task, field)) == "coroutine") coroutine_field_ = field;
   }
-  if (coroutine_field_ == 0 || reader_.Field(task, coroutine_field_ - 1) == 0) return std::nullopt;
+  if (coroutine_field_ == 0) return std::nullopt;
   Task read{AwaitChainOf(reader_, reader_.Field(task, coroutine_field_)),
             reader_.Field(task, coroutine_field_ + 1), reader_.Field(task, coroutine_field_ - 1)};
   if (read.chain.empty()) return std::nullopt;
@@ -155,6 +155,17 @@ std::vector<uint64_t> TaskReader::ObjectsBoundTo(uint64_t callback) {
   objects.resize(std::min(objects.size(), kMostBoundObjects));
   for (uint64_t& object : objects) object = type == "function" ? reader_.Field(object, 0) : object;
   return objects;
+}
+
+std::vector<uint64_t> TaskList::Read(TaskReader& reader, const AddressSpace& space, uint64_t runtime) {
+  if (reader.minor() < 14) {
+    if (set_ == 0) set_ = reader.FindSet(runtime);
+    return set_ == 0 ? std::vector<uint64_t>() : reader.ListSet(set_);
+  }
+  for (const CodeRegion& region : space.regions()) {
+    if (!offsets_ && !region.IsGenerated()) offsets_ = TaskReader::ListOffsets::In(*region.module->file());
+  }
+  return offsets_ ? reader.ListLinked(runtime, *offsets_) : std::vector<uint64_t>();
 }
 
 }  // namespace stepscope

@@ -9,6 +9,7 @@
 #include "collector/bpf/python_records.h"
 #include "collector/elf/elf_file.h"
 #include "collector/python/objects.h"
+#include "collector/process/address_space.h"
 
 namespace stepscope {
 
@@ -34,13 +35,15 @@ class TaskReader {
   // `reader` must outlive it.
   explicit TaskReader(ObjectReader* reader) : reader_(*reader) {}
 
+  int minor() const { return reader_.minor(); }
+
   // Up to 3.13: the set of all tasks, or zero if asyncio has not been imported.
   uint64_t FindSet(uint64_t runtime);
   // These two give at most kMaxTasks, of which some may have ended.
   std::vector<uint64_t> ListSet(uint64_t set);
   std::vector<uint64_t> ListLinked(uint64_t runtime, const ListOffsets& offsets);
 
-  // Nothing unless it is suspended on a future.
+  // Nothing unless it is suspended. It has no future if it is ready to run.
   std::optional<Task> Read(uint64_t task);
   std::string NameOf(const Task& task);
   // The task that waits for this one: by an await, gather, wait, wait_for, shield or a task group.
@@ -55,6 +58,16 @@ class TaskReader {
 
   ObjectReader& reader_;
   int coroutine_field_ = 0;  // Of a task. Zero until one has been read.
+};
+
+// Lists one process's tasks, and remembers where its version keeps them.
+class TaskList {
+ public:
+  std::vector<uint64_t> Read(TaskReader& reader, const AddressSpace& space, uint64_t runtime);
+
+ private:
+  uint64_t set_ = 0;
+  std::optional<TaskReader::ListOffsets> offsets_;
 };
 
 }  // namespace stepscope

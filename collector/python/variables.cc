@@ -143,8 +143,9 @@ std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, u
   if (bottom > INT16_MAX) return std::nullopt;
   for (int32_t slot = 0; slot < kMaxStackSlots; ++slot) {
     const int32_t offset = static_cast<int32_t>(bottom) + slot * kWord;
-    const uint64_t object = memory.Word(frame + offset) & ~kTags;
-    if (object == 0) continue;
+    const uint64_t word = memory.Word(frame + offset);
+    const uint64_t object = word & ~kTags;
+    if (object == 0 || IndexInSlot(word)) continue;
     if (reader.minor() >= 14) {
       // A `with` leaves its __exit__ and then its manager, which may be an iterator, as a file is.
       const std::string type = reader.TypeName(object);
@@ -153,12 +154,18 @@ std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, u
         continue;
       }
     }
+    const bool is_indexed = reader.minor() >= 15 && IndexInSlot(memory.Word(frame + offset + kWord));
     const bool is_iterator =
-        memory.Word(memory.Word(object + layout.object_type) + layout.type_next) != 0 &&
+        (is_indexed || memory.Word(memory.Word(object + layout.object_type) + layout.type_next) != 0) &&
         (TypeFlags(reader, object) & kException) == 0;
     if (is_iterator && depth-- == 0) return Variable{.object = object, .hops = {offset}};
   }
   return std::nullopt;
+}
+
+std::optional<int64_t> IndexInSlot(uint64_t slot) {
+  if ((slot & kTags) != kTags) return std::nullopt;
+  return static_cast<int64_t>(slot) >> 2;
 }
 
 uint64_t Named(const std::vector<Variable>& variables, absl::string_view name) {

@@ -33,9 +33,12 @@ std::vector<Variable> Attributes(ObjectReader& reader, uint64_t object);
 // A frame's locals; for a cell, its contents.
 std::vector<Variable> Locals(ObjectReader& reader, const CodeHead& code, uint64_t frame);
 std::vector<Variable> Globals(ObjectReader& reader, uint64_t frame);
-// The iterator of the `for` loop that has this many others around it in the frame's code.
+// The iterator of the `for` loop that has this many others around it in the frame's code. From 3.15
+// a list, tuple or string stands in for its iterator, and the next slot has the index.
 std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, uint64_t frame,
                                    size_t depth);
+// Nothing if the word is a reference to an object.
+std::optional<int64_t> IndexInSlot(uint64_t slot);
 
 // Zero if there is none.
 uint64_t Named(const std::vector<Variable>& variables, absl::string_view name);

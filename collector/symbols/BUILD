@@ -15,8 +15,12 @@ cc_library(
         "symbolizer.h",
         "waiting_code.h",
     ],
-    visibility = ["//collector:observers"],
+    visibility = [
+        "//collector:observers",
+        "//tools/symbols:__pkg__",
+    ],
     deps = [
+        "//base:code_origin",
         "//collector/arch:instructions",
         "//collector/elf",
         "//model",

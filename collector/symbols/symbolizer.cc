@@ -9,6 +9,7 @@
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
 #include "collector/symbols/waiting_code.h"
+#include "base/code_origin.h"
 
 namespace stepscope {
 namespace {
@@ -154,7 +155,8 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
   if (module.file() != nullptr && !module.file()->Changed()) {
     if (DebugInfo* info = DebugInfoOf(module)) sources = info->FramesAt(address);
     if (const std::optional<GoTable::Place> go = module.GoPlaceAt(address)) {
-      outer = {.name = go->function, .module = module.path()};
+      outer.name = go->function;
+ outer.unnamed = false;
       // Go's DWARF may give a function no file.
       if (sources.empty()) sources.push_back({.line = go->line});
       sources[0].file = go->file;
@@ -181,6 +183,7 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
 }
 
 DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
+  if (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem) return nullptr;
   const auto [has_room, is_new] = has_room_.try_emplace(module.id());
   if (is_new) {
     const uint64_t bytes = module.debug_bytes();
@@ -200,6 +203,7 @@ DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
 Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
   Function function{.module = module.path()};
   const ElfFile* file = module.file();
+  if (file != nullptr) function.build_id = file->build_id();
   if (file == nullptr) {
     NoticeOnce({.code = Notice::Code::kModuleUnreadable, .subject = module.path()});
   } else if (file->Changed()) {

@@ -20,12 +20,17 @@ namespace stepscope {
 // until the caches fill and are emptied. Used by one thread.
 class Symbolizer {
  public:
+  // Reading the C library's debug information takes longer than all else in a short task.
+  enum class Lines : uint8_t { kAll, kNotOfSystem };
+
   // `spare_bytes` says how much more memory it may take. Debug information that would not fit is
   // left unread.
-  explicit Symbolizer(std::function<int64_t()> spare_bytes)
-      : spare_bytes_(std::move(spare_bytes)) {}
+  explicit Symbolizer(std::function<int64_t()> spare_bytes, Lines lines = Lines::kAll)
+      : spare_bytes_(std::move(spare_bytes)), lines_(lines) {}
 
   std::vector<Event> Name(RawEvents raw);
+  // The function at an address, and then those inlined there. It is not cached.
+  std::vector<FramePtr> NativeFramesAt(const Module& module, uint64_t address);
 
  private:
   struct Place {
@@ -37,7 +42,6 @@ class Symbolizer {
   StackPtr BuildStack(const RawEvents::StackOfEvent& pending, const RawEvents& raw);
   // A named frame is kept, so that its address cannot come to mean another.
   const Place& PlaceAt(const Location& location, const RawEvents& raw);
-  std::vector<FramePtr> NativeFramesAt(const Module& module, uint64_t address);
   bool SpinsAt(const Location& location, const RawEvents& raw);
   DebugInfo* DebugInfoOf(const Module& module);
   Function FunctionAt(const Module& module, uint64_t address);
@@ -46,6 +50,7 @@ class Symbolizer {
   void NoticeOnce(Notice notice);
 
   const std::function<int64_t()> spare_bytes_;
+  const Lines lines_;
   absl::flat_hash_map<uint64_t, bool> has_room_;  // For its debug information, by module.
 
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Place> places_;

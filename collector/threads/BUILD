@@ -11,6 +11,7 @@ cc_library(
         "thread_event.cc",
         "thread_rings.cc",
         "thread_subscription.cc",
+        "waiting_thread.cc",
     ],
     hdrs = [
         "outside_python.h",
@@ -19,8 +20,9 @@ cc_library(
         "thread_event.h",
         "thread_rings.h",
         "thread_subscription.h",
+        "waiting_thread.h",
     ],
-    visibility = ["//collector:__pkg__"],
+    visibility = ["//collector:__subpackages__"],
     deps = [
         "//collector/arch:registers",
         "//collector/feed",

@@ -6,15 +6,13 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "collector/arch/registers.h"
-#include "collector/process/remote_memory.h"
 #include "collector/threads/outside_python.h"
 #include "collector/threads/thread_breakpoints.h"
 #include "collector/threads/thread_clocks.h"
 #include "collector/threads/thread_rings.h"
+#include "collector/threads/waiting_thread.h"
+#include "collector/process/procfs.h"
 
 namespace stepscope {
 namespace {
@@ -22,29 +20,6 @@ namespace {
 using Kind = ThreadEvent::Kind;
 
 constexpr size_t kSpareDescriptors = 256;
-
-int32_t InnerTid(int32_t tid) {
-  const std::vector<uint64_t> ids = ProcStatus(tid).Numbers("NSpid");
-  return ids.empty() ? tid : static_cast<int32_t>(ids.back());
-}
-
-// /proc/PID/syscall has the call and its six arguments, if it is in one, and then sp and pc.
-bool ReadRegisters(const ThreadId& id, stack_record* record) {
-  const std::string text =
-      ReadFile(absl::StrCat("/proc/", id.pid, "/task/", id.tid, "/syscall")).value_or("");
-  const std::vector<absl::string_view> words = absl::StrSplit(text, ' ');
-  int64_t call = 0;
-  if (words.size() < 3 || !absl::SimpleAtoi(words[0], &call)) return false;
-  record->registers[REGISTER_SYSCALL] = call;
-  for (size_t i = 0; i < kWordsOfSyscallArguments.size() && i + 3 < words.size(); ++i) {
-    if (!absl::SimpleHexAtoi(words[i + 1], &record->registers[kWordsOfSyscallArguments[i]])) {
-      return false;
-    }
-  }
-  return absl::SimpleHexAtoi(words[words.size() - 2], &record->registers[REGISTER_SP]) &&
-         absl::SimpleHexAtoi(words.back(), &record->registers[REGISTER_PC]) &&
-         record->registers[REGISTER_SP] != 0;
-}
 
 class ThreadSubscription final : public Subscription {
  public:
@@ -213,21 +188,15 @@ class ThreadSubscription final : public Subscription {
 
   std::optional<Snapshot> TakeSnapshot(int32_t tid, const SnapshotReader& read_more) {
     ThreadClocks::Thread* thread = clocks_.Find(tid);
-    Snapshot snapshot{};
-    stack_record& record = snapshot.record;
-    if (thread == nullptr || thread->state != STATE_SLEEPING ||
-        !ReadRegisters(thread->id, &record)) {
-      return std::nullopt;
-    }
+    if (thread == nullptr || thread->state != STATE_SLEEPING) return std::nullopt;
+    std::optional<Snapshot> snapshot = ReadWaitingThread(thread->id);
+    if (!snapshot) return std::nullopt;
+    stack_record& record = snapshot->record;
     const Moment since = thread->since;
     record.header = thread->Header(RECORD_SNAPSHOT, horizon_ns_);
     record.state = STATE_SLEEPING;
     record.wait_blocked_ns = record.header.time_ns - since.time_ns;
-    record.stack_address = record.registers[REGISTER_SP];
-    snapshot.stack = RemoteMemory(tid).ReadUpTo(record.stack_address, MAX_STACK_BYTES);
-    record.stack_bytes = snapshot.stack.size();
-    record.flags = STACK_HAS_REGISTERS | (record.stack_bytes < MAX_STACK_BYTES ? STACK_WHOLE : 0);
-    read_more(snapshot);
+    read_more(*snapshot);
     Pump();
     thread = clocks_.Find(tid);
     if (thread == nullptr || thread->since != since) return std::nullopt;

@@ -60,8 +60,10 @@ class Unwinder {
   // Valid until the next call.
   const UnwindRule& RuleAt(const CodeRegion* region, uint64_t address);
   UnwindRule FindRule(const Module& module, uint64_t address);
+  int32_t FrameBytesAt(const CodeRegion& region, uint64_t address);
 
   LibunwindEngine engine_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, int32_t> frame_bytes_;  // As `rules_`.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, UnwindRule> rules_;  // By module and address.
   RecentLookups<UnwindRule, 1024> recent_rules_;
   Counts counts_;

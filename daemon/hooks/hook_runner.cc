@@ -13,6 +13,7 @@
 #include "daemon/hooks/unprivileged.h"
 #include "daemon/hooks/webhook.h"
 #include "proto/json.h"
+#include "base/installation.h"
 
 namespace stepscope {
 namespace {
@@ -35,7 +36,7 @@ absl::StatusOr<UnprivilegedCommand> CommandFor(const Hook& hook, const std::stri
   }
   ASSIGN_OR_RETURN(const std::string token,
                    hook.token_file.empty() ? std::string() : ReadSecretFile(hook.token_file));
-  command.words = {"/proc/self/exe", kPostWebhookArgument};
+  command.words = {OwnProgram(), kPostWebhookArgument};
   command.input = WebhookInput(hook.url, Printable(absl::StripAsciiWhitespace(token)), json);
   return command;
 }

@@ -13,6 +13,7 @@ std::span<const FileFormat> FileFormats() {
       {"pprof", ".pb.gz", false, MakePprofWriter},
       {"perfetto", ".pftrace", false, MakePerfettoWriter},
       {"speedscope", ".speedscope.json", true, MakeSpeedscopeWriter},
+      {"svg", ".svg", true, MakeSvgWriter},
   };
   return kFormats;
 }

@@ -15,6 +15,8 @@ using perfetto::TrackEvent;
 
 constexpr uint32_t kStartsInterning = 1;
 constexpr uint32_t kNeedsInterning = 2;
+// Perfetto drops the beginning of a deeper slice but not its end, which then closes an outer one.
+constexpr size_t kDeepestSlices = 512;
 
 void Annotate(const v1::Attribute& fact, TrackEvent* event) {
   perfetto::DebugAnnotation* note = event->add_debug_annotations();
@@ -199,7 +201,8 @@ class PerfettoWriter final : public FormatWriter {
   // A wait has its own length. A sample on the CPU lasts until the next, if that comes in time.
   void AddPiece(const v1::Sample& sample, const StepIndex::Piece& piece) {
     ThreadTrack& thread = ThreadTrackOf(sample.pid(), sample.tid());
-    const std::vector<uint32_t> path = pool_.LocationsOf(pool_.StackOf(sample));
+    std::vector<uint32_t> path = pool_.LocationsOf(pool_.StackOf(sample));
+    path.resize(std::min(path.size(), kDeepestSlices));
     for (; named_ < pool_.functions().size(); ++named_) {
       perfetto::InternedData::EventName* name =
           Packet()->mutable_interned_data()->add_event_names();

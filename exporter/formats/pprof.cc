@@ -107,8 +107,10 @@ class PprofWriter final : public FormatWriter {
     const auto& command = index_.run().command();
     Numbering<std::string> modules;
     modules.Of(command.empty() ? "" : command[0]);
+    std::map<std::string, std::string> build_ids;
     for (const auto& [function, line] : pool_.locations()) {
       const std::string& module = pool_.functions()[function].module();
+      build_ids[module] = pool_.functions()[function].build_id();
       pprof::Location* location = profile->add_location();
       location->set_id(profile->location_size());
       location->set_mapping_id(module.empty() ? 1 : modules.Of(module) + 1);
@@ -119,6 +121,7 @@ class PprofWriter final : public FormatWriter {
       pprof::Mapping* mapping = profile->add_mapping();
       mapping->set_id(profile->mapping_size());
       mapping->set_filename(strings_.Of(module));
+      mapping->set_build_id(strings_.Of(build_ids[module]));
       mapping->set_has_functions(true);
     }
     // With no system name, pprof leaves the names as they are.

@@ -29,6 +29,8 @@ std::unique_ptr<FormatWriter> MakeFoldedWriter(const WriterSetting& setting);
 std::unique_ptr<FormatWriter> MakePprofWriter(const WriterSetting& setting);
 std::unique_ptr<FormatWriter> MakePerfettoWriter(const WriterSetting& setting);
 std::unique_ptr<FormatWriter> MakeSpeedscopeWriter(const WriterSetting& setting);
+// A flame graph of all threads.
+std::unique_ptr<FormatWriter> MakeSvgWriter(const WriterSetting& setting);
 
 }  // namespace stepscope
 

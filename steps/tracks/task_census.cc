@@ -27,7 +27,7 @@ std::optional<WaitingTasks> TaskCensus::Continue(const PythonProcess& python, in
   CachedMemory memory(python.memory.get());
   ObjectReader objects(&memory, *python.interpreter);
   TaskReader reader(&objects);
-  if (unread_.empty()) BeginRound(python, reader);
+  if (unread_.empty()) unread_ = list_.Read(reader, python.target->space, python.runtime());
   for (size_t count = 0; !unread_.empty() && (count < kTasksAtOnce || is_last); ++count) {
     Count(reader, unread_.back(), now_ns);
     unread_.pop_back();
@@ -57,22 +57,9 @@ void TaskCensus::OnRan(uint64_t frame) {
   ran_.insert(frame);
 }
 
-void TaskCensus::BeginRound(const PythonProcess& python, TaskReader& reader) {
-  if (python.interpreter->version.minor < 14) {
-    if (task_set_ == 0) task_set_ = reader.FindSet(python.runtime());
-    if (task_set_ != 0) unread_ = reader.ListSet(task_set_);
-    return;
-  }
-  for (const CodeRegion& region : python.target->space.regions()) {
-    if (!list_offsets_ && region.module != nullptr && region.module->file() != nullptr)
-      list_offsets_ = TaskReader::ListOffsets::In(*region.module->file());
-  }
-  if (list_offsets_) unread_ = reader.ListLinked(python.runtime(), *list_offsets_);
-}
-
 void TaskCensus::Count(TaskReader& reader, uint64_t task, int64_t now_ns) {
   const std::optional<TaskReader::Task> read = reader.Read(task);
-  if (!read) return;
+  if (!read || read->future == 0) return;
   Wait wait{0, now_ns, absl::HashOf(read->name, read->future)};
   for (const python_frame& frame : read->chain)
     wait.place = absl::HashOf(wait.place, frame.code, frame.instruction);
@@ -104,38 +91,24 @@ WaitingTasks TaskCensus::EndRound(const PythonProcess& python, ObjectReader& obj
   absl::flat_hash_set<uint64_t> awaiters;
   for (const Group& group : groups) {
     std::optional<TaskReader::Task> task = reader.Read(group.task);
-    if (!task) continue;
+    if (!task || task->future == 0) continue;
     uint64_t awaiter = reader.AwaiterOf(group.task);
     for (size_t count = 0; awaiter != 0 && count < kMostAwaiters; ++count) {
       const std::optional<TaskReader::Task> outer = reader.Read(awaiter);
-      if (!outer) break;
+      if (!outer || outer->future == 0) break;
       task->chain.insert(task->chain.begin(), outer->chain.begin(), outer->chain.end());
       awaiters.insert(awaiter);
       awaiter = reader.AwaiterOf(awaiter);
     }
     named.emplace_back(group.task,
                        WaitingTasks::Group{group.task_count, reader.NameOf(*task),
-                                           Name(python, task->chain), group.waiting_ns});
+                                           stacks_->NameChain(python, task->chain), group.waiting_ns});
   }
   for (auto& [task, group] : named) {
     // A task that awaits another is shown as the head of that one's chain.
     if (!awaiters.contains(task) && !group.chain.empty()) result.groups.push_back(std::move(group));
   }
   return result;
-}
-
-std::vector<FramePtr> TaskCensus::Name(const PythonProcess& python,
-                                       const std::vector<python_frame>& chain) {
-  const auto record = std::make_unique<python_record>();
-  record->frame_count = std::min<size_t>(chain.size(), MAX_PYTHON_FRAMES);
-  std::copy_n(chain.rbegin(), record->frame_count, record->frames);
-  const PythonStack& stack =
-      stacks_->Decode(python, {reinterpret_cast<const uint8_t*>(record.get()), sizeof *record});
-  std::vector<FramePtr> frames;
-  for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
-    if (frame->code != nullptr) frames.push_back(frame->code->FrameAt(frame->unit));
-  }
-  return frames;
 }
 
 }  // namespace stepscope

@@ -38,14 +38,11 @@ class TaskCensus {
     uint64_t task = 0;
   };
 
-  void BeginRound(const PythonProcess& python, TaskReader& reader);
   void Count(TaskReader& reader, uint64_t task, int64_t now_ns);
   WaitingTasks EndRound(const PythonProcess& python, ObjectReader& objects, int64_t now_ns);
-  std::vector<FramePtr> Name(const PythonProcess& python, const std::vector<python_frame>& chain);
 
   PythonStackReader* stacks_;
-  uint64_t task_set_ = 0;
-  std::optional<TaskReader::ListOffsets> list_offsets_;
+  TaskList list_;
   std::vector<uint64_t> unread_;
   absl::flat_hash_map<uint64_t, Wait> earlier_waits_;  // By task, as is the next.
   absl::flat_hash_map<uint64_t, Wait> waits_;

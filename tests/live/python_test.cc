@@ -48,7 +48,8 @@ std::vector<Python> Pythons(bool (*keep)(const Python&)) {
   return kept;
 }
 
-bool IsReadable(const Python& python) { return python.minor >= 9 && python.minor <= 14; }
+bool IsReadable(const Python& python) {
+ return python.minor >= 9 && python.minor <= (python.free_threaded ? 14 : 15); }
 bool HasGil(const Python& python) { return IsReadable(python) && !python.free_threaded; }
 
 std::vector<Python> OneOfEach(std::vector<Python> pythons) {

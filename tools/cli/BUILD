@@ -19,53 +19,80 @@ unit_test(
     ],
 )
 
+# It is apart because of the macros in the header of ncurses.
+cc_library(
+    name = "terminal_screen",
+    srcs = ["terminal_screen.cc"],
+    hdrs = [
+        "progress_display.h",
+        "terminal_screen.h",
+    ],
+    deps = [
+        "//tools/top",
+        "@system//:ncurses",
+    ],
+)
+
+# The dump command, and what it shares with the others.
+cc_library(
+    name = "dump",
+    srcs = [
+        "daemon_link.cc",
+        "dump_command.cc",
+        "process_operand.cc",
+    ],
+    hdrs = [
+        "daemon_link.h",
+        "dump_command.h",
+        "process_operand.h",
+    ],
+    deps = [
+        "//daemon:control_socket",
+        "//daemon:dump_request",
+        "//tools/report",
+    ],
+)
+
+cc_binary(
+    name = "stepscope-dump",
+    srcs = ["dump_main.cc"],
+    static = True,
+    deps = [":dump"],
+)
+
 cc_binary(
     name = "stepscope",
-    srcs = [
-        "commands.h",
-        "daemon_commands.cc",
-        "daemon_link.cc",
-        "daemon_link.h",
-        "diff_command.cc",
-        "doctor_command.cc",
-        "export_command.cc",
-        "fleet.cc",
-        "fleet.h",
-        "held_child.cc",
-        "held_child.h",
-        "local_recording.cc",
-        "local_recording.h",
-        "main.cc",
-        "output_file.cc",
-        "output_file.h",
-        "own_code_option.h",
-        "progress_line.cc",
-        "progress_line.h",
-        "read_commands.cc",
-        "record_commands.cc",
-        "record_options.cc",
-        "record_options.h",
-        "recording_file.cc",
-        "recording_file.h",
-        "remote_attach.cc",
-        "remote_attach.h",
-        "signal_relay.cc",
-        "signal_relay.h",
-        "sudo_user.h",
-        "view_command.cc",
-    ],
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = [
+            "diagnosis*",
+            "daemon_link.*",
+            "dump_*",
+            "process_operand.*",
+            "progress_display.h",
+            "terminal_screen.*",
+        ],
+    ),
     visibility = ["//:__pkg__"],
     deps = [
-        "//collector/process:procfs",
         ":diagnosis",
+        ":dump",
+        ":terminal_screen",
+        "//collector/process:procfs",
         "//daemon:control_socket",
         "//daemon:service",
         "//daemon/config:attach_options",
+        "//dashboard",
         "//exporter:client",
         "//exporter:recording",
         "//exporter/otlp",
         "//orchestrator:http",
         "//proto:fleet",
         "//tools/report",
+        "//tools/symbols",
+        "//tools/top",
     ],
 )

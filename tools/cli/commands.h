@@ -17,6 +17,8 @@ namespace stepscope {
 int RunMain(std::span<const std::string> arguments);
 int AttachMain(std::span<const std::string> arguments);
 int DiagnoseMain(std::span<const std::string> arguments);
+int TopMain(std::span<const std::string> arguments);
+int InstallMain(std::span<const std::string> arguments);
 int ListMain(std::span<const std::string> arguments);
 int DetachMain(std::span<const std::string> arguments);
 int FetchMain(std::span<const std::string> arguments);
@@ -27,11 +29,6 @@ int DiffMain(std::span<const std::string> arguments);
 int ExportMain(std::span<const std::string> arguments);
 int ViewMain(std::span<const std::string> arguments);
 
-absl::StatusOr<int32_t> ParsePid(const std::string& pid);
-// The process that a PID operand names.
-absl::StatusOr<ProcessHandle> OpenOperand(const std::string& pid);
-
-absl::Status FlushOutput();
 // For when what was readable has been printed. A file that merely has no end is no error: that is
 // what a running or killed profiler leaves.
 absl::Status EndReading(const RecordingState& state);

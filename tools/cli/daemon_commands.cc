@@ -2,7 +2,6 @@
 #include <pwd.h>
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "base/command.h"
@@ -14,6 +13,7 @@
 #include "tools/cli/output_file.h"
 #include "tools/cli/record_options.h"
 #include "tools/report/table.h"
+#include "tools/cli/process_operand.h"
 
 namespace stepscope {
 namespace {
@@ -29,7 +29,7 @@ struct Where {
                                         std::span<const int> descriptors = {},
                                         std::vector<UniqueFd>* received = nullptr) const {
     RETURN_IF_ERROR(fleet.CheckUnused());
-    ASSIGN_OR_RETURN(DaemonLink link, DaemonLink::Open(socket, /*may_serve_self=*/false));
+    ASSIGN_OR_RETURN(DaemonLink link, DaemonLink::Connect(socket));
     return link.Call(request, descriptors, received);
   }
 
@@ -115,21 +115,20 @@ absl::Status List(const Where& where) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::AttachmentList> AskToDetach(const Where& where, const std::string& pid,
+absl::StatusOr<v1::AttachmentList> AskToDetach(const Where& where, int32_t pid,
                                                const std::string& run_id) {
   if (where.is_remote()) {
-    ASSIGN_OR_RETURN(const int32_t number, ParsePid(pid));
     ASSIGN_OR_RETURN(const auto fleet, Fleet::Connect(where.fleet));
-    return fleet->Detach(number, run_id);
+    return fleet->Detach(pid, run_id);
   }
-  ASSIGN_OR_RETURN(const ProcessHandle target, OpenOperand(pid));
+  ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Open(pid));
   v1::ControlRequest request;
   request.mutable_detach()->set_run_id(run_id);
   ASSIGN_OR_RETURN(const v1::ControlReply reply, where.Call(request, std::array{target.fd()}));
   return reply.attachments();
 }
 
-absl::Status Detach(const Where& where, const std::string& pid, const std::string& run_id) {
+absl::Status Detach(const Where& where, int32_t pid, const std::string& run_id) {
   ASSIGN_OR_RETURN(const v1::AttachmentList ended, AskToDetach(where, pid, ValidUtf8(run_id, 64)));
   absl::Status outcome;
   for (const v1::Progress& progress : ended.attachments()) {
@@ -177,20 +176,6 @@ absl::Status Nodes(const FleetOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<int32_t> ParsePid(const std::string& pid) {
-  int number = 0;
-  if (!absl::SimpleAtoi(pid, &number) || number <= 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("'", pid, "' is not a PID; find the number with pgrep or ps"));
-  }
-  return number;
-}
-
-absl::StatusOr<ProcessHandle> OpenOperand(const std::string& pid) {
-  ASSIGN_OR_RETURN(const int32_t number, ParsePid(pid));
-  return ProcessHandle::Open(number);
-}
-
 int NodesMain(std::span<const std::string> arguments) {
   FleetOptions options;
   FlagSet flags("stepscope nodes [OPTIONS]\n\nShows the daemons that an orchestrator knows.");
@@ -228,9 +213,7 @@ int DetachMain(std::span<const std::string> arguments) {
   std::string run_id;
   flags.AddString("--run RUN", "end only this one", &run_id);
   where.AddTo(flags);
-  return RunCommand(flags, arguments, {"PID"}, [&](const auto& operands) {
-    return ExitCodeOf(Detach(where, operands[0], run_id));
-  });
+  return RunOnProcess(flags, arguments, [&](int32_t pid) { return ExitCodeOf(Detach(where, pid, run_id)); }, [&] { return where.is_remote(); });
 }
 
 }  // namespace stepscope

@@ -1,10 +1,8 @@
 #include "tools/cli/daemon_link.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/status.h"
-#include "daemon/service.h"
 
 namespace stepscope {
 namespace {
@@ -16,25 +14,9 @@ constexpr int kCheckMs = 100;
 
 }  // namespace
 
-absl::StatusOr<DaemonLink> DaemonLink::Open(const std::string& socket, bool may_serve_self) {
-  DaemonLink link;
-  absl::StatusOr<UniqueFd> connection = ConnectToDaemon(socket.empty() ? kDefaultSocket : socket);
-  if (!may_serve_self || !socket.empty() || !absl::IsNotFound(connection.status())) {
-    ASSIGN_OR_RETURN(link.connection_, std::move(connection));
-    return link;
-  }
-  ASSIGN_OR_RETURN(const KernelFeatures features, KernelFeatures::FromEnvironment());
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-    return ErrnoError("cannot make a socket");
-  RaiseDescriptorLimit();
-  link.connection_ = UniqueFd(ends[0]);
-  link.own_service_ = std::jthread([features, end = UniqueFd(ends[1])]() mutable {
-    // The kernel itself keeps this process to what its user may see.
-    Attachments attachments({.features = features});
-    Service(&attachments).Serve(std::move(end), {.rights = {.uid = geteuid()}});
-  });
-  return link;
+absl::StatusOr<DaemonLink> DaemonLink::Connect(const std::string& socket) {
+  ASSIGN_OR_RETURN(UniqueFd connection, ConnectToDaemon(socket.empty() ? kDefaultSocket : socket));
+  return DaemonLink(std::move(connection));
 }
 
 absl::StatusOr<v1::ControlReply> DaemonLink::Call(v1::ControlRequest request,
@@ -66,5 +48,10 @@ absl::StatusOr<v1::ControlReply> DaemonLink::Receive(std::vector<UniqueFd>* rece
 }
 
 void DaemonLink::HangUp() { shutdown(fd(), SHUT_WR); }
+
+void AddSocketFlag(FlagSet& flags, std::string* socket) {
+  flags.AddString("--socket PATH", absl::StrCat("the daemon to use (", kDefaultSocket, ")"),
+                  socket);
+}
 
 }  // namespace stepscope

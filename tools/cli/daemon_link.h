@@ -9,14 +9,21 @@
 #include "absl/status/statusor.h"
 #include "base/file.h"
 #include "daemon/control_socket.h"
+#include "base/flags.h"
 
 namespace stepscope {
 
 // A connection for one request: to a daemon, or to the daemon's own code on a thread here.
 class DaemonLink {
  public:
-  // An empty `socket` means the default one. With `may_serve_self`, its absence is no error.
-  static absl::StatusOr<DaemonLink> Open(const std::string& socket, bool may_serve_self);
+  // An empty `socket` means the default one.
+  static absl::StatusOr<DaemonLink> Connect(const std::string& socket);
+  // Whether a command whose Connect has failed so should do the work itself.
+  static bool MayDoWithout(const std::string& socket, const absl::Status& failure) {
+    return socket.empty() && absl::IsNotFound(failure);
+  }
+  explicit DaemonLink(UniqueFd connection, std::jthread own_service = {})
+      : own_service_(std::move(own_service)), connection_(std::move(connection)) {}
 
   int fd() const { return connection_.get(); }
   bool serves_self() const { return own_service_.joinable(); }
@@ -32,12 +39,12 @@ class DaemonLink {
   void HangUp();
 
  private:
-  DaemonLink() = default;
-
   std::jthread own_service_;  // Ends once the connection has closed, so it is declared first.
   UniqueFd connection_;
   int interrupt_fd_ = -1;
 };
+
+void AddSocketFlag(FlagSet& flags, std::string* socket);
 
 }  // namespace stepscope
 

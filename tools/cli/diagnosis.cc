@@ -2,11 +2,10 @@
 
 #include <linux/capability.h>
 
-#include <cstdio>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "base/installation.h"
 
 namespace stepscope {
 namespace {
@@ -52,16 +51,11 @@ class Doctor {
       return InUnit(
           absl::StrCat("AmbientCapabilities=", names, " and CapabilityBoundingSet=", names));
     return host_.uid() == 0 ? absl::StrCat("start the container with ", names, ", or privileged")
-                            : "sudo systemctl enable --now stepscoped, or run stepscope with sudo";
+                            : CommandThatStartsDaemon();
   }
 
-  void Kernel() {
-    int major = 0;
-    int minor = 0;
-    std::sscanf(host_.kernel_release().c_str(), "%d.%d", &major, &minor);
-    Add("Kernel", host_.kernel_release(), std::pair(major, minor) >= std::pair(5, 15),
-        "stepscope has not been made for it", "boot Linux 5.15 or later");
-  }
+  // Distributions bring later features to old versions, so only what loads counts.
+  void Kernel() { checks_.push_back({"Kernel", host_.kernel_release()}); }
 
   void Capabilities() {
     std::vector<std::string> missing;
@@ -110,7 +104,7 @@ class Doctor {
         : !MayUseBpf()          ? Grant("CAP_BPF CAP_PERFMON")
         : !host_.btf()
             ? kBoot
-            : "allow the system call bpf; STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
+            : "boot Linux 6.1 or later, and allow the system call bpf; STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
   }
 
   void Boundaries() {

@@ -19,7 +19,7 @@ struct Check {
   std::string fix;
 };
 
-// What a host's facts mean for profiling, by the daemon or by a command of its own. Pure.
+// What a host's facts mean for profiling, by the daemon or by a command of its own.
 std::vector<Check> Diagnose(const v1::HostFacts& host, bool of_daemon);
 
 }  // namespace stepscope

@@ -9,8 +9,9 @@
 #include "base/status.h"
 #include "proto/json.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/own_code_option.h"
+#include "tools/cli/reading_options.h"
 #include "tools/report/difference_report.h"
+#include "daemon/config/attach_options.h"
 
 namespace stepscope {
 namespace {
@@ -22,13 +23,13 @@ struct DiffOptions {
   std::string name;
   bool json = false;
   std::optional<double> fail_over;
-  OwnCodeOption own_code;
+  ReadingOptions reading;
 };
 
-absl::Status Read(const std::string& path, const OwnCodeOption& own_code, RunState* run) {
+absl::Status Read(const std::string& path, ReadingOptions& reading, RunState* run) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
   const auto add = [&](const v1::Batch& batch) {
-    own_code.Visit(batch, std::bind_front(&RunState::Add, run));
+    reading.Visit(batch, std::bind_front(&RunState::Add, run));
   };
   ASSIGN_OR_RETURN(const RecordingState state, ReadRecording(file.get(), path, add));
   if (state.damaged) return absl::DataLossError(state.remark);
@@ -48,12 +49,12 @@ int GateOn(const v1::Difference& difference, double fail_over) {
   return kExitSlower;
 }
 
-int Diff(const std::string& first, const std::string& second, const DiffOptions& options) {
+int Diff(const std::string& first, const std::string& second, DiffOptions& options) {
   const auto paths = std::make_shared<CodePaths>(CodePaths::Matching::kByFileName);
   RunState before(paths);
   RunState after(paths);
-  absl::Status read = Read(first, options.own_code, &before);
-  if (read.ok()) read = Read(second, options.own_code, &after);
+  absl::Status read = Read(first, options.reading, &before);
+  if (read.ok()) read = Read(second, options.reading, &after);
   if (!read.ok()) return ExitCodeOf(read);
   const absl::StatusOr<v1::Difference> difference =
       CompareRuns({before, first}, {after, second}, options.name,
@@ -84,7 +85,7 @@ int DiffMain(std::span<const std::string> arguments) {
               return (options.fail_over = ParseShare(text)) ? "" : kShareExample;
             });
   flags.AddSwitch("--json", "as JSON", &options.json);
-  options.own_code.AddTo(flags);
+  options.reading.AddTo(flags);
   return RunCommand(flags, arguments, {"FIRST", "SECOND"},
                     [&](const auto& operands) { return Diff(operands[0], operands[1], options); });
 }

@@ -9,13 +9,14 @@
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/diagnosis.h"
 #include "tools/cli/record_options.h"
+#include "tools/cli/own_service.h"
 
 namespace stepscope {
 namespace {
 
 absl::Status Doctor(const std::string& socket) {
-  const bool of_daemon = DaemonLink::Open(socket, /*may_serve_self=*/false).ok();
-  ASSIGN_OR_RETURN(DaemonLink link, DaemonLink::Open(socket, /*may_serve_self=*/true));
+  const bool of_daemon = DaemonLink::Connect(socket).ok();
+  ASSIGN_OR_RETURN(DaemonLink link, ConnectOrServeSelf(socket));
   v1::ControlRequest request;
   request.mutable_status();
   ASSIGN_OR_RETURN(const v1::ControlReply reply, link.Call(request, {}));

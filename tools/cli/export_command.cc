@@ -16,6 +16,8 @@
 #include "proto/packing.h"
 #include "tools/cli/commands.h"
 #include "tools/report/torchx_export.h"
+#include "tools/cli/html_export.h"
+#include "tools/cli/reading_options.h"
 
 namespace stepscope {
 namespace {
@@ -36,6 +38,7 @@ struct ExportOptions {
   std::string output;
   std::string receiver;
   StepRange range;
+  ReadingOptions reading;
 };
 
 // "9", "5-20" or "100-".
@@ -107,6 +110,7 @@ absl::Status WriteDiscoveryTrace(const BatchSource& source, std::ostream& out) {
 
 absl::Status Write(const BatchSource& source, const ExportOptions& options, std::ostream& out) {
   if (options.is_trace()) return WriteDiscoveryTrace(source, out);
+  if (options.format == "html") return WriteHtml(source, options.range, out);
   if (options.format == "torchx") return WriteTorchx(source, options.range, out);
   if (options.format == "otlp-traces") {
     // Requests that follow each other read as one.
@@ -157,11 +161,11 @@ class DescriptorBuffer final : public std::streambuf {
   absl::Status status_;
 };
 
-absl::Status WriteFile(RecordingFile& recording, const ExportOptions& options) {
+absl::Status WriteFile(const RecordingFile& recording, const BatchSource& source, const ExportOptions& options) {
   ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(options.output));
   DescriptorBuffer buffer(file.fd());
   std::ostream out(&buffer);
-  RETURN_IF_ERROR(Write(recording.source(), options, out));
+  RETURN_IF_ERROR(Write(source, options, out));
   if (const absl::Status written = buffer.Flush(); !written.ok())
     return WithRemedy(written, "make room, or give -o a file elsewhere");
   if (!recording.state().damaged || !file.would_replace()) return file.Commit();
@@ -185,16 +189,18 @@ absl::Status Check(const std::string& path, const ExportOptions& options) {
       (options.is_otlp() || options.is_trace() || (format.ok() && !(*format)->is_text)))
     return absl::InvalidArgumentError(
         "that format is binary, and the output is a terminal; give -o FILE");
+  if (options.output.empty() && isatty(STDOUT_FILENO) == 1 && IsOneOf(options.format, {"html", "svg"}))
+    return absl::InvalidArgumentError("that format is for a browser, and the output is a terminal; give -o FILE");
   return absl::OkStatus();
 }
 
-absl::Status Export(const std::string& path, const ExportOptions& options) {
+absl::Status Export(const std::string& path, ExportOptions& options) {
   RETURN_IF_ERROR(Check(path, options));
   ASSIGN_OR_RETURN(RecordingFile recording, RecordingFile::Open(path));
-  const BatchSource source = recording.source();
+  const BatchSource source = options.reading.Apply(recording.source());
   RETURN_IF_ERROR(!options.receiver.empty() ? Send(source, options)
                   : options.output.empty()  ? Write(source, options, std::cout)
-                                            : WriteFile(recording, options));
+                                            : WriteFile(recording, source, options));
   if (recording.lost_samples() != 0) {
     Say(absl::StrCat(
         "the run lost ", Plural(recording.lost_samples(), "sample"),
@@ -209,11 +215,11 @@ int ExportMain(std::span<const std::string> arguments) {
   ExportOptions options;
   std::vector<std::string> formats;
   for (const FileFormat& format : FileFormats()) formats.emplace_back(format.name);
-  formats.insert(formats.end(), {"torchx", "otlp-traces", "otlp-profiles", "discovery-trace"});
+  formats.insert(formats.end(), {"html", "torchx", "otlp-traces", "otlp-profiles", "discovery-trace"});
   FlagSet flags(
       "stepscope export FILE --format FORMAT [OPTIONS]\n\nConverts a recording for other tools.");
   flags.AddChoice("--format FORMAT",
-                  "folded, pprof, perfetto, speedscope, torchx, otlp-traces, otlp-profiles or "
+                  "html, svg, folded, pprof, perfetto, speedscope, torchx, otlp-traces, otlp-profiles or "
                   "discovery-trace",
                   formats, &options.format);
   flags.AddChoice("--value cpu|wall", "the time that is counted, in nanoseconds (wall)",
@@ -225,6 +231,7 @@ int ExportMain(std::span<const std::string> arguments) {
   flags.AddString("--to URL", "send OTLP to http://HOST:4318 or grpc://HOST:4317",
                   &options.receiver);
   flags.AddString("-o, --output FILE", "write there, and not to standard output", &options.output);
+  options.reading.AddTo(flags);
   return RunCommand(flags, arguments, {"FILE"},
                     [&](const auto& operands) { return ExitCodeOf(Export(operands[0], options)); });
 }

@@ -10,6 +10,7 @@
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/output_file.h"
 #include "tools/cli/record_options.h"
+#include "tools/cli/progress_display.h"
 
 namespace stepscope {
 
@@ -24,8 +25,12 @@ struct LocalRecording {
   // Shows progress until the run has ended. `on_signal` returns whether it has asked for that end.
   // Once the end is due, the daemon gets only so long.
   absl::Status Follow(const RecordOptions& options, const ProcessHandle& target,
-                      bool shares_terminal, const SignalReader& signals,
+                      ProgressDisplay&& display, const SignalReader& signals,
                       const std::function<bool(const signalfd_siginfo&)>& on_signal);
+  // Likewise, where any signal ends the run.
+  absl::Status FollowUntilSignal(const RecordOptions& options, const ProcessHandle& target, ProgressDisplay&& display, const SignalReader& signals);
+  // With nothing to lose, a recording takes its name at once, so that it can be read as it grows.
+  absl::Status CommitIfNew();
 
   std::optional<OutputFile> file;
   DaemonLink link;

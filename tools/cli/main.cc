@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "tools/cli/commands.h"
+#include "base/installation.h"
+#include "tools/cli/dump_command.h"
 
 namespace stepscope {
 namespace {
@@ -22,6 +24,8 @@ struct Command {
 constexpr Command kCommands[] = {
     {"run", "-- COMMAND...", "profile a command", RunMain},
     {"attach", "PID", "profile a running process", AttachMain},
+    {"top", "PID", "watch steps, functions and threads as they happen", TopMain},
+    {"dump", "PID", "print every thread's and task's stack, now", DumpMain},
     {"diagnose", "PID", "say which stage limits a pipeline; also with -- COMMAND...", DiagnoseMain},
     {"list", "", "show the daemon's attachments", ListMain},
     {"detach", "PID", "end the daemon's attachments to a process", DetachMain},
@@ -30,9 +34,18 @@ constexpr Command kCommands[] = {
     {"report", "FILE", "print a recording's report", ReportMain},
     {"view", "FILE...", "open recordings in the dashboard", ViewMain},
     {"diff", "FIRST SECOND", "say why one recording's steps are slower than another's", DiffMain},
-    {"export", "FILE", "convert a recording for other tools", ExportMain},
+    {"export", "FILE", "make a web page, a flame graph or another tool's file", ExportMain},
     {"doctor", "", "show what this host allows, and how to fix what it lacks", DoctorMain},
+    {"install", "", "install the daemon's systemd unit, from the tarball or the wheel", InstallMain},
 };
+
+// For py-spy's and perf's users.
+constexpr char kInPlaceOfRecord[] =
+    "stepscope: there is no record command; attach and run make recordings:\n"
+    "  stepscope attach PID --duration 30s -o run.steps     for a running process\n"
+    "  stepscope run -o run.steps -- python3 train.py       for a new one\n"
+    "  stepscope export run.steps --format svg -o run.svg   then, for a flame graph\n"
+    "Native frames, waits and child processes are always recorded, and nothing is paused.\n";
 
 void PrintHelp(FILE* out) {
   absl::FPrintF(out,
@@ -42,7 +55,7 @@ void PrintHelp(FILE* out) {
                   command.purpose);
   }
   absl::FPrintF(out,
-                "\nExample:\n  stepscope attach 4242 --duration 10s\n\n"
+                "\nExample:\n  stepscope attach 4242 --duration 10s\n\nIn place of a PID, give a word of the command line, such as train.py.\n"
                 "stepscope COMMAND --help lists a command's options.\n");
 }
 
@@ -60,6 +73,10 @@ int Main(std::span<const std::string> arguments) {
     absl::PrintF("stepscope %s\n", kVersion);
     return 0;
   }
+  if (name == "record") {
+ std::fputs(kInPlaceOfRecord, stderr);
+ return kExitUsage;
+ }
   NearNames near(name);
   for (const Command& command : kCommands) {
     if (name == command.name) return command.main(arguments.subspan(1));
@@ -74,5 +91,6 @@ int Main(std::span<const std::string> arguments) {
 }  // namespace stepscope
 
 int main(int argc, char** argv) {
+  stepscope::AdoptLaunch();
   return stepscope::Main(std::vector<std::string>(argv + 1, argv + argc));
 }

@@ -3,21 +3,21 @@
 
 #include <string>
 
-#include "proto/control.pb.h"
+#include "tools/cli/progress_display.h"
 
 namespace stepscope {
 
 // Tells the user how a recording is going: a line that is redrawn if standard error is a terminal,
 // and a message for each new trouble.
-class ProgressLine {
+class ProgressLine final : public ProgressDisplay {
  public:
   // If the target writes to the same terminal, the line keeps to the right edge, out of its way.
   explicit ProgressLine(bool shares_terminal);
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { Draw(""); }
+  ~ProgressLine() override { Draw(""); }
 
-  void Show(const v1::Progress& progress);
+  void Show(const v1::Progress& progress) override;
 
  private:
   void Draw(const std::string& text);

@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/own_code_option.h"
+#include "tools/cli/reading_options.h"
 #include "tools/report/json_report.h"
 #include "tools/report/step_detail.h"
 #include "tools/report/text_report.h"
@@ -35,7 +35,7 @@ std::string NoSuchStep(const RunData& run, const StepChoice& choice) {
 }
 
 absl::Status Report(const std::string& path, bool json, const StepChoice& choice,
-                    const OwnCodeOption& own_code) {
+                    ReadingOptions& reading) {
   ASSIGN_OR_RETURN(RecordingFile file, RecordingFile::Open(path));
   bool has_chosen = choice.is_any();
   RunData run;
@@ -45,7 +45,7 @@ absl::Status Report(const std::string& path, bool json, const StepChoice& choice
           has_chosen = has_chosen || std::ranges::any_of(batch.steps(), [&](const v1::Step& step) {
                          return choice.Has(step);
                        });
-          own_code.Visit(batch, visit);
+          reading.Visit(batch, visit);
         });
       },
       [&](const v1::Step& step) { return !choice.is_any() && choice.Has(step); }));
@@ -71,11 +71,6 @@ absl::Status Report(const std::string& path, bool json, const StepChoice& choice
 
 }  // namespace
 
-absl::Status FlushOutput() {
-  if (std::cout.flush()) return absl::OkStatus();
-  return WithRemedy(ErrnoError("cannot write the output"), "send it somewhere with room");
-}
-
 absl::Status EndReading(const RecordingState& state) {
   RETURN_IF_ERROR(FlushOutput());
   if (state.damaged) return absl::DataLossError(state.remark);
@@ -92,10 +87,10 @@ int ReportMain(std::span<const std::string> arguments) {
                    [&](int64_t index) { choice.index = index; });
   flags.AddInteger("--job-step N", "only the steps that the job itself numbers so, in full",
                    INT64_MIN, INT64_MAX, [&](int64_t number) { choice.job_index = number; });
-  OwnCodeOption own_code;
-  own_code.AddTo(flags);
+  ReadingOptions reading;
+  reading.AddTo(flags);
   return RunCommand(flags, arguments, {"FILE"}, [&](const auto& operands) {
-    return ExitCodeOf(Report(operands[0], json, choice, own_code));
+    return ExitCodeOf(Report(operands[0], json, choice, reading));
   });
 }
 

@@ -18,6 +18,8 @@
 #include "tools/cli/remote_attach.h"
 #include "tools/cli/signal_relay.h"
 #include "tools/report/text_report.h"
+#include "tools/cli/process_operand.h"
+#include "tools/cli/progress_line.h"
 
 namespace stepscope {
 namespace {
@@ -32,11 +34,6 @@ constexpr int kExitBySignal = 128;
 bool IsFailure(int exit_code) {
   return exit_code != 0 && exit_code != kExitBySignal + SIGINT &&
          exit_code != kExitBySignal + SIGTERM;
-}
-
-// With nothing to lose, a recording takes its name at once, so that it can be read as it grows.
-absl::Status CommitIfNew(std::optional<OutputFile>& file) {
-  return file && !file->would_replace() ? file->Commit() : absl::OkStatus();
 }
 
 int Run(RecordOptions& options, const std::vector<std::string>& command) {
@@ -93,10 +90,9 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
   }
   absl::Status outcome;
   if (recording.ok()) {
-    outcome = CommitIfNew(recording->file);
+    outcome = recording->CommitIfNew();
     if (!outcome.ok()) recording->link.HangUp();
-    outcome.Update(
-        recording->Follow(options, child->process(), isatty(STDOUT_FILENO) == 1, signals, pass_on));
+    outcome.Update(recording->Follow(options, child->process(), ProgressLine(isatty(STDOUT_FILENO) == 1), signals, pass_on));
   }
   while (FirstReadable({child->process().fd(), signals.fd()}, -1) == signals.fd())
     pass_on(signals.Read());
@@ -123,39 +119,32 @@ absl::Status LeaveInBackground(LocalRecording& recording) {
   return absl::OkStatus();
 }
 
-absl::Status Attach(const RecordOptions& options, const std::string& pid) {
-  ASSIGN_OR_RETURN(const ProcessHandle target, OpenOperand(pid));
+absl::Status Attach(const RecordOptions& options, int32_t pid) {
+  ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Open(pid));
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
   ASSIGN_OR_RETURN(LocalRecording recording, LocalRecording::Start(options, target, signals));
-  RETURN_IF_ERROR(CommitIfNew(recording.file));
+  RETURN_IF_ERROR(recording.CommitIfNew());
   if (options.request.background()) return LeaveInBackground(recording);
-  absl::Status outcome = recording.Follow(options, target, /*shares_terminal=*/false, signals,
-                                          [&](const signalfd_siginfo&) {
-                                            recording.link.HangUp();
-                                            return true;
-                                          });
+  absl::Status outcome = recording.FollowUntilSignal(options, target, ProgressLine(/*shares_terminal=*/false), signals);
   if (!recording.file) return outcome;
   return ConcludeRecording(*recording.file, options, outcome, /*job_has_failed=*/false, std::cout);
 }
 
-// What attach and diagnose take beside the options of run.
-struct AttachOptions {
-  void AddTo(FlagSet& flags) {
-    flags.AddSwitch("--background", "leave the attachment to the daemon, until detach",
-                    &background);
-    fleet.AddNodeTo(flags);
-  }
-
-  int AttachTo(const std::string& pid, RecordOptions& options) const {
+// What attach and diagnose do with a process. They take these options beside those of run.
+int AttachCommand(FlagSet& flags, std::span<const std::string> arguments, RecordOptions& options) {
+  bool background = false;
+  flags.AddSwitch("--background", "leave the attachment to the daemon, until detach", &background);
+  FleetOptions fleet;
+  fleet.AddNodeTo(flags);
+  const auto is_remote = [&] { return !fleet.node.empty(); };
+  const auto attach = [&](int32_t pid) {
     options.request.set_background(background);
-    if (!fleet.node.empty()) return ExitCodeOf(AttachOnNode(fleet, options, pid));
+    if (is_remote()) return ExitCodeOf(AttachOnNode(fleet, options, pid));
     const absl::Status unused = fleet.CheckUnused();
     return ExitCodeOf(unused.ok() ? Attach(options, pid) : unused);
-  }
-
-  bool background = false;
-  FleetOptions fleet;
-};
+  };
+  return RunOnProcess(flags, arguments, attach, is_remote);
+}
 
 }  // namespace
 
@@ -200,12 +189,9 @@ int AttachMain(std::span<const std::string> arguments) {
   FlagSet flags(
       "stepscope attach PID [OPTIONS]\n\nProfiles a running process and its children, until "
       "--duration, "
-      "Ctrl-C or its end.");
+      "Ctrl-C or its end.\nIn place of the PID, give a word of its command line, such as train.py.");
   options.AddTo(flags);
-  AttachOptions attach;
-  attach.AddTo(flags);
-  return RunCommand(flags, arguments, {"PID"},
-                    [&](const auto& operands) { return attach.AttachTo(operands[0], options); });
+  return AttachCommand(flags, arguments, options);
 }
 
 int DiagnoseMain(std::span<const std::string> arguments) {
@@ -223,10 +209,7 @@ int DiagnoseMain(std::span<const std::string> arguments) {
     return RunCommand(flags, arguments, {"COMMAND..."},
                       [&](const auto& command) { return Run(options, command); });
   }
-  AttachOptions attach;
-  attach.AddTo(flags);
-  return RunCommand(flags, arguments, {"PID"},
-                    [&](const auto& operands) { return attach.AttachTo(operands[0], options); });
+  return AttachCommand(flags, arguments, options);
 }
 
 }  // namespace stepscope

@@ -1,15 +1,9 @@
 #include "tools/cli/record_options.h"
 
-#include "absl/strings/str_cat.h"
 #include "daemon/config/attach_options.h"
-#include "daemon/control_socket.h"
+#include "tools/cli/daemon_link.h"
 
 namespace stepscope {
-
-void AddSocketFlag(FlagSet& flags, std::string* socket) {
-  flags.AddString("--socket PATH", absl::StrCat("the daemon to use (", kDefaultSocket, ")"),
-                  socket);
-}
 
 void RecordOptions::AddTo(FlagSet& flags) {
   AddAttachFlags(flags, &request);

@@ -19,8 +19,6 @@ struct RecordOptions {
   bool quiet = false;
 };
 
-void AddSocketFlag(FlagSet& flags, std::string* socket);
-
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_TOOLS_CLI_RECORD_OPTIONS_H_

@@ -75,8 +75,7 @@ absl::StatusOr<v1::RunEnd> FollowRemote(Fleet& fleet, const v1::Run& run, bool q
 }  // namespace
 
 absl::Status AttachOnNode(const FleetOptions& fleet_options, const RecordOptions& options,
-                          const std::string& pid) {
-  ASSIGN_OR_RETURN(const int32_t number, ParsePid(pid));
+                          int32_t pid) {
   const bool background = options.request.background();
   if (background && !options.output.empty()) {
     return absl::InvalidArgumentError(
@@ -89,7 +88,7 @@ absl::Status AttachOnNode(const FleetOptions& fleet_options, const RecordOptions
   Interruptions interruptions(&signals, fleet.get());
   // A token that may not read would leave a run behind that it cannot follow.
   if (!background) RETURN_IF_ERROR(fleet->ProgressOf("-").status());
-  const absl::StatusOr<v1::Progress> started = fleet->Attach(number, options.request);
+  const absl::StatusOr<v1::Progress> started = fleet->Attach(pid, options.request);
   if (absl::IsCancelled(started.status()))
     return absl::CancelledError(
         "interrupted, though the node may have obeyed; see stepscope list --node");
@@ -97,10 +96,10 @@ absl::Status AttachOnNode(const FleetOptions& fleet_options, const RecordOptions
   for (const std::string& warning : started->warnings()) Say(warning);
   const std::string run = Printable(started->run().id());
   const std::string node = Printable(fleet_options.node);
-  const std::string detach = absl::StrCat("stepscope detach ", number, " --node ", node);
+  const std::string detach = absl::StrCat("stepscope detach ", pid, " --node ", node);
   const std::string fetch = absl::StrCat("stepscope fetch ", run, " --node ", node, " -o FILE");
   if (background) {
-    std::cout << "Run " << run << " is recording process " << number << " on " << node
+    std::cout << "Run " << run << " is recording process " << pid << " on " << node
               << ". End it with: " << detach << "\nGet its recording with: " << fetch << "\n";
     return absl::OkStatus();
   }

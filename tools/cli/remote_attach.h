@@ -12,7 +12,7 @@ namespace stepscope {
 // attach --node. In the foreground it follows the run through the orchestrator, and then fetches it
 // for the report.
 absl::Status AttachOnNode(const FleetOptions& fleet_options, const RecordOptions& options,
-                          const std::string& pid);
+                          int32_t pid);
 
 }  // namespace stepscope
 

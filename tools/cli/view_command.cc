@@ -1,7 +1,5 @@
-#include <filesystem>
 #include <iostream>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/command.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -9,10 +7,10 @@
 #include "orchestrator/net/acceptor.h"
 #include "orchestrator/server.h"
 #include "orchestrator/store/import.h"
-#include "orchestrator/store/schema.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/own_code_option.h"
+#include "tools/cli/reading_options.h"
 #include "tools/cli/sudo_user.h"
+#include "tools/cli/scratch_store.h"
 
 namespace stepscope {
 namespace {
@@ -20,7 +18,7 @@ namespace {
 constexpr char kUsualAddress[] = "127.0.0.1:7412";
 
 absl::Status Load(const std::string& path, Database& database, const SignalReader& signals,
-                  const OwnCodeOption& own_code, std::map<std::string, std::string>* names_by_run) {
+                  ReadingOptions& reading, std::map<std::string, std::string>* names_by_run) {
   ASSIGN_OR_RETURN(const UniqueFd file, OpenRecording(path));
   RunImport import(&database);
   absl::Status stored;
@@ -29,7 +27,7 @@ absl::Status Load(const std::string& path, Database& database, const SignalReade
         names_by_run->try_emplace(batch.run().id(), ValidUtf8(path, PATH_MAX));
         if (WaitReadable(signals.fd(), 0)) stored.Update(absl::CancelledError("interrupted"));
         if (stored.ok())
-          own_code.Visit(batch, [&](const v1::Batch& read) { stored = import.Add(read); });
+          reading.Visit(batch, [&](const v1::Batch& read) { stored = import.Add(read); });
       }));
   if (stored.ok()) stored = import.Finish();
   if (!state.remark.empty()) Say(state.remark);
@@ -45,30 +43,21 @@ absl::StatusOr<std::unique_ptr<Server>> Listen(const std::string& address, Api* 
                                 "; give --listen a free port on an address of this host");
 }
 
-// The recordings go into a database of their own, so that the dashboard and the API are the
-// orchestrator's.
 absl::Status View(const std::vector<std::string>& paths, const std::string& address,
-                  const OwnCodeOption& own_code) {
+                  ReadingOptions& reading) {
   const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
   IgnoreWriteSignals();
-  std::error_code ignored;
-  std::string folder = std::filesystem::temp_directory_path(ignored) / "stepscope-view.XXXXXX";
-  if (ignored || mkdtemp(folder.data()) == nullptr)
-    return absl::UnavailableError(
-        "cannot make a temporary folder; set TMPDIR to one that you can write");
-  const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
-  ASSIGN_OR_RETURN(const std::unique_ptr<Database> database, OpenSqlite(folder + "/view.db"));
-  RETURN_IF_ERROR(Migrate(*database));
+  ASSIGN_OR_RETURN(const auto store, ScratchStore::Create());
   std::map<std::string, std::string> names_by_run;
   for (const std::string& path : paths)
-    RETURN_IF_ERROR(Load(path, *database, signals, own_code, &names_by_run));
+    RETURN_IF_ERROR(Load(path, store->database(), signals, reading, &names_by_run));
 
   const bool is_open = !address.empty() && ReachesOtherHosts(address);
   if (is_open) Say("anyone who can reach " + address + " can read the recording");
   const Access access(is_open ? Access::Callers::kAnyone : Access::Callers::kLocalUsers,
                       {SudoUser::Get().value_or(SudoUser()).uid});
   RaiseDescriptorLimit();
-  Api api(database.get(), &access, Api::Role::kViewer);
+  Api api(&store->database(), &access, Api::Role::kViewer);
   api.set_files(std::move(names_by_run));
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Listen(address, &api));
   std::cout << "http://" << (address.empty() ? "127.0.0.1" : address.substr(0, address.rfind(':')))
@@ -90,10 +79,10 @@ int ViewMain(std::span<const std::string> arguments) {
   flags.AddAddress("--listen HOST:PORT",
                    absl::StrCat("where to serve (", kUsualAddress, ", or else a free port)"),
                    &address);
-  OwnCodeOption own_code;
-  own_code.AddTo(flags);
+  ReadingOptions reading;
+  reading.AddTo(flags);
   return RunCommand(flags, arguments, {"FILE..."}, [&](const auto& operands) {
-    return ExitCodeOf(View(operands, address, own_code));
+    return ExitCodeOf(View(operands, address, reading));
   });
 }
 

@@ -9,6 +9,7 @@ import opcode
 import subprocess
 import sysconfig
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 # The letters of collector/python/opcodes.h.
@@ -90,7 +91,7 @@ def base_names() -> dict[int, str]:
 
 def cache_units(name: str) -> int:
     entries = getattr(opcode, "_inline_cache_entries", {})
-    if isinstance(entries, dict):
+    if isinstance(entries, Mapping):
         return int(entries.get(name, 0))
     return int(entries[dis.opmap[name]]) if name in dis.opmap else 0
 

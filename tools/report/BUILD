@@ -7,6 +7,7 @@ cc_library(
     srcs = [
         "call_tree.cc",
         "difference_report.cc",
+        "dump_report.cc",
         "findings_section.cc",
         "json_report.cc",
         "notes.cc",
@@ -27,6 +28,7 @@ cc_library(
     hdrs = [
         "call_tree.h",
         "difference_report.h",
+        "dump_report.h",
         "findings_section.h",
         "json_report.h",
         "notes.h",
@@ -44,13 +46,14 @@ cc_library(
         "text_report.h",
         "torchx_export.h",
     ],
-    visibility = ["//tools/cli:__pkg__"],
+    visibility = ["//tools:__subpackages__"],
     deps = [
         "//analysis",
         "//base:code_origin",
         "//exporter/formats",
         "//profile",
         "//proto:batch",
+        "//proto:dump",
         "//render",
     ],
 )

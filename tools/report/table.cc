@@ -58,14 +58,13 @@ std::string Table::Render(absl::string_view indent) const {
   return text;
 }
 
-std::string Wrapped(const std::string& lead, const std::string& text) {
-  constexpr size_t kWidth = 100;
+std::string Wrapped(const std::string& lead, const std::string& text, size_t width) {
   std::string out = lead;
   size_t column = lead.size();
   const std::string printable = Printable(text);
   for (const absl::string_view word : absl::StrSplit(printable, ' ')) {
     if (column > lead.size()) {
-      const bool fits = column + 1 + CharacterCount(word) <= kWidth;
+      const bool fits = column + 1 + CharacterCount(word) <= width;
       out += fits ? " " : "\n" + std::string(lead.size(), ' ');
       column = fits ? column + 1 : lead.size();
     }

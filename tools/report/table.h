@@ -35,7 +35,7 @@ std::string Place(absl::string_view file, uint32_t line, absl::string_view modul
 std::string Sparkline(std::span<const int64_t> values, size_t width);
 
 // Later lines are indented as far as the first one's `lead` reaches.
-std::string Wrapped(const std::string& lead, const std::string& text);
+std::string Wrapped(const std::string& lead, const std::string& text, size_t width = 100);
 
 }  // namespace stepscope
 

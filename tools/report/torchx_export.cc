@@ -90,6 +90,9 @@ std::string EventOf(const v1::Step& step, const v1::Run& run) {
     line.Add("exception_message", failed ? JsonText(step.exception_message()) : kNull);
     line.AddText("exception_source_location");
   }
+  // Newer still, and so written only where it is set.
+  if (const v1::Attribute* code = line.Find("error_code"))
+    line.Add("error_code", code->has_integer() ? absl::StrCat(code->integer()) : JsonText(code->text()));
   return line.Finish();
 }
 

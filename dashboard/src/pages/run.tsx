@@ -12,45 +12,16 @@ import {
 } from "../data/route";
 import type { Chart, Finding, StoredRun } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
-import { dateTime, duration, plural, titleOf } from "../data/words";
+import { titleOf } from "../data/words";
 import { Card, Loaded, Problem, useTitle } from "../parts/basics";
 import { ExportMenu } from "../parts/export_menu";
 import { Findings } from "../parts/findings";
-import { RunState, useIsLive } from "../parts/run_table";
+import { useIsLive } from "../parts/run_table";
 import { Overview } from "./overview";
+import { RunHeading } from "./run_heading";
 import { RangeDetail, StepDetail } from "./selection";
-import { Ranks, SeriesFigures } from "./series_parts";
+import { Ranks } from "./series_parts";
 import { StepsCard } from "./steps_card";
-
-function Heading({ run }: { run: StoredRun }): JSX.Element {
-  const { info, summary } = run;
-  const losses = [
-    summary.lostSampleCount !== "0" && `${plural(summary.lostSampleCount, "sample")} lost`,
-    summary.lostStepCount !== "0" && `${plural(summary.lostStepCount, "step")} lost`,
-    run.rolledUpStepCount !== "0" &&
-      `${plural(run.rolledUpStepCount, "old step")} removed by retention`,
-  ].filter(Boolean);
-  return (
-    <header class="heading">
-      <div>
-        <h1 title={info.command.join(" ")}>{titleOf(info)}</h1>
-        <p class="muted">
-          <RunState run={run} />{" "}
-          {info.job && (
-            <>
-              <a href={link(["jobs", info.job])}>{info.job}</a>
-              {info.rank !== undefined && `, rank ${info.rank}`} ·{" "}
-            </>
-          )}
-          Process {info.pid} on {info.host} · {dateTime(info.startUnixNs)} ·{" "}
-          {duration(summary.durationNs)}
-          {losses.length > 0 && <span class="failed"> · {losses.join(", ")}</span>}
-        </p>
-      </div>
-      <SeriesFigures summary={summary} />
-    </header>
-  );
-}
 
 function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element {
   const { query } = route;
@@ -87,7 +58,7 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
   const selection = { run, query, findings: findings.data?.findings ?? [] };
   return (
     <>
-      <Heading run={run} />
+      <RunHeading run={run} linksJob />
       {run.end?.error && <Problem message={`The run ended with an error: ${run.end.error}`} />}
       <Card title="Findings" tools={tools}>
         <Loaded from={findings}>

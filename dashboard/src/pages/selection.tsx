@@ -68,7 +68,7 @@ function Tools({
   );
 }
 
-function StepFacts({ step }: { step: Step }): JSX.Element {
+export function StepFacts({ step }: { step: Step }): JSX.Element {
   const remarks = [
     step.status === "STATUS_UNFINISHED" && "It was still open at the run’s end.",
     step.beganBeforeAttach && "It began before the attach, so its times are lower bounds.",

@@ -7,6 +7,7 @@ const FORMATS: [string, Query][] = [
   ["pprof", { format: "pprof" }],
   ["Perfetto", { format: "perfetto" }],
   ["speedscope", { format: "speedscope" }],
+  ["Flame graph, SVG", { format: "svg" }],
   ["Folded stacks", { format: "folded" }],
   ["Folded, CPU only", { format: "folded", value: "cpu" }],
 ];

@@ -17,7 +17,8 @@ const SHOWN_FINDINGS = 3;
 const SHOWN_STEPS = 6;
 const URGENT = ["KIND_HANG", "KIND_STUCK", "KIND_FAILURES"];
 
-export type StepLink = (series: string, index: string) => string;
+/** Undefined if the step cannot be opened. */
+export type StepLink = (series: string, index: string) => string | undefined;
 
 export function KindTag({ finding }: { finding: Finding }): JSX.Element {
   const name = capitalised(enumWords(finding.kind).replace("cpu", "CPU"));

@@ -2,13 +2,15 @@ import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Session } from "../data/types";
 
-export const SessionContext = createContext<Session>({
+export const EMPTY_SESSION: Session = {
   version: "",
   tokenName: "",
   mayAttach: false,
   isViewer: false,
   files: [],
-});
+};
+
+export const SessionContext = createContext(EMPTY_SESSION);
 
 export function useSession(): Session {
   return useContext(SessionContext);

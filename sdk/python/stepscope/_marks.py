@@ -19,6 +19,7 @@ _MAX_FIELDS_BYTES = 4096 - 16
 _MAX_NAME_BYTES = 128
 _MAX_TEXT_BYTES = 3900
 _F_SETLK, _F_OFD_GETLK, _F_WRLCK, _F_UNLCK = 6, 36, 1, 2
+_PR_SET_PTRACER = 0x59616D61
 _LOCK = struct.Struct("=hh4xqqi4x")
 _HEAD = struct.Struct(_LOCK.format + "BB6xQ")
 _FIELD = struct.Struct("=cBH")
@@ -40,13 +41,20 @@ _first_asked: float | None = None
 _file = -1
 
 
-def _forget() -> None:
+def forget() -> None:
+    """Makes the next step ask anew whether a profiler listens."""
     global quiet_until, _first_asked
     quiet_until, _first_asked = 0.0, None
 
 
 if _libc is not None:
-    os.register_at_fork(after_in_child=_forget)
+    os.register_at_fork(after_in_child=forget)
+
+
+def allow_tracer(pid: int) -> None:
+    """Lets a process and its children read this one's memory, where Yama allows only parents."""
+    if _libc is not None:
+        _libc.prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
 
 
 def _open() -> int:

@@ -1,0 +1,22 @@
+#ifndef STEPSCOPE_BASE_INSTALLATION_H_
+#define STEPSCOPE_BASE_INSTALLATION_H_
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace stepscope {
+
+// Undoes what the launcher of the tarball and the wheel has had to change. Call it first in main.
+void AdoptLaunch();
+
+// A path that starts this same program again.
+std::string OwnProgram();
+// The absolute path of one of our programs, beside this one. sudo would not find it by its name.
+std::string ProgramPath(absl::string_view name);
+// The one command that starts a daemon on this host.
+std::string CommandThatStartsDaemon();
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_BASE_INSTALLATION_H_
