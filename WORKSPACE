@@ -12,6 +12,13 @@ npm_packages(
     manifest = "//:package.json",
 )
 
+# Capstone's table of architectures would bring in 4 MB of decoders that are never used.
+CAPSTONE_FOR_X86 = " ".join(["-l:libcapstone.a"] + [
+    "-Wl,--defsym=%s_%s=0" % (architecture, function)
+    for architecture in "AArch64 ARM BPF EVM M680X M68K MOS65XX Mips PPC RISCV SH Sparc SystemZ TMS320C64x TRICORE WASM XCore".split(" ")
+    for function in ("global_init", "option")
+])
+
 # @system//:NAME for each entry. A value lists pkg-config modules; a word that
 # starts with "-" is a linker flag, for libraries that ship no .pc file.
 system_libs(
@@ -19,7 +26,7 @@ system_libs(
     libs = {
         "absl": "absl_cleanup absl_flat_hash_map absl_flat_hash_set absl_hash absl_statusor absl_str_format absl_strings absl_time",
         "bpf": "libbpf",
-        "capstone": "capstone",
+        "capstone": CAPSTONE_FOR_X86,
         "crypto": "libcrypto",
         "curl": "libcurl",
         "debuginfod": "libdebuginfod",

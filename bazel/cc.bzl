@@ -45,8 +45,12 @@ def _declare(rule, header, name, srcs = [], copts = [], deps = [], **kwargs):
 def cc_library(name, **kwargs):
     _declare(native.cc_library, "common", name, **kwargs)
 
-def cc_binary(name, static = False, linkopts = [], **kwargs):
-    _declare(native.cc_binary, "common", name, linkopts = (_STATIC if static else _LIBGCC_FIRST) + linkopts, **kwargs)
+def cc_binary(name, static = False, precompiled = True, linkopts = [], **kwargs):
+    linkopts = (_STATIC if static else _LIBGCC_FIRST) + linkopts
+    if precompiled:
+        _declare(native.cc_binary, "common", name, linkopts = linkopts, **kwargs)
+    else:
+        native.cc_binary(name = name, linkopts = linkopts, **kwargs)
 
 def cc_test(name, copts = [], **kwargs):
     _declare(native.cc_test, "testing", name, copts = TEST_COPTS + copts, linkopts = _LIBGCC_FIRST, **kwargs)

@@ -99,24 +99,25 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "stepscoped",
+cc_library(
+    name = "program",
     srcs = [
         "auto_attacher.cc",
         "auto_attacher.h",
+        "daemon_main.cc",
         "extras.cc",
         "extras.h",
         "fleet_link.cc",
         "fleet_link.h",
         "listener.cc",
         "listener.h",
-        "main.cc",
         "resumption.cc",
         "resumption.h",
         "uplink.cc",
         "uplink.h",
     ],
-    visibility = ["//:__pkg__"],
+    hdrs = ["daemon_main.h"],
+    visibility = ["//packaging:__pkg__"],
     deps = [
         ":service",
         "//collector/perf",
@@ -125,6 +126,13 @@ cc_binary(
         "//exporter/substra",
         "//proto:fleet",
     ],
+)
+
+cc_binary(
+    name = "stepscoped",
+    srcs = ["main.cc"],
+    visibility = ["//:__pkg__"],
+    deps = [":program"],
 )
 
 unit_test(

@@ -46,24 +46,22 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "stepscope-orchestrator",
+cc_library(
+    name = "program",
     srcs = [
         "grpc_for_daemons.cc",
         "grpc_for_users.cc",
         "grpc_server.cc",
         "grpc_services.h",
-        "main.cc",
         "options.cc",
         "options.h",
+        "orchestrator_main.cc",
         "otlp_forwarder.cc",
         "otlp_forwarder.h",
         "trouble_log.h",
     ],
-    visibility = [
-        "//:__pkg__",
-        "//tests:__subpackages__",
-    ],
+    hdrs = ["orchestrator_main.h"],
+    visibility = ["//packaging:__pkg__"],
     deps = [
         ":http",
         "//base:grpc_util",
@@ -73,6 +71,16 @@ cc_binary(
         "@system//:grpc_reflection",
         "@system//:jemalloc",
     ],
+)
+
+cc_binary(
+    name = "stepscope-orchestrator",
+    srcs = ["main.cc"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [":program"],
 )
 
 unit_test(

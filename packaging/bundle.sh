@@ -1,10 +1,9 @@
 #!/bin/bash
-# Makes the tarball and the wheel. Usage: bundle.sh BINARIES BAZEL_BIN OUTPUT_FOLDER
+# Makes the tarball and the wheel. Usage: bundle.sh BAZEL_BIN OUTPUT_FOLDER
 # launcher.cc describes their layout.
 set -euo pipefail
-bin=$(realpath "$1")
-built=$(realpath "$2")
-out=$(realpath "$3")
+built=$(realpath "$1")
+out=$(realpath "$2")
 here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -12,23 +11,20 @@ umask 022
 # shellcheck source=packaging/libraries.sh
 source "$here/libraries.sh"
 
-programs=(stepscope stepscoped stepscope-orchestrator)
-version=$("$bin/stepscope" --version | cut -d' ' -f2)
+version=$("$built/packaging/programs" --version | cut -d' ' -f2)
 name=stepscope-$version-linux-x86_64
 root=$work/$name
 home=$root/lib/stepscope
 mkdir -p "$root/bin" "$home"/{programs,libraries,glibc,units}
 
 strip -o "$work/launcher" "$built/packaging/launcher"
-strip -o "$home/programs/stepscope-dump" "$built/tools/cli/stepscope-dump"
-for program in "${programs[@]}"; do
-  ln "$work/launcher" "$root/bin/$program"
-  strip -o "$home/programs/$program" "$bin/$program"
-done
+strip -o "$home/programs/all" "$built/packaging/programs"
+strip -o "$home/programs/dump" "$built/tools/cli/stepscope-dump"
+for program in stepscope stepscoped stepscope-orchestrator; do ln "$work/launcher" "$root/bin/$program"; done
 
 # The host's libraries may ask for parts of glibc that have since become empty.
 mapfile -t libraries < <(
-  libraries_of "${programs[@]/#/$bin/}"
+  libraries_of "$built/packaging/programs"
   printf '%s\n' /lib/x86_64-linux-gnu/lib{dl.so.2,pthread.so.0,rt.so.1,util.so.1}
 )
 glibc=$(dpkg-query --listfiles libc6:amd64 | sed 's|.*/||')
@@ -40,8 +36,7 @@ for library in "${libraries[@]}"; do
   fi
 done
 
-# libiberty and Boost are compiled in.
-copy_licences "$home/licenses" "${libraries[@]}" /usr/lib/x86_64-linux-gnu/libiberty.a /usr/include/boost/version.hpp
+copy_licences "$home/licenses" "${libraries[@]}" "${compiled_in[@]}"
 cp -rL /usr/share/common-licenses "$home/licenses/"
 install -m 644 "$here/../LICENSE" "$home/licenses/stepscope.txt"
 install -m 644 "$built/dashboard/licenses.txt" "$home/licenses/dashboard.txt"
@@ -81,4 +76,4 @@ install -m 644 -D -t "$root/docs" "$here"/../docs/*.{md,png}
 install -m 644 -D -t "$root/include" "$here/../sdk/c/stepscope.h"
 install -m 644 -D -t "$root/share/stepscope/monitoring" "$here"/monitoring/*
 install -m 644 -D "$here/completion.bash" "$root/share/bash-completion/completions/stepscope"
-tar --create --gzip --file "$out/$name.tar.gz" --directory "$work" --owner=root:0 --group=root:0 --sort=name "$name"
+tar --create --directory "$work" --owner=root:0 --group=root:0 --sort=name "$name" | libdeflate-gzip -12 >"$out/$name.tar.gz"

@@ -27,14 +27,15 @@ done
 
 # These change their file names with each Debian release, so the packages have their own copies. The
 # rest, such as OpenSSL, comes from the host and gets its updates.
-unstable='/lib(absl_|address_sorting|capstone|gpr|grpc|protobuf|re2|upb)[^/]*$'
+unstable='/lib(absl_|address_sorting|gpr|grpc|protobuf|re2|upb)[^/]*$'
 for programs in 'stepscope stepscoped' stepscope-orchestrator; do
   read -ra programs <<<"$programs"
   private=private/${programs[0]}
   mkdir -p "$private"
   mapfile -t libraries < <(libraries_of "${programs[@]/#/$bin/}" | grep -E "$unstable")
   install -m 644 "${libraries[@]}" "$private"
-  copy_licences "$private/licenses" "${libraries[@]}"
+  copy_licences "$private/licenses" "${libraries[@]}" "${compiled_in[@]}"
+  packages_of "${libraries[@]}" | sed 's/:.*//; s/^/-x/' >>private/packages
   patchelf --force-rpath --set-rpath "/usr/lib/${programs[0]}" "${programs[@]}"
 done
 python3 "$here/man_pages.py" "$bin" man

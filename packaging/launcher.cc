@@ -4,7 +4,7 @@
 // its own. This runs a loader by hand, and tells it where the bundled libraries are:
 //
 //   bin/NAME                      this launcher
-//   lib/stepscope/programs/       NAME, and stepscope-dump, which needs no loader
+//   lib/stepscope/programs/       all, which acts as its NAME says, and dump, which needs no loader
 //   lib/stepscope/libraries/      all but glibc
 //   lib/stepscope/glibc/          only for a host whose own is older, or that has none
 //
@@ -52,13 +52,14 @@ int main(int argc, char** argv) {
   const std::string self = resolved.get();
   const size_t slash = self.rfind('/');
   const std::string home = self.substr(0, self.rfind('/', slash - 1) + 1) + "lib/stepscope/";
-  const std::string program = home + "programs" + self.substr(slash);
+  const std::string program = home + "programs/all";
   if (access(program.c_str(), R_OK) != 0) return Fail(program, "keep bin/ and lib/ together, and use a link in place of a copy");
 
   argv[0] = resolved.get();
   if (self.ends_with("/stepscope") && argc > 1 && std::string_view(argv[1]) == "dump") {
-    execv((program + "-dump").c_str(), argv);
-    return Fail(program + "-dump", kUnpackAgain);
+    const std::string dump = home + "programs/dump";
+    execv(dump.c_str(), argv);
+    return Fail(dump, kUnpackAgain);
   }
 
   std::string loader = home + "glibc/ld-linux-x86-64.so.2";

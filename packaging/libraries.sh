@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # What deb.sh and bundle.sh share.
 
+# Boost is compiled in too, but its licence asks for no notice with a binary.
+# shellcheck disable=SC2034  # It is for the scripts that read this one.
+compiled_in=(/usr/lib/x86_64-linux-gnu/lib{capstone,iberty}.a)
+
 # libraries_of PROGRAM...: the path of each library that they load, the loader included.
 libraries_of() {
   env -u LD_PRELOAD -u LD_LIBRARY_PATH ldd "$@" | sed -nE 's/^\t(.* => )?(\/.*) \(0x.*/\2/p' | sort -u

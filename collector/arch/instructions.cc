@@ -1,6 +1,6 @@
 #include "collector/arch/instructions.h"
 
-#include <capstone.h>
+#include <capstone/capstone.h>
 
 #include <algorithm>
 #include <cstring>

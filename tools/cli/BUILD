@@ -60,23 +60,26 @@ cc_binary(
     deps = [":dump"],
 )
 
-cc_binary(
-    name = "stepscope",
+cc_library(
+    name = "program",
     srcs = glob(
         [
             "*.cc",
             "*.h",
         ],
         exclude = [
+            "command_main.h",
             "diagnosis*",
             "daemon_link.*",
             "dump_*",
+            "main.cc",
             "process_operand.*",
             "progress_display.h",
             "terminal_screen.*",
         ],
     ),
-    visibility = ["//:__pkg__"],
+    hdrs = ["command_main.h"],
+    visibility = ["//packaging:__pkg__"],
     deps = [
         ":diagnosis",
         ":dump",
@@ -95,4 +98,11 @@ cc_binary(
         "//tools/symbols",
         "//tools/top",
     ],
+)
+
+cc_binary(
+    name = "stepscope",
+    srcs = ["main.cc"],
+    visibility = ["//:__pkg__"],
+    deps = [":program"],
 )
