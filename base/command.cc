@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "base/status.h"
 
 namespace stepscope {
 

@@ -12,8 +12,11 @@ void AdoptLaunch();
 
 // A path that starts this same program again.
 std::string OwnProgram();
-// The absolute path of one of our programs, beside this one. sudo would not find it by its name.
-std::string ProgramPath(absl::string_view name);
+// The absolute path of a file beside this program.
+std::string PathBesideOwnProgram(absl::string_view name);
+// "sudo PATH ARGUMENTS" of this copy of stepscope, to paste into a shell. sudo would not find its
+// name.
+std::string CommandAsRoot(absl::string_view arguments);
 // The one command that starts a daemon on this host.
 std::string CommandThatStartsDaemon();
 

@@ -4,7 +4,8 @@ namespace stepscope {
 namespace {
 
 // The name that a JIT compiler has published for a frame; null for code that is from a file.
-FramePtr GeneratedFrame(const TargetProcess& process, PerfMap& perf_map, const NativeFrame& frame, int64_t time_ns) {
+FramePtr GeneratedFrame(const TargetProcess& process, PerfMap& perf_map, const NativeFrame& frame,
+                        int64_t time_ns) {
   if (frame.region == nullptr || !frame.region->IsGenerated()) return nullptr;
   return perf_map.FrameAt(process, frame.address, time_ns);
 }
@@ -21,8 +22,8 @@ void AddNative(const NativeFrame& frame, const FramePtr& generated, RawStack* ou
 
 }  // namespace
 
-void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts, Runtime& runtime, int64_t time_ns,
-                  RawStack* out) {
+void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts,
+                  Runtime& runtime, int64_t time_ns, RawStack* out) {
   out->Clear();
   for (size_t i = 0; i < parts.kernel.size(); ++i) {
     out->locations.push_back({Location::kKernel, parts.kernel[i] - static_cast<uint64_t>(i > 0)});

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <span>
 
+#include "collector/process/perf_map.h"
 #include "collector/runtime/runtime.h"
 #include "collector/symbols/raw_events.h"
-#include "collector/process/perf_map.h"
 #include "collector/unwind/unwinder.h"
 
 namespace stepscope {
@@ -18,8 +18,8 @@ struct StackParts {
 };
 
 // Puts a thread's kernel, native and managed frames into one stack, in the order of the calls.
-void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts, Runtime& runtime, int64_t time_ns,
-                  RawStack* out);
+void ComposeStack(const TargetProcess& process, PerfMap& perf_map, const StackParts& parts,
+                  Runtime& runtime, int64_t time_ns, RawStack* out);
 
 }  // namespace stepscope
 

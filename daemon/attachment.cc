@@ -136,7 +136,8 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
   bool said_missing = false;
   bool woken = false;
   for (int64_t now = start_ns; !woken && now < deadline_ns; now = MonotonicNow()) {
-    if (now - handed_ns >= (settings_.live ? kLiveHandoverNs : kHandoverNs) || collector->output().bytes() >= kHandoverBytes) {
+    if (now - handed_ns >= (settings_.live ? kLiveHandoverNs : kHandoverNs) ||
+        collector->output().bytes() >= kHandoverBytes) {
       worker.Report();
       KeepToMemoryBudget();
       HandOver(*collector, {.adjustment = meter_.Govern(*collector, *steps_, now)});
@@ -231,9 +232,9 @@ void Attachment::Export() {
       batches.Seal(sealed_ns);  // Makes the run known at once.
     while (std::optional<Handover> next = queue_.Pop()) {
       for (Event& event : symbolizer.Name(std::move(next->events))) {
- if (settings_.live) live.Add(event);
- hold_back.Add(std::move(event));
-}
+        if (settings_.live) live.Add(event);
+        hold_back.Add(std::move(event));
+      }
       if (next->adjustment) batches.AddAdjustment(*next->adjustment);
       worker.Report();
       batches.SetCost(meter_.Cost(next->counts));

@@ -13,11 +13,11 @@
 #include "base/bounded_queue.h"
 #include "collector/collector.h"
 #include "collector/process/procfs.h"
+#include "daemon/live_view.h"
 #include "daemon/run_meter.h"
 #include "daemon/run_settings.h"
 #include "exporter/batch_sink.h"
 #include "proto/control.pb.h"
-#include "daemon/live_view.h"
 
 namespace stepscope {
 

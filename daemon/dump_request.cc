@@ -28,7 +28,8 @@ class DumpWriter {
     v1::Dump::Process& out = *dump_.add_processes();
     out.set_pid(process.pid);
     out.set_parent_pid(process.parent_pid);
-    for (const std::string& word : redaction.Apply(process.command) | std::views::take(kMaxDumpedWords))
+    for (const std::string& word :
+         redaction.Apply(process.command) | std::views::take(kMaxDumpedWords))
       out.add_command(DumpedText(word));
     out.set_state(AfterUnspecified<v1::Dump::Process::State>(process.state));
     out.set_runtime(process.runtime);
@@ -61,7 +62,8 @@ class DumpWriter {
     const Sample& sample = thread.sample;
     std::vector<std::pair<uint64_t, uint32_t>> places;
     places.reserve(sample.stack->frames.size());
-    for (const FramePtr& frame : sample.stack->frames) places.emplace_back(frame->function->key, frame->line);
+    for (const FramePtr& frame : sample.stack->frames)
+      places.emplace_back(frame->function->key, frame->line);
     v1::Dump::ThreadGroup*& group = groups_[places];
     if (group == nullptr) {
       if (!HasRoomFor(sample.stack->frames)) return;
@@ -103,14 +105,17 @@ absl::StatusOr<v1::Dump> MakeDump(const ProcessHandle& target, const DumpOrder& 
   v1::Dump dump;
   dump.set_time_unix_ns(MonotonicNow() + UnixOffset());
   if (ReadStat(target.pid()).value_or(ProcStat()).is_kernel_thread())
-    return absl::InvalidArgumentError(absl::StrCat(target.pid(), " is a kernel thread; give the PID of a program"));
-  const TreeDump tree = DumpTree({target.pid(), order.caller_pid, std::make_shared<const Rights>(order.rights), order.spare_bytes});
+    return absl::InvalidArgumentError(
+        absl::StrCat(target.pid(), " is a kernel thread; give the PID of a program"));
+  const TreeDump tree = DumpTree({target.pid(), order.caller_pid,
+                                  std::make_shared<const Rights>(order.rights), order.spare_bytes});
   if (target.exited() || tree.processes.empty())
-    return absl::NotFoundError(absl::StrCat("process ", target.pid(), " has ended; give a running one"));
+    return absl::NotFoundError(
+        absl::StrCat("process ", target.pid(), " has ended; give a running one"));
   if (tree.processes[0].state == ProcessDump::State::kForbidden) {
     return absl::PermissionDeniedError(absl::StrCat(
-        "no permission to read the memory of process ", target.pid(), ", which needs CAP_SYS_PTRACE; run: sudo ",
-        ProgramPath("stepscope"), " dump ", target.pid()));
+        "no permission to read the memory of process ", target.pid(),
+        ", which needs CAP_SYS_PTRACE; run: ", CommandAsRoot(absl::StrCat("dump ", target.pid()))));
   }
   dump.set_truncated(tree.truncated);
   DumpWriter writer(&dump);

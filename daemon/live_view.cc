@@ -5,9 +5,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "exporter/proto_enums.h"
-#include "base/file.h"
 
 namespace stepscope {
 namespace {
@@ -50,7 +50,8 @@ class FunctionTally {
     for (auto& [key, time] : times_) rest.push_back(&time);
     const auto take_largest = [&](auto size) {
       std::ranges::sort(rest, {}, size);
-      for (size_t count = 0; count < kLiveFunctionsOfEachKind && !rest.empty(); ++count, rest.pop_back())
+      for (size_t count = 0; count < kLiveFunctionsOfEachKind && !rest.empty();
+           ++count, rest.pop_back())
         *view.add_functions() = std::move(*rest.back());
     };
     take_largest([](const auto* time) { return std::pair(time->self_wall_ns(), time->wall_ns()); });
@@ -94,8 +95,12 @@ void Tally(const std::deque<Sample>& samples, int64_t from_ns, int64_t now_ns,
   absl::flat_hash_map<std::pair<uint64_t, Reason>, int64_t> activities;
   int64_t longest_ns = -1;
   const Sample* longest = nullptr;
-  for (const Sample& sample : samples) {
-    const int64_t wall_ns = WallSince(sample, &sample == &samples.back(), from_ns, now_ns);
+  // Each sample stands for a whole period, so the oldest may reach out of the window.
+  int64_t left_ns = now_ns - from_ns;
+  for (const Sample& sample : samples | std::views::reverse) {
+    const int64_t wall_ns =
+        std::min(WallSince(sample, &sample == &samples.back(), from_ns, now_ns), left_ns);
+    left_ns -= wall_ns;
     const int64_t cpu_ns = std::min(sample.weight.cpu_ns, wall_ns);
     stacks[sample.stack.get()].wall_ns += wall_ns;
     stacks[sample.stack.get()].cpu_ns += cpu_ns;
@@ -172,11 +177,14 @@ v1::LiveView LiveViewBuilder::View(int64_t now_ns, const std::string& series) {
     Tally(samples, from_ns, now_ns, out, functions);
     if (!thread.has_ended) live.push_back(std::move(out));
   }
-  std::erase_if(threads_, [](const auto& entry) { return entry.second.has_ended && entry.second.samples.empty(); });
+  std::erase_if(threads_, [](const auto& entry) {
+    return entry.second.has_ended && entry.second.samples.empty();
+  });
   functions.MoveBusiestTo(view);
   view.set_thread_count(live.size());
   std::ranges::stable_sort(live, std::greater(), &v1::LiveView::Thread::cpu_ns);
-  for (v1::LiveView::Thread& thread : live | std::views::take(kLiveThreads)) *view.add_threads() = std::move(thread);
+  for (v1::LiveView::Thread& thread : live | std::views::take(kLiveThreads))
+    *view.add_threads() = std::move(thread);
   if (const auto steps = steps_.find(series); steps != steps_.end())
     view.mutable_steps()->Add(steps->second.begin(), steps->second.end());
   *view.mutable_findings() = findings_;

@@ -14,10 +14,17 @@ StackPtr PythonCalls(const std::vector<std::string>& names) {
   return std::make_shared<const Stack>(stack);
 }
 
-Sample WaitIn(int32_t tid, const std::string& function, int64_t from_ns, int64_t to_ns, bool ongoing) {
+Sample WaitIn(int32_t tid, const std::string& function, int64_t from_ns, int64_t to_ns,
+              bool ongoing) {
   const TimeSplit length{.blocked_ns = to_ns - from_ns};
-  return {.thread = {1, tid}, .at = {from_ns}, .state = ThreadState::kSleeping, .wait = length, .weight = length,
-          .ongoing = ongoing, .stack = PythonCalls({"main", function}), .blocked_on = Reason::kSleep};
+  return {.thread = {1, tid},
+          .at = {from_ns},
+          .state = ThreadState::kSleeping,
+          .wait = length,
+          .weight = length,
+          .ongoing = ongoing,
+          .stack = PythonCalls({"main", function}),
+          .blocked_on = Reason::kSleep};
 }
 
 v1::FunctionTime TimeIn(const v1::LiveView& view, const std::string& name) {
@@ -29,7 +36,9 @@ TEST(LiveViewTest, CountsOnlyWhatLiesInTheWindow) {
   LiveViewBuilder builder(0);
   builder.Add(WaitIn(1, "long_ago", 0, kSecond, false));
   builder.Add(WaitIn(1, "load", kSecond, 7 * kSecond, false));
-  builder.Add(Sample{.thread = {1, 1}, .at = {8 * kSecond}, .weight = {.cpu_ns = kSecond},
+  builder.Add(Sample{.thread = {1, 1},
+                     .at = {8 * kSecond},
+                     .weight = {.cpu_ns = kSecond},
                      .stack = PythonCalls({"main", "compute", "compute"})});
   builder.Add(WaitIn(1, "save", 8 * kSecond, 9 * kSecond, true));
   const v1::LiveView view = builder.View(10 * kSecond, "");

@@ -84,7 +84,9 @@ SeriesNames NamesOf(const v1::Run& run) {
 }  // namespace
 
 absl::StatusOr<RunSettings> RunSettings::From(const v1::AttachRequest& request, int32_t pid) {
-  RunSettings settings{.collector = {.pid = pid}, .duration_ns = request.duration_ns(), .live = request.live() && !request.background()};
+  RunSettings settings{.collector = {.pid = pid},
+                       .duration_ns = request.duration_ns(),
+                       .live = request.live() && !request.background()};
   v1::Run& run = settings.run;
   run.set_pid(pid);
   run.set_diagnostic(request.diagnostic());

@@ -30,7 +30,7 @@ struct RunSettings {
   std::optional<TimeWindows> windows;
   int64_t duration_ns = 0;
   bool live = false;  // Someone watches it.
-  v1::Run run;  // Without what Describe adds.
+  v1::Run run;        // Without what Describe adds.
 
   // The daemon adds these.
   std::optional<CpuBudget> cpu_budget;

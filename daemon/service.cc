@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include <sys/mman.h>
+#include <unistd.h>
 #include "base/status.h"
 #include "base/systemd.h"
 #include "base/text.h"
-#include "daemon/host_facts.h"
 #include "daemon/dump_request.h"
-#include <sys/mman.h>
-#include <unistd.h>
+#include "daemon/host_facts.h"
 
 namespace stepscope {
 namespace {
@@ -105,7 +105,8 @@ absl::Status Service::CheckYamaFor(const Caller& caller, const ProcessHandle& ta
 
 absl::Status Service::Dump(const ProcessHandle& target, const Caller& caller, int connection) {
   const std::shared_ptr<const Setup> setup = attachments_->setup();
-  RETURN_IF_ERROR(Admit(setup->config, {caller.rights, 1}, {}, MemoryAccount::SharedBytes()).status());
+  RETURN_IF_ERROR(
+      Admit(setup->config, {caller.rights, 1}, {}, MemoryAccount::SharedBytes()).status());
   RETURN_IF_ERROR(CheckYamaFor(caller, target));
   RETURN_IF_ERROR(CheckTarget(target, caller.rights).status());
   std::unique_lock all(dumps_mutex_);
@@ -116,7 +117,8 @@ absl::Status Service::Dump(const ProcessHandle& target, const Caller& caller, in
   const MemoryAccount account;
   const MemoryAccount::Scope scope(account);
   const auto spare_bytes = [&] { return setup->config.budget.memory - account.bytes(); };
-  ASSIGN_OR_RETURN(const v1::Dump dump, MakeDump(target, {caller.rights, caller.pid, setup->config.redaction, spare_bytes}));
+  ASSIGN_OR_RETURN(const v1::Dump dump, MakeDump(target, {caller.rights, caller.pid,
+                                                          setup->config.redaction, spare_bytes}));
   const UniqueFd file(memfd_create("dump", MFD_CLOEXEC));
   RETURN_IF_ERROR(WriteAll(file.get(), dump.SerializeAsString()));
   lseek(file.get(), 0, SEEK_SET);

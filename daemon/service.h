@@ -1,9 +1,9 @@
 #ifndef STEPSCOPE_DAEMON_SERVICE_H_
 #define STEPSCOPE_DAEMON_SERVICE_H_
 
-#include <string>
 #include <map>
 #include <mutex>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "daemon/attachments.h"

@@ -1,10 +1,10 @@
 #include "dashboard/files.h"
 
+#include "dashboard/export_script.h"
 #include "dashboard/licenses.h"
 #include "dashboard/page.h"
 #include "dashboard/script.h"
 #include "dashboard/style.h"
-#include "dashboard/export_script.h"
 
 namespace stepscope {
 
@@ -26,7 +26,8 @@ std::string ExportedPage(std::string_view json) {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <title>stepscope</title><style>)")
       .append(kStyle)
-      .append(R"(</style></head><body><noscript>This page needs JavaScript.</noscript><div id="app"></div>
+      .append(
+          R"(</style></head><body><noscript>This page needs JavaScript.</noscript><div id="app"></div>
 <script type="application/json" id="data">)")
       .append(json)
       .append("</script>\n<script type=\"module\">")

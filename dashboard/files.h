@@ -2,8 +2,8 @@
 #define STEPSCOPE_DASHBOARD_FILES_H_
 
 #include <span>
-#include <string_view>
 #include <string>
+#include <string_view>
 
 namespace stepscope {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "exporter/proto_enums.h"
 #include "proto/batch.h"
 #include "render/notices.h"
-#include "exporter/proto_enums.h"
 
 namespace stepscope {
 namespace {
@@ -13,8 +13,6 @@ namespace {
 constexpr size_t kMaxThreadNameBytes = 64;
 constexpr size_t kMaxTextBytes = 256;
 constexpr int64_t kPageBytes = 4096;
-
- 
 
 template <typename Message>
 void SetTimes(const TimeSplit& time, Message* out) {

@@ -8,7 +8,8 @@ namespace stepscope {
 
 FunctionPtr MakeFunction(Function function) {
   // An offset means another function in each build of a module.
-  function.key = absl::HashOf(function.name, function.module, function.file, function.kind, function.unnamed ? function.build_id : "");
+  function.key = absl::HashOf(function.name, function.module, function.file, function.kind,
+                              function.unnamed ? function.build_id : "");
   return std::make_shared<const Function>(std::move(function));
 }
 

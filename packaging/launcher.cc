@@ -8,8 +8,8 @@
 //   lib/stepscope/libraries/      all but glibc
 //   lib/stepscope/glibc/          only for a host whose own is older, or that has none
 //
-// The host's libraries, such as a GPU driver's, need at most the host's glibc. So they can be loaded
-// beside whichever of the two is newer.
+// The host's libraries, such as a GPU driver's, need at most the host's glibc. So they can be
+// loaded beside whichever of the two is newer.
 #include <unistd.h>
 
 #include <cerrno>
@@ -32,28 +32,34 @@ constexpr char kUnpackAgain[] = "unpack stepscope again, on a file system that a
 // The N of glibc 2.N, from the text that a loader prints for --version. Zero before 2.33.
 int GlibcMinorOf(const std::string& loader) {
   constexpr std::string_view kBeforeMinor = "release version 2.";
-  const std::unique_ptr<FILE, decltype(&std::fclose)> file(std::fopen(loader.c_str(), "re"), std::fclose);
+  const std::unique_ptr<FILE, decltype(&std::fclose)> file(std::fopen(loader.c_str(), "re"),
+                                                           std::fclose);
   std::string bytes(1 << 19, '\0');
   bytes.resize(file == nullptr ? 0 : std::fread(bytes.data(), 1, bytes.size(), file.get()));
   const size_t at = bytes.find(kBeforeMinor);
-  return at == std::string::npos ? 0 : static_cast<int>(std::strtol(&bytes[at + kBeforeMinor.size()], nullptr, 10));
+  return at == std::string::npos
+             ? 0
+             : static_cast<int>(std::strtol(&bytes[at + kBeforeMinor.size()], nullptr, 10));
 }
 
 int Fail(const std::string& path, const char* remedy) {
-  std::fprintf(stderr, "stepscope: cannot use %s (%s); %s\n", path.c_str(), std::strerror(errno), remedy);
+  std::fprintf(stderr, "stepscope: cannot use %s (%s); %s\n", path.c_str(), std::strerror(errno),
+               remedy);
   return 1;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::unique_ptr<char, decltype(&std::free)> resolved(realpath("/proc/self/exe", nullptr), std::free);
+  const std::unique_ptr<char, decltype(&std::free)> resolved(realpath("/proc/self/exe", nullptr),
+                                                             std::free);
   if (resolved == nullptr) return Fail("/proc/self/exe", "mount /proc");
   const std::string self = resolved.get();
   const size_t slash = self.rfind('/');
   const std::string home = self.substr(0, self.rfind('/', slash - 1) + 1) + "lib/stepscope/";
   const std::string program = home + "programs/all";
-  if (access(program.c_str(), R_OK) != 0) return Fail(program, "keep bin/ and lib/ together, and use a link in place of a copy");
+  if (access(program.c_str(), R_OK) != 0)
+    return Fail(program, "keep bin/ and lib/ together, and use a link in place of a copy");
 
   argv[0] = resolved.get();
   if (self.ends_with("/stepscope") && argc > 1 && std::string_view(argv[1]) == "dump") {
@@ -79,7 +85,8 @@ int main(int argc, char** argv) {
       *entry = hidden.emplace_back(stepscope::kHiddenVariablePrefix).append(text).data();
   }
 
-  std::vector<const char*> words = {self.c_str(), "--argv0", self.c_str(), "--library-path", folders.c_str(), program.c_str()};
+  std::vector<const char*> words = {self.c_str(),     "--argv0",       self.c_str(),
+                                    "--library-path", folders.c_str(), program.c_str()};
   if (argc > 0) words.insert(words.end(), argv + 1, argv + argc);
   words.push_back(nullptr);
   execv(loader.c_str(), const_cast<char**>(words.data()));

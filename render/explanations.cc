@@ -119,7 +119,8 @@ std::string HowToName(const Culprit& culprit, const CodePaths& paths) {
     return "Give the generated code names with a perf map: run jcmd PID "
            "Compiler.perfmap for Java, or start Node with --perf-basic-prof.";
   return absl::StrCat("For the names of its functions, install the debug symbols of ",
-                      BaseName(last.place.module()), ", or give report their folder with --symbols.");
+                      BaseName(last.place.module()),
+                      ", or give report their folder with --symbols.");
 }
 
 }  // namespace

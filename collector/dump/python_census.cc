@@ -18,7 +18,8 @@ constexpr size_t kMaxGroupsOfAProcess = 1024;
 absl::flat_hash_map<uint64_t, std::string> ReadThreadNames(const PythonProcess& python) {
   CachedMemory memory(python.memory.get());
   ObjectReader reader(&memory, *python.interpreter);
-  const uint64_t active = InModule(reader, ModuleNamed(reader, python.runtime(), "threading"), "_active");
+  const uint64_t active =
+      InModule(reader, ModuleNamed(reader, python.runtime(), "threading"), "_active");
   absl::flat_hash_map<uint64_t, std::string> names;
   for (const uint64_t thread : reader.DictValues(active)) {
     if (names.size() == kMaxNamedThreads) break;
@@ -39,12 +40,14 @@ std::vector<TaskGroupDump> ReadTaskGroups(const PythonProcess& python, PythonSta
     const std::optional<TaskReader::Task> task = reader.Read(address);
     if (!task) continue;
     uint64_t place = task->future == 0 ? 0 : 1;
-    for (const python_frame& frame : task->chain) place = absl::HashOf(place, frame.code, frame.instruction);
+    for (const python_frame& frame : task->chain)
+      place = absl::HashOf(place, frame.code, frame.instruction);
     if (!group_of_place.contains(place)) {
       if (groups.size() == kMaxGroupsOfAProcess) continue;
       group_of_place[place] = groups.size();
       const uint64_t awaiter = reader.AwaiterOf(address);
-      const std::optional<TaskReader::Task> outer = awaiter == 0 ? std::nullopt : reader.Read(awaiter);
+      const std::optional<TaskReader::Task> outer =
+          awaiter == 0 ? std::nullopt : reader.Read(awaiter);
       groups.push_back({.ready = task->future == 0,
                         .awaited_by = outer ? reader.NameOf(*outer) : "",
                         .chain = stacks.NameChain(python, task->chain)});

@@ -6,13 +6,13 @@
 #include <cstring>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "collector/arch/registers.h"
 #include "collector/perf/perf_open.h"
 #include "collector/perf/perf_ring.h"
 #include "collector/process/procfs.h"
 #include "collector/threads/thread_event.h"
 #include "collector/threads/waiting_thread.h"
-#include "absl/cleanup/cleanup.h"
 
 namespace stepscope {
 namespace {
@@ -49,7 +49,8 @@ std::optional<Subscription::Snapshot> ReadIfStill(const ThreadId& thread, char s
 }
 
 absl::StatusOr<PerfRing> OpenSampler(int32_t tid) {
-  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_CPU_CLOCK};
+  perf_event_attr attr{
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_CPU_CLOCK};
   attr.sample_period = kSampleAfterNs;
   attr.sample_type = ThreadSampleType();
   attr.sample_regs_user = kPerfRegisterMask;
@@ -58,7 +59,8 @@ absl::StatusOr<PerfRing> OpenSampler(int32_t tid) {
   attr.wakeup_events = 1;
   UniqueFd event = OpenPerfEvent(attr, tid, -1);
   attr.exclude_kernel = 1;
-  return PerfRing::Map(event.valid() ? std::move(event) : OpenPerfEvent(attr, tid, -1), kSampleRingBytes);
+  return PerfRing::Map(event.valid() ? std::move(event) : OpenPerfEvent(attr, tid, -1),
+                       kSampleRingBytes);
 }
 
 bool TakeSample(const PerfRing& ring, const ThreadId& thread, Subscription::Snapshot* snapshot) {
@@ -76,9 +78,12 @@ bool TakeSample(const PerfRing& ring, const ThreadId& thread, Subscription::Snap
 
 }  // namespace
 
-void ThreadReader::Add(const ThreadId& thread) { threads_[thread.tid] = {thread, InnerTid(thread.tid)}; }
+void ThreadReader::Add(const ThreadId& thread) {
+  threads_[thread.tid] = {thread, InnerTid(thread.tid)};
+}
 
-std::optional<uint64_t> ThreadReader::DescribePython(uint64_t runtime, const python_layout& layout) {
+std::optional<uint64_t> ThreadReader::DescribePython(uint64_t runtime,
+                                                     const python_layout& layout) {
   const uint64_t description = python_.Describe(runtime, layout);
   return description == 0 ? std::nullopt : std::optional(description);
 }
@@ -110,7 +115,9 @@ std::optional<Subscription::Snapshot> ThreadReader::Read(
   constexpr int kTriesOfAWaitingThread = 3;
   const int64_t start_ns = MonotonicNow();
   const int64_t deadline_ns = start_ns + std::min(kPatienceForAThreadNs, patience_ns_);
-  const absl::Cleanup charge = [&] { patience_ns_ -= std::max<int64_t>(MonotonicNow() - start_ns - kMillisecond, 0); };
+  const absl::Cleanup charge = [&] {
+    patience_ns_ -= std::max<int64_t>(MonotonicNow() - start_ns - kMillisecond, 0);
+  };
   Subscription::Snapshot running{};
   std::optional<absl::StatusOr<PerfRing>> sampler;
   for (int tries = 1;; ++tries) {

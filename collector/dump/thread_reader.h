@@ -13,9 +13,9 @@ namespace stepscope {
 
 // Reads threads as they are now, without stopping them.
 //
-// A waiting thread is read through /proc, and the reading counts if the thread has not run meanwhile.
-// A running one gets a single perf sample for its native stack. Its Python frames are read just before
-// and after that, and the two kinds are joined only if those agree.
+// A waiting thread is read through /proc, and the reading counts if the thread has not run
+// meanwhile. A running one gets a single perf sample for its native stack. Its Python frames are
+// read just before and after that, and the two kinds are joined only if those agree.
 class ThreadReader final : public PythonFeed {
  public:
   // Its record has registers only if it has a native stack. `read_python` is for a waiting thread.
@@ -38,7 +38,8 @@ class ThreadReader final : public PythonFeed {
   };
 
   std::vector<uint8_t> ReadRunningPython(const ThreadId& thread);
-  // Whether the thread shows itself to be running bytecode, and so has no native frames of interest.
+  // Whether the thread shows itself to be running bytecode, and so has no native frames of
+  // interest.
   bool MovesOn(const ThreadId& thread, const std::vector<uint8_t>& python);
 
   OutsidePython python_;

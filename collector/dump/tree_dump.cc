@@ -29,7 +29,8 @@ class TreeDumper {
       ProcessDump process{pid, stat->parent_pid, ReadProcStrings(pid, "cmdline")};
       const ProcessDump::State state = Read(process);
       // Nothing that has been read of a process counts unless it is still the caller's.
-      if (state != ProcessDump::State::kLive) process = {pid, stat->parent_pid, {stat->name}, state};
+      if (state != ProcessDump::State::kLive)
+        process = {pid, stat->parent_pid, {stat->name}, state};
       dump_.processes.push_back(std::move(process));
     }
     return std::move(dump_);
@@ -51,7 +52,8 @@ class TreeDumper {
   }
 
   ProcessDump::State Read(ProcessDump& dump) {
-    TargetProcess target{.pid = dump.pid, .inner_pid = InnerTid(dump.pid), .rights = options_.rights};
+    TargetProcess target{
+        .pid = dump.pid, .inner_pid = InnerTid(dump.pid), .rights = options_.rights};
     for (const int32_t tid : ListThreads(dump.pid)) {
       const std::optional<ProcStat> stat = ReadStat(tid);
       if (!stat || stat->exiting()) continue;
@@ -64,10 +66,12 @@ class TreeDumper {
     const std::vector<MappedRange> ranges = ReadMaps(target.LiveThread());
     const auto is_readable = [&] {
       uint8_t byte = 0;
-      return std::ranges::any_of(ranges, [&](const MappedRange& range) { return memory.Read(range.start, &byte, 1); });
+      return std::ranges::any_of(
+          ranges, [&](const MappedRange& range) { return memory.Read(range.start, &byte, 1); });
     };
     if (is_readable()) {
-      for (const MappedRange& range : ranges) target.space.Map(modules_.RegionFor(target.LiveThread(), range));
+      for (const MappedRange& range : ranges)
+        target.space.Map(modules_.RegionFor(target.LiveThread(), range));
       ReadStacks(target, dump);
       if (is_readable()) return ProcessDump::State::kLive;
     }
@@ -94,9 +98,11 @@ class TreeDumper {
     for (Event& event : symbolizer_.Name(events_.Take())) {
       if (auto* notice = std::get_if<Notice>(&event)) dump_.notices.push_back(std::move(*notice));
       if (auto* sample = std::get_if<Sample>(&event))
-        dump.threads.push_back({.name = ReadStat(sample->thread.tid).value_or(ProcStat()).name, .sample = std::move(*sample)});
+        dump.threads.push_back({.name = ReadStat(sample->thread.tid).value_or(ProcStat()).name,
+                                .sample = std::move(*sample)});
     }
-    if (const PythonProcess* python = runtime_.stacks().processes().Find(target.pid)) AddPython(*python, dump);
+    if (const PythonProcess* python = runtime_.stacks().processes().Find(target.pid))
+      AddPython(*python, dump);
     target.thread_slots.clear();
     runtime_.OnThreadEnd(target, {});
   }
@@ -112,7 +118,8 @@ class TreeDumper {
     }
     ManagedStack* managed = runtime_.Decode(target.pid, snapshot.python);
     RawStack stack;
-    ComposeStack(target, perf_map, {.native = &native, .managed = managed}, runtime_, MonotonicNow(), &stack);
+    ComposeStack(target, perf_map, {.native = &native, .managed = managed}, runtime_,
+                 MonotonicNow(), &stack);
     Sample sample{.thread = thread, .state = static_cast<ThreadState>(record.state)};
     if (managed != nullptr) sample.activity = managed->activity;
     if (sample.state != ThreadState::kRunning) {

@@ -1,8 +1,8 @@
 #include "collector/elf/debug_file.h"
 
-#include <zlib.h>
 #include <lzma.h>
 #include <sys/mman.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cstring>

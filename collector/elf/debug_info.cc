@@ -95,7 +95,9 @@ DebugInfo::SourceFrame Describe(Dwarf_Die* function, Dwarf_Die* skeleton) {
 }
 
 // dwarf_begin would map the file.
-DwarfHandle Begin(const ElfFile& file) { return BeginDwarf(elf_begin(file.fd(), ELF_C_READ, nullptr)); }
+DwarfHandle Begin(const ElfFile& file) {
+  return BeginDwarf(elf_begin(file.fd(), ELF_C_READ, nullptr));
+}
 
 }  // namespace
 
@@ -127,8 +129,8 @@ std::unique_ptr<DebugInfo> DebugInfo::Open(const ElfFile& file, const ElfFile* s
                                            SplitDwarf split) {
   DwarfHandle dwarf = file.FindSection(".debug_info") == nullptr ? nullptr : Begin(file);
   if (dwarf == nullptr) return nullptr;
-  return std::unique_ptr<DebugInfo>(
-      new DebugInfo(std::move(dwarf), shared == nullptr ? nullptr : Begin(*shared), std::move(split)));
+  return std::unique_ptr<DebugInfo>(new DebugInfo(
+      std::move(dwarf), shared == nullptr ? nullptr : Begin(*shared), std::move(split)));
 }
 
 DebugInfo::DebugInfo(DwarfHandle dwarf, DwarfHandle shared, SplitDwarf split)
@@ -147,7 +149,8 @@ DebugInfo::DebugInfo(DwarfHandle dwarf, DwarfHandle shared, SplitDwarf split)
 }
 
 bool DebugInfo::Unit::Find(uint64_t offset, Dwarf_Die* entry) const {
-  return dwarf_offdie(split == nullptr ? dwarf_cu_getdwarf(root.cu) : split->dwarf(), offset, entry) != nullptr;
+  return dwarf_offdie(split == nullptr ? dwarf_cu_getdwarf(root.cu) : split->dwarf(), offset,
+                      entry) != nullptr;
 }
 
 DebugInfo::Unit& DebugInfo::UnitAt(uint64_t offset) {

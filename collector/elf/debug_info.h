@@ -31,7 +31,8 @@ class DebugInfo {
   static uint64_t BytesIn(const ElfFile& file);
   // Null if they are absent or unreadable. `shared` is the file that dwz has made, or null. Both
   // must outlive the result.
-  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
+  static std::unique_ptr<DebugInfo> Open(const ElfFile& file, const ElfFile* shared,
+                                         SplitDwarf split);
 
   // The function at `address`, then those inlined into it there, outermost first.
   std::vector<SourceFrame> FramesAt(uint64_t address);

@@ -53,7 +53,8 @@ DwarfHandle BeginDwarf(Elf* elf) {
 
 Elf_Data* SectionData(Elf* elf, std::string_view name) {
   Elf_Data* data = elf_getdata(
-      FindSectionByName(elf, [name](Elf_Scn*, const char* other) { return other == name; }), nullptr);
+      FindSectionByName(elf, [name](Elf_Scn*, const char* other) { return other == name; }),
+      nullptr);
   return data == nullptr || data->d_buf == nullptr ? nullptr : data;
 }
 

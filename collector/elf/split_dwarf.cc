@@ -47,7 +47,8 @@ std::optional<uint64_t> RawValue(Dwarf_Die* entry, unsigned name) {
   Dwarf_Attribute attribute;
   if (dwarf_attr(entry, name, &attribute) == nullptr) return std::nullopt;
   const Elf_Data* info = SectionData(dwarf_getelf(dwarf_cu_getdwarf(entry->cu)), ".debug_info.dwo");
-  if (info == nullptr) info = SectionData(dwarf_getelf(dwarf_cu_getdwarf(entry->cu)), ".debug_info");
+  if (info == nullptr)
+    info = SectionData(dwarf_getelf(dwarf_cu_getdwarf(entry->cu)), ".debug_info");
   if (info == nullptr) return std::nullopt;
   SectionCursor value(info, attribute.valp - static_cast<const uint8_t*>(info->d_buf));
   if (attribute.form >= DW_FORM_addrx1 && attribute.form <= DW_FORM_addrx4)
@@ -159,7 +160,8 @@ AddressRanges SplitUnit::ListInUnit(uint64_t index, uint64_t base) {
 
 AddressRanges SplitUnit::RangesOf(Dwarf_Die* entry) {
   Dwarf_Attribute attribute;
-  if (Dwarf_Word size = 0; dwarf_formudata(dwarf_attr(entry, DW_AT_high_pc, &attribute), &size) == 0) {
+  if (Dwarf_Word size = 0;
+      dwarf_formudata(dwarf_attr(entry, DW_AT_high_pc, &attribute), &size) == 0) {
     const uint64_t start = AddressAt(RawValue(entry, DW_AT_low_pc).value_or(0));
     return {{start, start + size}};
   }
@@ -194,7 +196,8 @@ std::unique_ptr<SplitUnit> SplitDwarf::Load(Dwarf_Die* skeleton) {
   const std::string folder = path_.substr(0, path_.rfind('/') + 1);
   const uint64_t id = UnitId(skeleton);
   for (const std::string& path :
-       {path_ + ".dwp", name.starts_with('/') ? name : SkeletonText(skeleton, DW_AT_comp_dir) + "/" + name,
+       {path_ + ".dwp",
+        name.starts_with('/') ? name : SkeletonText(skeleton, DW_AT_comp_dir) + "/" + name,
         folder + name, folder + std::string(BaseName(name))}) {
     std::vector<uint8_t>& contents = Contents(path);
     if (contents.empty()) continue;

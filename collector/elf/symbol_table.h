@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
-#include <memory>
 
 #include "absl/strings/string_view.h"
 #include "collector/elf/elf_file.h"

@@ -22,7 +22,6 @@ class PythonFeed {
 
   // Has these read with each of a thread's Python stacks, in place of any earlier ones.
   virtual void ReadCountersOf(int32_t tid, const counter_paths& paths) = 0;
-
 };
 
 }  // namespace stepscope

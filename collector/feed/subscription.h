@@ -14,11 +14,11 @@
 #include "base/file.h"
 #include "collector/bpf/python_records.h"
 #include "collector/feed/features.h"
+#include "collector/feed/python_feed.h"
 #include "collector/feed/watchpoint.h"
 #include "collector/perf/sampling_event.h"
 #include "collector/perf/sideband.h"
 #include "model/event.h"
-#include "collector/feed/python_feed.h"
 
 namespace stepscope {
 

@@ -22,6 +22,7 @@ cc_library(
         "module_cache.cc",
         "perf_map.cc",
         "remote_memory.cc",
+        "stdio_buffer.cc",
     ],
     hdrs = [
         "address_space.h",
@@ -29,6 +30,7 @@ cc_library(
         "module_cache.h",
         "perf_map.h",
         "remote_memory.h",
+        "stdio_buffer.h",
         "target_process.h",
         "tree_observer.h",
     ],

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace stepscope {
 namespace {
@@ -41,29 +42,60 @@ bool JitDump::IsOne(absl::string_view path) {
   return absl::StartsWith(BaseName(path), "jit-") && absl::EndsWith(path, ".dump");
 }
 
-std::vector<JitDump::Code> JitDump::ReadMore() {
-  if (JitFileHeader header{}; offset_ == 0 && ReadAt(file_.get(), 0, &header, sizeof header) &&
-                              header.magic == kJitDumpMagic) {
-    offset_ = header.bytes;
-  }
+JitDump::JitDump(UniqueFd file, const TargetProcess& process) : file_(std::move(file)) {
+  if (struct stat status{}; fstat(file_.get(), &status) == 0)
+    buffer_ = StdioBuffer::Find(process, status);
+}
+
+uint64_t JitDump::FileSize() const {
   struct stat status{};
-  if (offset_ == 0 || fstat(file_.get(), &status) != 0) return {};
-  std::vector<Code> codes;
-  for (int count = 0; count < kRecordsAtOnce; ++count) {
+  return fstat(file_.get(), &status) == 0 ? status.st_size : 0;
+}
+
+bool JitDump::ReadBytes(uint64_t offset, std::span<char> out) {
+  const size_t in_file =
+      std::min<uint64_t>(out.size(), flushed_bytes_ - std::min(offset, flushed_bytes_));
+  return (in_file == 0 || ReadAt(file_.get(), offset, out.data(), in_file)) &&
+         (in_file == out.size() ||
+          (buffer_ && buffer_->Read(offset + in_file - flushed_bytes_, out.subspan(in_file))));
+}
+
+uint64_t JitDump::ReadRecords(uint64_t offset, uint64_t end, std::vector<Code>* codes) {
+  if (offset == 0) {
+    JitFileHeader header{};
+    if (end < sizeof header || !ReadBytes(0, {reinterpret_cast<char*>(&header), sizeof header}) ||
+        header.magic != kJitDumpMagic)
+      return 0;
+    offset = header.bytes;
+  }
+  for (int count = 0; count < kRecordsAtOnce && offset < end; ++count) {
     JitRecord record{};
-    const ssize_t read = pread(file_.get(), &record, sizeof record, static_cast<off_t>(offset_));
     // The last record may be half written.
-    if (read <= 0 || record.bytes < offsetof(JitRecord, pid) ||
-        std::cmp_greater(offset_ + record.bytes, status.st_size)) {
+    if (!ReadBytes(offset, {reinterpret_cast<char*>(&record),
+                            std::min<uint64_t>(sizeof record, end - offset)}) ||
+        record.bytes < offsetof(JitRecord, pid) || offset + record.bytes > end) {
       break;
     }
-    offset_ += record.bytes;
+    offset += record.bytes;
     if (record.kind == kCodeLoad) {
-      codes.push_back({record.words[1], record.words[2], {record.name, strnlen(record.name, sizeof record.name)}});
+      codes->push_back({record.words[1],
+                        record.words[2],
+                        {record.name, strnlen(record.name, sizeof record.name)}});
     } else if (record.kind == kCodeMove) {
-      codes.push_back({.start = record.words[2], .size = record.words[3], .moved_from = record.words[1]});
+      codes->push_back(
+          {.start = record.words[2], .size = record.words[3], .moved_from = record.words[1]});
     }
   }
+  return offset;
+}
+
+std::vector<JitDump::Code> JitDump::ReadMore() {
+  std::vector<Code> codes;
+  const uint64_t size = FileSize();
+  const bool has_grown = std::exchange(flushed_bytes_, size) != size;
+  const uint64_t reached = ReadRecords(file_offset_, size, &codes);
+  if (std::exchange(file_offset_, reached) != reached || has_grown) buffered_offset_ = reached;
+  if (buffer_) buffered_offset_ = ReadRecords(buffered_offset_, size + buffer_->Refresh(), &codes);
   return codes;
 }
 

@@ -98,7 +98,7 @@ void PerfMap::RefreshJitDump(const TargetProcess& process) {
   for (const CodeRegion& region : process.space.regions()) {
     if (jit_dump_ || region.module == nullptr || !JitDump::IsOne(region.module->path())) continue;
     if (UniqueFd file = OpenIfOwn(process, region.module->path()); file.valid())
-      jit_dump_.emplace(std::move(file));
+      jit_dump_.emplace(std::move(file), process);
   }
   if (!jit_dump_) return;
   for (JitDump::Code& code : jit_dump_->ReadMore()) {

@@ -3,20 +3,21 @@
 
 #include <cstdint>
 #include <map>
-#include <string>
 #include <optional>
+#include <string>
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/file.h"
+#include "collector/process/jit_dump.h"
 #include "collector/process/target_process.h"
 #include "model/stack.h"
-#include "collector/process/jit_dump.h"
 
 namespace stepscope {
 
 // The names that a JIT compiler gives its code for perf: in /tmp/perf-PID.map, as lines of
-// "START SIZE NAME", or in a jitdump. The map is read as it grows, and again if it is rewritten. Used by one thread.
+// "START SIZE NAME", or in a jitdump. The map is read as it grows, and again if it is rewritten.
+// Used by one thread.
 class PerfMap {
  public:
   // Passes over the file that the process's former program wrote. Takes a monotonic time.

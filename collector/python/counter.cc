@@ -57,8 +57,7 @@ std::optional<PassCount> FetchedCount(const Counter& counter, std::span<const in
   }
   PassCount count{.least = *value, .number = *value + counter.first_number};
   const auto length = static_cast<int64_t>(reading.length);
-  if (counter.HasLength() && length > 0 && IsPlausible(length))
-    count.last = length - 1;
+  if (counter.HasLength() && length > 0 && IsPlausible(length)) count.last = length - 1;
   return count;
 }
 
@@ -110,7 +109,7 @@ counter_path PathTo(const Variable& variable, int fields, uint32_t id, uint64_t 
                     .id = id,
                     .hop_count = static_cast<uint8_t>(variable.hops.size()),
                     .byte_count = static_cast<uint8_t>(8 * (HeaderWords(layout) + fields)),
-.first_byte = layout.object_type};
+                    .first_byte = layout.object_type};
   std::ranges::copy(variable.hops, path.hops);
   return path;
 }

@@ -117,8 +117,9 @@ InterpreterPtr FindInterpreter(const Module& module) {
   if (symbols.empty() && found->version.major == 0) {
     found->refusal = "the program was stripped of the interpreter's symbols";
   } else if (!layout || found->runtime == 0) {
-    found->refusal = absl::StrCat("stepscope reads CPython 3.", kOldestPythonMinor, " to 3.",
-                                  kNewestPythonMinor, ", and free-threaded builds up to 3.", kNewestFreeThreadedMinor);
+    found->refusal =
+        absl::StrCat("stepscope reads CPython 3.", kOldestPythonMinor, " to 3.", kNewestPythonMinor,
+                     ", and free-threaded builds up to 3.", kNewestFreeThreadedMinor);
   } else if (layout->published_frame != PYTHON_ABSENT &&
              !AdoptPublishedOffsets(published, &*layout)) {
     found->refusal = "its structs are not laid out as in that version's releases";

@@ -38,8 +38,7 @@ void PythonProcesses::OnThreadStart(const TargetProcess& process, const NewThrea
   }
   // It has inherited this, unless it started before its creator had it.
   if (const PythonProcess* python = Find(process.pid)) {
-    feed_->ReadPythonOf(process.thread_slots.at(thread.tid), thread.tid,
-                                python->description);
+    feed_->ReadPythonOf(process.thread_slots.at(thread.tid), thread.tid, python->description);
   }
 }
 

@@ -32,8 +32,7 @@ struct PythonProcess {
 // it cannot read gets a notice.
 class PythonProcesses final : public TreeObserver {
  public:
-  PythonProcesses(PythonFeed* feed, RawEvents* output)
-      : feed_(feed), output_(output) {}
+  PythonProcesses(PythonFeed* feed, RawEvents* output) : feed_(feed), output_(output) {}
 
   // Null if it has no interpreter that can be read.
   const PythonProcess* Find(int32_t pid) const;

@@ -135,7 +135,7 @@ void PythonStackReader::Peek(const PythonProcess& process,
 }
 
 std::vector<FramePtr> PythonStackReader::NameChain(const PythonProcess& process,
-                                       const std::vector<python_frame>& chain) {
+                                                   const std::vector<python_frame>& chain) {
   const auto record = std::make_unique<python_record>();
   record->frame_count = std::min<size_t>(chain.size(), MAX_PYTHON_FRAMES);
   std::copy_n(chain.rbegin(), record->frame_count, record->frames);

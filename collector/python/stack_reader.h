@@ -22,7 +22,8 @@ class PythonStackReader {
   // `record` is the bytes of a python_record, or empty.
   PythonStack& Decode(const PythonProcess& process, std::span<const uint8_t> record);
   // Takes and gives a suspended task's frames, outermost first.
-  std::vector<FramePtr> NameChain(const PythonProcess& process, const std::vector<python_frame>& chain);
+  std::vector<FramePtr> NameChain(const PythonProcess& process,
+                                  const std::vector<python_frame>& chain);
 
   // For one round of snapshots: it remembers each process's thread states.
   Subscription::SnapshotReader WaitingThreadReader() const;

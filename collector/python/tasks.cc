@@ -157,13 +157,15 @@ std::vector<uint64_t> TaskReader::ObjectsBoundTo(uint64_t callback) {
   return objects;
 }
 
-std::vector<uint64_t> TaskList::Read(TaskReader& reader, const AddressSpace& space, uint64_t runtime) {
+std::vector<uint64_t> TaskList::Read(TaskReader& reader, const AddressSpace& space,
+                                     uint64_t runtime) {
   if (reader.minor() < 14) {
     if (set_ == 0) set_ = reader.FindSet(runtime);
     return set_ == 0 ? std::vector<uint64_t>() : reader.ListSet(set_);
   }
   for (const CodeRegion& region : space.regions()) {
-    if (!offsets_ && !region.IsGenerated()) offsets_ = TaskReader::ListOffsets::In(*region.module->file());
+    if (!offsets_ && !region.IsGenerated())
+      offsets_ = TaskReader::ListOffsets::In(*region.module->file());
   }
   return offsets_ ? reader.ListLinked(runtime, *offsets_) : std::vector<uint64_t>();
 }

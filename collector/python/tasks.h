@@ -8,8 +8,8 @@
 
 #include "collector/bpf/python_records.h"
 #include "collector/elf/elf_file.h"
-#include "collector/python/objects.h"
 #include "collector/process/address_space.h"
+#include "collector/python/objects.h"
 
 namespace stepscope {
 

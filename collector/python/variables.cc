@@ -154,10 +154,11 @@ std::optional<Variable> IteratorAt(ObjectReader& reader, const CodeHead& code, u
         continue;
       }
     }
-    const bool is_indexed = reader.minor() >= 15 && IndexInSlot(memory.Word(frame + offset + kWord));
-    const bool is_iterator =
-        (is_indexed || memory.Word(memory.Word(object + layout.object_type) + layout.type_next) != 0) &&
-        (TypeFlags(reader, object) & kException) == 0;
+    const bool is_indexed =
+        reader.minor() >= 15 && IndexInSlot(memory.Word(frame + offset + kWord));
+    const bool is_iterator = (is_indexed || memory.Word(memory.Word(object + layout.object_type) +
+                                                        layout.type_next) != 0) &&
+                             (TypeFlags(reader, object) & kException) == 0;
     if (is_iterator && depth-- == 0) return Variable{.object = object, .hops = {offset}};
   }
   return std::nullopt;

@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/code_origin.h"
 #include "base/one_off_work.h"
 #include "base/text.h"
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
 #include "collector/symbols/waiting_code.h"
-#include "base/code_origin.h"
 
 namespace stepscope {
 namespace {
@@ -156,7 +156,7 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
     if (DebugInfo* info = DebugInfoOf(module)) sources = info->FramesAt(address);
     if (const std::optional<GoTable::Place> go = module.GoPlaceAt(address)) {
       outer.name = go->function;
- outer.unnamed = false;
+      outer.unnamed = false;
       // Go's DWARF may give a function no file.
       if (sources.empty()) sources.push_back({.line = go->line});
       sources[0].file = go->file;
@@ -183,7 +183,8 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
 }
 
 DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
-  if (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem) return nullptr;
+  if (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem)
+    return nullptr;
   const auto [has_room, is_new] = has_room_.try_emplace(module.id());
   if (is_new) {
     const uint64_t bytes = module.debug_bytes();

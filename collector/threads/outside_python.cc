@@ -107,7 +107,9 @@ OutsidePython::ThreadState OutsidePython::StateOf(Process& process, int32_t tid,
   for (const auto& [pointer, address] :
        ListThreadStates(memory, layout, RuntimeIn(process.description), MAX_THREADS)) {
     // At musl's place glibc has a random number. Its own place lies beyond musl's struct.
-    const auto id_at = [&](uint64_t offset) { return static_cast<int32_t>(memory.Word(pointer + offset)); };
+    const auto id_at = [&](uint64_t offset) {
+      return static_cast<int32_t>(memory.Word(pointer + offset));
+    };
     process.states.try_emplace(id_at(kTidInGlibcThread), ThreadState{pointer, address});
     process.states[id_at(kTidInMuslThread)] = {pointer, address};
   }

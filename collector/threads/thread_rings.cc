@@ -3,11 +3,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/installation.h"
 #include "base/status.h"
 #include "collector/arch/registers.h"
 #include "collector/perf/perf_open.h"
 #include "collector/threads/thread_event.h"
-#include "base/installation.h"
 
 namespace stepscope {
 namespace {
@@ -37,7 +37,9 @@ absl::StatusOr<ThreadRings> ThreadRings::Open(const SamplingEvent& event) {
   ASSIGN_OR_RETURN(self.cpus_, OnlineCpus());
   if (!OpenRingOwner(self.cpus_[0], /*with_kernel=*/false).valid()) {
     return WithRemedy(ErrnoError("this host lets you open no perf event"),
-                      geteuid() == 0 ? "see stepscope doctor" : "a daemon can do it for you, so run: " + CommandThatStartsDaemon());
+                      geteuid() == 0
+                          ? "see stepscope doctor"
+                          : "a daemon can do it for you, so run: " + CommandThatStartsDaemon());
   }
   perf_event_attr& attr = self.attr_ = event.attr();
   if (!OpenRingOwner(self.cpus_[0], /*with_kernel=*/true).valid()) attr.exclude_kernel = 1;

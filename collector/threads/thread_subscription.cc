@@ -7,12 +7,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/status.h"
+#include "collector/process/procfs.h"
 #include "collector/threads/outside_python.h"
 #include "collector/threads/thread_breakpoints.h"
 #include "collector/threads/thread_clocks.h"
 #include "collector/threads/thread_rings.h"
 #include "collector/threads/waiting_thread.h"
-#include "collector/process/procfs.h"
 
 namespace stepscope {
 namespace {

@@ -38,7 +38,6 @@ int32_t InnerTid(int32_t tid) {
   return ids.empty() ? tid : static_cast<int32_t>(ids.back());
 }
 
-
 std::optional<Subscription::Snapshot> ReadWaitingThread(const ThreadId& thread) {
   Subscription::Snapshot snapshot{};
   stack_record& record = snapshot.record;

@@ -73,8 +73,9 @@ UnwindRule FallbackRuleAt(const Module& module, uint64_t address) {
 int32_t FrameBytesFromCode(const Module& module, uint64_t address) {
   const std::optional<EhFrame::Entry> function = module.eh_frame().Find(address);
   if (!function || function->end - function->start > kLongestDecodedBytes) return 0;
-  const auto code = DecodeAll(
-      module.file()->ReadAddress(function->start, function->end - function->start), function->start);
+  const auto code =
+      DecodeAll(module.file()->ReadAddress(function->start, function->end - function->start),
+                function->start);
   const std::optional<FrameShape> shape = code ? FrameShapeAt(*code, address) : std::nullopt;
   // A cold part of a function does not show the pushes that came before it.
   const bool is_whole = shape && shape->saved[1] == kByFramePointer.saved[1];

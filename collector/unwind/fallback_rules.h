@@ -12,8 +12,8 @@ namespace stepscope {
 // entry, or from the function's instructions.
 UnwindRule FallbackRuleAt(const Module& module, uint64_t address);
 
-// How far above the stack pointer the caller's lies, by the function's instructions. Zero if they do
-// not tell, as after alloca.
+// How far above the stack pointer the caller's lies, by the function's instructions. Zero if they
+// do not tell, as after alloca.
 int32_t FrameBytesFromCode(const Module& module, uint64_t address);
 
 }  // namespace stepscope

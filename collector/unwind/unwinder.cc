@@ -103,7 +103,8 @@ UnwindRule Unwinder::FindRule(const Module& module, uint64_t address) {
 
 int32_t Unwinder::FrameBytesAt(const CodeRegion& region, uint64_t address) {
   if (frame_bytes_.size() >= kMaxRules) frame_bytes_.clear();
-  const auto [bytes, is_new] = frame_bytes_.try_emplace({region.module->id(), address - region.bias});
+  const auto [bytes, is_new] =
+      frame_bytes_.try_emplace({region.module->id(), address - region.bias});
   if (is_new) bytes->second = FrameBytesFromCode(*region.module, address - region.bias);
   return bytes->second;
 }
@@ -194,7 +195,8 @@ StackEnd Unwinder::Walk(const AddressSpace& space, Registers registers, const St
         return StackEnd::kRoot;
       case UnwindRule::Kind::kSimple:
         ++counts_.cached_steps;
-        // /proc does not give a waiting thread's frame pointer, and its callees may not have saved it.
+        // /proc does not give a waiting thread's frame pointer, and its callees may not have saved
+        // it.
         if (rule.base == kFramePointer && registers[kFramePointer] == 0) {
           const int32_t bytes = FrameBytesAt(*region, address);
           if (bytes == 0) return StackEnd::kBadFrame;

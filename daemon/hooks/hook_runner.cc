@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "absl/strings/ascii.h"
+#include "base/installation.h"
 #include "base/status.h"
 #include "base/systemd.h"
 #include "base/text.h"
@@ -13,7 +14,6 @@
 #include "daemon/hooks/unprivileged.h"
 #include "daemon/hooks/webhook.h"
 #include "proto/json.h"
-#include "base/installation.h"
 
 namespace stepscope {
 namespace {

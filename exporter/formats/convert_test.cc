@@ -78,9 +78,10 @@ std::vector<v1::Batch> Batches() {
 }
 
 absl::StatusOr<std::string> Converted(const char* format, const StepRange& range = {},
-                                      bool cpu_only = false) {
-  const BatchSource source = [](const std::function<void(const v1::Batch&)>& visit) {
-    std::ranges::for_each(Batches(), visit);
+                                      bool cpu_only = false,
+                                      const std::vector<v1::Batch>& batches = Batches()) {
+  const BatchSource source = [&](const std::function<void(const v1::Batch&)>& visit) {
+    std::ranges::for_each(batches, visit);
     return absl::OkStatus();
   };
   std::ostringstream out;
@@ -123,6 +124,33 @@ TEST(Convert, PprofDividesAWaitAmongItsSteps) {
     wall_by_step[step] += sample.value(1);
   }
   EXPECT_THAT(wall_by_step, ElementsAre(Pair(-1, 610), Pair(0, 60), Pair(1, 51)));
+}
+
+TEST(Convert, NamesStayTextInAnSvg) {
+  std::vector<v1::Batch> batches = Batches();
+  batches[0].mutable_functions(2)->set_name("</text><script>&");
+  EXPECT_THAT(*Converted("svg", {}, false, batches),
+              testing::AllOf(HasSubstr("&lt;/text&gt;&lt;script&gt;&amp;"),
+                             testing::Not(HasSubstr("\x1b"))));
+}
+
+TEST(Convert, PerfettoSlicesGoNoDeeperThanItTakes) {
+  std::vector<v1::Batch> batches = Batches();
+  v1::StackTable& stacks = *batches[0].mutable_stacks();
+  stacks.mutable_parent_distance()->Resize(700, 1);
+  stacks.mutable_frame()->Resize(700, 0);
+  for (v1::Sample& sample : *batches[0].mutable_samples()) sample.set_stack(700);
+  perfetto::Trace trace;
+  ASSERT_TRUE(trace.ParseFromString(*Converted("perfetto", {}, false, batches)));
+  std::map<uint64_t, int> depths;
+  int deepest = 0;
+  for (const perfetto::TracePacket& packet : trace.packet()) {
+    if (!packet.has_track_event()) continue;
+    const bool begins = packet.track_event().type() == perfetto::TrackEvent::TYPE_SLICE_BEGIN;
+    deepest = std::max(deepest, depths[packet.track_event().track_uuid()] += begins ? 1 : -1);
+  }
+  EXPECT_EQ(deepest, 512);
+  EXPECT_THAT(depths, testing::Each(Pair(testing::_, 0)));
 }
 
 TEST(Convert, PerfettoSlicesNestOnDescribedTracks) {

@@ -43,13 +43,15 @@ document.addEventListener("click", (event) => {
 
 // XML also forbids the last two characters of the basic plane.
 std::string XmlText(const std::string& text) {
-  return absl::StrReplaceAll(Printable(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\uFFFE", "?"}, {"\uFFFF", "?"}});
+  return absl::StrReplaceAll(
+      Printable(text),
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\uFFFE", "?"}, {"\uFFFF", "?"}});
 }
 
 const char* ColorOfKind(v1::FunctionKind kind) {
-  return kind == v1::FUNCTION_KIND_PYTHON   ? "#a9c9f5"
-         : kind == v1::FUNCTION_KIND_NATIVE ? "#f5cf94"
-         : kind == v1::FUNCTION_KIND_KERNEL ? "#b5dcb0"
+  return kind == v1::FUNCTION_KIND_PYTHON   ? "#b5dcb0"
+         : kind == v1::FUNCTION_KIND_NATIVE ? "#a9c9f5"
+         : kind == v1::FUNCTION_KIND_KERNEL ? "#f5cf94"
                                             : "#d8dbe0";
 }
 
@@ -72,14 +74,18 @@ class SvgWriter final : public FormatWriter {
     v1::Function all;
     all.set_name("all");
     const int rows = nodes_[0].ns == 0 ? 0 : Draw(nodes_[0], all, 0, 0);
-    *setting_.out << absl::StrFormat(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width="100%%" height="%d">)" "\n%s"
-        R"(<rect width="100%%" height="100%%" fill="#fff"/>)"
-        R"(<text x="4" y="18" style="font-weight: bold">%s</text>)"
-        R"(<text x="4" y="36">%s time of all threads, callers above their callees. Python is blue, native code orange and the kernel green. Click a frame to zoom.</text>)" "\n",
-        kHeadingPixels + (rows + 1) * kRowPixels, kSvgStyleAndScript,
-        XmlText(ValidUtf8(absl::StrJoin(setting_.index->run().command(), " "), 160)),
-        setting_.cpu_only ? "CPU" : "Wall") << frames_ << "</svg>\n";
+    *setting_.out
+        << absl::StrFormat(
+               R"(<svg xmlns="http://www.w3.org/2000/svg" width="100%%" height="%d">)"
+               "\n%s"
+               R"(<rect width="100%%" height="100%%" fill="#fff"/>)"
+               R"(<text x="4" y="18" style="font-weight: bold">%s</text>)"
+               R"(<text x="4" y="36">%s time of all threads, callers above their callees. Python is green, native code blue and the kernel orange. Click a frame to zoom.</text>)"
+               "\n",
+               kHeadingPixels + (rows + 1) * kRowPixels, kSvgStyleAndScript,
+               XmlText(ValidUtf8(absl::StrJoin(setting_.index->run().command(), " "), 160)),
+               setting_.cpu_only ? "CPU" : "Wall")
+        << frames_ << "</svg>\n";
   }
 
  private:
@@ -106,7 +112,8 @@ class SvgWriter final : public FormatWriter {
     absl::StrAppendFormat(
         &frames_,
         R"(<svg x="%.4f%%" y="%d" width="%.4f%%" height="%d" data-span="%.7f %.7f">)"
-        R"(<title>%s&#10;%s, %.2f%%%s</title><rect width="100%%" height="100%%" fill="%s"/><text x="3" y="13">%s</text></svg>)" "\n",
+        R"(<title>%s&#10;%s, %.2f%%%s</title><rect width="100%%" height="100%%" fill="%s"/><text x="3" y="13">%s</text></svg>)"
+        "\n",
         100 * left, kHeadingPixels + depth * kRowPixels, 100 * share, kRowPixels, left, share,
         XmlText(function.name()), FormatDuration(node.ns), 100 * share,
         file.empty() ? "" : "&#10;" + XmlText(file), ColorOfKind(function.kind()),

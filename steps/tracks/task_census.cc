@@ -100,9 +100,9 @@ WaitingTasks TaskCensus::EndRound(const PythonProcess& python, ObjectReader& obj
       awaiters.insert(awaiter);
       awaiter = reader.AwaiterOf(awaiter);
     }
-    named.emplace_back(group.task,
-                       WaitingTasks::Group{group.task_count, reader.NameOf(*task),
-                                           stacks_->NameChain(python, task->chain), group.waiting_ns});
+    named.emplace_back(
+        group.task, WaitingTasks::Group{group.task_count, reader.NameOf(*task),
+                                        stacks_->NameChain(python, task->chain), group.waiting_ns});
   }
   for (auto& [task, group] : named) {
     // A task that awaits another is shown as the head of that one's chain.

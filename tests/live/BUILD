@@ -27,6 +27,7 @@ live_test(
         "//exporter:recording",
         "//orchestrator/sql:open",
         "//orchestrator/store",
+        "//proto:dump",
         "//proto:hooks",
         "//proto:views",
         "//tests/support:protos",

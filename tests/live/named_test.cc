@@ -191,6 +191,31 @@ TEST_F(TorchxTest, EventsAreStepsAndAFailedValidationHasItsTime) {
                                                     failed.wall_ns() / kMicrosecond, "\n"))));
 }
 
+TEST_F(NamedTest, TheErrorCodeOfANewerTorchxIsExported) {
+  Run({}, Named({"torchx_newer_event"}));
+  Process exported({Cli(), "export", Recording(), "--format", "torchx"});
+  EXPECT_EQ(exported.Wait(), 0);
+  EXPECT_THAT(exported.out(), HasSubstr("\"error_code\": 28}"));
+}
+
+class ProfiledBlockTest : public LiveTest {
+ protected:
+  void ExpectToPass(const std::string& scenario, const std::string& python = kDebianPython) {
+    const std::string path = std::filesystem::path(Cli()).parent_path().string() + ":/usr/bin";
+    Process job(WithPackage() +
+                Words{"PATH=" + path, python, Workload("profiled_block.py"), scenario, Path("")});
+    EXPECT_EQ(job.Wait(), 0) << job.err();
+  }
+};
+
+TEST_F(ProfiledBlockTest, ItHasTheStepsOfTheBlockAndNoOthers) { ExpectToPass("steps"); }
+TEST_F(ProfiledBlockTest, AnExceptionPassesThroughAndNoChildIsLeft) { ExpectToPass("exception"); }
+TEST_F(ProfiledBlockTest, MistakesRaiseTheCommandsMessage) { ExpectToPass("mistakes"); }
+TEST_F(ProfiledBlockTest, StepsGoIntoADataFrame) {
+  if (FrameworksPython().empty()) GTEST_SKIP() << "needs pandas; run ./dev pythons";
+  ExpectToPass("dataframe", FrameworksPython());
+}
+
 TEST_F(TorchxTest, ItsCommandLineRunsUnchangedAndAnyRunCanBeExported) {
   const v1::Report report =
       Run({}, WithPackage() + Words{python_, "-m", "stepscope.torchx", "run", "-s", "local_cwd",

@@ -49,7 +49,8 @@ std::vector<Python> Pythons(bool (*keep)(const Python&)) {
 }
 
 bool IsReadable(const Python& python) {
- return python.minor >= 9 && python.minor <= (python.free_threaded ? 14 : 15); }
+  return python.minor >= 9 && python.minor <= (python.free_threaded ? 14 : 15);
+}
 bool HasGil(const Python& python) { return IsReadable(python) && !python.free_threaded; }
 
 std::vector<Python> OneOfEach(std::vector<Python> pythons) {

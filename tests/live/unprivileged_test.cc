@@ -46,7 +46,9 @@ class UnprivilegedTest : public UsersTest {
 TEST_F(UnprivilegedTest, RunGivesSampledStepsCountedTimesAndWhatIsMissing) {
   const v1::Report report = Profile(
       {"run", "--step", "train_step", "--hz", "999", "--", Public(Workload("native_steps")), "40"});
-  EXPECT_THAT(errors_, HasSubstr("Recording without BPF"));
+  EXPECT_THAT(errors_,
+              testing::MatchesRegex("stepscope: without BPF, which needs root, [^\n]*; to get "
+                                    "them, run: sudo [^\n]*\n[^\n]*native_steps 40\n.*"));
   EXPECT_THAT(report.notices(), Contains(HasSubstr("step boundaries are sampled")));
   ExpectStepsNearTheirRecord(report, 40);
   double own_cpu_ns = 0;

@@ -6,7 +6,6 @@ cd /tmp || exit 1
 config=/etc/stepscope/stepscoped.conf
 home=/home/worker
 
-as_worker() { setpriv --reuid worker --regid worker --init-groups --reset-env "$@"; }
 main_pid() { systemctl show -P MainPID "$1"; }
 journal() { journalctl --sync && journalctl -u stepscoped -o cat --no-pager "$@"; }
 
@@ -23,7 +22,6 @@ holds() {
 }
 
 test_installing_starts_both_units() {
-  useradd --create-home worker
   cp /opt/check/{python_steps.py,python_shapes.py,pipelines.py,native_steps,stripped,stripped.debug} $home
   as_worker python3 -m venv --copies --without-pip $home/venv
   chown -R worker: $home
@@ -223,7 +221,7 @@ test_man_pages_and_completion() {
     COMP_POINT=${#COMP_LINE}
     _stepscope "$1"
     echo "<${COMPREPLY[*]}>"'
-  says '<diagnose detach diff doctor>' bash -c "$script" - stepscope d
+  says '<dump diagnose detach diff doctor>' bash -c "$script" - stepscope d
   says '<--background>' bash -c "$script" - stepscope attach --b
   says '<wall>' bash -c "$script" - stepscope export --value w
   says "<$home/long.steps>" bash -c "$script" - stepscope report $home/lo
@@ -236,6 +234,27 @@ test_removing_stops_the_units_and_leaves_the_job() {
   refused inactive systemctl is-active stepscoped
   [[ ! -e $config && ! -e /run/stepscope ]]
   systemctl is-active job
+}
+
+test_one_command_from_the_tarball_installs_the_units() {
+  rm -rf /run/systemd/system/stepscoped.service.d
+  as_worker tar -xzf /opt/check/*.tar.gz -C $home
+  local unpacked=("$home"/stepscope-*/bin/stepscope)
+  says "run: sudo ${unpacked[0]} install" as_worker "${unpacked[0]}" attach "$(main_pid job)" --duration 1s
+  refused sudo as_worker "${unpacked[0]}" install
+  "${unpacked[0]}" install --orchestrator
+  "${unpacked[0]}" install
+  rm -r $home/stepscope-*
+  hash -r
+  systemctl is-active stepscoped stepscope-orchestrator
+  systemd-analyze verify stepscoped.service stepscope-orchestrator.service
+  says 'ok      Uprobes' as_worker stepscope doctor
+  as_worker stepscope attach "$(main_pid job)" --duration 4s -o $home/installed.steps
+  holds $home/installed.steps 'any(f["period"] == 10 and "save_checkpoint" in f["text"] for f in r["findings"])'
+  says '<title>' http_get /
+  stepscope install --remove
+  refused inactive systemctl is-active stepscoped
+  [[ -z $(find /usr/local /etc/systemd -name 'stepscope*') ]]
 }
 
 run_tests

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What bare.sh and booted.sh share. Each defines functions named test_*, which run in their order.
+# What the scripts that run in a root share. Each defines functions named test_*, which run in their order.
 
 # Polls for up to a minute, which a healthy test never needs.
 eventually() {
@@ -20,6 +20,25 @@ says() {
 refused() {
   if "${@:2}" &>/dev/null; then return 1; fi
   says "$@"
+}
+
+as_worker() { setpriv --reuid worker --regid worker --init-groups --reset-env "$@"; }
+
+# profiles_the_main_job STEPSCOPE JOB...: a user attaches with no flags to a job of their own. Its
+# record, of a line for each step, says how many steps there can have been.
+profiles_the_main_job() {
+  local record report began ended steps
+  record=$(mktemp)
+  setpriv --reuid worker --regid worker --init-groups --reset-env "${@:2}" 100000 >"$record" &
+  eventually test -s "$record"
+  began=$(wc -l <"$record")
+  report=$(as_worker "$1" attach $! --duration 5s 2>&1)
+  ended=$(wc -l <"$record")
+  kill $!
+  echo "$report"
+  [[ $report =~ Every\ 10th\ step.*save_checkpoint ]]
+  steps=$(grep -oP '^\d+(?= steps)' <<<"$report" | head -1)
+  ((steps <= ended - began + 2 && steps > (ended - began) * 3 / 4))
 }
 
 # A bare root has no curl.

@@ -165,6 +165,16 @@ def torchx_jobs():
             runner.run(app, "refusing")
 
 
+def torchx_newer_event():
+    import logging
+
+    import stepscope.torchx
+
+    stepscope.torchx.install()
+    logging.getLogger("torchx-events-null").info(
+        '{"api": "schedule", "exception_type": "OSError", "error_code": 28, "wall_time_usec": 9}')
+
+
 def torchx_read():
     from torchx.runner.events import TorchxEvent
 

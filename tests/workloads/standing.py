@@ -61,7 +61,7 @@ def main():
         if name in ("compute", "compress"):
             start(name, globals()[name])
     time.sleep(0.3)
-    print("ready", zombie, native.pid, flush=True)
+    print(f"child {zombie}\nchild {native.pid}\nready", flush=True)
     sys.stdin.read()
 
 

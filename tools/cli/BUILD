@@ -55,7 +55,10 @@ cc_library(
 
 cc_binary(
     name = "stepscope-dump",
-    srcs = ["dump_main.cc"],
+    srcs = [
+        "dump_main.cc",
+        "dump_static_elfutils.cc",
+    ],
     static = True,
     deps = [":dump"],
 )

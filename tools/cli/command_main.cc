@@ -36,7 +36,8 @@ constexpr Command kCommands[] = {
     {"diff", "FIRST SECOND", "say why one recording's steps are slower than another's", DiffMain},
     {"export", "FILE", "make a web page, a flame graph or another tool's file", ExportMain},
     {"doctor", "", "show what this host allows, and how to fix what it lacks", DoctorMain},
-    {"install", "", "install the daemon's systemd unit, from the tarball or the wheel", InstallMain},
+    {"install", "", "install the daemon's systemd unit, from the tarball or the wheel",
+     InstallMain},
 };
 
 // For py-spy's and perf's users.
@@ -55,7 +56,8 @@ void PrintHelp(FILE* out) {
                   command.purpose);
   }
   absl::FPrintF(out,
-                "\nExample:\n  stepscope attach 4242 --duration 10s\n\nIn place of a PID, give a word of the command line, such as train.py.\n"
+                "\nExample:\n  stepscope attach 4242 --duration 10s\n\nIn place of a PID, give a "
+                "word of the command line, such as train.py.\n"
                 "stepscope COMMAND --help lists a command's options.\n");
 }
 
@@ -76,9 +78,9 @@ int CommandMain(std::span<const std::string> arguments) {
     return 0;
   }
   if (name == "record") {
- std::fputs(kInPlaceOfRecord, stderr);
- return kExitUsage;
- }
+    std::fputs(kInPlaceOfRecord, stderr);
+    return kExitUsage;
+  }
   NearNames near(name);
   for (const Command& command : kCommands) {
     if (name == command.name) return command.main(arguments.subspan(1));

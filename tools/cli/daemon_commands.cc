@@ -11,9 +11,9 @@
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/fleet.h"
 #include "tools/cli/output_file.h"
+#include "tools/cli/process_operand.h"
 #include "tools/cli/record_options.h"
 #include "tools/report/table.h"
-#include "tools/cli/process_operand.h"
 
 namespace stepscope {
 namespace {
@@ -213,7 +213,9 @@ int DetachMain(std::span<const std::string> arguments) {
   std::string run_id;
   flags.AddString("--run RUN", "end only this one", &run_id);
   where.AddTo(flags);
-  return RunOnProcess(flags, arguments, [&](int32_t pid) { return ExitCodeOf(Detach(where, pid, run_id)); }, [&] { return where.is_remote(); });
+  return RunOnProcess(
+      flags, arguments, [&](int32_t pid) { return ExitCodeOf(Detach(where, pid, run_id)); },
+      [&] { return where.is_remote(); });
 }
 
 }  // namespace stepscope

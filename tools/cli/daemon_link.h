@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "base/file.h"
-#include "daemon/control_socket.h"
 #include "base/flags.h"
+#include "daemon/control_socket.h"
 
 namespace stepscope {
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/text.h"
 #include "base/installation.h"
+#include "base/text.h"
 
 namespace stepscope {
 namespace {
@@ -102,9 +102,9 @@ class Doctor {
         : host_.bpf_is_unsafe() ? "update to Linux 6.1.36, 6.3.10 or later; if your kernel has "
                                   "their fix, set STEPSCOPE_KERNEL=6.1.36"
         : !MayUseBpf()          ? Grant("CAP_BPF CAP_PERFMON")
-        : !host_.btf()
-            ? kBoot
-            : "boot Linux 6.1 or later, and allow the system call bpf; STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
+        : !host_.btf()          ? kBoot
+                                : "boot Linux 6.1 or later, and allow the system call bpf; "
+                         "STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
   }
 
   void Boundaries() {

@@ -7,11 +7,11 @@
 #include "analysis/difference.h"
 #include "base/command.h"
 #include "base/status.h"
+#include "daemon/config/attach_options.h"
 #include "proto/json.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading_options.h"
 #include "tools/report/difference_report.h"
-#include "daemon/config/attach_options.h"
 
 namespace stepscope {
 namespace {

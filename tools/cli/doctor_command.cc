@@ -8,8 +8,8 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/diagnosis.h"
-#include "tools/cli/record_options.h"
 #include "tools/cli/own_service.h"
+#include "tools/cli/record_options.h"
 
 namespace stepscope {
 namespace {

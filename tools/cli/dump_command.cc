@@ -6,8 +6,8 @@
 
 #include "base/command.h"
 #include "base/status.h"
-#include "proto/json.h"
 #include "daemon/dump_request.h"
+#include "proto/json.h"
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/process_operand.h"
 #include "tools/report/dump_report.h"
@@ -44,13 +44,16 @@ absl::Status Dump(int32_t pid, const std::string& socket, bool json) {
 
 int DumpMain(std::span<const std::string> arguments) {
   FlagSet flags(
-      "stepscope dump PID [OPTIONS]\n\nPrints the stack of every thread and asyncio task in a process and its "
-      "children, innermost\ncall first. It pauses nothing. In place of the PID, give a word of the command line.");
+      "stepscope dump PID [OPTIONS]\n\nPrints the stack of every thread and asyncio task in a "
+      "process and its "
+      "children, innermost\ncall first. It pauses nothing. In place of the PID, give a word of the "
+      "command line.");
   bool json = false;
   flags.AddSwitch("--json", "as JSON", &json);
   std::string socket;
   AddSocketFlag(flags, &socket);
-  return RunOnProcess(flags, arguments, [&](int32_t pid) { return ExitCodeOf(Dump(pid, socket, json)); });
+  return RunOnProcess(flags, arguments,
+                      [&](int32_t pid) { return ExitCodeOf(Dump(pid, socket, json)); });
 }
 
 }  // namespace stepscope

@@ -1,8 +1,8 @@
-// `stepscope dump` as a static program, which the launcher of the tarball and the wheel runs in place
-// of the whole command. Loading that one's libraries takes five times as long as a dump.
+// `stepscope dump` as a static program, which the launcher of the tarball and the wheel runs in
+// place of the whole command. Loading that one's libraries takes five times as long as a dump.
+#include <algorithm>
 #include <string>
 #include <vector>
-#include <algorithm>
 
 #include "base/installation.h"
 #include "tools/cli/dump_command.h"

@@ -15,9 +15,9 @@
 #include "exporter/otlp/client.h"
 #include "proto/packing.h"
 #include "tools/cli/commands.h"
-#include "tools/report/torchx_export.h"
 #include "tools/cli/html_export.h"
 #include "tools/cli/reading_options.h"
+#include "tools/report/torchx_export.h"
 
 namespace stepscope {
 namespace {
@@ -161,7 +161,8 @@ class DescriptorBuffer final : public std::streambuf {
   absl::Status status_;
 };
 
-absl::Status WriteFile(const RecordingFile& recording, const BatchSource& source, const ExportOptions& options) {
+absl::Status WriteFile(const RecordingFile& recording, const BatchSource& source,
+                       const ExportOptions& options) {
   ASSIGN_OR_RETURN(OutputFile file, OutputFile::Create(options.output));
   DescriptorBuffer buffer(file.fd());
   std::ostream out(&buffer);
@@ -189,8 +190,10 @@ absl::Status Check(const std::string& path, const ExportOptions& options) {
       (options.is_otlp() || options.is_trace() || (format.ok() && !(*format)->is_text)))
     return absl::InvalidArgumentError(
         "that format is binary, and the output is a terminal; give -o FILE");
-  if (options.output.empty() && isatty(STDOUT_FILENO) == 1 && IsOneOf(options.format, {"html", "svg"}))
-    return absl::InvalidArgumentError("that format is for a browser, and the output is a terminal; give -o FILE");
+  if (options.output.empty() && isatty(STDOUT_FILENO) == 1 &&
+      IsOneOf(options.format, {"html", "svg"}))
+    return absl::InvalidArgumentError(
+        "that format is for a browser, and the output is a terminal; give -o FILE");
   return absl::OkStatus();
 }
 
@@ -215,13 +218,15 @@ int ExportMain(std::span<const std::string> arguments) {
   ExportOptions options;
   std::vector<std::string> formats;
   for (const FileFormat& format : FileFormats()) formats.emplace_back(format.name);
-  formats.insert(formats.end(), {"html", "torchx", "otlp-traces", "otlp-profiles", "discovery-trace"});
+  formats.insert(formats.end(),
+                 {"html", "torchx", "otlp-traces", "otlp-profiles", "discovery-trace"});
   FlagSet flags(
       "stepscope export FILE --format FORMAT [OPTIONS]\n\nConverts a recording for other tools.");
-  flags.AddChoice("--format FORMAT",
-                  "html, svg, folded, pprof, perfetto, speedscope, torchx, otlp-traces, otlp-profiles or "
-                  "discovery-trace",
-                  formats, &options.format);
+  flags.AddChoice(
+      "--format FORMAT",
+      "html, svg, folded, pprof, perfetto, speedscope, torchx, otlp-traces, otlp-profiles or "
+      "discovery-trace",
+      formats, &options.format);
   flags.AddChoice("--value cpu|wall", "the time that is counted, in nanoseconds (wall)",
                   {"cpu", "wall"}, &options.value);
   flags.Add("--steps RANGE", "only these steps: 9, 5-20 or 100-",

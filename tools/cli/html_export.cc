@@ -1,7 +1,7 @@
 #include "tools/cli/html_export.h"
 
-#include <set>
 #include <ranges>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -50,9 +50,10 @@ class PageData {
     ASSIGN_OR_RETURN(const auto chart, Ask(&Api::GetChart, columns));
     ASSIGN_OR_RETURN(const auto profile, Ask(&Api::GetProfile, filter_));
     ASSIGN_OR_RETURN(const std::string steps, SingleSteps(findings));
-    return absl::StrCat(R"({"run":)", ToJson(run.run()), R"(,"findings":)", ToJson(findings), R"(,"gaps":)",
-                        ToJson(gaps), R"(,"chart":)", ToJson(chart.chart()), R"(,"profile":)", ToJson(profile.profile()),
-                        R"(,"allThreads":)", AllThreads(), R"(,"steps":[)", steps, "]}");
+    return absl::StrCat(R"({"run":)", ToJson(run.run()), R"(,"findings":)", ToJson(findings),
+                        R"(,"gaps":)", ToJson(gaps), R"(,"chart":)", ToJson(chart.chart()),
+                        R"(,"profile":)", ToJson(profile.profile()), R"(,"allThreads":)",
+                        AllThreads(), R"(,"steps":[)", steps, "]}");
   }
 
  private:
@@ -65,9 +66,11 @@ class PageData {
   }
 
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(absl::Status (Api::*method)(const Call&, const Request&, Response*), const Request& request) {
+  absl::StatusOr<Response> Ask(absl::Status (Api::*method)(const Call&, const Request&, Response*),
+                               const Request& request) {
     Response response;
-    RETURN_IF_ERROR((api_.*method)({{}, kRoomOfAnAnswer, [] { return false; }}, request, &response));
+    RETURN_IF_ERROR(
+        (api_.*method)({{}, kRoomOfAnAnswer, [] { return false; }}, request, &response));
     return response;
   }
 
@@ -95,7 +98,8 @@ class PageData {
     for (const v1::Step& step : slowest.steps()) indexes.insert(step.index());
     for (const v1::Finding& finding : findings.findings()) {
       for (const uint64_t index : finding.step_indexes() | std::views::take(kStepsOfAFinding)) {
-        if (finding.series() == filter_.name() && indexes.size() < kMostStepsOfPage && index >= filter_.first_index() &&
+        if (finding.series() == filter_.name() && indexes.size() < kMostStepsOfPage &&
+            index >= filter_.first_index() &&
             (!filter_.has_last_index() || index <= filter_.last_index()))
           indexes.insert(index);
       }
@@ -116,7 +120,8 @@ class PageData {
       auto why = AboutSeries<v1::ExplainStepsRequest>();
       why.set_first_index(index);
       ASSIGN_OR_RETURN(const auto explained, Ask(&Api::ExplainSteps, why));
-      steps.push_back(absl::StrCat(R"({"detail":)", ToJson(*step), R"(,"why":)", ToJson(explained), "}"));
+      steps.push_back(
+          absl::StrCat(R"({"detail":)", ToJson(*step), R"(,"why":)", ToJson(explained), "}"));
     }
     return absl::StrJoin(steps, ",");
   }

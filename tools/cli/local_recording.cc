@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "base/command.h"
-#include "base/status.h"
-#include "base/installation.h"
-#include "base/text.h"
-#include "render/phrases.h"
-#include "collector/bpf/kernel_probes.h"
-#include "tools/cli/own_service.h"
 #include <unistd.h>
+#include "base/command.h"
+#include "base/installation.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "collector/bpf/kernel_probes.h"
+#include "render/phrases.h"
+#include "tools/cli/own_service.h"
 
 namespace stepscope {
 namespace {
@@ -27,19 +27,23 @@ bool HasWarning(const v1::Progress& progress, v1::Notice::Code code) {
 
 // BPF may also be missing for a reason that no right would mend.
 bool LacksRights(const v1::Progress& progress) {
-  return geteuid() != 0 && std::ranges::any_of(progress.typed_warnings(), [](const v1::Notice& notice) {
-    return notice.code() == v1::Notice::CODE_NO_BPF && notice.detail() == KernelProbes::kLacksRights;
-  });
+  return geteuid() != 0 &&
+         std::ranges::any_of(progress.typed_warnings(), [](const v1::Notice& notice) {
+           return notice.code() == v1::Notice::CODE_NO_BPF &&
+                  notice.detail() == KernelProbes::kLacksRights;
+         });
 }
 
 // A daemon keeps to Yama's limit, so only sudo gives the target's memory.
 std::string MissingRights(const v1::Progress& progress) {
   const bool lacks_memory = HasWarning(progress, v1::Notice::CODE_NO_PROCESS_MEMORY);
-  std::vector<std::string> losses = {"most step boundaries are sampled", "named steps are not seen"};
-  if (HasWarning(progress, v1::Notice::CODE_NO_KERNEL_FRAMES)) losses.emplace_back("kernel frames are missing");
+  std::vector<std::string> losses = {"most step boundaries are sampled",
+                                     "named steps are not seen"};
+  if (HasWarning(progress, v1::Notice::CODE_NO_KERNEL_FRAMES))
+    losses.emplace_back("kernel frames are missing");
   if (lacks_memory) losses.emplace_back("Python has no frames");
   return absl::StrCat("without BPF, which needs root, ", Listed(losses), "; to get them, run: ",
-                      lacks_memory ? absl::StrCat("sudo ", ProgramPath("stepscope"), " attach ", progress.run().pid())
+                      lacks_memory ? CommandAsRoot(absl::StrCat("attach ", progress.run().pid()))
                                    : CommandThatStartsDaemon());
 }
 
@@ -50,8 +54,8 @@ absl::StatusOr<LocalRecording> LocalRecording::Start(const RecordOptions& option
                                                      const SignalReader& signals) {
   IgnoreWriteSignals();
   const bool background = options.request.background();
-  ASSIGN_OR_RETURN(DaemonLink link,
-                   background ? DaemonLink::Connect(options.socket) : ConnectOrServeSelf(options.socket));
+  ASSIGN_OR_RETURN(DaemonLink link, background ? DaemonLink::Connect(options.socket)
+                                               : ConnectOrServeSelf(options.socket));
   LocalRecording recording{.link = std::move(link)};
   std::vector<int> descriptors = {target.fd()};
   if (!background || !options.output.empty()) {
@@ -80,7 +84,9 @@ absl::Status LocalRecording::Follow(const RecordOptions& options, const ProcessH
   int64_t deadline_ns = INT64_MAX;
   const auto end_within = [&](int64_t ns) { deadline_ns = std::min(deadline_ns, waited_ns + ns); };
   while (!progress.has_end()) {
-    const int ready = FirstReadable({signals.fd(), link.fd(), deadline_ns == INT64_MAX ? display.input_fd() : -1}, kFollowCheckMs);
+    const int ready =
+        FirstReadable({signals.fd(), link.fd(), deadline_ns == INT64_MAX ? display.input_fd() : -1},
+                      kFollowCheckMs);
     if (ready == signals.fd()) {
       if (deadline_ns != INT64_MAX) end_within(kTimeToEndAfterASignalNs);
       if (on_signal(signals.Read())) end_within(kTimeToEndNs);
@@ -111,8 +117,10 @@ absl::Status LocalRecording::Follow(const RecordOptions& options, const ProcessH
   return error.empty() ? absl::OkStatus() : absl::AbortedError(error);
 }
 
-absl::Status LocalRecording::FollowUntilSignal(const RecordOptions& options, const ProcessHandle& target,
-                                               ProgressDisplay&& display, const SignalReader& signals) {
+absl::Status LocalRecording::FollowUntilSignal(const RecordOptions& options,
+                                               const ProcessHandle& target,
+                                               ProgressDisplay&& display,
+                                               const SignalReader& signals) {
   return Follow(options, target, std::move(display), signals, [this](const signalfd_siginfo&) {
     link.HangUp();
     return true;

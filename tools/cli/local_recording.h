@@ -9,8 +9,8 @@
 #include "collector/process/procfs.h"
 #include "tools/cli/daemon_link.h"
 #include "tools/cli/output_file.h"
-#include "tools/cli/record_options.h"
 #include "tools/cli/progress_display.h"
+#include "tools/cli/record_options.h"
 
 namespace stepscope {
 
@@ -28,7 +28,8 @@ struct LocalRecording {
                       ProgressDisplay&& display, const SignalReader& signals,
                       const std::function<bool(const signalfd_siginfo&)>& on_signal);
   // Likewise, where any signal ends the run.
-  absl::Status FollowUntilSignal(const RecordOptions& options, const ProcessHandle& target, ProgressDisplay&& display, const SignalReader& signals);
+  absl::Status FollowUntilSignal(const RecordOptions& options, const ProcessHandle& target,
+                                 ProgressDisplay&& display, const SignalReader& signals);
   // With nothing to lose, a recording takes its name at once, so that it can be read as it grows.
   absl::Status CommitIfNew();
 

@@ -17,10 +17,10 @@ absl::StatusOr<DaemonLink> ConnectOrServeSelf(const std::string& socket) {
     return ErrnoError("cannot make a socket");
   RaiseDescriptorLimit();
   return DaemonLink(UniqueFd(ends[0]), std::jthread([features, end = UniqueFd(ends[1])]() mutable {
-    // The kernel itself keeps this process to what its user may see.
-    Attachments attachments({.features = features});
-    Service(&attachments).Serve(std::move(end), {.rights = {.uid = geteuid()}});
-  }));
+                      // The kernel itself keeps this process to what its user may see.
+                      Attachments attachments({.features = features});
+                      Service(&attachments).Serve(std::move(end), {.rights = {.uid = geteuid()}});
+                    }));
 }
 
 }  // namespace stepscope

@@ -11,7 +11,8 @@ namespace stepscope {
 
 void ReadingOptions::AddTo(FlagSet& flags) {
   AddOwnCodeFlag(flags, &own_code_);
-  flags.Add("--symbols DIR", "name frames from the programs and debug files in this folder; repeatable",
+  flags.Add("--symbols DIR",
+            "name frames from the programs and debug files in this folder; repeatable",
             [this](const std::string& folder) {
               std::error_code ignored;
               symbols_.AddFolder(folder);
@@ -23,8 +24,10 @@ void ReadingOptions::AddTo(FlagSet& flags) {
 void ReadingOptions::Visit(const v1::Batch& batch, const Visitor& visit) {
   const std::optional<v1::Batch> named = symbols_.Name(batch);
   VisitWithOwnCode(named ? *named : batch, visit);
-  if (batch.has_end() && std::exchange(symbols_need_remark_, false) && !symbols_.has_used_a_folder())
-    Say("--symbols has no file for a frame that lacks its name or line; give it the unstripped files of the very build that ran");
+  if (batch.has_end() && std::exchange(symbols_need_remark_, false) &&
+      !symbols_.has_used_a_folder())
+    Say("--symbols has no file for a frame that lacks its name or line; give it the unstripped "
+        "files of the very build that ran");
 }
 
 void ReadingOptions::VisitWithOwnCode(const v1::Batch& batch, const Visitor& visit) {
@@ -34,7 +37,8 @@ void ReadingOptions::VisitWithOwnCode(const v1::Batch& batch, const Visitor& vis
   visit(restated);
   const CodeClassifier code(restated);
   for (const v1::Function& function : batch.functions())
-    own_code_needs_remark_ &= !code.IsStatedOwn(function.file()) && !code.IsStatedOwn(function.module());
+    own_code_needs_remark_ &=
+        !code.IsStatedOwn(function.file()) && !code.IsStatedOwn(function.module());
   if (batch.has_end() && std::exchange(own_code_needs_remark_, false))
     Say("--own-code matches no recorded file; give the folder as the job saw it");
 }

@@ -14,12 +14,12 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/held_child.h"
 #include "tools/cli/local_recording.h"
+#include "tools/cli/process_operand.h"
+#include "tools/cli/progress_line.h"
 #include "tools/cli/record_options.h"
 #include "tools/cli/remote_attach.h"
 #include "tools/cli/signal_relay.h"
 #include "tools/report/text_report.h"
-#include "tools/cli/process_operand.h"
-#include "tools/cli/progress_line.h"
 
 namespace stepscope {
 namespace {
@@ -92,7 +92,8 @@ int Run(RecordOptions& options, const std::vector<std::string>& command) {
   if (recording.ok()) {
     outcome = recording->CommitIfNew();
     if (!outcome.ok()) recording->link.HangUp();
-    outcome.Update(recording->Follow(options, child->process(), ProgressLine(isatty(STDOUT_FILENO) == 1), signals, pass_on));
+    outcome.Update(recording->Follow(options, child->process(),
+                                     ProgressLine(isatty(STDOUT_FILENO) == 1), signals, pass_on));
   }
   while (FirstReadable({child->process().fd(), signals.fd()}, -1) == signals.fd())
     pass_on(signals.Read());
@@ -125,7 +126,8 @@ absl::Status Attach(const RecordOptions& options, int32_t pid) {
   ASSIGN_OR_RETURN(LocalRecording recording, LocalRecording::Start(options, target, signals));
   RETURN_IF_ERROR(recording.CommitIfNew());
   if (options.request.background()) return LeaveInBackground(recording);
-  absl::Status outcome = recording.FollowUntilSignal(options, target, ProgressLine(/*shares_terminal=*/false), signals);
+  absl::Status outcome = recording.FollowUntilSignal(
+      options, target, ProgressLine(/*shares_terminal=*/false), signals);
   if (!recording.file) return outcome;
   return ConcludeRecording(*recording.file, options, outcome, /*job_has_failed=*/false, std::cout);
 }
@@ -189,7 +191,8 @@ int AttachMain(std::span<const std::string> arguments) {
   FlagSet flags(
       "stepscope attach PID [OPTIONS]\n\nProfiles a running process and its children, until "
       "--duration, "
-      "Ctrl-C or its end.\nIn place of the PID, give a word of its command line, such as train.py.");
+      "Ctrl-C or its end.\nIn place of the PID, give a word of its command line, such as "
+      "train.py.");
   options.AddTo(flags);
   return AttachCommand(flags, arguments, options);
 }

@@ -12,7 +12,8 @@ absl::StatusOr<std::unique_ptr<ScratchStore>> ScratchStore::Create() {
   std::error_code error;
   std::string folder = std::filesystem::temp_directory_path(error) / "stepscope-view.XXXXXX";
   if (error || mkdtemp(folder.data()) == nullptr)
-    return absl::UnavailableError("cannot make a temporary folder; set TMPDIR to one that you can write");
+    return absl::UnavailableError(
+        "cannot make a temporary folder; set TMPDIR to one that you can write");
   std::unique_ptr<ScratchStore> store(new ScratchStore(folder));
   ASSIGN_OR_RETURN(store->database_, OpenSqlite(folder + "/view.db"));
   RETURN_IF_ERROR(Migrate(*store->database_));

@@ -76,11 +76,14 @@ class TerminalScreen final : public ProgressDisplay {
     wrefresh(stdscr);
     werase(stdscr);
     int row = 0;
-    for (const ScreenLine& line : LayOutScreen(latest_, {static_cast<size_t>(COLS), static_cast<size_t>(LINES)}, order_)) {
-      const attr_t looks[] = {A_NORMAL, A_BOLD, A_REVERSE, static_cast<attr_t>(COLOR_PAIR(kChartColors)), A_DIM};
+    for (const ScreenLine& line :
+         LayOutScreen(latest_, {static_cast<size_t>(COLS), static_cast<size_t>(LINES)}, order_)) {
+      const attr_t looks[] = {A_NORMAL, A_BOLD, A_REVERSE,
+                              static_cast<attr_t>(COLOR_PAIR(kChartColors)), A_DIM};
       wattrset(stdscr, static_cast<int>(looks[static_cast<size_t>(line.style)]));
       const bool fills_row = line.style == ScreenLine::Style::kHeading;
-      mvwaddwstr(stdscr, row++, 0, Fitted(line.text + std::string(fills_row ? COLS : 0, ' '), COLS).c_str());
+      mvwaddwstr(stdscr, row++, 0,
+                 Fitted(line.text + std::string(fills_row ? COLS : 0, ' '), COLS).c_str());
     }
     wrefresh(stdscr);
   }

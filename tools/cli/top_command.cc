@@ -48,8 +48,10 @@ int TopMain(std::span<const std::string> arguments) {
   RecordOptions options;
   options.request.set_live(true);
   FlagSet flags(
-      "stepscope top PID [OPTIONS]\n\nShows a process's steps, busiest functions, threads and findings as they "
-      "happen. Without a\nterminal it prints plain lines. In place of the PID, give a word of the command line.");
+      "stepscope top PID [OPTIONS]\n\nShows a process's steps, busiest functions, threads and "
+      "findings as they "
+      "happen. Without a\nterminal it prints plain lines. In place of the PID, give a word of the "
+      "command line.");
   options.AddTo(flags);
   return RunOnProcess(flags, arguments, [&](int32_t pid) { return ExitCodeOf(Top(options, pid)); });
 }

@@ -9,8 +9,8 @@
 #include "orchestrator/store/import.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading_options.h"
-#include "tools/cli/sudo_user.h"
 #include "tools/cli/scratch_store.h"
+#include "tools/cli/sudo_user.h"
 
 namespace stepscope {
 namespace {

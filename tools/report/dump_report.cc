@@ -22,9 +22,12 @@ std::string ProcessLine(const v1::Dump::Process& process, bool is_root) {
       "Process ", process.pid(), is_root ? "" : absl::StrCat(", child of ", process.parent_pid()),
       process.runtime().empty() ? "" : ", ", process.runtime(), ": ",
       ValidUtf8(Printable(absl::StrJoin(process.command(), " ")), 100), "\n");
-  if (process.state() == v1::Dump::Process::STATE_ZOMBIE) text += "  It has ended, and its parent has not waited for it (a zombie).\n";
-  if (process.state() == v1::Dump::Process::STATE_FORBIDDEN) text += "  You may not read its memory.\n";
-  if (process.gil_holder_tid() != 0) absl::StrAppend(&text, "  Thread ", process.gil_holder_tid(), " holds the GIL.\n");
+  if (process.state() == v1::Dump::Process::STATE_ZOMBIE)
+    text += "  It has ended, and its parent has not waited for it (a zombie).\n";
+  if (process.state() == v1::Dump::Process::STATE_FORBIDDEN)
+    text += "  You may not read its memory.\n";
+  if (process.gil_holder_tid() != 0)
+    absl::StrAppend(&text, "  Thread ", process.gil_holder_tid(), " holds the GIL.\n");
   return text;
 }
 
@@ -35,17 +38,19 @@ std::string WhatItDoes(const v1::Dump::Thread& thread) {
   if (!thread.target().empty()) absl::StrAppend(&text, " (", Printable(thread.target()), ")");
   const std::vector<int64_t> holders(thread.holders().begin(), thread.holders().end());
   if (holders.empty()) return text;
-  if (thread.reason() == v1::REASON_LOCK) return absl::StrCat(text, " that thread ", holders[0], " holds");
+  if (thread.reason() == v1::REASON_LOCK)
+    return absl::StrCat(text, " that thread ", holders[0], " holds");
   const std::string who = Numbered("process", "processes", holders);
   if (thread.reason() == v1::REASON_CHILD) return "waiting for child " + who;
   return absl::StrCat(text, " for ", who, thread.writing() ? " to read" : " to write");
 }
 
 std::string ThreadLine(const v1::Dump::Thread& thread, bool names_process) {
-  return absl::StrCat("Thread ", thread.tid(), " \"",
-                      Shorten(thread.python_name().empty() ? thread.name() : thread.python_name(), 60), "\"",
-                      names_process ? absl::StrCat(" of process ", thread.pid()) : "", ": ", WhatItDoes(thread),
-                      thread.holds_gil() ? ", and holds the GIL" : "", "\n");
+  return absl::StrCat(
+      "Thread ", thread.tid(), " \"",
+      Shorten(thread.python_name().empty() ? thread.name() : thread.python_name(), 60), "\"",
+      names_process ? absl::StrCat(" of process ", thread.pid()) : "", ": ", WhatItDoes(thread),
+      thread.holds_gil() ? ", and holds the GIL" : "", "\n");
 }
 
 // The native frames that start an interpreter are the same in every stack, and are left out.
@@ -56,12 +61,15 @@ std::string StackLines(const google::protobuf::RepeatedPtrField<v1::Dump::Frame>
   std::vector<std::pair<std::string, int>> lines;
   for (const v1::Dump::Frame& frame : stack | std::views::take(end)) {
     const std::string place = Place(frame.file(), frame.line(), frame.module());
-    const std::string line = absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth), place.empty() ? "" : " (" + place + ")");
+    const std::string line = absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth),
+                                          place.empty() ? "" : " (" + place + ")");
     if (lines.empty() || lines.back().first != line) lines.emplace_back(line, 0);
     ++lines.back().second;
   }
-  std::string text = stack.empty() ? "    [no stack: it kept running, and perf gave no sample of it]\n" : "";
-  for (const auto& [line, count] : lines) absl::StrAppend(&text, line, count == 1 ? "" : absl::StrCat(", ", count, " times"), "\n");
+  std::string text =
+      stack.empty() ? "    [no stack: it kept running, and perf gave no sample of it]\n" : "";
+  for (const auto& [line, count] : lines)
+    absl::StrAppend(&text, line, count == 1 ? "" : absl::StrCat(", ", count, " times"), "\n");
   return text;
 }
 
@@ -74,7 +82,8 @@ std::string ThreadGroupText(const v1::Dump::ThreadGroup& group, bool names_proce
     ++listed;
   }
   if (listed < group.threads_size())
-    absl::StrAppend(&text, "and ", Plural(group.threads_size() - listed, "more thread"), " with the same stack; --json lists them\n");
+    absl::StrAppend(&text, "and ", Plural(group.threads_size() - listed, "more thread"),
+                    " with the same stack; --json lists them\n");
   return text + StackLines(group.stack());
 }
 
@@ -82,11 +91,16 @@ std::string TaskGroupText(const v1::Dump::TaskGroup& group, bool names_process) 
   std::vector<std::string> names;
   for (const std::string& name : group.names() | std::views::take(kListedTasksOfAGroup))
     names.push_back("\"" + Shorten(name, 60) + "\"");
-  if (names.size() < group.task_count()) names.push_back(FormatCount(group.task_count() - names.size()) + " more");
+  if (names.size() < group.task_count())
+    names.push_back(FormatCount(group.task_count() - names.size()) + " more");
   return absl::StrCat(
       group.task_count() == 1 ? "\nTask " : "\nTasks ", Listed(names),
-      names_process ? absl::StrCat(" of process ", group.pid()) : "", group.ready() ? ": ready to run" : ": suspended",
-      group.awaited_by().empty() ? "" : absl::StrCat(group.task_count() == 1 ? "; it" : "; the first", " is awaited by \"", Shorten(group.awaited_by(), 60), "\""),
+      names_process ? absl::StrCat(" of process ", group.pid()) : "",
+      group.ready() ? ": ready to run" : ": suspended",
+      group.awaited_by().empty()
+          ? ""
+          : absl::StrCat(group.task_count() == 1 ? "; it" : "; the first", " is awaited by \"",
+                         Shorten(group.awaited_by(), 60), "\""),
       "\n", StackLines(group.stack()));
 }
 
@@ -94,12 +108,16 @@ std::string TaskGroupText(const v1::Dump::TaskGroup& group, bool names_process) 
 
 std::string DumpReport(const v1::Dump& dump) {
   std::string text;
-  for (const v1::Dump::Process& process : dump.processes()) text += ProcessLine(process, text.empty());
+  for (const v1::Dump::Process& process : dump.processes())
+    text += ProcessLine(process, text.empty());
   const bool names_process = dump.processes_size() > 1;
-  for (const v1::Dump::ThreadGroup& group : dump.thread_groups()) text += ThreadGroupText(group, names_process);
-  for (const v1::Dump::TaskGroup& group : dump.task_groups()) text += TaskGroupText(group, names_process);
+  for (const v1::Dump::ThreadGroup& group : dump.thread_groups())
+    text += ThreadGroupText(group, names_process);
+  for (const v1::Dump::TaskGroup& group : dump.task_groups())
+    text += TaskGroupText(group, names_process);
   for (const v1::Notice& notice : dump.notices()) text += "\n" + Wrapped("Note: ", notice.text());
-  if (dump.truncated()) text += "\nThe tree is too large to dump whole. Give the PID of one of its children.\n";
+  if (dump.truncated())
+    text += "\nThe tree is too large to dump whole. Give the PID of one of its children.\n";
   return text;
 }
 

@@ -92,7 +92,8 @@ std::string EventOf(const v1::Step& step, const v1::Run& run) {
   }
   // Newer still, and so written only where it is set.
   if (const v1::Attribute* code = line.Find("error_code"))
-    line.Add("error_code", code->has_integer() ? absl::StrCat(code->integer()) : JsonText(code->text()));
+    line.Add("error_code",
+             code->has_integer() ? absl::StrCat(code->integer()) : JsonText(code->text()));
   return line.Finish();
 }
 

@@ -25,11 +25,14 @@ LateSymbols::Build* LateSymbols::BuildOf(const v1::Function& function) {
   std::unique_ptr<ElfFile> file = is_new ? store_.FindInFolders(function.build_id()) : nullptr;
   has_used_a_folder_ |= file != nullptr;
   // Lines alone are not worth a download that nobody has asked for.
-  if (file == nullptr && build.module == nullptr && function.unnamed() && !std::exchange(build.is_sought_elsewhere, true))
+  if (file == nullptr && build.module == nullptr && function.unnamed() &&
+      !std::exchange(build.is_sought_elsewhere, true))
     file = store_.FindElsewhere(function.build_id(), function.module());
-  if (file != nullptr) build.module = std::make_unique<Module>(function.module(), std::move(file), TargetRoot());
+  if (file != nullptr)
+    build.module = std::make_unique<Module>(function.module(), std::move(file), TargetRoot());
   // A function must be the same in every batch, whether or not the file had been sought by then.
-  return build.module != nullptr && (function.unnamed() || !build.is_sought_elsewhere) ? &build : nullptr;
+  return build.module != nullptr && (function.unnamed() || !build.is_sought_elsewhere) ? &build
+                                                                                       : nullptr;
 }
 
 std::optional<v1::Batch> LateSymbols::Name(const v1::Batch& batch) {

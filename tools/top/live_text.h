@@ -12,7 +12,8 @@ namespace stepscope {
 enum class FunctionOrder : uint8_t { kByWall, kByCpu };
 
 // By their own time. Those that have none follow, by the time with their callees.
-std::vector<const v1::FunctionTime*> BusiestFunctions(const v1::LiveView& view, FunctionOrder order);
+std::vector<const v1::FunctionTime*> BusiestFunctions(const v1::LiveView& view,
+                                                      FunctionOrder order);
 
 // "Steps of train.py:42: 120 so far, median 26.2 ms", or why there are none yet.
 std::string StepsLine(const v1::Progress& progress);

@@ -20,9 +20,13 @@ constexpr size_t kNameWidthInALine = 60;
 
 std::string FunctionsLine(const v1::LiveView& view, FunctionOrder order) {
   std::vector<std::string> items;
-  for (const v1::FunctionTime* function : BusiestFunctions(view, order) | std::views::take(kItemsInALine)) {
-    const int64_t ns = order == FunctionOrder::kByCpu ? function->self_cpu_ns() : function->self_wall_ns();
-    if (ns > 0) items.push_back(Shorten(function->name(), kNameWidthInALine) + " " + Percent(ns, view.window_ns()));
+  for (const v1::FunctionTime* function :
+       BusiestFunctions(view, order) | std::views::take(kItemsInALine)) {
+    const int64_t ns =
+        order == FunctionOrder::kByCpu ? function->self_cpu_ns() : function->self_wall_ns();
+    if (ns > 0)
+      items.push_back(Shorten(function->name(), kNameWidthInALine) + " " +
+                      Percent(ns, view.window_ns()));
   }
   return items.empty() ? "none" : absl::StrJoin(items, "; ");
 }
@@ -41,7 +45,8 @@ std::string PlainLines::NewSteps(const v1::Progress& progress) {
   // Steps end in another order than that of their indexes where threads share a series.
   auto next = std::ranges::find(steps, last_index_, &v1::Step::index);
   if (next == steps.end() && last_index_) text += "Some steps went by too fast to be shown.\n";
-  for (next = next == steps.end() ? steps.begin() : next + 1; next != steps.end(); ++next) text += StepLine(*next) + "\n";
+  for (next = next == steps.end() ? steps.begin() : next + 1; next != steps.end(); ++next)
+    text += StepLine(*next) + "\n";
   last_index_ = steps.rbegin()->index();
   return text;
 }
@@ -54,15 +59,20 @@ std::string PlainLines::News(const v1::Progress& progress) {
       absl::StrAppend(&text, "finding: ", Printable(finding.text()), "\n");
   }
   for (const std::string& trouble : Troubles(progress)) {
-    if (findings_.try_emplace(trouble.substr(0, 32)).second) absl::StrAppend(&text, Printable(trouble), "\n");
+    if (findings_.try_emplace(trouble.substr(0, 32)).second)
+      absl::StrAppend(&text, Printable(trouble), "\n");
   }
   if (!progress.has_live() || progress.elapsed_ns() < next_summary_ns_) return text;
   next_summary_ns_ = progress.elapsed_ns() + kSecond;
-  const std::string time = absl::StrFormat("%.1f s", static_cast<double>(progress.elapsed_ns()) / kSecond);
-  absl::StrAppend(&text, time, " wall: ", FunctionsLine(view, FunctionOrder::kByWall), "\n", time, " CPU: ", FunctionsLine(view, FunctionOrder::kByCpu), "\n");
+  const std::string time =
+      absl::StrFormat("%.1f s", static_cast<double>(progress.elapsed_ns()) / kSecond);
+  absl::StrAppend(&text, time, " wall: ", FunctionsLine(view, FunctionOrder::kByWall), "\n", time,
+                  " CPU: ", FunctionsLine(view, FunctionOrder::kByCpu), "\n");
   for (const v1::LiveView::Thread& thread : view.threads() | std::views::take(kItemsInALine)) {
-    absl::StrAppend(&text, time, " thread ", thread.tid(), " \"", Printable(thread.name()), "\": CPU ", Percent(thread.cpu_ns(), view.window_ns()),
-                    thread.has_place() ? ", mostly " : "", ThreadActivity(thread, kNameWidthInALine), "\n");
+    absl::StrAppend(&text, time, " thread ", thread.tid(), " \"", Printable(thread.name()),
+                    "\": CPU ", Percent(thread.cpu_ns(), view.window_ns()),
+                    thread.has_place() ? ", mostly " : "",
+                    ThreadActivity(thread, kNameWidthInALine), "\n");
   }
   return text;
 }

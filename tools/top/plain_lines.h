@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <map>
-#include <string>
 #include <optional>
+#include <string>
 
 #include "proto/control.pb.h"
 

@@ -23,7 +23,8 @@ struct ScreenSize {
 };
 
 // At most `size.rows` lines.
-std::vector<ScreenLine> LayOutScreen(const v1::Progress& progress, ScreenSize size, FunctionOrder order);
+std::vector<ScreenLine> LayOutScreen(const v1::Progress& progress, ScreenSize size,
+                                     FunctionOrder order);
 
 }  // namespace stepscope
 

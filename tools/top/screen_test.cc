@@ -26,7 +26,8 @@ v1::Progress BusyRun() {
       steps { index: 1 job_index: 42 wall_ns: 40 status: STATUS_OK }
       findings { id: "a" }
     })pb");
-  for (int i = 0; i < 100; ++i) progress.mutable_live()->mutable_findings(0)->mutable_text()->append("slow ");
+  for (int i = 0; i < 100; ++i)
+    progress.mutable_live()->mutable_findings(0)->mutable_text()->append("slow ");
   return progress;
 }
 
@@ -39,7 +40,8 @@ std::string ScreenText(ScreenSize size, FunctionOrder order) {
 TEST(ScreenTest, FitsAnySize) {
   for (const size_t rows : {0, 1, 3, 5, 10, 24, 70}) {
     for (const size_t columns : {0, 5, 40, 80, 200}) {
-      const std::vector<ScreenLine> lines = LayOutScreen(BusyRun(), {columns, rows}, FunctionOrder::kByWall);
+      const std::vector<ScreenLine> lines =
+          LayOutScreen(BusyRun(), {columns, rows}, FunctionOrder::kByWall);
       EXPECT_EQ(lines.size(), rows);
       for (const ScreenLine& line : lines) {
         if (columns >= 80) EXPECT_LE(CharacterCount(line.text), columns) << line.text;
@@ -52,13 +54,15 @@ TEST(ScreenTest, SortsFunctionsAndKeepsControlCharactersOut) {
   const std::string by_wall = ScreenText({}, FunctionOrder::kByWall);
   EXPECT_LT(by_wall.find("load"), by_wall.find("compute"));
   EXPECT_THAT(by_wall, AllOf(HasSubstr("step 42"), Not(HasSubstr("\033"))));
-  EXPECT_THAT(ScreenText({}, FunctionOrder::kByCpu), AllOf(HasSubstr("compute"), Not(HasSubstr("load"))));
+  EXPECT_THAT(ScreenText({}, FunctionOrder::kByCpu),
+              AllOf(HasSubstr("compute"), Not(HasSubstr("load"))));
 }
 
 TEST(PlainLinesTest, SaysEachStepAndFindingOnce) {
   PlainLines lines;
   v1::Progress progress = BusyRun();
-  EXPECT_THAT(lines.News(progress), AllOf(HasSubstr("step 41"), HasSubstr("finding: slow"), HasSubstr("wall: load 60%")));
+  EXPECT_THAT(lines.News(progress),
+              AllOf(HasSubstr("step 41"), HasSubstr("finding: slow"), HasSubstr("wall: load 60%")));
   EXPECT_EQ(lines.News(progress), "");
   progress.mutable_live()->add_steps()->set_index(2);
   EXPECT_THAT(lines.News(progress), AllOf(HasSubstr("step 2"), Not(HasSubstr("step 42"))));

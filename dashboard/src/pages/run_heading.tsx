@@ -34,4 +34,3 @@ export function RunHeading({ run, linksJob }: { run: StoredRun; linksJob: boolea
     </header>
   );
 }
-
