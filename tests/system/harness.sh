@@ -37,7 +37,7 @@ profiles_the_main_job() {
   kill $!
   echo "$report"
   [[ $report =~ Every\ 10th\ step.*save_checkpoint ]]
-  steps=$(grep -oP '^\d+(?= steps)' <<<"$report" | head -1)
+  steps=$(grep -oPm1 '\d+(?= iterations)' <<<"$report")
   ((steps <= ended - began + 2 && steps > (ended - began) * 3 / 4))
 }
 

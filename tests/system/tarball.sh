@@ -36,7 +36,7 @@ test_the_daemon_and_the_orchestrator_run_from_it() {
 
 test_a_link_to_it_dumps_by_name() {
   ln -s "$bin/stepscope" /tmp/linked
-  as_worker sh -c 'sleep 4321 & sleep 0.2; /tmp/linked dump 4321; kill $!' | grep 'Thread .*"sleep": sleeping'
+  as_worker sh -c 'sleep 77s & sleep 0.2; /tmp/linked dump 77s; kill $!' | grep 'Thread .*"sleep": sleeping'
 }
 
 test_a_command_gets_the_environment_as_it_was() {

@@ -8,6 +8,7 @@ from typing import Callable
 
 import defaults_bench
 import diff_bench
+import dump_bench
 import memory_bench
 import named_bench
 import reading_bench
@@ -18,8 +19,8 @@ from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "native", "python", "server", "attach", "named", "reading", "diff", "sqlite",
-         "postgresql", "memory"]
+PARTS = ["defaults", "native", "python", "server", "attach", "dump", "named", "reading", "diff",
+         "sqlite", "postgresql", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -38,6 +39,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
         "server": lambda: server_bench.run(stepscope, load, options.frameworks_python,
                                            options.py_spy, folder, options.repeats),
         "attach": lambda: AttachBench(stepscope, workloads, folder).run(options.repeats),
+        "dump": lambda: dump_bench.run(options.programs, options.py_spy, options.torch_python,
+                                       folder, options.repeats),
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),
         "reading": lambda: reading_bench.run(
             stepscope, str(options.built / "tools/bench/long_recording"), folder),
