@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <map>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -88,13 +89,27 @@ struct StackTime {
   int64_t cpu_ns = 0;
 };
 
+// A thread's time of one reason, and a stack of the function that has most of it.
+struct TimeOfReason {
+  void Add(const Stack& stack, int64_t ns) {
+    wall_ns += ns;
+    const int64_t sum_ns = by_function_ns[stack.UserLeaf()->key] += ns;
+    if (sum_ns <= usual_ns) return;
+    usual_ns = sum_ns;
+    usual_stack = &stack;
+  }
+
+  int64_t wall_ns = 0;
+  absl::flat_hash_map<uint64_t, int64_t> by_function_ns;
+  int64_t usual_ns = -1;
+  const Stack* usual_stack = nullptr;
+};
+
 // Fills in what a thread has done most, and adds its functions' times.
 void Tally(const std::deque<Sample>& samples, int64_t from_ns, int64_t now_ns,
            v1::LiveView::Thread& thread, FunctionTally& functions) {
   absl::flat_hash_map<const Stack*, StackTime> stacks;
-  absl::flat_hash_map<std::pair<uint64_t, Reason>, int64_t> activities;
-  int64_t longest_ns = -1;
-  const Sample* longest = nullptr;
+  std::map<Reason, TimeOfReason> activities;
   // Each sample stands for a whole period, so the oldest may reach out of the window.
   int64_t left_ns = now_ns - from_ns;
   for (const Sample& sample : samples | std::views::reverse) {
@@ -105,14 +120,12 @@ void Tally(const std::deque<Sample>& samples, int64_t from_ns, int64_t now_ns,
     stacks[sample.stack.get()].wall_ns += wall_ns;
     stacks[sample.stack.get()].cpu_ns += cpu_ns;
     thread.set_cpu_ns(thread.cpu_ns() + cpu_ns);
-    const int64_t sum_ns = activities[{sample.stack->UserLeaf()->key, sample.reason()}] += wall_ns;
-    if (sum_ns <= longest_ns) continue;
-    longest_ns = sum_ns;
-    longest = &sample;
+    activities[sample.reason()].Add(*sample.stack, wall_ns);
   }
-  if (longest == nullptr) return;
-  thread.set_reason(AfterUnspecified<v1::Reason>(longest->reason()));
-  SetPlace(*longest->stack, *thread.mutable_place());
+  if (activities.empty()) return;
+  const auto& [reason, activity] = *std::ranges::max_element(activities, {}, [](const auto& one) { return one.second.wall_ns; });
+  thread.set_reason(AfterUnspecified<v1::Reason>(reason));
+  SetPlace(*activity.usual_stack, *thread.mutable_place());
   if (std::ranges::all_of(samples, &Sample::ongoing)) return;
   for (const auto& [stack, time] : stacks) functions.Add(*stack, time.wall_ns, time.cpu_ns);
 }

@@ -16,6 +16,17 @@ bool IsForeign(const LoopTally& inner, const LoopTally& outer) {
   return found != inner.outer().end() && found->is_foreign;
 }
 
+// As a worker does between its jobs.
+bool OnlySleepsBeside(const LoopTally& outer, const LoopTally& inner) {
+  return Ratio(outer.sleep_ns(), OwnNs(outer.time()) - OwnNs(inner.time())) >= Policy::kPollingSleepShare;
+}
+
+// The outer loop does work of its own, and enters the inner one only now and then.
+bool IsRareIn(const LoopTally& inner, const LoopTally& outer) {
+  return outer.is_countable() && !outer.is_fast() && !OnlySleepsBeside(outer, inner) &&
+         outer.passes() >= Policy::kFewestPassesForARareVisit * inner.visits();
+}
+
 }  // namespace
 
 LoopChoice::LoopChoice(const ThreadLoops& thread, Circumstances circumstances)
@@ -91,7 +102,7 @@ bool LoopChoice::IsRuledOut(const LoopTally& loop) const {
 bool LoopChoice::Divides(const LoopTally& inner, const LoopTally& outer) const {
   if (&inner == &outer || !inner.LiesIn(outer.id()) || inner.is_call() || !IsViable(inner))
     return false;
-  return inner.passes_in_a_visit() >= Policy::kFewestInnerPasses &&
+  return inner.passes_in_a_visit() >= Policy::kFewestInnerPasses && !IsRareIn(inner, outer) &&
          (!IsForeign(inner, outer) ||
           outer.rough_period_ns() > Policy::kLongestPassOverForeignLoopNs);
 }
@@ -129,6 +140,11 @@ bool LoopChoice::GivesWay(const LoopTally& outer, const LoopTally& inner) const 
 
 bool LoopChoice::AwaitsInnerLoop(const LoopTally& outer) const {
   const int64_t period_ns = outer.signs().period_ns;
+  const auto is_first_job = [&](const LoopTally* inner) {
+    return inner->LiesIn(outer.id()) && !inner->is_call() && inner->is_inside() && inner->visits() == 1 &&
+           !inner->is_fast() && !IsForeign(*inner, outer) && OnlySleepsBeside(outer, *inner);
+  };
+  if (!now_.is_last_look && std::ranges::any_of(candidates_, is_first_job)) return true;
   if (now_.is_last_look || now_.now_ns - outer.first_ns() >
                                Policy::kInnerPatienceNs + Policy::kFewestPasses * period_ns) {
     return false;

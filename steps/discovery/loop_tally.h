@@ -76,10 +76,13 @@ class LoopTally {
   bool is_fast() const { return is_countable() && signs_.period_ns < shortest_pass_ns(); }
   // The period if it is countable, and else a rough one. Zero if it has not come round.
   int64_t rough_period_ns() const;
+  int64_t visits() const { return visits_; }
   // How many passes it makes each time that it is entered, at least.
   double passes_in_a_visit() const;
   // How long its present run must have lasted, by its counter.
   int64_t run_so_far_ns() const;
+  // Its time in the one sleep that it spends most time in.
+  int64_t sleep_ns() const { return sleep_.time_ns; }
   // It does little but wait for time to pass.
   bool polls() const;
 

@@ -33,6 +33,9 @@ struct Policy {
 
   // An epoch has more batches than this. A step has fewer phases or micro-batches, as a rule.
   static constexpr double kFewestInnerPasses = 10;
+  // Batches run in every epoch. Validation inside a loop of steps runs in few of them, however
+  // long it takes.
+  static constexpr int64_t kFewestPassesForARareVisit = 4;
   // Batches take over 40% of an epoch even beside validation and a checkpoint. A model's layers
   // take a third of a training step, since the backward pass is not in their loop.
   static constexpr double kDividingShare = 0.4;

@@ -145,6 +145,26 @@ TEST(LoopChoiceTest, AStepGoesBeforeItsFewMicroBatches) {
   EXPECT_THAT(job.End().series, AreOnly("loop10"));
 }
 
+TEST(LoopChoiceTest, AStepGoesBeforeALongValidationThatFewStepsHave) {
+  for (const int every : {5, 15, 100}) {
+    ScriptedThread job;
+    job.Run({10, 300}, [&](int step) {
+      job.Compute(16);
+      if (step % every == every - 1) job.Run({11, 2 * every}, [&](int) { job.Compute(25); });
+    });
+    EXPECT_THAT(job.End().series, AreOnly("loop10")) << every;
+  }
+}
+
+TEST(LoopChoiceTest, AWorkerThatSleepsBetweenItsJobsHasTheirSteps) {
+  ScriptedThread job;
+  job.Run({10, 100}, [&](int look) {
+    job.Sleep(50);
+    if (look % 10 == 9) job.Run({11, 60}, [&](int) { job.Compute(25); });
+  });
+  EXPECT_EQ(job.End().PassesOf("loop11").size(), 600);
+}
+
 TEST(LoopChoiceTest, TheJobsOwnLoopGoesBeforeALibrarysInsideIt) {
   ScriptedThread job;
   job.Run({10, 12}, [&](int) {

@@ -33,8 +33,10 @@ start = int(report["run"]["startUnixNs"])
 end = start + int(report["summary"]["durationNs"])
 truth = [(first, last) for first, last in truth if start < first and last < end]
 steps = [step for step in report["steps"] if step["name"] == report["summary"]["mainSeries"]]
-near = sum(any(abs(int(step["startUnixNs"]) - first) < 30e6 for step in steps) for first, _ in truth)
-print(f"{len(steps)} steps reported, {len(truth)} whole ones in the job's record, {near} within 30 ms")
+# Without BPF a start is sampled, and has its error beside it.
+near = sum(any(abs(int(step["startUnixNs"]) - first) < 30e6 + int(step["boundaryErrorNs"])
+               for step in steps) for first, _ in truth)
+print(f"{len(steps)} steps reported, {len(truth)} whole ones in the job's record, {near} matched")
 assert abs(len(steps) - len(truth)) <= 2 and near > 0.9 * len(truth)
 assert any(one["period"] == 10 and "save_checkpoint" in one["text"] for one in report["findings"])
 

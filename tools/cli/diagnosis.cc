@@ -108,14 +108,13 @@ class Doctor {
   }
 
   void Boundaries() {
-    if (!host_.bpf_error().empty()) {
-      for (const char* name : {"Uprobes", "Breakpoints"})
-        checks_.push_back({name, "of no use without BPF", Check::Verdict::kOfNoUse});
-      return;
+    if (host_.bpf_error().empty()) {
+      Add("Uprobes", host_.uprobes() ? "available" : "refused", host_.uprobes(),
+          "native steps have sampled boundaries",
+          Has(CAP_SYS_ADMIN) ? "boot a kernel with CONFIG_UPROBE_EVENTS" : Grant("CAP_SYS_ADMIN"));
+    } else {
+      checks_.push_back({"Uprobes", "of no use without BPF", Check::Verdict::kOfNoUse});
     }
-    Add("Uprobes", host_.uprobes() ? "available" : "refused", host_.uprobes(),
-        "native steps have sampled boundaries",
-        Has(CAP_SYS_ADMIN) ? "boot a kernel with CONFIG_UPROBE_EVENTS" : Grant("CAP_SYS_ADMIN"));
     Add("Breakpoints", host_.watchpoints() ? "available" : "none",
         host_.watchpoints() || !host_.perf_events(), "Python steps have sampled boundaries",
         "use a machine whose hypervisor passes on the debug registers");

@@ -38,7 +38,8 @@ std::vector<std::string> Fixes(const std::string& change, bool of_daemon = false
 
 TEST(Diagnose, EachLackHasOneFix) {
   EXPECT_THAT(Fixes(""), testing::IsEmpty());
-  EXPECT_THAT(Fixes("kernel_release: '5.4.0'"), ElementsAre(HasSubstr("5.15")));
+  // A vendor's old kernel may have all that the programs need.
+  EXPECT_THAT(Fixes("kernel_release: '5.4.0'"), testing::IsEmpty());
   EXPECT_THAT(Fixes("watchpoints: false"), ElementsAre(HasSubstr("debug registers")));
   EXPECT_THAT(Fixes("kernel_names: false kptr_restrict: 2"),
               ElementsAre(HasSubstr("sysctl kernel.kptr_restrict=1")));

@@ -15,7 +15,7 @@ image_of() {
     mkdir -p "$folder/lists/partial"
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror ${releases[$1]} main" >"$folder/sources.list"
     local apt=(-o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$folder/lists"
-      -o "Dir::Cache=$folder" -o Dir::State::Status=/dev/null)
+      -o "Dir::Cache=$folder" -o Dir::State::Status=/dev/null -o APT::Sandbox::User=root)
     apt-get "${apt[@]}" -qq update >&2
     package=$(apt-cache "${apt[@]}" depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ && !found++ {print $2}')
     (cd "$folder" && apt-get "${apt[@]}" -qq download "$package" >&2)

@@ -9,6 +9,8 @@
 #include "render/phrases.h"
 #include "render/reasons.h"
 #include "tools/report/table.h"
+#include "absl/strings/match.h"
+#include "base/file.h"
 
 namespace stepscope {
 namespace {
@@ -60,9 +62,12 @@ std::string StackLines(const google::protobuf::RepeatedPtrField<v1::Dump::Frame>
   if (end == 0) end = stack.size();
   std::vector<std::pair<std::string, int>> lines;
   for (const v1::Dump::Frame& frame : stack | std::views::take(end)) {
+    // Offsets would fill the screen and tell nothing. The JSON has them.
+    const std::string module(BaseName(frame.module()));
+    const bool is_nameless = absl::StartsWith(frame.function(), module + "+0x");
     const std::string place = Place(frame.file(), frame.line(), frame.module());
-    const std::string line = absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth),
-                                          place.empty() ? "" : " (" + place + ")");
+    const std::string line = is_nameless ? absl::StrCat("    [no name] (", Printable(module), ")")
+        : absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth), place.empty() ? "" : " (" + place + ")");
     if (lines.empty() || lines.back().first != line) lines.emplace_back(line, 0);
     ++lines.back().second;
   }

@@ -11,6 +11,7 @@
 #include "proto/summary.h"
 #include "tools/report/table.h"
 #include "tools/top/live_text.h"
+#include "absl/strings/ascii.h"
 
 namespace stepscope {
 namespace {
@@ -55,7 +56,10 @@ std::string PlainLines::News(const v1::Progress& progress) {
   const v1::LiveView& view = progress.live();
   std::string text = NewSteps(progress);
   for (const v1::Finding& finding : view.findings()) {
-    if (std::exchange(findings_[finding.id()], finding.text()) != finding.text())
+    // Its figures change a little all the time.
+    std::string words = finding.text();
+    std::erase_if(words, absl::ascii_isdigit);
+    if (std::exchange(findings_[finding.id()], words) != words)
       absl::StrAppend(&text, "finding: ", Printable(finding.text()), "\n");
   }
   for (const std::string& trouble : Troubles(progress)) {
