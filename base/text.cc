@@ -83,7 +83,7 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 std::string ValidUtf8(absl::string_view text, size_t max_bytes) {
   std::string out = Escape(text.substr(0, max_bytes + 4), /*controls_too=*/false);
   if (out.size() <= max_bytes) return out;
-  size_t keep = max_bytes - 3;
+  size_t keep = std::max<size_t>(max_bytes, 3) - 3;
   while (keep > 0 && IsContinuation(out[keep])) --keep;
   out.resize(keep);
   return out + "...";

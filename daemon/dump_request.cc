@@ -13,18 +13,19 @@
 namespace stepscope {
 namespace {
 
-// About 20 MB. No reader gets through so many, but a job with thousands of threads must fit.
-constexpr size_t kMaxDumpedFrames = 100'000;
+// No reader gets through so much, but a job with thousands of threads must fit.
+constexpr size_t kMaxDumpBytes = 16 << 20;
+// What a message takes in memory beside its text.
+constexpr size_t kBytesOfAnItem = 160;
 constexpr size_t kMaxDumpedTextBytes = 1024;
 constexpr size_t kMaxDumpedWords = 64;
-
-std::string DumpedText(const std::string& text) { return ValidUtf8(text, kMaxDumpedTextBytes); }
 
 class DumpWriter {
  public:
   explicit DumpWriter(v1::Dump* dump) : dump_(*dump) {}
 
   void Add(const ProcessDump& process, const Redaction& redaction) {
+    if (!HasRoom()) return;
     v1::Dump::Process& out = *dump_.add_processes();
     out.set_pid(process.pid);
     out.set_parent_pid(process.parent_pid);
@@ -39,14 +40,19 @@ class DumpWriter {
   }
 
  private:
-  bool HasRoomFor(const std::vector<FramePtr>& frames) {
-    frame_count_ += frames.size();
-    if (frame_count_ > kMaxDumpedFrames) dump_.set_truncated(true);
-    return frame_count_ <= kMaxDumpedFrames;
+  bool HasRoom() {
+    if (bytes_ > kMaxDumpBytes) dump_.set_truncated(true);
+    return bytes_ <= kMaxDumpBytes;
+  }
+
+  std::string DumpedText(const std::string& text) {
+    bytes_ += std::min(text.size(), kMaxDumpedTextBytes);
+    return ValidUtf8(text, kMaxDumpedTextBytes);
   }
 
   template <typename Group>
-  static void SetStack(const std::vector<FramePtr>& frames, Group& group) {
+  void SetStack(const std::vector<FramePtr>& frames, Group& group) {
+    bytes_ += frames.size() * kBytesOfAnItem;
     for (const FramePtr& frame : frames | std::views::reverse) {
       v1::Dump::Frame& out = *group.add_stack();
       out.set_function(DumpedText(frame->function->name));
@@ -59,16 +65,14 @@ class DumpWriter {
   }
 
   void AddThread(const ThreadDump& thread, int32_t gil_holder_tid) {
+    if (!HasRoom()) return;
     const Sample& sample = thread.sample;
     std::vector<std::pair<uint64_t, uint32_t>> places;
     places.reserve(sample.stack->frames.size());
     for (const FramePtr& frame : sample.stack->frames)
       places.emplace_back(frame->function->key, frame->line);
     v1::Dump::ThreadGroup*& group = groups_[places];
-    if (group == nullptr) {
-      if (!HasRoomFor(sample.stack->frames)) return;
-      SetStack(sample.stack->frames, *(group = dump_.add_thread_groups()));
-    }
+    if (group == nullptr) SetStack(sample.stack->frames, *(group = dump_.add_thread_groups()));
     v1::Dump::Thread& out = *group->add_threads();
     out.set_pid(sample.thread.pid);
     out.set_tid(sample.thread.tid);
@@ -84,7 +88,7 @@ class DumpWriter {
   }
 
   void AddTasks(const TaskGroupDump& tasks, int32_t pid) {
-    if (!HasRoomFor(tasks.chain)) return;
+    if (!HasRoom()) return;
     v1::Dump::TaskGroup& out = *dump_.add_task_groups();
     out.set_pid(pid);
     out.set_task_count(tasks.task_count);
@@ -95,7 +99,7 @@ class DumpWriter {
   }
 
   v1::Dump& dump_;
-  size_t frame_count_ = 0;
+  size_t bytes_ = 0;
   std::map<std::vector<std::pair<uint64_t, uint32_t>>, v1::Dump::ThreadGroup*> groups_;
 };
 

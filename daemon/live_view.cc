@@ -1,8 +1,8 @@
 #include "daemon/live_view.h"
 
 #include <algorithm>
-#include <ranges>
 #include <map>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -107,7 +107,7 @@ struct TimeOfReason {
 
 // Fills in what a thread has done most, and adds its functions' times.
 void Tally(const std::deque<Sample>& samples, int64_t from_ns, int64_t now_ns,
-           v1::LiveView::Thread& thread, FunctionTally& functions) {
+           v1::LiveView::Thread& thread, FunctionTally& of_busy, FunctionTally& of_idle) {
   absl::flat_hash_map<const Stack*, StackTime> stacks;
   std::map<Reason, TimeOfReason> activities;
   // Each sample stands for a whole period, so the oldest may reach out of the window.
@@ -123,10 +123,12 @@ void Tally(const std::deque<Sample>& samples, int64_t from_ns, int64_t now_ns,
     activities[sample.reason()].Add(*sample.stack, wall_ns);
   }
   if (activities.empty()) return;
-  const auto& [reason, activity] = *std::ranges::max_element(activities, {}, [](const auto& one) { return one.second.wall_ns; });
+  const auto& [reason, activity] =
+      *std::ranges::max_element(activities, {}, [](const auto& one) { return one.second.wall_ns; });
   thread.set_reason(AfterUnspecified<v1::Reason>(reason));
   SetPlace(*activity.usual_stack, *thread.mutable_place());
-  if (std::ranges::all_of(samples, &Sample::ongoing)) return;
+  thread.set_stopped(samples.back().state == ThreadState::kStopped);
+  FunctionTally& functions = std::ranges::all_of(samples, &Sample::ongoing) ? of_idle : of_busy;
   for (const auto& [stack, time] : stacks) functions.Add(*stack, time.wall_ns, time.cpu_ns);
 }
 
@@ -174,7 +176,8 @@ v1::LiveView LiveViewBuilder::View(int64_t now_ns, const std::string& series) {
   const int64_t from_ns = std::max(start_ns_, now_ns - kWindowNs);
   v1::LiveView view;
   view.set_window_ns(now_ns - from_ns);
-  FunctionTally functions;
+  FunctionTally of_busy;
+  FunctionTally of_idle;
   std::vector<v1::LiveView::Thread> live;
   for (auto& [tid, thread] : threads_) {
     std::deque<Sample>& samples = thread.samples;
@@ -187,13 +190,14 @@ v1::LiveView LiveViewBuilder::View(int64_t now_ns, const std::string& series) {
     out.set_pid(thread.pid);
     out.set_tid(tid);
     out.set_name(ValidUtf8(thread.name, kLiveNameBytes));
-    Tally(samples, from_ns, now_ns, out, functions);
+    Tally(samples, from_ns, now_ns, out, of_busy, of_idle);
     if (!thread.has_ended) live.push_back(std::move(out));
   }
   std::erase_if(threads_, [](const auto& entry) {
     return entry.second.has_ended && entry.second.samples.empty();
   });
-  functions.MoveBusiestTo(view);
+  of_busy.MoveBusiestTo(view);
+  if (view.functions().empty()) of_idle.MoveBusiestTo(view);
   view.set_thread_count(live.size());
   std::ranges::stable_sort(live, std::greater(), &v1::LiveView::Thread::cpu_ns);
   for (v1::LiveView::Thread& thread : live | std::views::take(kLiveThreads))

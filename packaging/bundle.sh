@@ -14,7 +14,7 @@ source "$here/libraries.sh"
 version=$("$built/packaging/programs" --version | cut -d' ' -f2)
 name=stepscope-$version-linux-x86_64
 root=$work/$name
-home=$root/lib/stepscope
+home=$root/libexec/stepscope
 mkdir -p "$root/bin" "$home"/{programs,libraries,glibc,units}
 
 strip -o "$work/launcher" "$built/packaging/launcher"
@@ -51,14 +51,14 @@ info=$wheel/stepscope-$version.dist-info
 mkdir -p "$wheel/stepscope" "$data/data" "$info"
 install -m 644 "$here"/../sdk/python/stepscope/{*.py,py.typed} "$wheel/stepscope"
 cp -r "$root/bin" "$data/scripts"
-cp -rl "$root/lib" "$data/data"
+cp -rl "$root/libexec" "$data/data"
 install -m 644 "$here/../LICENSE" "$info"
 cat >"$info/METADATA" <<EOT
 Metadata-Version: 2.1
 Name: stepscope
 Version: $version
 Summary: A sampling profiler for Linux that shows why one step of a job was slow
-License: Apache-2.0; the licences of the bundled libraries are in lib/stepscope/licenses
+License: Apache-2.0; the licences of the bundled libraries are in libexec/stepscope/licenses
 Requires-Python: >=3.9
 EOT
 cat >"$info/WHEEL" <<EOT

@@ -23,7 +23,7 @@ if [ "$1" = remove ]; then
   [ -e $units/stepscoped.service ] || fail "nothing has been installed with stepscope install"
   systemctl disable --quiet --now stepscoped stepscope-orchestrator
   for program in $programs; do rm -f "$prefix/bin/$program" "$units/$program.service"; done
-  rm -rf "${prefix:?}/lib/stepscope" $generator
+  rm -rf "${prefix:?}/libexec/stepscope" $generator
   systemctl daemon-reload
   echo "Removed. The config stays in /etc/stepscope, and recordings in /var/lib/private."
   exit
@@ -31,16 +31,16 @@ fi
 
 # After pip has installed the wheel there, the files are pip's.
 if [ "$source" != $prefix ]; then
-  mkdir -p $prefix/bin $prefix/lib
-  rm -rf $prefix/lib/stepscope.new
-  cp -RL "$source/lib/stepscope" $prefix/lib/stepscope.new
-  chmod -R u=rwX,go=rX $prefix/lib/stepscope.new
-  rm -rf "${prefix:?}/lib/stepscope"
-  mv $prefix/lib/stepscope.new $prefix/lib/stepscope
+  mkdir -p $prefix/bin $prefix/libexec
+  rm -rf $prefix/libexec/stepscope.new
+  cp -RL "$source/libexec/stepscope" $prefix/libexec/stepscope.new
+  chmod -R u=rwX,go=rX $prefix/libexec/stepscope.new
+  rm -rf "${prefix:?}/libexec/stepscope"
+  mv $prefix/libexec/stepscope.new $prefix/libexec/stepscope
   for program in $programs; do install "$source/bin/$program" $prefix/bin; done
 fi
 
-files=$prefix/lib/stepscope/units
+files=$prefix/libexec/stepscope/units
 for unit in stepscoped stepscope-orchestrator; do
   sed -e "s|=/usr/bin/|=$prefix/bin/|" -e '/^Documentation=man:/d' $files/$unit.service >$units/$unit.service
 done

@@ -3,10 +3,10 @@
 // A program names its dynamic loader by an absolute path, so one that may lie anywhere cannot name
 // its own. This runs a loader by hand, and tells it where the bundled libraries are:
 //
-//   bin/NAME                      this launcher
-//   lib/stepscope/programs/       all, which acts as its NAME says, and dump, which needs no loader
-//   lib/stepscope/libraries/      all but glibc
-//   lib/stepscope/glibc/          only for a host whose own is older, or that has none
+//   bin/NAME                          this launcher
+//   libexec/stepscope/programs/       all, which acts as its NAME says, and dump, which needs no
+//   loader libexec/stepscope/libraries/      all but glibc libexec/stepscope/glibc/          only
+//   for a host whose own is older, or that has none
 //
 // The host's libraries, such as a GPU driver's, need at most the host's glibc. So they can be
 // loaded beside whichever of the two is newer.
@@ -56,10 +56,10 @@ int main(int argc, char** argv) {
   if (resolved == nullptr) return Fail("/proc/self/exe", "mount /proc");
   const std::string self = resolved.get();
   const size_t slash = self.rfind('/');
-  const std::string home = self.substr(0, self.rfind('/', slash - 1) + 1) + "lib/stepscope/";
+  const std::string home = self.substr(0, self.rfind('/', slash - 1) + 1) + "libexec/stepscope/";
   const std::string program = home + "programs/all";
   if (access(program.c_str(), R_OK) != 0)
-    return Fail(program, "keep bin/ and lib/ together, and use a link in place of a copy");
+    return Fail(program, "keep bin/ and libexec/ together, and use a link in place of a copy");
 
   argv[0] = resolved.get();
   if (self.ends_with("/stepscope") && argc > 1 && std::string_view(argv[1]) == "dump") {

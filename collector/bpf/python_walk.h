@@ -185,7 +185,9 @@ PYTHON_FUNCTION int python_step(struct python_walk* walk, const struct python_la
   }
   frame->fingerprint = walk->last_fingerprint;
   if (is_entry) return python_end_run(walk, layout, walk->cframe);
-  return walk->frame || (has_runs && python_skip_run(walk, layout));
+  // A generator is unlinked for a moment as it yields, in the middle of a run that goes on.
+  if (!walk->frame && has_runs) walk->record.flags |= PYTHON_BROKEN;
+  return walk->frame != 0;
 }
 
 // After the last step that the caller will take.

@@ -93,6 +93,7 @@ class TreeDumper {
       if (snapshot) snapshots.emplace_back(ThreadId{target.pid, tid}, *std::move(snapshot));
     }
     PerfMap perf_map;
+    perf_map.CatchUp(target, [this] { return HasRoom(); });
     for (; !snapshots.empty(); snapshots.pop_front())
       AddSample(target, perf_map, snapshots.front().first, snapshots.front().second);
     for (Event& event : symbolizer_.Name(events_.Take())) {

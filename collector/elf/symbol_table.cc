@@ -15,12 +15,23 @@ constexpr int kMaxAliases = 32;
 
 SymbolTable::SymbolTable(const ElfFile* file, const ElfFile* debug_file) {
   if (!Load(file, ".symtab") && !Load(debug_file, ".symtab")) {
-    embedded_ = UnpackEmbeddedSymbols(*file);
-    stripped_ = !Load(embedded_.get(), ".symtab");
+    const std::unique_ptr<ElfFile> embedded = UnpackEmbeddedSymbols(*file);
+    stripped_ = !Load(embedded.get(), ".symtab");
+    // On the heap its names count against a run's budget, which the unpacked file would not.
+    if (!stripped_)
+      tables_.back() = {.size = tables_.back().size,
+                        .kept = tables_.back().Read(0, tables_.back().size)};
+    if (stripped_) tables_.clear();
     Load(file, ".dynsym");
   }
   std::ranges::stable_sort(symbols_, {}, &Symbol::address);
   symbols_.shrink_to_fit();
+}
+
+std::vector<uint8_t> SymbolTable::Strings::Read(uint64_t from, uint64_t count) const {
+  if (file != nullptr) return file->ReadOffset(offset + from, count);
+  if (kept.size() != size) return {};
+  return {kept.data() + from, kept.data() + from + count};
 }
 
 bool SymbolTable::Load(const ElfFile* file, absl::string_view section_name) {
@@ -80,8 +91,7 @@ std::span<const SymbolTable::Symbol> SymbolTable::At(uint64_t address) const {
 std::string SymbolTable::NameOf(const Symbol& symbol) const {
   const Strings& strings = tables_[symbol.table];
   const std::vector<uint8_t> bytes =
-      strings.file->ReadOffset(strings.offset + symbol.name_offset,
-                               std::min(kLongestName, strings.size - symbol.name_offset));
+      strings.Read(symbol.name_offset, std::min(kLongestName, strings.size - symbol.name_offset));
   return {bytes.begin(), std::ranges::find(bytes, 0)};
 }
 
@@ -89,7 +99,7 @@ void SymbolTable::ForEach(
     const std::function<void(const Symbol&, absl::string_view name)>& visit) const {
   for (size_t table = 0; table < tables_.size(); ++table) {
     const Strings& strings = tables_[table];
-    const std::vector<uint8_t> bytes = strings.file->ReadOffset(strings.offset, strings.size);
+    const std::vector<uint8_t> bytes = strings.Read(0, strings.size);
     for (const Symbol& symbol : symbols_) {
       if (symbol.table != table || symbol.name_offset >= bytes.size()) continue;
       const auto* name = reinterpret_cast<const char*>(&bytes[symbol.name_offset]);

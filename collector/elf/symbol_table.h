@@ -42,14 +42,16 @@ class SymbolTable {
 
  private:
   struct Strings {
-    const ElfFile* file;
-    uint64_t offset;
-    uint64_t size;
+    std::vector<uint8_t> Read(uint64_t from, uint64_t count) const;
+
+    const ElfFile* file = nullptr;  // Null if they are kept.
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    std::vector<uint8_t> kept;
   };
 
   bool Load(const ElfFile* file, absl::string_view section_name);
 
-  std::unique_ptr<ElfFile> embedded_;
   std::vector<Strings> tables_;
   std::vector<Symbol> symbols_;  // By address.
   bool stripped_ = false;

@@ -68,7 +68,9 @@ uint64_t JitDump::ReadRecords(uint64_t offset, uint64_t end, std::vector<Code>* 
       return 0;
     offset = header.bytes;
   }
-  for (int count = 0; count < kRecordsAtOnce && offset < end; ++count) {
+  for (int count = 0; offset < end; ++count) {
+    is_behind_ = count == kRecordsAtOnce;
+    if (is_behind_) break;
     JitRecord record{};
     // The last record may be half written.
     if (!ReadBytes(offset, {reinterpret_cast<char*>(&record),
@@ -91,11 +93,13 @@ uint64_t JitDump::ReadRecords(uint64_t offset, uint64_t end, std::vector<Code>* 
 
 std::vector<JitDump::Code> JitDump::ReadMore() {
   std::vector<Code> codes;
+  is_behind_ = false;
   const uint64_t size = FileSize();
   const bool has_grown = std::exchange(flushed_bytes_, size) != size;
   const uint64_t reached = ReadRecords(file_offset_, size, &codes);
   if (std::exchange(file_offset_, reached) != reached || has_grown) buffered_offset_ = reached;
-  if (buffer_) buffered_offset_ = ReadRecords(buffered_offset_, size + buffer_->Refresh(), &codes);
+  if (buffer_ && !is_behind_)
+    buffered_offset_ = ReadRecords(buffered_offset_, size + buffer_->Refresh(), &codes);
   return codes;
 }
 

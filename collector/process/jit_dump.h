@@ -31,6 +31,8 @@ class JitDump {
 
   // A bounded number of the records since the last call.
   std::vector<Code> ReadMore();
+  // Whether that call has left some. Code that has been read may have been replaced by then.
+  bool is_behind() const { return is_behind_; }
 
  private:
   // Adds the whole records from `offset` to `end`, and returns where it has stopped.
@@ -40,6 +42,7 @@ class JitDump {
 
   UniqueFd file_;
   std::optional<StdioBuffer> buffer_;
+  bool is_behind_ = false;
   uint64_t flushed_bytes_ = 0;
   // A flush may have raced with a read of the buffer, so the file is read again when it has grown.
   uint64_t file_offset_ = 0;

@@ -44,14 +44,20 @@ PerfMap PerfMap::AfterExec(int64_t time_ns) {
 }
 
 FramePtr PerfMap::FrameAt(const TargetProcess& process, uint64_t address, int64_t now_ns) {
-  FramePtr frame = Find(address);
+  const auto find = [&] { return IsBehind() ? nullptr : Find(address); };
+  FramePtr frame = find();
   if (now_ns - refreshed_ns_ <
       (frame == nullptr && (file_.valid() || jit_dump_) ? kRefreshAfterMissNs : kRefreshNs))
     return frame;
   refreshed_ns_ = now_ns;
   Refresh(process);
   RefreshJitDump(process);
-  return Find(address);
+  return find();
+}
+
+void PerfMap::CatchUp(const TargetProcess& process, const std::function<bool()>& has_room) {
+  RefreshJitDump(process);
+  while (IsBehind() && has_room()) RefreshJitDump(process);
 }
 
 void PerfMap::Refresh(const TargetProcess& process) {

@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_PROCESS_PERF_MAP_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,6 +27,9 @@ class PerfMap {
   // Null if the map has no entry for the address.
   FramePtr FrameAt(const TargetProcess& process, uint64_t address, int64_t now_ns);
 
+  // Reads a long jitdump now. FrameAt reads it in pieces, and names nothing meanwhile.
+  void CatchUp(const TargetProcess& process, const std::function<bool()>& has_room);
+
   // Takes whole lines. A later entry replaces those that it overlaps.
   void AddLines(absl::string_view text);
   FramePtr Find(uint64_t address);
@@ -37,6 +41,7 @@ class PerfMap {
     FramePtr frame;
   };
 
+  bool IsBehind() const { return jit_dump_ && jit_dump_->is_behind(); }
   void Refresh(const TargetProcess& process);
   void RefreshJitDump(const TargetProcess& process);
   void Add(uint64_t start, uint64_t size, absl::string_view name);

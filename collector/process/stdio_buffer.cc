@@ -1,5 +1,8 @@
 #include "collector/process/stdio_buffer.h"
 
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
 #include <cstdio>
 
 #include "absl/strings/match.h"
@@ -35,10 +38,12 @@ std::optional<StdioBuffer> StdioBuffer::Find(const TargetProcess& process,
   _IO_FILE stream{};  // NOLINT(misc-non-copyable-objects): it is only read.
   for (int count = 0; count < kStreamsSearched && memory.Read(address, &stream, sizeof stream);
        ++count) {
-    struct stat status{};
-    if (stat(absl::StrCat("/proc/", process.LiveThread(), "/fd/", stream._fileno).c_str(),
-             &status) == 0 &&
-        status.st_dev == file.st_dev && status.st_ino == file.st_ino) {
+    const std::string link = absl::StrCat("/proc/", process.LiveThread(), "/fd/", stream._fileno);
+    // Another stream may be on a file system that does not answer.
+    struct statx status{};
+    if (statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+        makedev(status.stx_dev_major, status.stx_dev_minor) == file.st_dev &&
+        status.stx_ino == file.st_ino) {
       return StdioBuffer(std::move(memory), address);
     }
     address = reinterpret_cast<uint64_t>(stream._chain);

@@ -17,6 +17,7 @@
 #include "absl/strings/ascii.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/installation.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -118,10 +119,24 @@ absl::Status CheckRunnable(const UnprivilegedCommand& command) {
   if (stat(program.c_str(), &file) != 0)
     return WithRemedy(ErrnoError("cannot run ", program), "correct its command");
   const auto [uid, gid] = account.value_or(Account{geteuid(), getegid()});
-  if ((file.st_mode & (file.st_uid == uid ? S_IXUSR : file.st_gid == gid ? S_IXGRP : S_IXOTH)) != 0)
-    return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      absl::StrCat("user ", uid, " may not run ", program, "; change its mode"));
+  const auto may_enter = [&](const struct stat& one) {
+    return uid == 0 || (one.st_mode & (one.st_uid == uid   ? S_IXUSR
+                                       : one.st_gid == gid ? S_IXGRP
+                                                           : S_IXOTH)) != 0;
+  };
+  if (!may_enter(file) || (file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)
+    return absl::PermissionDeniedError(
+        absl::StrCat("user ", uid, " may not run ", program, "; change its mode"));
+  for (size_t end = program.find('/', 1); end != std::string::npos;
+       end = program.find('/', end + 1)) {
+    const std::string folder = program.substr(0, end);
+    if (stat(folder.c_str(), &file) != 0 || may_enter(file)) continue;
+    return absl::PermissionDeniedError(
+        absl::StrCat("user ", uid, " may not enter ", folder, " to run ", program,
+                     "; move it to a public folder",
+                     program == OwnProgram() ? ", as stepscope install does" : ""));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RunUnprivileged(const UnprivilegedCommand& command, int stop_fd) {

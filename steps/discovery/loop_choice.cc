@@ -18,7 +18,8 @@ bool IsForeign(const LoopTally& inner, const LoopTally& outer) {
 
 // As a worker does between its jobs.
 bool OnlySleepsBeside(const LoopTally& outer, const LoopTally& inner) {
-  return Ratio(outer.sleep_ns(), OwnNs(outer.time()) - OwnNs(inner.time())) >= Policy::kPollingSleepShare;
+  return Ratio(outer.sleep_ns(), OwnNs(outer.time()) - OwnNs(inner.time())) >=
+         Policy::kPollingSleepShare;
 }
 
 // The outer loop does work of its own, and enters the inner one only now and then.
@@ -141,8 +142,9 @@ bool LoopChoice::GivesWay(const LoopTally& outer, const LoopTally& inner) const 
 bool LoopChoice::AwaitsInnerLoop(const LoopTally& outer) const {
   const int64_t period_ns = outer.signs().period_ns;
   const auto is_first_job = [&](const LoopTally* inner) {
-    return inner->LiesIn(outer.id()) && !inner->is_call() && inner->is_inside() && inner->visits() == 1 &&
-           !inner->is_fast() && !IsForeign(*inner, outer) && OnlySleepsBeside(outer, *inner);
+    return inner->LiesIn(outer.id()) && !inner->is_call() && inner->is_inside() &&
+           inner->visits() == 1 && !inner->is_fast() && !IsForeign(*inner, outer) &&
+           OnlySleepsBeside(outer, *inner);
   };
   if (!now_.is_last_look && std::ranges::any_of(candidates_, is_first_job)) return true;
   if (now_.is_last_look || now_.now_ns - outer.first_ns() >

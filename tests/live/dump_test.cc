@@ -152,6 +152,25 @@ TEST_F(DumpTest, ARunningNativeThreadHasItsStack) {
                          "burn\\(int\\);(for|back)ward\\(\\);train_step\\(int\\);main;")));
 }
 
+TEST_F(DumpTest, ACutStackSaysSoAndAHugeTreeIsHeldToALimit) {
+  const Process job({kDebianPython, "-u", "-c", R"py(
+import sys, threading, time
+sys.setrecursionlimit(9000)
+for index in range(60):
+    name = "f" * 1000 + str(index)
+    exec(compile(f"def {name}(n): {name}(n - 1) if n else time.sleep(600)", "g" * 1000, "exec"))
+    threading.Thread(target=globals()[name], args=[1100], daemon=True).start()
+time.sleep(0.5)
+print("ready")
+input())py"});
+  ASSERT_TRUE(job.Says("ready"));
+  StartDaemon();
+  EXPECT_THAT(Call(0, {"dump", job.id()}),
+              testing::AllOf(HasSubstr("[cut: too many Python frames]"),
+                             HasSubstr("too large to dump whole")));
+  EXPECT_LT(ProcStatus(daemon_->pid()).Numbers("VmHWM").at(0), 250'000);
+}
+
 TEST_F(DumpTest, ANameFindsOneTreeOrListsThem) {
   const std::string name = absl::StrCat("job-", getpid());
   const std::string program = Public(Workload("native_steps"), name);

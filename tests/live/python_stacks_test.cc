@@ -130,6 +130,22 @@ TEST_P(LongPythonStacksTest, NoStackIsImpossible) {
                         {"yield_b", "<module>;generators;drain_b;yield_b"}});
 }
 
+// Such a stack would say that the thread has left its loop, and cut a step in two.
+TEST_P(PythonStacksTest, AYieldNeverLeavesAThreadWithoutFrames) {
+  RunScenario({"--hz", "4999"}, {"generators"});
+  std::vector<std::string> paths;
+  for (const RecordedSample& sample : Samples()) paths.push_back(sample.Path());
+  const auto is_inside = [](const std::string& path) {
+    return path.find(";generators") != std::string::npos;
+  };
+  const auto first = std::ranges::find_if(paths, is_inside);
+  const auto last = std::find_if(paths.rbegin(), paths.rend(), is_inside).base();
+  ASSERT_LT(first, last);
+  std::vector<std::string> outside;
+  std::copy_if(first, last, std::back_inserter(outside), std::not_fn(is_inside));
+  EXPECT_THAT(outside, testing::Each(testing::HasSubstr("[cut: ")));
+}
+
 TEST_P(LongPythonStacksTest, ADeepStackHasItsRootOrAMarker) {
   RunScenario({}, {"deep", "900"});
   EXPECT_GT(Folded("cpu", "<module>;deep;descend"), 0);

@@ -52,6 +52,14 @@ TEST_F(TopTest, WithoutATerminalItPrintsTheJobsStepsFunctionsAndFindings) {
   EXPECT_GT(right, slow * 3 / 4) << text;
 }
 
+TEST_F(TopTest, AStoppedJobShowsWhereItStands) {
+  ASSERT_TRUE(job_.Says("index"));
+  job_.Signal(SIGSTOP);
+  const Process top({Cli(), "top", job_.id()});
+  EXPECT_TRUE(top.Says("mostly stopped in")) << top.out();
+  EXPECT_THAT(top.out(), ContainsRegex("wall: [a-z_]{5,}"));
+}
+
 TEST_F(TopTest, ItFitsItsTerminalFollowsItsSizeAndQuits) {
   ASSERT_TRUE(job_.Says("index"));
   Process server({"tmux", "-D", "-u", "-f", "/dev/null", "-S", Path("tmux")});

@@ -10,8 +10,8 @@ test_it_is_under_25_mb_and_has_its_licences() {
   (($(stat -c %s /opt/check/*.tar.gz) < 25000000))
   as_worker mkdir "$home"
   as_worker tar -xzf /opt/check/*.tar.gz -C "$home" --strip-components=1
-  grep -q Apache "$home"/lib/stepscope/licenses/libgrpc*.txt
-  grep -q ^glibc= "$home/lib/stepscope/licenses/SOURCES.txt"
+  grep -q Apache "$home"/libexec/stepscope/licenses/libgrpc*.txt
+  grep -q ^glibc= "$home/libexec/stepscope/licenses/SOURCES.txt"
 }
 
 test_a_user_profiles_the_main_job_and_is_told_what_root_would_add() {

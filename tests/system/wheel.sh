@@ -16,6 +16,11 @@ test_the_package_finds_the_command_though_the_environment_is_not_active() {
   kill $!
 }
 
+test_it_works_from_a_target_folder() {
+  as_worker "$bin/pip" install --no-index --target /home/worker/target /opt/check/*.whl
+  says 'stepscope 0' as_worker /home/worker/target/bin/stepscope --version
+}
+
 test_pip_removes_all_of_it() {
   as_worker "$bin/pip" uninstall --yes stepscope
   [[ -z $(find "$bin/.." -path '*stepscope*' -type f) ]]

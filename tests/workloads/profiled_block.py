@@ -64,6 +64,8 @@ def exception(folder):
 def mistakes(folder):
     for attempt, words in [(lambda: stepscope.read(__file__), "not a"),
                            (stepscope.profile(f"{folder}/none/a.steps").__enter__, "cannot write"),
+                           (stepscope.profile(folder).__enter__, "ordinary file"),
+                           (stepscope.profile(options=["-o", "a"]).__enter__, "use `output`"),
                            (stepscope.profile(hz=-1).__enter__, "--hz")]:
         try:
             attempt()

@@ -104,7 +104,7 @@ class Doctor {
         : !MayUseBpf()          ? Grant("CAP_BPF CAP_PERFMON")
         : !host_.btf()          ? kBoot
                                 : "boot Linux 6.1 or later, and allow the system call bpf; "
-                         "STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
+                                  "STEPSCOPE_BPF_LOG=1 shows the kernel's reason");
   }
 
   void Boundaries() {

@@ -10,7 +10,7 @@ namespace {
 
 // Returns only if the script cannot be run.
 absl::Status Install(bool with_orchestrator, bool removes) {
-  const std::string script = PathBesideOwnProgram("../lib/stepscope/install.sh");
+  const std::string script = PathBesideOwnProgram("../libexec/stepscope/install.sh");
   if (access(script.c_str(), R_OK) != 0) {
     return absl::FailedPreconditionError(
         "this copy is not from the tarball or the wheel, which ./dev package makes; the .deb "

@@ -27,7 +27,7 @@ class PlainDisplay final : public ProgressDisplay {
 
 absl::Status Top(const RecordOptions& options, int32_t pid) {
   ASSIGN_OR_RETURN(const ProcessHandle target, ProcessHandle::Open(pid));
-  const SignalReader signals({SIGHUP, SIGINT, SIGTERM});
+  const SignalReader signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM});
   ASSIGN_OR_RETURN(LocalRecording recording, LocalRecording::Start(options, target, signals));
   RETURN_IF_ERROR(recording.CommitIfNew());
   std::unique_ptr<ProgressDisplay> display = options.quiet ? nullptr : OpenTerminalScreen();

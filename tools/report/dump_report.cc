@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "render/phrases.h"
 #include "render/reasons.h"
 #include "tools/report/table.h"
-#include "absl/strings/match.h"
-#include "base/file.h"
 
 namespace stepscope {
 namespace {
@@ -60,14 +60,17 @@ std::string StackLines(const google::protobuf::RepeatedPtrField<v1::Dump::Frame>
   int end = stack.size();
   while (end > 0 && stack[end - 1].kind() != v1::FUNCTION_KIND_PYTHON) --end;
   if (end == 0) end = stack.size();
+  if (end < stack.size() && stack[end].kind() == v1::FUNCTION_KIND_MARKER) ++end;
   std::vector<std::pair<std::string, int>> lines;
   for (const v1::Dump::Frame& frame : stack | std::views::take(end)) {
     // Offsets would fill the screen and tell nothing. The JSON has them.
     const std::string module(BaseName(frame.module()));
     const bool is_nameless = absl::StartsWith(frame.function(), module + "+0x");
     const std::string place = Place(frame.file(), frame.line(), frame.module());
-    const std::string line = is_nameless ? absl::StrCat("    [no name] (", Printable(module), ")")
-        : absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth), place.empty() ? "" : " (" + place + ")");
+    const std::string line = is_nameless
+                                 ? absl::StrCat("    [no name] (", Printable(module), ")")
+                                 : absl::StrCat("    ", Shorten(frame.function(), kDumpedNameWidth),
+                                                place.empty() ? "" : " (" + place + ")");
     if (lines.empty() || lines.back().first != line) lines.emplace_back(line, 0);
     ++lines.back().second;
   }

@@ -61,7 +61,9 @@ std::string ThreadActivity(const v1::LiveView::Thread& thread, size_t name_width
   if (!thread.has_place()) return "";
   const v1::Place& place = thread.place();
   const std::string where = Place(place.file(), place.line(), place.module());
-  return absl::StrCat(thread.reason() == v1::REASON_CPU ? "running" : VerbOf(thread.reason()),
+  return absl::StrCat(thread.stopped()                    ? "stopped"
+                      : thread.reason() == v1::REASON_CPU ? "running"
+                                                          : VerbOf(thread.reason()),
                       " in ", Shorten(place.function(), name_width),
                       where.empty() ? "" : " (" + where + ")");
 }

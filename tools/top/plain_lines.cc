@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -11,7 +12,6 @@
 #include "proto/summary.h"
 #include "tools/report/table.h"
 #include "tools/top/live_text.h"
-#include "absl/strings/ascii.h"
 
 namespace stepscope {
 namespace {

@@ -117,8 +117,6 @@ ScreenLines ThreadLines(const v1::LiveView& view, size_t columns, size_t rows) {
 std::vector<ScreenLine> LayOutScreen(const v1::Progress& progress, ScreenSize size,
                                      FunctionOrder order) {
   const v1::LiveView& view = progress.live();
-  // A narrower terminal cuts the lines off.
-  size.columns = std::max<size_t>(size.columns, 20);
   ScreenLines lines = {Title(progress, size.columns), {StepsLine(progress), Style::kTitle}};
   const auto add = [&](const ScreenLines& more) {
     lines.insert(lines.end(), more.begin(), more.end());

@@ -16,7 +16,7 @@ def find_command() -> str:
     # The package is in PREFIX/lib/python3.X/site-packages, and the command in PREFIX/bin.
     for prefix in list(Path(__file__).absolute().parents)[1:5]:
         command = prefix / "bin" / "stepscope"
-        if (prefix / "lib" / "stepscope").is_dir() and os.access(command, os.X_OK):
+        if (prefix / "libexec" / "stepscope").is_dir() and os.access(command, os.X_OK):
             return str(command)
     found = shutil.which("stepscope")
     if found is None:

@@ -102,8 +102,12 @@ def profile(output: str | os.PathLike[str] | None = None, *, step: str | None = 
     owner = os.getpid()
     result = Profile()
     target = None if output is None else Path(output).absolute()
-    if target is not None and (target.is_dir() or not os.access(target.parent, os.W_OK)):
-        raise ProfilerError(f"cannot write {target}; give a file in a folder that you may write to")
+    if target is not None and (
+            target.exists() and not target.is_file() or not os.access(target.parent, os.W_OK)):
+        raise ProfilerError(
+            f"cannot write {target}; give an ordinary file in a folder that you may write to")
+    if any(word.startswith(("-o", "--output", "--background", "--node")) for word in options):
+        raise ProfilerError("options may not say where the recording goes; use `output`")
     given = {"step": step, "loop": loop, "hz": hz}
     arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
     folder = Path(tempfile.mkdtemp(prefix="stepscope-"))

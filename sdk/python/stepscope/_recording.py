@@ -166,7 +166,8 @@ def read(path: str | os.PathLike[str]) -> Recording:
     """Reads a file that `stepscope run -o` or `attach -o` wrote. It holds all steps in memory."""
     result = subprocess.run([find_command(), "report", "--json", "--", os.fspath(path)],
                             capture_output=True, encoding="utf-8", check=False)
-    if result.returncode != 0:
+    # In a program that ignores SIGCHLD, every status reads as 0.
+    if result.returncode != 0 or not result.stdout:
         raise ProfilerError(result.stderr.strip())
     if result.stderr:
         warnings.warn(result.stderr.strip(), stacklevel=2)
