@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "collector/elf/debug_info.h"
 #include "collector/elf/elf_file.h"
 
@@ -102,10 +104,28 @@ bool NarrowToUnit(Elf* elf, Elf_Data* index, uint64_t id) {
       data->d_size = size;
     }
   }
-  // From 0.191 libdw would apply the indexes itself.
-  index->d_size = 0;
-  if (Elf_Data* types = SectionData(elf, ".debug_tu_index")) types->d_size = 0;
   return row != 0;
+}
+
+// libdw must not see the indexes. An old one would take the file for a program, and a new one would
+// apply them again. The headers are shared with the other units, so their names are put back.
+DwarfHandle BeginDwarfWithoutIndexes(Elf* elf) {
+  size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  std::vector<std::pair<Elf64_Shdr*, Elf64_Word>> hidden;
+  for (Elf_Scn* section = elf_nextscn(elf, nullptr); section != nullptr;
+       section = elf_nextscn(elf, section)) {
+    Elf64_Shdr* header = elf64_getshdr(section);
+    const char* name = header == nullptr ? nullptr : elf_strptr(elf, names, header->sh_name);
+    if (name != nullptr && absl::EndsWith(name, "_index"))
+      hidden.emplace_back(header, std::exchange(header->sh_name, 0));
+  }
+  // The handle owns `elf`, and with it the headers. This reference keeps them even if it fails.
+  Elf* const same = elf_begin(-1, ELF_C_READ_MMAP, elf);
+  DwarfHandle dwarf = BeginDwarf(elf);
+  for (const auto& [header, name] : hidden) header->sh_name = name;
+  elf_end(same);
+  return dwarf;
 }
 
 }  // namespace
@@ -207,7 +227,7 @@ std::unique_ptr<SplitUnit> SplitDwarf::Load(Dwarf_Die* skeleton) {
       elf_end(elf);
       continue;
     }
-    DwarfHandle dwarf = BeginDwarf(elf);
+    DwarfHandle dwarf = BeginDwarfWithoutIndexes(elf);
     Dwarf_Die root;
     uint8_t type = 0;
     for (Dwarf_CU* unit = nullptr;

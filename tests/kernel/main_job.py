@@ -1,4 +1,4 @@
-"""Runs inside QEMU: attaches through a daemon at default settings, and judges by the job's record."""
+"""Runs inside QEMU: attaches through a daemon with no flags, and judges by the job's record."""
 import json
 import os
 import subprocess

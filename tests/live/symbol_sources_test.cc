@@ -63,12 +63,32 @@ TEST_F(SymbolSourcesTest, SplitDwarfGivesInlinedFunctions) {
   }
 }
 
+TEST_F(SymbolSourcesTest, EachUnitOfADwarfPackageHasItsInlinedFunctions) {
+  const auto compile = [&](const std::string& name, const std::string& caller,
+                           const std::string& rest) {
+    std::ofstream(Path(name + ".c"))
+        << "static volatile long sink;\nvoid other(void);\n"
+        << "static inline __attribute__((always_inline)) void " << name << "(void) {\n"
+        << "  for (long i = 0; i < 200000000; ++i) sink = sink * 31 + i;\n}\n"
+        << caller << "(void) { " << name << "(); " << rest << " }\n";
+    Tool({"env", "-C", Path(""), "gcc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-c", name + ".c"});
+  };
+  compile("first", "int main", "other();");
+  compile("second", "void other", "");
+  Tool({"gcc", Path("first.o"), Path("second.o"), "-o", Path("job")});
+  Tool({"dwp", Path("first.dwo"), Path("second.dwo"), "-o", Path("job.dwp")});
+  for (const char* name : {"first.dwo", "second.dwo"}) std::filesystem::remove(Path(name));
+  Run({}, {Path("job")});
+  EXPECT_GT(Folded("cpu", "main;first"), 0) << Stacks("");
+  EXPECT_GT(Folded("cpu", "other;second"), 0) << Stacks("");
+}
+
 TEST_F(SymbolSourcesTest, AJitdumpNamesGeneratedCode) {
   // Its PID is in the file's name, and there is no perf map.
-  Run({}, {"env", "-C", Path(""), "node", "--perf-prof", "--no-turbo-inlining", "-e",
-           "function mixBits(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; "
-           "return x; }"
-           "for (const end = Date.now() + 1500; Date.now() < end; ) mixBits(1e6);"});
+  constexpr char kScript[] = R"js(
+      function mixBits(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
+      for (const end = Date.now() + 1500; Date.now() < end; ) mixBits(1e6);)js";
+  Run({}, {"env", "-C", Path(""), "node", "--perf-prof", "--no-turbo-inlining", "-e", kScript});
   EXPECT_GT(Folded("cpu", "mixBits"), Folded("cpu", "") / 2) << Stacks("");
 }
 

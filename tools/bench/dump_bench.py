@@ -24,14 +24,15 @@ def compare(title: str, job: list[str], dumpers: dict[str, list[str]], repeats: 
         assert process.stdout is not None
         process.stdout.readline()
         for _ in range(repeats):
-            rounds = [[milliseconds_of([*command, str(process.pid)]) for command in dumpers.values()]
+            rounds = [[milliseconds_of([*words, str(process.pid)]) for words in dumpers.values()]
                       for _ in range(DUMPS_PER_REPEAT)]
             for name, times in zip(dumpers, zip(*rounds)):
                 medians[name].append(statistics.median(one for one in times if one is not None))
     for name, times_ms in medians.items():
         show(f"{title}: {name}, ms", spread(times_ms))
     ours, *_, peers = medians.values()
-    show(f"{title}: the tarball's / py-spy's (goal 1)", spread([a / b for a, b in zip(ours, peers)]))
+    ratios = [own / peer for own, peer in zip(ours, peers)]
+    show(f"{title}: the tarball's / py-spy's (goal 1)", spread(ratios))
 
 
 def run(programs: Path, py_spy: str, torch_python: str, folder: Path, repeats: int) -> None:

@@ -28,7 +28,8 @@ std::wstring Fitted(const std::string& text, int columns) {
     const bool is_valid = length > 0 && length <= text.size();
     if (!is_valid) state = {};
     if (!is_valid || wcwidth(letter) < 0) letter = L'?';
-    if ((columns -= wcwidth(letter)) < 0) break;
+    columns -= wcwidth(letter);
+    if (columns < 0) break;
     fitted += letter;
     at += is_valid ? length : 1;
   }

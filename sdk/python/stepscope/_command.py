@@ -20,5 +20,5 @@ def find_command() -> str:
             return str(command)
     found = shutil.which("stepscope")
     if found is None:
-        raise ProfilerError("there is no stepscope command in PATH; install the wheel, which has it")
+        raise ProfilerError("there is no stepscope in PATH; install the wheel, which has it")
     return found

@@ -17,9 +17,9 @@ from . import _marks
 from ._command import ProfilerError, find_command
 from ._recording import Finding, RecordedStep, Recording, read
 
-# A child of the program would be recorded with it, and would upset its own waits for children. So the
-# shell leaves an orphan, which prints its PID, waits for a line, starts the profiler, and prints
-# that one's PID and at last its exit status.
+# A child of the program would be recorded with it, and would upset its own waits for children. So
+# the shell leaves an orphan, which prints its PID, waits for a line, starts the profiler, and
+# prints that one's PID and at last its exit status.
 _ORPHAN = """exec 3<&0
 (read -r _ <&3 || exit; "$@" >&2 3<&- & echo $!; wait $!; echo $?) &
 echo $!"""
