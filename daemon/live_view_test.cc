@@ -50,14 +50,16 @@ TEST(LiveViewTest, CountsOnlyWhatLiesInTheWindow) {
   EXPECT_EQ(TimeIn(view, "main").self_wall_ns(), 0);
 }
 
-TEST(LiveViewTest, AThreadThatNeverRunsKeepsItsPlaceAndAddsNoFunction) {
+TEST(LiveViewTest, AThreadThatNeverRunsKeepsItsPlaceAndAddsFunctionsOnlyIfNoneRuns) {
   LiveViewBuilder builder(0);
   builder.Add(WaitIn(2, "idle", 0, kSecond, true));
   const v1::LiveView view = builder.View(60 * kSecond, "");
-  EXPECT_EQ(view.functions_size(), 0);
+  EXPECT_EQ(TimeIn(view, "idle").wall_ns(), 5 * kSecond);
   ASSERT_EQ(view.threads_size(), 1);
   EXPECT_EQ(view.threads(0).place().function(), "idle");
   EXPECT_EQ(view.threads(0).reason(), v1::REASON_SLEEP);
+  builder.Add(WaitIn(1, "load", 59 * kSecond, 60 * kSecond, false));
+  EXPECT_EQ(TimeIn(builder.View(60 * kSecond, ""), "idle").wall_ns(), 0);
 }
 
 }  // namespace

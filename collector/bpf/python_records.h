@@ -22,7 +22,8 @@ enum python_flags {
   PYTHON_GIL_WAIT = 8,
   PYTHON_IN_BLOCK = 16,  // Up to 3.10: the innermost frame is inside a try or with.
   PYTHON_HOLDS_GIL = 32,
-  PYTHON_WAITING = 64,  // The thread is blocked.
+  PYTHON_WAITING = 64,       // The thread is blocked.
+  PYTHON_SKIPPED_RUN = 128,  // Inner frames may be missing.
 };
 // A string's state, from its kind on.
 enum python_text_state {

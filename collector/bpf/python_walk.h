@@ -110,6 +110,7 @@ PYTHON_FUNCTION void python_clear(struct python_walk* walk) {
 
 // The run cannot be followed. The evaluator links a new run in a few instructions, and a thread
 // caught among them is shown at the call that leads there, where the version records that.
+// A generator that yields looks the same for a moment, so the skipped run may be a long one.
 PYTHON_FUNCTION int python_skip_run(struct python_walk* walk, const struct python_layout* layout) {
   walk->frame = 0;
   if (!walk->cframe || walk->run_start != 0 || walk->record.frame_count > 1) {
@@ -120,6 +121,7 @@ PYTHON_FUNCTION int python_skip_run(struct python_walk* walk, const struct pytho
   walk->frame = python_word(walk, python_word(walk, walk->cframe, layout->cframe_previous),
                             layout->cframe_frame);
   walk->cframe = python_word(walk, walk->cframe, layout->cframe_previous);
+  walk->record.flags |= PYTHON_SKIPPED_RUN;
   return walk->frame != 0;
 }
 
@@ -130,7 +132,9 @@ PYTHON_FUNCTION int python_begin(struct python_walk* walk, const struct python_l
   if (layout->cframe_frame == PYTHON_ABSENT || !walk->frame) return walk->frame != 0;
   walk->cframe = walk->frame;
   walk->frame = python_word(walk, walk->cframe, layout->cframe_frame);
-  return walk->frame || python_skip_run(walk, layout);
+  // A thread that is in no frame has none to skip.
+  if (!walk->frame && !python_skip_run(walk, layout)) walk->record.flags &= ~PYTHON_SKIPPED_RUN;
+  return walk->frame != 0;
 }
 
 PYTHON_FUNCTION int python_end_run(struct python_walk* walk, const struct python_layout* layout,
@@ -185,9 +189,11 @@ PYTHON_FUNCTION int python_step(struct python_walk* walk, const struct python_la
   }
   frame->fingerprint = walk->last_fingerprint;
   if (is_entry) return python_end_run(walk, layout, walk->cframe);
-  // A generator is unlinked for a moment as it yields, in the middle of a run that goes on.
-  if (!walk->frame && has_runs) walk->record.flags |= PYTHON_BROKEN;
-  return walk->frame != 0;
+  if (walk->frame || !has_runs) return walk->frame != 0;
+  if (python_skip_run(walk, layout)) return 1;
+  walk->record.flags |= PYTHON_BROKEN;
+  walk->record.frame_count = count + 1;
+  return 0;
 }
 
 // After the last step that the caller will take.

@@ -40,7 +40,7 @@ Expression Bytecode::TakeExpression(std::vector<Operation>& operations) const {
     case OpcodeRole::kLoadTwoLocals:
       operations.push_back({.role = OpcodeRole::kLoadLocal, .argument = last.argument >> 4});
       return {Kind::kLocal, last.argument & 0xf};
-    case OpcodeRole::kLoadCell:
+    case OpcodeRole::kLoadOther:
       return {};
     case OpcodeRole::kLoadGlobal:
     case OpcodeRole::kLoadName:

@@ -128,6 +128,8 @@ bool LoopCounters::Guess(const PythonProcess& process, const RunningLoop& runnin
   for (const auto& [guess, before] : loop.guesses) {
     const int64_t rise = ValueNow(reader, running.frame, guess).value_or(before) - before;
     const auto is_alike = [rise](int64_t other) { return std::abs(other - rise) <= 1; };
+    // As an epoch begins, a count of fetched items runs ahead of the count of steps.
+    if (rise > 0 && rise < kTellingRise - 1 && risen.empty()) risen.push_back(guess);
     if (rise < kTellingRise - 1 || std::ranges::any_of(rises, is_alike)) continue;
     risen.push_back(guess);
     rises.push_back(rise);

@@ -57,7 +57,7 @@ constexpr Opcodes kOpcodes[] = {
      "0555555555555553333333333333333333333311111111111999999999999900"
      "4411014441133333311100000000000000000000000001000111100001330100",
      "...o...t...................n.....q.r........o.......C..K........"
-     ".....xi....b.fa.A.kDL.LTLT..GNu...a.cccc...a..m.lFFggw..y......."
+     ".....xi....b.fa.ADkDL.LTLT..GNu...a.cccc...a..m.lFFggw..y......."
      "sooooooooooooooCCCCCCCCKKKCCCCCCCCCCCC.....iiiibbAAAAAAAAAAAAAkk"
      "GG..s.mmm....................................i.f.ccccsry..CK.b.."},
     // 3.15
@@ -66,7 +66,7 @@ constexpr Opcodes kOpcodes[] = {
      "1555555555555555333333311333333333333333311111111111111999999999"
      "9999441111111444113333331110000000000000000010001111100013311000",
      "...o...t.................n.....q.r........o.......C..K.........."
-     "...xi.....b.fa.A.kDL.LTLT..GNu...a.cccc...a..m.lFFggw..y........"
+     "...xi.....b.fa.ADkDL.LTLT..GNu...a.cccc...a..m.lFFggw..y........"
      "soooooooooooooooCCCCCCC..CKKKCCCCCCCCCCCC.....iiiii..bbAAAAAAAAA"
      "AAAAGG..ss...mmm............................i.f.ccccsry..CK.b..."},
 };

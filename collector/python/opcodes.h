@@ -41,7 +41,7 @@ enum class OpcodeRole : char {
   kStoreAttribute = 'm',
   kLoadGlobal = 'G',
   kLoadName = 'N',
-  kLoadCell = 'D',
+  kLoadOther = 'D',  // A value that is not followed, such as a cell's.
   kLoadAttribute = 'A',
   kLoadMethod = 'M',
 };

@@ -54,8 +54,8 @@ TEST(Interleave, WithoutAnchorsAnEvaluatorThatHasNoFrameYetIsPassedOver) {
 }
 
 TEST(Layout, OnlyKnownVersionsHaveOne) {
-  EXPECT_TRUE(LayoutFor({3, 9}) && LayoutFor({3, 14, true}));
-  EXPECT_FALSE(LayoutFor({3, 8}) || LayoutFor({3, 15}) || LayoutFor({2, 12}) ||
+  EXPECT_TRUE(LayoutFor({3, 9}) && LayoutFor({3, 15}) && LayoutFor({3, 14, true}));
+  EXPECT_FALSE(LayoutFor({3, 8}) || LayoutFor({3, 16}) || LayoutFor({2, 12}) ||
                LayoutFor({3, 12, true}));
 }
 
@@ -93,7 +93,7 @@ TEST(Walk, ARunThatIsHalfLinkedIsSkippedOrMarked) {
   ASSERT_EQ(record->frame_count, 1);
   EXPECT_EQ(record->frames[0].address, kFrame);
   EXPECT_EQ(record->frames[0].context, kShim);
-  EXPECT_EQ(record->flags, 0);
+  EXPECT_EQ(record->flags, PYTHON_SKIPPED_RUN);
   bytes = walk(13);
   EXPECT_EQ(reinterpret_cast<const python_record*>(bytes.data())->flags, PYTHON_BROKEN);
 }

@@ -24,6 +24,7 @@ PythonStack& PythonStackReader::Decode(const PythonProcess& process,
                                        std::span<const uint8_t> bytes) {
   stack_.frames.clear();
   stack_.end = PythonStack::End::kRoot;
+  stack_.may_lack_inner_frames = false;
   stack_.activity = {};
   stack_.counts.clear();
   stack_.arrival.reset();
@@ -32,6 +33,7 @@ PythonStack& PythonStackReader::Decode(const PythonProcess& process,
   const auto* record = reinterpret_cast<const python_record*>(bytes.data());
   if ((record->flags & PYTHON_TOO_DEEP) != 0) stack_.end = PythonStack::End::kTooDeep;
   if ((record->flags & PYTHON_BROKEN) != 0) stack_.end = PythonStack::End::kUnreadable;
+  stack_.may_lack_inner_frames = (record->flags & PYTHON_SKIPPED_RUN) != 0;
   stack_.activity.collecting_garbage = (record->flags & PYTHON_COLLECTING) != 0;
   stack_.activity.waiting_for_gil = (record->flags & PYTHON_GIL_WAIT) != 0;
   stack_.activity.holds_gil = (record->flags & PYTHON_HOLDS_GIL) != 0;

@@ -25,8 +25,9 @@ bool IsFutureIterator(ObjectReader& reader, uint64_t type) {
 uint64_t FutureIteratorType(ObjectReader& reader, uint64_t module) {
   Memory& memory = reader.memory();
   if (reader.minor() >= 12) {
+    const uint64_t state = reader.Field(module, reader.minor() >= 15 ? 1 : 2);
     for (uint64_t index = 0; index < kTypesOfModuleState; ++index) {
-      const uint64_t type = memory.Word(reader.Field(module, 2) + index * sizeof index);
+      const uint64_t type = memory.Word(state + index * sizeof index);
       if (IsFutureIterator(reader, type)) return type;
     }
     return 0;
@@ -51,7 +52,9 @@ uint64_t FindAwaitFunction(ObjectReader& reader, uint64_t runtime) {
   if (type == 0) return 0;
   Memory& memory = reader.memory();
   const python_layout& layout = reader.layout();
-  if (reader.minor() != 10 && reader.minor() != 11) return memory.Word(type + layout.type_next);
+  // These versions await by the slot for iteration, and the others by that for sending.
+  if (reader.minor() == 9 || (reader.minor() >= 12 && reader.minor() <= 14))
+    return memory.Word(type + layout.type_next);
   return memory.Word(memory.Word(type + layout.type_name + kAsyncSlotsAfterName) +
                      kSendInAsyncSlots);
 }

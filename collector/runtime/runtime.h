@@ -55,6 +55,7 @@ struct ManagedStack {
   };
 
   End end = End::kRoot;
+  bool may_lack_inner_frames = false;
   Activity activity;
   std::vector<std::pair<ManagedLoop, PassCount>> counts;
   std::optional<Arrival> arrival;

@@ -22,10 +22,11 @@ bool OnlySleepsBeside(const LoopTally& outer, const LoopTally& inner) {
          Policy::kPollingSleepShare;
 }
 
-// The outer loop does work of its own, and enters the inner one only now and then.
+// The outer loop's usual pass is work of its own, and few of its passes enter the inner one.
 bool IsRareIn(const LoopTally& inner, const LoopTally& outer) {
   return outer.is_countable() && !outer.is_fast() && !OnlySleepsBeside(outer, inner) &&
-         outer.passes() >= Policy::kFewestPassesForARareVisit * inner.visits();
+         outer.passes() >= Policy::kFewestPassesForARareVisit * inner.visits() &&
+         OwnNs(inner.time()) >= 2 * outer.signs().period_ns * inner.visits();
 }
 
 }  // namespace
@@ -103,7 +104,7 @@ bool LoopChoice::IsRuledOut(const LoopTally& loop) const {
 bool LoopChoice::Divides(const LoopTally& inner, const LoopTally& outer) const {
   if (&inner == &outer || !inner.LiesIn(outer.id()) || inner.is_call() || !IsViable(inner))
     return false;
-  return inner.passes_in_a_visit() >= Policy::kFewestInnerPasses && !IsRareIn(inner, outer) &&
+  return inner.passes_in_a_visit() >= Policy::kFewestInnerPasses &&
          (!IsForeign(inner, outer) ||
           outer.rough_period_ns() > Policy::kLongestPassOverForeignLoopNs);
 }
@@ -111,18 +112,19 @@ bool LoopChoice::Divides(const LoopTally& inner, const LoopTally& outer) const {
 bool LoopChoice::IsDivided(const LoopTally& outer) const {
   std::vector<const LoopTally*> parts;
   int64_t parts_ns = 0;
+  int64_t rare_ns = 0;
   double needed = Policy::kDividingShare;
   for (const LoopTally* inner : candidates_) {
     const auto holds_it = [&](const LoopTally* part) { return inner->LiesIn(part->id()); };
     if (!Divides(*inner, outer) || std::ranges::any_of(parts, holds_it)) continue;
     parts.push_back(inner);
-    parts_ns += inner->time().wall_ns();
+    (IsRareIn(*inner, outer) ? rare_ns : parts_ns) += inner->time().wall_ns();
     if (IsForeign(*inner, outer)) needed = Policy::kForeignDividingShare;
   }
   if (std::ranges::any_of(parts,
                           [&](const LoopTally* part) { return now_.is_adopted(part->id()); }))
     needed = Policy::kKeptDividingShare;
-  return Ratio(parts_ns, outer.time().wall_ns()) >= needed;
+  return Ratio(parts_ns, outer.time().wall_ns() - rare_ns) >= needed;
 }
 
 bool LoopChoice::GivesWay(const LoopTally& outer, const LoopTally& inner) const {

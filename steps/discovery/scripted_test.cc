@@ -156,6 +156,17 @@ TEST(LoopChoiceTest, AStepGoesBeforeALongValidationThatFewStepsHave) {
   }
 }
 
+TEST(LoopChoiceTest, ALoopThatRunsOnePhaseInEachPassIsNoStep) {
+  ScriptedThread job;
+  job.Run({10, 8}, [&](int phase) {
+    job.Run({static_cast<SiteId>(11 + phase), phase == 5 ? 400 : 40},
+            [&](int) { job.Compute(25); });
+  });
+  const Outcome& outcome = job.End();
+  EXPECT_THAT(outcome.PassesOf("loop10"), IsEmpty());
+  EXPECT_EQ(outcome.PassesOf("loop18").size(), 40);
+}
+
 TEST(LoopChoiceTest, AWorkerThatSleepsBetweenItsJobsHasTheirSteps) {
   ScriptedThread job;
   job.Run({10, 100}, [&](int look) {

@@ -75,6 +75,7 @@ bool PathBuilder::Describe(const TargetProcess& process, const NativeStack* nati
   }
   seen->path = thread.host;
   AddManaged(*managed, thread, seen);
+  seen->is_cut |= managed->may_lack_inner_frames;
   if (seen->is_cut || thread.importing_since_ns != 0 || innermost == frames.end() ||
       innermost == frames.begin()) {
     return true;

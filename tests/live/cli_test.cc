@@ -26,7 +26,8 @@ TEST_F(CliTest, BadInputGetsOneLineAndLosesNothing) {
   const Words command = {"--", "echo", "ran"};
   const std::vector<std::pair<Words, std::string>> cases = {
       {{"attach", "4194999", "-o", Recording()}, "no process 4194999"},
-      {{"attach", "python"}, "not a PID"},
+      {{"attach", "0"}, "not a PID"},
+      {{"attach", Path("no-such-job")}, "no process has the word"},
       {{"attach"}, "PID is missing"},
       {{"atach", "1"}, "did you mean attach"},
       {run + Words{"--hz", "0"} + command, "from 1 to"},
@@ -40,7 +41,7 @@ TEST_F(CliTest, BadInputGetsOneLineAndLosesNothing) {
       {run + Words{"--", "cat", Recording()}, "which the command uses"},
       {{"report", Recording()}, "not a stepscope recording"},
       {{"report", Path("none")}, "cannot read"},
-      {{"export", Recording(), "--format", "svg"}, "give folded"},
+      {{"export", Recording(), "--format", "png"}, "give folded"},
   };
   for (const auto& [arguments, part] : cases) {
     ExpectRefusal(arguments, part);

@@ -61,6 +61,7 @@ ROLES = {
     "LOAD_GLOBAL": "G",
     "LOAD_NAME": "N",
     "LOAD_DEREF": "D",
+    "LOAD_COMMON_CONSTANT": "D",
     "LOAD_ATTR": "A",
     "LOAD_METHOD": "M",
 }
