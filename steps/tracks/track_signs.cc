@@ -59,7 +59,9 @@ void TrackSigns::OnCodeChange(const TargetProcess& process, bool is_loaded_now, 
     expected_until_ns = time_ns + kTrialAfterImportNs;
   };
   for (const CodeRegion& region : process.space.regions()) {
-    if (IsModuleNamed(&region, "_asyncio.")) note(has_asyncio_module_, tasks_expected_until_ns_);
+    // 3.15 has _asyncio built in, and asyncio imports ssl just before it.
+    if (IsModuleNamed(&region, "_asyncio.") || IsModuleNamed(&region, "_ssl.cpython-315"))
+      note(has_asyncio_module_, tasks_expected_until_ns_);
     if (IsModuleNamed(&region, "_greenlet."))
       note(has_greenlet_module_, greenlets_expected_until_ns_);
   }
