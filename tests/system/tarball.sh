@@ -16,9 +16,11 @@ test_it_is_under_25_mb_and_has_its_licences() {
 
 test_a_user_profiles_the_main_job_and_is_told_what_root_would_add() {
   profiles_the_main_job "$bin/stepscope" /opt/check/native_steps_static
-  as_worker "$bin/stepscope" run -q -- true 2>said
-  (($(wc -l <said) == 1))
-  grep -F "run: sudo -b '$bin/stepscoped'" said
+  local said
+  # The inner shell keeps this one's trace out of it.
+  # shellcheck disable=SC2016
+  said=$(as_worker sh -c '"$0" run -q -- true 2>&1' "$bin/stepscope")
+  [[ $said == "stepscope: without BPF"*"run: sudo -b '$bin/stepscoped'" && $said != *$'\n'* ]]
 }
 
 test_the_daemon_and_the_orchestrator_run_from_it() {
