@@ -16,12 +16,10 @@ cp -r "$here/debian" "$here/monitoring" "$here/../docs" "$here/../proto" "$here/
 cp "$here"/*.service "$here/stepscope-orchestrator.default" debian/
 mv debian/stepscoped.service debian/stepscope.stepscoped.service
 cp "$here"/{stepscoped.conf,stepscope-generator} .
+mkdir completions
 for program in stepscope stepscoped stepscope-orchestrator; do
   # Functions keep their names, so that the profiler can be profiled.
   strip --strip-debug -o "$program" "$bin/$program"
-done
-mkdir completions
-for program in stepscope stepscoped stepscope-orchestrator; do
   cp "$here/completion.bash" "completions/$program"
 done
 

@@ -3,10 +3,10 @@
 // A program names its dynamic loader by an absolute path, so one that may lie anywhere cannot name
 // its own. This runs a loader by hand, and tells it where the bundled libraries are:
 //
-//   bin/NAME                          this launcher
-//   libexec/stepscope/programs/       all, which acts as its NAME says, and dump, which needs no
-//   loader libexec/stepscope/libraries/      all but glibc libexec/stepscope/glibc/          only
-//   for a host whose own is older, or that has none
+//   bin/NAME                       this launcher
+//   libexec/stepscope/programs/    all, which acts as NAME says, and the static dump
+//   libexec/stepscope/libraries/   all but glibc
+//   libexec/stepscope/glibc/       only for a host whose own is older, or that has none
 //
 // The host's libraries, such as a GPU driver's, need at most the host's glibc. So they can be
 // loaded beside whichever of the two is newer.

@@ -17,7 +17,7 @@ prepare() {
   make_root "$1"
   mkdir -p "$stage"
   cp "$packages"/stepscope*.{deb,tar.gz,whl} tests/system/*.sh bazel-bin/tests/workloads/native_steps{,_static} \
-    tests/workloads/{compare,pipelines,profiled_block,python_shapes,python_steps,standing}.py "$stage"
+    tests/workloads/{compare,pipelines,profiled_block,python_shapes,python_steps}.py "$stage"
   chmod -R a+rX "$stage"
   touch "$stage/results"
 }

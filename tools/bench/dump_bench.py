@@ -5,10 +5,9 @@ import tarfile
 import time
 from pathlib import Path
 
-from measuring import running, show, spread
+from measuring import WORKLOADS, running, show, spread
 
 DUMPS_PER_REPEAT = 20
-WORKLOADS = Path(__file__).resolve().parents[2] / "tests/workloads"
 
 
 def milliseconds_of(command: list[str]) -> float | None:

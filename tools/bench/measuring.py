@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator
 
+WORKLOADS = Path(__file__).resolve().parents[2] / "tests/workloads"
+
 
 @dataclass
 class Usage:

@@ -4,8 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from measuring import daemon, measure, running, show, status_mb
-from python_bench import WORKLOADS
+from measuring import WORKLOADS, daemon, measure, running, show, status_mb
 
 READINGS = 10
 

@@ -4,13 +4,11 @@ import os
 import subprocess
 import time
 from collections import defaultdict
-from pathlib import Path
 
-from measuring import measure, own_seconds, report_of, show, spread, status_mb
+from measuring import WORKLOADS, measure, own_seconds, report_of, show, spread, status_mb
 from twins import Profiler, twins_of
 
 PYTHON = "/usr/bin/python3"
-WORKLOADS = Path(__file__).resolve().parents[2] / "tests" / "workloads"
 LOAD = [PYTHON, str(WORKLOADS / "python_load.py")]
 HZ = "999"
 # The workloads in turns, for twins.py.

@@ -13,10 +13,9 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from measuring import report_of, running, show, spread
+from measuring import WORKLOADS, report_of, running, show, spread
 from twins import Profiler, attached, twins_of
 
-WORKLOADS = Path(__file__).resolve().parents[2] / "tests/workloads"
 CONNECTIONS = 4
 SWAP_SECONDS = 0.1
 SETTLING_SECONDS = 2
