@@ -55,6 +55,7 @@ class RingCollector final : public Collector {
   absl::Status Enrol() {
     RETURN_IF_ERROR(subscription_->Enrol(pid_));
     Drain();
+    samples_.set_attached_ns(MonotonicNow());
     Queue(sweeper_.TakeAll());
     observer_due_ns_ = observer_->OnIdle(MonotonicNow());
     return absl::OkStatus();

@@ -43,6 +43,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
     parts.native = &native_;
     parts.managed = runtime_->Decode(thread.id.pid, managed_record);
   }
+  if (parts.managed != nullptr && managed_record.empty() && end.time_ns < attached_ns_) return;
   ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, end.time_ns, &raw_);
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)

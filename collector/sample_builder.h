@@ -35,6 +35,8 @@ class SampleBuilder {
   void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack,
            std::span<const uint8_t> managed_record);
 
+  // Runtimes can be read from here on. Earlier stacks that lack their frames are left out.
+  void set_attached_ns(int64_t time_ns) { attached_ns_ = time_ns; }
   void set_interval_ns(int64_t interval_ns) { interval_ns_ = interval_ns; }
   // What the CPU samples so far stand for.
   int64_t sampled_cpu_ns() const { return sampled_cpu_ns_; }
@@ -47,6 +49,7 @@ class SampleBuilder {
   Sample WaitSample(const TargetThread& thread, const stack_record& record) const;
 
   int64_t interval_ns_;
+  int64_t attached_ns_ = INT64_MAX;
   int64_t sampled_cpu_ns_ = 0;
   const bool even_intervals_;
   Runtime* runtime_;

@@ -51,13 +51,22 @@ class RequestsTest : public FindingsTest {
     EXPECT_GE(steps.size(), kRequests / 2) << errors_;
     EXPECT_LE(steps.size(), kRequests) << errors_;
     const std::vector<int64_t> times = Said("asked");
+    // After its answer, a handler can wait for the GIL for as long as another request is served.
+    const auto busy_until = [&](int64_t answered_ns) {
+      int64_t until_ns = answered_ns;
+      for (size_t i = 0; i < times.size(); i += 2) {
+        if (times[i] <= answered_ns + kMillisecond) until_ns = std::max(until_ns, times[i + 1]);
+      }
+      return until_ns;
+    };
     for (const v1::Step& step : steps) {
       bool lies_in_one = false;
       for (size_t i = 0; i < times.size(); i += 2) {
         const int64_t error = step.boundary_error_ns() + unseen_idle_ns + 20 * kMicrosecond;
         // A handler goes on for a moment after its answer, and may be preempted by the client.
         lies_in_one |= step.start_unix_ns() >= times[i] - error &&
-                       step.start_unix_ns() + step.blocked_ns() <= times[i + 1] + error;
+                       step.start_unix_ns() + step.blocked_ns() - step.gil_wait_ns() <=
+                           busy_until(times[i + 1]) + error;
       }
       EXPECT_TRUE(lies_in_one) << step.ShortDebugString().substr(0, 300);
     }

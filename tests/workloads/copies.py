@@ -26,6 +26,8 @@ def step(size, seconds=0.02):
     while time.thread_time() < end:
         if size:
             COPY(*BLOCKS, size)
+        else:
+            sum(range(2000))  # Reading that clock is a block copy too, in the kernel.
 
 
 def phase(size):
