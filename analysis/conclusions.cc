@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "proto/batch.h"
 #include "render/phrases.h"
+#include "analysis/memory_findings.h"
 
 namespace stepscope {
 namespace {
@@ -113,8 +114,10 @@ std::vector<v1::Finding> FindHangs(const RunState& state) {
   return MergeRanks(state, std::move(hangs));
 }
 
-std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& state) {
+std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& state, int64_t steps_ns) {
   switch (finding.kind()) {
+    case v1::Finding::KIND_OUT_OF_MEMORY:
+      return {8, 0};
     case v1::Finding::KIND_STUCK:
       return {7, 0};
     case v1::Finding::KIND_PIPELINE:
@@ -133,7 +136,14 @@ std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& s
     // These affect every step alike, so they rank at a third of their cost, below outliers.
     case v1::Finding::KIND_BOTTLENECK:
     case v1::Finding::KIND_CPU_SHORTAGE:
+    case v1::Finding::KIND_GPU_BOUND:
+    case v1::Finding::KIND_GPU_IDLE:
       return {2, finding.total_ns() / 3};
+    // These cost no time that is known, and rank as if they cost a tenth of the steps'.
+    case v1::Finding::KIND_MEMORY_GROWTH:
+    case v1::Finding::KIND_COPY_ON_WRITE:
+    case v1::Finding::KIND_GPU_THROTTLED:
+      return {2, steps_ns / 10};
     default:
       return {2, finding.total_ns()};
   }
@@ -178,13 +188,16 @@ class Concluder {
     }
     AddPositionsToPaces(is_stuck);
     std::optional<v1::Finding> shortage = FindShortage();
-    if (findings.empty() && found_.empty() && typical_ && state_.pipeline() == nullptr)
+    const SteadyStretch stretch = StretchOf(main_totals_ ? &*main_totals_ : nullptr);
+    std::vector<v1::Finding> of_memory = FindOfMemory(stretch);
+    if (findings.empty() && found_.empty() && of_memory.empty() && typical_ && state_.pipeline() == nullptr)
       Add(*main_, {*typical_});
     for (v1::Finding& finding : MergeRanks(state_, std::move(found_)))
       findings.push_back(std::move(finding));
     if (shortage) findings.push_back(*std::move(shortage));
-    std::ranges::stable_sort(findings, std::greater(), [this](const v1::Finding& finding) {
-      return Importance(finding, state_);
+    std::ranges::move(of_memory, std::back_inserter(findings));
+    std::ranges::stable_sort(findings, std::greater(), [&](const v1::Finding& finding) {
+      return Importance(finding, state_, stretch.to_ns - stretch.from_ns);
     });
     findings.resize(std::min<size_t>(findings.size(), kMaxFindings));
     analysis_.mutable_findings()->Add(findings.begin(), findings.end());
@@ -251,13 +264,54 @@ class Concluder {
     return shortage;
   }
 
+  SteadyStretch StretchOf(const StepTotals* totals) const {
+    if (totals == nullptr) return {state_.run().start_unix_ns(), state_.now_ns()};
+    const SteadySteps& steady = totals->steady;
+    return {steady.start_ns, steady.end_ns, steady.time.step_count()};
+  }
+
+  std::vector<v1::Finding> FindOfMemory(const SteadyStretch& stretch) const {
+    std::vector<v1::Finding> found;
+    if (auto killed = FindOutOfMemory(state_.memory())) found.push_back(*std::move(killed));
+    // Each of a build's compilers grows until it ends.
+    if (main_ == nullptr || main_->about.kind() == v1::Series::KIND_PROCESS) return found;
+    if (auto growth = FindMemoryGrowth(state_.memory(), state_.run(), stretch, state_.paths())) {
+      growth->set_series(main_->about.name());
+      found.push_back(*std::move(growth));
+    }
+    if (auto copies = FindCopyOnWrite(state_.memory(), state_.paths()))
+      found.push_back(*std::move(copies));
+    return found;
+  }
+
+  int32_t PidOf(const Series& series, RunState::Rank rank) const {
+    const ThreadInfo thread = state_.history().InfoOf(series.latest_tids.at(rank));
+    return thread != nullptr ? thread->pid() : state_.run().pid();
+  }
+
+  // Readings of memory and of GPUs say more about the bottlenecks that involve them.
+  void AddResources(const Series& series, RunState::Rank rank, const StepTotals& totals,
+                    std::vector<ExplainedFinding>& bottlenecks) {
+    v1::Finding* device_wait = nullptr;
+    for (auto& [finding, explanation] : bottlenecks) {
+      if (finding.reason() == v1::REASON_DEVICE) device_wait = &finding;
+      if (finding.reason() == v1::REASON_PAGE_FAULT)
+        ExplainPageFaults(state_.memory(), StretchOf(&totals), &finding);
+    }
+    if (&series != main_ || series.about.requests()) return;
+    for (v1::Finding& finding : state_.gpus().Find(totals, PidOf(series, rank), rank.has_value(),
+                                                   device_wait, state_.paths()))
+      Add(series, {std::move(finding), rank});
+  }
+
   void LookAt(const Series& series, RunState::Rank rank, StepTotals totals) {
     const bool is_main = &series == main_;
     if (series.about.kind() == v1::Series::KIND_PROCESS) return;
     const CodePaths& paths = state_.paths();
     std::vector<ExplainedFinding> slow;
     std::vector<ExplainedFinding> bottlenecks =
-        FindBottlenecks(totals, series.workers, paths, !series.is_loop_or_call());
+        FindBottlenecks(totals, series.workers, state_.gpus(), paths, !series.is_loop_or_call());
+    AddResources(series, rank, totals, bottlenecks);
     if (series.is_loop_or_call()) {
       const StepReferences steps(&state_.run(), &series.names);
       slow = FindSlowSteps(totals, steps, paths);
@@ -278,8 +332,7 @@ class Concluder {
       v1::Pace& pace = *analysis_.add_paces() = PaceOf(totals, slow, paths);
       pace.set_rank(*rank);
       pace.set_series(series.about.name());
-      const ThreadInfo thread = state_.history().InfoOf(series.latest_tids.at(rank));
-      pace.set_pid(thread != nullptr ? thread->pid() : state_.run().pid());
+      pace.set_pid(PidOf(series, rank));
     }
     if (!main_totals_ && series.is_loop_or_call()) main_totals_ = std::move(totals);
   }

@@ -139,7 +139,7 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
   const Explanation explanation = Explain(slow.usual, usual.usual, paths);
   const double usual_ns = usual.usual.mean_ns();
   const Culprit& root = explanation.root();
-  const bool is_cpu = root.reason == v1::REASON_CPU;
+  const bool is_cpu = WithFaultsAsCpu(root.reason) == v1::REASON_CPU;
   // A slower host slows all functions alike.
   const bool is_in_one_place = root.main_site_ns >= kConcentratedShare * explanation.extra_ns &&
                                root.main_site_usual_ns <= usual_ns / 2;

@@ -32,6 +32,8 @@ void RunState::Add(const v1::Batch& batch) {
   history_.Add(batch, stacks);
   watch_.Add(batch, history_, stacks);
   cpu_shortage_.Add(batch, history_);
+  memory_.Add(batch, history_, stacks);
+  gpus_.Add(batch, stacks);
   if (run_.diagnostic() && pipeline_ == nullptr)
     pipeline_ = std::make_unique<Pipeline>(paths_.get());
   if (pipeline_ != nullptr) pipeline_->Add(batch, history_, stacks);

@@ -23,6 +23,8 @@
 #include "proto/events.pb.h"
 #include "proto/report.pb.h"
 #include "render/step_names.h"
+#include "analysis/gpu_use.h"
+#include "analysis/memory_history.h"
 
 namespace stepscope {
 
@@ -65,6 +67,8 @@ class RunState {
   const ThreadHistory& history() const { return history_; }
   const ProgressWatch& watch() const { return watch_; }
   const CpuShortage& cpu_shortage() const { return cpu_shortage_; }
+  const MemoryHistory& memory() const { return memory_; }
+  const GpuUse& gpus() const { return gpus_; }
   // Null unless the run is diagnostic.
   const Pipeline* pipeline() const { return pipeline_.get(); }
   const std::vector<Series>& series() const { return series_; }
@@ -92,6 +96,8 @@ class RunState {
   ThreadHistory history_;
   ProgressWatch watch_;
   CpuShortage cpu_shortage_;
+  MemoryHistory memory_;
+  GpuUse gpus_;
   std::unique_ptr<Pipeline> pipeline_;
   std::vector<Series> series_;
   std::vector<v1::OpenStep> open_steps_;

@@ -14,6 +14,10 @@ namespace stepscope {
 namespace {
 
 constexpr double kBottleneckShare = 0.2;
+// A healthy PyTorch job on the CPU spends up to a sixth of its time on page faults.
+constexpr double kPageFaultShare = 0.25;
+// A healthy job has no memory pressure at all, and need not wait for its GPU in each step.
+constexpr double kAvoidableShare = 0.05;
 // A thread that works for less of a window only ticks.
 constexpr double kWorkingShare = 0.05;
 
@@ -36,6 +40,11 @@ bool IsLoss(const Explanation& explanation, const TimeBreakdown& usual, bool are
       usual.Only([](const TimeUse& use) { return IsWork(use.own.reason); }).mean_ns();
   return !explanation.may_be_idle() && (reason != v1::REASON_SLEEP || explanation.cause ||
                                         work_ns >= kWorkingShare * usual.mean_ns());
+}
+
+double ShareOfABottleneck(v1::Reason reason, bool forces_synchronisation) {
+  if (reason == v1::REASON_PAGE_FAULT) return kPageFaultShare;
+  return IsMemoryPressure(reason) || forces_synchronisation ? kAvoidableShare : kBottleneckShare;
 }
 
 // A thread can wait for one cause in several ways, as for the GIL and for a result.
@@ -78,13 +87,17 @@ v1::Finding PartOfUsual(v1::Finding::Kind kind, const StepTotals& totals,
 
 }  // namespace
 
-std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers,
+std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers, const GpuUse& gpus,
                                               const CodePaths& paths, bool are_windows) {
   std::vector<ExplainedFinding> found;
   const TimeBreakdown usual = totals.usual.WithoutQueueing();
   for (const std::set<v1::Reason>& reasons : ReasonsByCause(usual, paths, are_windows)) {
     const Explanation explanation = ExplainReasons(usual, reasons, paths);
-    if (explanation.extra_ns < kBottleneckShare * totals.usual.mean_ns()) continue;
+    const bool synchronises =
+        !are_windows && explanation.own.reason == v1::REASON_DEVICE && gpus.Synchronises(usual);
+    if (explanation.extra_ns <
+        ShareOfABottleneck(explanation.own.reason, synchronises) * totals.usual.mean_ns())
+      continue;
     v1::Finding finding = PartOfUsual(v1::Finding::KIND_BOTTLENECK, totals, explanation,
                                       explanation.extra_ns, paths, are_windows);
     finding.set_id(absl::StrCat("bottleneck/", NameOf(explanation.own.reason)));
@@ -96,8 +109,10 @@ std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const Wo
     if (explanation.own.reason == v1::REASON_DEVICE) {
       const uint64_t waits =
           std::llround(totals.all.PerStep(static_cast<double>(totals.device_waits)));
-      absl::StrAppend(finding.mutable_text(), " Samples show ",
-                      Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
+      absl::StrAppend(finding.mutable_text(),
+                      synchronises && finding.has_culprit() ? " That line forces a synchronisation." : "",
+                      " Samples show ", Plural(std::max<uint64_t>(waits, 1), "such wait"),
+                      " in each step.");
     }
     found.push_back({std::move(finding), explanation});
   }
@@ -110,8 +125,11 @@ std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths
   const Explanation all = Explain(usual, TimeBreakdown(), paths);
   if (all.own.sites.empty() || (are_windows && !IsWork(all.own.reason))) return std::nullopt;
   const double part_ns = all.own.main_site_ns > 0 ? all.own.main_site_ns : all.own.extra_ns;
+  std::set<v1::Reason> reasons = {all.own.reason};
+  if (WithFaultsAsCpu(all.own.reason) == v1::REASON_CPU)
+    reasons = {v1::REASON_CPU, v1::REASON_PAGE_FAULT};
   v1::Finding finding =
-      PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, {all.own.reason}, paths),
+      PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, reasons, paths),
                   part_ns, paths, are_windows);
   finding.set_id("typical");
   finding.set_advice(AdviceFor(all, paths));

@@ -56,6 +56,8 @@ cc_library(
         ":observer",
         "//collector/access",
         "//collector/bpf",
+        "//collector/gpu",
+        "//collector/memory",
         "//collector/perf",
         "//collector/process",
         "//collector/python",

@@ -16,6 +16,9 @@
 #include "collector/target_tree.h"
 #include "collector/threads/thread_subscription.h"
 #include "collector/wait_sweeper.h"
+#include "collector/gpu/gpu_watch.h"
+#include "collector/memory/memory_watch.h"
+#include "base/one_off_work.h"
 
 namespace stepscope {
 namespace {
@@ -42,8 +45,10 @@ class RingCollector final : public Collector {
         registers_(subscription_.get(), options.max_overhead),
         runtime_(subscription_.get(), options.interpreter_frames, &output_),
         observer_(make_observer({subscription_.get(), &registers_, &runtime_, &output_})),
+        memory_(subscription_->features().bpf && options.max_overhead > 0 ? &registers_ : nullptr,
+                &output_),
         tree_({options.pid, options.rights, options.launch_files}, subscription_.get(),
-              {&registers_, &runtime_, observer_.get(), &limits_}, &output_),
+              {&registers_, &runtime_, observer_.get(), &limits_, &memory_, &gpus_}, &output_),
         samples_(options.event, &runtime_, &registers_, observer_.get(), &limits_, &standing_,
                  &output_),
         sweeper_(subscription_.get(), &runtime_, options.window_ns != 0 ? options.pid : 0) {
@@ -68,7 +73,7 @@ class RingCollector final : public Collector {
     const int64_t poll_ns =
         now - stirred_ns_ > kCalmAfterNs && !limits_.has_quota() ? kCalmPollNs : kPollNs;
     const int64_t wait_ns = std::min({now + poll_ns, deadline_ns, NextWindowEdge(now),
-                                      observer_due_ns_, sweeper_.due_ns()}) -
+                                      observer_due_ns_, memory_due_ns_, sweeper_.due_ns()}) -
                             now;
     epoll_event ready[16];
     const int count = epoll_wait(
@@ -86,6 +91,8 @@ class RingCollector final : public Collector {
     limits_.OnIdle(MonotonicNow());
     registers_.OnIdle(MonotonicNow());
     observer_due_ns_ = observer_->OnIdle(MonotonicNow());
+    memory_due_ns_ = memory_.OnIdle(MonotonicNow());
+    gpus_.OnIdle();
     return std::any_of(ready, ready + std::max(count, 0),
                        [](const epoll_event& event) { return event.data.u32 != 0; });
   }
@@ -102,6 +109,7 @@ class RingCollector final : public Collector {
     const int64_t end_ns = MonotonicNow();
     for (int attempt = 0; attempt < 1000 && !Drain();) ++attempt;
     observer_->Finish();
+    gpus_.OnIdle();
     for (const auto& [tid, thread] : tree_.threads()) ends.emplace_back(tid, Moment());
     for (const auto& [tid, at] : ends) EndAtLastKnown(tid, at);
     return end_ns;
@@ -118,6 +126,7 @@ class RingCollector final : public Collector {
     CollectorCounts counts = counts_;
     counts.target_cpu_ns = samples_.sampled_cpu_ns();
     counts.probe_cost_ns = registers_.side_cost_ns();
+    counts.gpu_polling_cpu_ns = gpus_.cpu_ns();
     return counts;
   }
   size_t ring_bytes() const override { return subscription_->ring_bytes(); }
@@ -188,13 +197,16 @@ class RingCollector final : public Collector {
 
   void Apply(std::span<const uint8_t> bytes) {
     const auto& header = *reinterpret_cast<const record_header*>(bytes.data());
-    if (header.kind > RECORD_SNAPSHOT) stirred_ns_ = MomentOf(header).time_ns;
+    const bool is_memory = header.kind == RECORD_MEMORY || header.kind == RECORD_MEMORY_STACK;
+    if (header.kind > RECORD_SNAPSHOT && !is_memory) stirred_ns_ = MomentOf(header).time_ns;
     if (header.kind >= RECORD_FOUND)
       return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
     TargetThread* thread = tree_.ThreadOf(header);
     if (thread == nullptr) return;
     if (header.kind == RECORD_PYTHON)
       return thread->python_record.assign(bytes.begin(), bytes.end());
+    memory_.OnActivity(header.pid, MomentOf(header));
+    if (is_memory) return ApplyMemory(*thread, bytes);
     if (header.kind == RECORD_MARK) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
       ++counts_.marks;
@@ -220,6 +232,21 @@ class RingCollector final : public Collector {
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
     samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes),
                  thread->PythonRecordFor(header));
+  }
+
+  void ApplyMemory(TargetThread& thread, std::span<const uint8_t> bytes) {
+    const auto& small = *reinterpret_cast<const memory_record*>(bytes.data());
+    const int64_t time_ns = MomentOf(small.header).time_ns;
+    if (small.header.kind == RECORD_MEMORY)
+      return memory_.OnEvent(thread.id, time_ns, small.event, nullptr);
+    const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
+    // Allocations have a budget of their own, which a lower rate would not ease.
+    const bool is_allocation = record.memory.kind == MEMORY_ALLOCATION;
+    const OneOffWork one_off(is_allocation);
+    if (!is_allocation) ++counts_.stacks;
+    memory_.OnEvent(thread.id, time_ns, record.memory,
+                    samples_.StackOf(thread, record, bytes.subspan(sizeof record, record.stack_bytes),
+                                     thread.PythonRecordFor(record.header)));
   }
 
   void Apply(const SidebandRecord& record) {
@@ -254,6 +281,9 @@ class RingCollector final : public Collector {
   std::unique_ptr<Observer> observer_;
   int64_t observer_due_ns_ = INT64_MAX;
   CpuLimits limits_{&output_};
+  MemoryWatch memory_;
+  int64_t memory_due_ns_ = INT64_MAX;
+  GpuWatch gpus_{&output_};
   TargetTree tree_;
   StandingWaits standing_{[this] { return tree_.ThreadIds(); }};
   SampleBuilder samples_;

@@ -16,6 +16,7 @@ struct CollectorCounts {
   std::array<uint64_t, kMaxSeries> hits_of_series{};
   int64_t target_cpu_ns = 0;  // From samples.
   int64_t probe_cost_ns = 0;  // The target's time lost to debug registers, beyond their hits.
+  int64_t gpu_polling_cpu_ns = 0;
 };
 
 }  // namespace stepscope

@@ -35,16 +35,9 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
   if ((record.flags & STACK_BORROWED) != 0) return AddShortPreemption(thread, record);
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
-  StackParts parts{
-      .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
-  native_.frames.clear();
-  if ((record.flags & STACK_HAS_REGISTERS) != 0) {
-    Unwind(*thread.process, record, copy);
-    parts.native = &native_;
-    parts.managed = runtime_->Decode(thread.id.pid, managed_record);
-  }
-  if (parts.managed != nullptr && managed_record.empty() && end.time_ns < attached_ns_) return;
-  ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, end.time_ns, &raw_);
+  const std::optional<StackParts> composed = Compose(thread, record, copy, managed_record);
+  if (!composed) return;
+  const StackParts& parts = *composed;
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
                   : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}
@@ -102,6 +95,30 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   }
   limits_->OnSample(sample);
   output_->Add(std::move(sample), *stack);
+}
+
+const RawStack* SampleBuilder::StackOf(TargetThread& thread, const stack_record& record,
+                                       std::span<const uint8_t> user_stack,
+                                       std::span<const uint8_t> managed_record) {
+  const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
+  return Compose(thread, record, copy, managed_record) && !raw_.locations.empty() ? &raw_ : nullptr;
+}
+
+std::optional<StackParts> SampleBuilder::Compose(TargetThread& thread, const stack_record& record,
+                                                 const StackCopy& copy,
+                                                 std::span<const uint8_t> managed_record) {
+  const int64_t time_ns = MomentOf(record.header).time_ns;
+  StackParts parts{
+      .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
+  native_.frames.clear();
+  if ((record.flags & STACK_HAS_REGISTERS) != 0) {
+    Unwind(*thread.process, record, copy);
+    parts.native = &native_;
+    parts.managed = runtime_->Decode(thread.id.pid, managed_record);
+  }
+  if (parts.managed != nullptr && managed_record.empty() && time_ns < attached_ns_) return std::nullopt;
+  ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, time_ns, &raw_);
+  return parts;
 }
 
 void SampleBuilder::AddShortPreemption(TargetThread& thread, const stack_record& record) {

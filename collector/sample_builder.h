@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <optional>
 
 #include "collector/bpf/records.h"
 #include "collector/observer.h"
@@ -34,6 +35,11 @@ class SampleBuilder {
   // `managed_record` may be empty.
   void Add(TargetThread& thread, const stack_record& record, std::span<const uint8_t> user_stack,
            std::span<const uint8_t> managed_record);
+  // The stack of a record that is no sample of time. It is valid until the next call, and null if
+  // there is none.
+  const RawStack* StackOf(TargetThread& thread, const stack_record& record,
+                          std::span<const uint8_t> user_stack,
+                          std::span<const uint8_t> managed_record);
 
   // Runtimes can be read from here on. Earlier stacks that lack their frames are left out.
   void set_attached_ns(int64_t time_ns) { attached_ns_ = time_ns; }
@@ -43,6 +49,9 @@ class SampleBuilder {
 
  private:
   void AddShortPreemption(TargetThread& thread, const stack_record& record);
+  // Fills `native_` and `raw_`. Nothing if the stack would lack its runtime's frames.
+  std::optional<StackParts> Compose(TargetThread& thread, const stack_record& record,
+                                    const StackCopy& copy, std::span<const uint8_t> managed_record);
   // Fills `native_`.
   void Unwind(const TargetProcess& process, const stack_record& record, const StackCopy& copy);
   Sample CpuSample(TargetThread& thread, const stack_record& record) const;

@@ -73,7 +73,8 @@ class TargetTree {
   // The thread that a record is from; it is started here if its own start was lost. Null while
   // held, and if it is left out.
   TargetThread* ThreadOf(const record_header& header);
-  void End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status = 0);
+  void End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status = 0,
+           bool is_oom_victim = false);
 
   const absl::node_hash_map<int32_t, TargetThread>& threads() const { return threads_; }
 

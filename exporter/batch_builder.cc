@@ -12,7 +12,6 @@ namespace {
 
 constexpr size_t kMaxThreadNameBytes = 64;
 constexpr size_t kMaxTextBytes = 256;
-constexpr int64_t kPageBytes = 4096;
 
 template <typename Message>
 void SetTimes(const TimeSplit& time, Message* out) {
@@ -58,6 +57,7 @@ void SetReasonsAndMemory(const Step& step, v1::Step* out) {
   out->set_page_faults(step.memory.faults);
   out->set_major_page_faults(step.memory.major_faults);
   out->set_resident_bytes(step.memory.resident_pages * kPageBytes);
+  out->set_memory_growth_bytes(step.memory_growth_bytes);
 }
 
 void SetTarget(const WaitTarget& target, v1::Wait* out) {
@@ -245,7 +245,7 @@ void BatchBuilder::OnWaitingTasks(const WaitingTasks& tasks) {
 
 void BatchBuilder::AddSample(const Sample& sample, uint32_t series_mask, v1::Sample* out) {
   SetThread(sample.thread, out);
-  out->set_offset_ns(Unix(sample.at.time_ns) - run_.start_unix_ns());
+  out->set_offset_ns(Offset(sample.at.time_ns));
   out->set_stack(tables_->StackNode(sample.stack));
   out->set_stack_end(static_cast<v1::StackEnd>(sample.stack->end));
   out->set_used_frame_pointers(sample.stack->doubts.used_frame_pointers);
@@ -257,6 +257,8 @@ void BatchBuilder::AddSample(const Sample& sample, uint32_t series_mask, v1::Sam
   SetTimes(sample.weight, out);
   out->set_series_mask(series_mask);
   out->set_reason(AfterUnspecified<v1::Reason>(sample.reason()));
+  if (sample.awaits_device)
+    out->set_device_call(static_cast<v1::DeviceCall>(sample.stack->device_call));
   out->set_throttled(sample.throttled);
   out->set_gauge_ns(sample.gauge_ns);
   out->set_track_id(sample.track);
@@ -276,6 +278,49 @@ void BatchBuilder::AddSample(const Sample& sample, uint32_t series_mask, v1::Sam
   Added(*out, sample.end().time_ns);
 }
 
+void BatchBuilder::OnMemorySample(const MemorySample& sample) {
+  v1::MemorySample* out = batch_->add_memory_samples();
+  SetThread(sample.thread, out);
+  out->set_offset_ns(Offset(sample.time_ns));
+  out->set_stack(tables_->StackNode(sample.stack));
+  out->set_fate(AfterUnspecified<v1::MemorySample::Fate>(sample.fate));
+  out->set_bytes(sample.bytes);
+  out->set_from_allocator(sample.from_allocator);
+  Added(*out, latest_ns_);
+}
+
+void BatchBuilder::OnMemoryReading(const MemoryReading& reading) {
+  v1::MemoryReading* out = batch_->add_memory_readings();
+  out->set_pid(reading.pid);
+  out->set_offset_ns(Offset(reading.time_ns));
+  out->set_span_ns(reading.span_ns);
+  out->set_least_bytes(reading.least_bytes);
+  out->set_most_bytes(reading.most_bytes);
+  if (reading.limit) {
+    out->mutable_limit()->set_limit_bytes(reading.limit->limit_bytes);
+    out->mutable_limit()->set_available_bytes(reading.limit->available_bytes);
+    out->mutable_limit()->set_cgroup(ValidUtf8(reading.limit->cgroup, kMaxTextBytes));
+  }
+  Added(*out, latest_ns_);
+}
+
+void BatchBuilder::OnGpuReading(const GpuReading& reading) {
+  v1::GpuReading* out = batch_->add_gpu_readings();
+  out->set_gpu(reading.gpu);
+  out->set_name(ValidUtf8(reading.name, kMaxThreadNameBytes));
+  out->set_offset_ns(Offset(reading.time_ns));
+  out->set_span_ns(reading.span_ns);
+  out->mutable_pids()->Add(reading.pids.begin(), reading.pids.end());
+  out->set_other_process_count(reading.other_process_count);
+  if (reading.utilization) out->set_utilization(*reading.utilization);
+  if (reading.sm_activity) out->set_sm_activity(*reading.sm_activity);
+  if (reading.power) out->set_power(*reading.power);
+  out->set_memory_used_bytes(reading.memory_used_bytes);
+  out->set_memory_total_bytes(reading.memory_total_bytes);
+  out->set_throttle(static_cast<v1::GpuReading::Throttle>(reading.throttle));
+  Added(*out, latest_ns_);
+}
+
 void BatchBuilder::OnThread(const ThreadRecord& thread) {
   v1::Thread* out = batch_->add_threads();
   SetThread(thread.start.thread, out);
@@ -293,6 +338,7 @@ void BatchBuilder::OnThread(const ThreadRecord& thread) {
       out->set_exit_signal(end->signal());
     if (end->cause == ThreadEndCause::kExit && end->signal() == 0)
       out->set_exit_status(end->exit_status());
+    out->set_killed_for_memory(end->killed_for_memory);
   }
   Added(*out, thread.start.at.time_ns);
 }

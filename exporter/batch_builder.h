@@ -33,6 +33,9 @@ class BatchBuilder final : public TimelineSink {
   void OnSample(const Sample& sample, uint32_t series_mask) override;
   void OnSuspension(const Sample& suspension, uint32_t series_mask) override;
   void OnWaitingTasks(const WaitingTasks& tasks) override;
+  void OnMemorySample(const MemorySample& sample) override;
+  void OnMemoryReading(const MemoryReading& reading) override;
+  void OnGpuReading(const GpuReading& reading) override;
   void OnThread(const ThreadRecord& thread) override;
   void OnSeries(const SeriesFound& series) override;
   void OnItems(const ItemCount& items) override;
@@ -55,6 +58,7 @@ class BatchBuilder final : public TimelineSink {
   void AddSample(const Sample& sample, uint32_t series_mask, v1::Sample* out);
   void Fill(const FunctionTime& time, v1::FunctionTime* out);
   int64_t Unix(int64_t monotonic_ns) const { return monotonic_ns + run_.unix_offset_ns(); }
+  int64_t Offset(int64_t monotonic_ns) const { return Unix(monotonic_ns) - run_.start_unix_ns(); }
 
   v1::Run run_;
   const std::function<void(v1::Batch&)> deliver_;

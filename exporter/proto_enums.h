@@ -15,7 +15,7 @@ static_assert(AfterUnspecified<v1::Status>(StepStatus::kUnfinished) == v1::Statu
 static_assert(AfterUnspecified<v1::ThreadState>(ThreadState::kStopped) == v1::ThreadState_MAX);
 static_assert(AfterUnspecified<v1::Gap::Cause>(Gap::Cause::kDaemonDown) ==
               v1::Gap::CAUSE_DAEMON_DOWN);
-static_assert(AfterUnspecified<v1::Reason>(Reason::kBehindTask) == v1::Reason_MAX);
+static_assert(AfterUnspecified<v1::Reason>(Reason::kSwap) == v1::Reason_MAX);
 static_assert(static_cast<int>(TrackKind::kFiber) == v1::TrackKind_MAX);
 static_assert(static_cast<int>(StackEnd::kNotTaken) == v1::StackEnd_MAX);
 static_assert(AfterUnspecified<v1::FunctionKind>(FunctionKind::kPython) == v1::FunctionKind_MAX);

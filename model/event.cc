@@ -5,20 +5,24 @@ namespace stepscope {
 
 std::string ThreadEnd::failure() const {
   if (cause != ThreadEndCause::kExit || wait_status == 0) return "";
+  if (killed_for_memory) return "killed for lack of memory";
   return signal() != 0 ? absl::StrCat("killed by signal ", signal())
                        : absl::StrCat("exit status ", exit_status());
 }
 
 Reason Sample::reason() const {
+  const Reason work = stack->memory_work.value_or(Reason::kCpu);
+  if (work != Reason::kCpu && work != Reason::kPageFault) return work;
   if (state == ThreadState::kRunning || state == ThreadState::kPreempted) {
-    if (stack->awaits_device) return Reason::kDevice;
+    if (awaits_device) return Reason::kDevice;
     if (stack->awaits_disk) return Reason::kDisk;
-    if (stack->spins || yields) return Reason::kSpin;
-    return activity.collecting_garbage ? Reason::kGarbageCollection : Reason::kCpu;
+    if (work == Reason::kCpu && (stack->spins || yields)) return Reason::kSpin;
+    return activity.collecting_garbage ? Reason::kGarbageCollection : work;
   }
   if (activity.waiting_for_gil) return Reason::kGil;
   if (state == ThreadState::kDisk) return Reason::kDisk;
-  return stack->awaits_device ? Reason::kDevice : blocked_on;
+  if (stack->device_call == DeviceCall::kDriversThread) return Reason::kOtherWait;
+  return awaits_device ? Reason::kDevice : blocked_on;
 }
 
 Reason Sample::queue_reason() const {

@@ -60,6 +60,7 @@ struct ThreadEnd {
   Moment at;
   ThreadEndCause cause = ThreadEndCause::kExit;
   int32_t wait_status = 0;  // As from waitpid.
+  bool killed_for_memory = false;
 
   int32_t signal() const { return wait_status & 0x7f; }
   int32_t exit_status() const { return wait_status >> 8 & 0xff; }
@@ -101,6 +102,7 @@ struct Sample {
   Activity activity;
   Reason blocked_on = Reason::kOtherWait;    // By its system call.
   bool yields = false;                       // It is in sched_yield.
+  bool awaits_device = false;                // Set with its stack.
   bool throttled = false;                    // A cgroup's quota kept it on the run queue.
   std::shared_ptr<const WaitTarget> target;  // May be null.
   uint32_t gauge_ns = 0;
@@ -264,6 +266,48 @@ struct WatchPause {
   bool begins = true;
 };
 
+// The fields of these four are those of the messages in stepscope.v1.
+struct MemorySample {
+  enum class Fate : uint8_t { kKept, kReleased, kFreed, kCopied };
+  ThreadId thread;
+  int64_t time_ns = 0;
+  Fate fate = Fate::kKept;
+  int64_t bytes = 0;
+  bool from_allocator = false;
+  StackPtr stack;
+};
+
+struct MemoryLimit {
+  int64_t limit_bytes = 0;
+  int64_t available_bytes = 0;
+  std::string cgroup;
+};
+
+struct MemoryReading {
+  int32_t pid = 0;
+  int64_t time_ns = 0;
+  int64_t span_ns = 0;
+  int64_t least_bytes = 0;
+  int64_t most_bytes = 0;
+  std::optional<MemoryLimit> limit;
+};
+
+struct GpuReading {
+  enum class Throttle : uint8_t { kNone, kPowerLimit, kTemperature, kHardware };
+  uint32_t gpu = 0;
+  std::string name;
+  int64_t time_ns = 0;
+  int64_t span_ns = 0;
+  std::vector<int32_t> pids;
+  uint32_t other_process_count = 0;
+  std::optional<float> utilization;
+  std::optional<float> sm_activity;
+  std::optional<float> power;
+  int64_t memory_used_bytes = 0;
+  int64_t memory_total_bytes = 0;
+  Throttle throttle = Throttle::kNone;
+};
+
 // A piece of the record of what discovery saw. A run's pieces, joined, are the whole record.
 struct TraceChunk {
   std::string bytes;  // At most 256 KiB.
@@ -271,7 +315,7 @@ struct TraceChunk {
 
 using Event = std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading,
                            StepMark, ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause,
-                           Notice, TraceChunk, TrackSwitch, WaitingTasks>;
+                           Notice, TraceChunk, TrackSwitch, WaitingTasks, MemorySample, MemoryReading, GpuReading>;
 
 }  // namespace stepscope
 

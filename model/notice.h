@@ -69,6 +69,8 @@ struct Notice {
 
     kStepsTimedInTurns,
     kTaskSwitchesUnseen,
+
+    kGpuUnreadable,
   };
 
   Code code = Code::kUnspecified;

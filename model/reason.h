@@ -26,8 +26,15 @@ enum class Reason : uint8_t {
   kOtherWait,
   kAwait,
   kBehindTask,
+  kPageFault,
+  kReclaim,
+  kCompaction,
+  kSwap,
 };
-inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kBehindTask) + 1;
+inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kSwap) + 1;
+
+// Where in a GPU's driver a stack is. All but the last are in the order of stepscope.v1.DeviceCall.
+enum class DeviceCall : uint8_t { kNone, kSynchronize, kCopy, kOther, kDriversThread };
 
 // What a wait is on. The fields are those of stepscope.v1.Wait.
 struct WaitTarget {

@@ -6,6 +6,9 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <optional>
+
+#include "model/reason.h"
 
 namespace stepscope {
 
@@ -67,8 +70,11 @@ struct Stack {
   StackDoubts doubts;
   // What its code shows it to be waiting for, even on the CPU.
   bool spins = false;
-  bool awaits_device = false;
   bool awaits_disk = false;
+  std::optional<Reason> memory_work;  // What the kernel does for it.
+  DeviceCall device_call = DeviceCall::kNone;
+  bool driver_waits = false;  // The driver's frames show a wait.
+  uint64_t driver_leaf = 0;   // The key of its innermost function in the driver.
 
   // The innermost Python function, or else the innermost outside the kernel, or else the leaf.
   const FunctionPtr& UserLeaf() const;

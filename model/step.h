@@ -72,6 +72,7 @@ struct Step {
   std::vector<GilHolder> gil_holders;  // The longest waited for first.
   std::array<int64_t, kReasonCount> reasons{};
   MemoryUse memory;  // The faults during it, and the memory at its end.
+  int64_t memory_growth_bytes = 0;
   std::optional<int32_t> rank;
   std::string command;
   std::optional<int32_t> exit_status;
@@ -94,6 +95,9 @@ class TimelineSink {
   // A time for which a track with an open step did not run. An ongoing one is told again in full.
   virtual void OnSuspension(const Sample& /*suspension*/, uint32_t /*series_mask*/) {}
   virtual void OnWaitingTasks(const WaitingTasks& /*tasks*/) {}
+  virtual void OnMemorySample(const MemorySample& /*sample*/) {}
+  virtual void OnMemoryReading(const MemoryReading& /*reading*/) {}
+  virtual void OnGpuReading(const GpuReading& /*reading*/) {}
   virtual void OnThread(const ThreadRecord& thread) = 0;
   virtual void OnSeries(const SeriesFound& series) = 0;
   virtual void OnItems(const ItemCount& items) = 0;

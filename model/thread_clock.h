@@ -21,11 +21,14 @@ struct TimeSplit {
   bool operator==(const TimeSplit&) const = default;
 };
 
+inline constexpr int64_t kPageBytes = 4096;
+
 // A thread's page faults so far, which wrap around, and its process's memory.
 struct MemoryUse {
   uint32_t faults = 0;
   uint32_t major_faults = 0;
   uint32_t resident_pages = 0;
+  uint32_t anonymous_pages = 0;  // With shared memory and swap.
 
   bool known() const { return resident_pages != 0; }
   bool operator==(const MemoryUse&) const = default;

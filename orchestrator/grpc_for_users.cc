@@ -76,6 +76,7 @@ class ViewService final : public v1::ViewService::Service {
   STEPSCOPE_UNARY(GetChart, GetChartRequest, GetChartResponse)
   STEPSCOPE_UNARY(GetTypical, GetRunRequest, GetProfileResponse)
   STEPSCOPE_UNARY(GetTimeline, GetTimelineRequest, GetTimelineResponse)
+  STEPSCOPE_UNARY(GetResources, GetResourcesRequest, GetResourcesResponse)
   STEPSCOPE_UNARY(ExplainSteps, ExplainStepsRequest, ExplainStepsResponse)
   STEPSCOPE_UNARY(Compare, CompareRequest, CompareResponse)
 

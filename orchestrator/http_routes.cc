@@ -83,6 +83,7 @@ constexpr Route kRoutes[] = {
     {"GET", "runs/:runId/chart", kTo<&Api::GetChart>},
     {"GET", "runs/:runId/typical", kTo<&Api::GetTypical>},
     {"GET", "runs/:runId/timeline", kTo<&Api::GetTimeline>, true},
+    {"GET", "runs/:runId/resources", kTo<&Api::GetResources>, true},
     {"GET", "runs/:runId/explanation", kTo<&Api::ExplainSteps>, true},
     {"GET", "runs/:runId/export", Export, true},
     {"GET", "compare", kTo<&Api::Compare>, true},

@@ -74,6 +74,16 @@ std::vector<std::pair<v1::Reason, double>> ExtraByReason(const Rows& rows, Side 
   return reasons;
 }
 
+// The rows of the reason that adds most, and of any that go with it. Empty if none adds time.
+Rows OfMainReason(const Rows& rows, Side side) {
+  std::map<v1::Reason, double> sums;
+  for (const Row& row : rows) sums[WithFaultsAsCpu((row.use.*side).reason)] += row.times.extra();
+  const auto main = std::ranges::max_element(sums, {}, [](const auto& sum) { return sum.second; });
+  if (main == sums.end() || main->second <= 0) return {};
+  return RowsWhere(
+      rows, [&](const TimeUse& use) { return WithFaultsAsCpu((use.*side).reason) == main->first; });
+}
+
 // The time that rows spend in each function and on each of its lines, with callees.
 class FunctionTimes {
  public:
@@ -178,10 +188,11 @@ Rows OfBusiestKindOfThread(const Rows& rows, const CodePaths& paths) {
   return RowsWhere(rows, [&](const TimeUse& use) { return kind_of(use) == busiest; });
 }
 
-// Takes the rows of one reason. Sets `is_distinct` if they are.
+// Takes rows from OfMainReason. Sets `is_distinct` if they are.
 Culprit CulpritIn(const Rows& rows, Side side, const CodePaths& paths, bool* is_distinct) {
   const FunctionTimes times(rows, side, paths);
-  Culprit culprit{(rows.front().use.*side).reason, Sum(rows).extra(), times.chain()};
+  const auto reasons = ExtraByReason(rows, side);
+  Culprit culprit{reasons.empty() ? (rows.front().use.*side).reason : reasons.front().first, Sum(rows).extra(), times.chain()};
   if (const Row* example = times.example())
     culprit.example = side == &TimeUse::own ? example->entry->own : example->entry->cause;
   *is_distinct |= Sum(rows).is_rare();
@@ -229,11 +240,10 @@ std::string NameOfMain(const std::vector<CodeSite>& sites, const CodePaths& path
 
 Explanation Explain(const TimeBreakdown& slow, const TimeBreakdown& usual, const CodePaths& paths) {
   const Rows all = Join(slow, usual);
-  Explanation explanation{.extra_ns = Sum(all).extra(),
-                          .reasons = ExtraByReason(all, &TimeUse::own)};
-  if (explanation.reasons.empty()) return explanation;
-  const v1::Reason reason = explanation.reasons.front().first;
-  const Rows own = RowsWhere(all, [&](const TimeUse& use) { return use.own.reason == reason; });
+  Explanation explanation{.extra_ns = Sum(all).extra()};
+  const Rows own = OfMainReason(all, &TimeUse::own);
+  if (own.empty()) return explanation;
+  explanation.reasons = ExtraByReason(all, &TimeUse::own);
   explanation.own = CulpritIn(own, &TimeUse::own, paths, &explanation.is_distinct);
   explanation.entry = EntryOf(all, paths);
   const double half = explanation.own.extra_ns / 2;
@@ -241,13 +251,11 @@ Explanation Explain(const TimeBreakdown& slow, const TimeBreakdown& usual, const
 
   const Rows caused = RowsWhere(own, &TimeUse::has_cause);
   if (Sum(caused).extra() <= half) return explanation;
-  const v1::Reason root = ExtraByReason(caused, &TimeUse::cause).front().first;
-  const Rows of_reason =
-      RowsWhere(caused, [&](const TimeUse& use) { return use.cause.reason == root; });
+  const Rows of_reason = OfMainReason(caused, &TimeUse::cause);
   explanation.cause = CulpritIn(OfBusiestKindOfThread(of_reason, paths), &TimeUse::cause, paths,
                                 &explanation.is_distinct);
   // An await that usual steps never make would have taken its time on an idle thread too.
-  if (reason == v1::REASON_AWAIT && explanation.is_behind_task() &&
+  if (explanation.own.reason == v1::REASON_AWAIT && explanation.is_behind_task() &&
       explanation.own.main_site_usual_ns == 0)
     explanation.cause.reset();
   return explanation;
@@ -289,10 +297,10 @@ std::optional<CodeSite> CulpritSite(const Explanation& explanation, const CodePa
 }
 
 std::string SignatureOf(const Explanation& explanation, const CodePaths& paths) {
-  const v1::Reason reason = explanation.own.reason;
+  const v1::Reason reason = WithFaultsAsCpu(explanation.own.reason);
   std::string name = v1::Reason_Name(reason);
   // These strike wherever the thread happens to be.
-  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL) return name;
+  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL || IsMemoryPressure(reason)) return name;
   // Whether its cause is seen can differ from step to step.
   if (explanation.cause || MayBeIdle(reason)) {
     const CodeSite* main = MainSite(explanation.own.sites, paths);

@@ -32,7 +32,7 @@ struct Explanation {
   double extra_ns = 0;
   // Those that add time, the largest first.
   std::vector<std::pair<v1::Reason, double>> reasons;
-  // For the first reason.
+  // For the reason that adds most.
   Culprit own;
   // The thread that is waited for, if half of that time has a known cause.
   std::optional<Culprit> cause;

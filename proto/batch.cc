@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <vector>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
@@ -19,6 +20,7 @@ constexpr size_t kMaxWaitingTasksBytes = 512 << 10;
 // With its functions' names written out, so that a step fits in any reply.
 constexpr size_t kMaxStepBytes = 3 << 20;
 constexpr uint64_t kMaxCount = uint64_t{1} << 48;
+constexpr int64_t kMaxBytes = int64_t{1} << 50;
 // The year 2200.
 constexpr int64_t kMaxUnixNs = 7'258'118'400'000'000'000;
 // Ten years. Keeps sums of times far from overflow.
@@ -31,6 +33,8 @@ absl::Status Malformed(absl::string_view what) {
 bool AreSpans(std::initializer_list<int64_t> values) {
   return std::ranges::all_of(values, [](int64_t ns) { return ns >= 0 && ns <= kMaxSpanNs; });
 }
+
+bool IsOffset(int64_t ns) { return ns >= -kMaxSpanNs && ns <= kMaxSpanNs; }
 
 bool AreDates(std::initializer_list<int64_t> values) {
   return std::ranges::all_of(values, [](int64_t ns) { return ns >= 0 && ns <= kMaxUnixNs; });
@@ -166,8 +170,37 @@ absl::Status ValidateSample(const v1::Sample& sample, const v1::StackTable& stac
     return Malformed("a sample refers to no stack");
   if (!AreSpans({sample.cpu_ns(), sample.run_queue_ns(), sample.blocked_ns(),
                  sample.wait().blocked_ns(), sample.wait().run_queue_ns()}) ||
-      sample.offset_ns() < -kMaxSpanNs || sample.offset_ns() > kMaxSpanNs) {
+      !IsOffset(sample.offset_ns())) {
     return Malformed("a sample's time is out of range");
+  }
+  return absl::OkStatus();
+}
+
+bool AreSizes(std::initializer_list<int64_t> values) {
+  return std::ranges::all_of(values, [](int64_t size) { return size >= 0 && size <= kMaxBytes; });
+}
+
+absl::Status ValidateResources(const v1::Batch& batch) {
+  for (const v1::MemorySample& sample : batch.memory_samples()) {
+    if (sample.stack() == 0 || std::cmp_greater(sample.stack(), batch.stacks().frame_size()) ||
+        !IsOffset(sample.offset_ns()) || !AreSizes({sample.bytes()}))
+      return Malformed("a sample of memory refers to no stack, or is out of range");
+  }
+  for (const v1::MemoryReading& reading : batch.memory_readings()) {
+    if (reading.ByteSizeLong() > kMaxTextBytes || !IsOffset(reading.offset_ns()) ||
+        !AreSpans({reading.span_ns()}) ||
+        !AreSizes({reading.least_bytes(), reading.most_bytes(), reading.limit().limit_bytes(),
+                   reading.limit().available_bytes()}))
+      return Malformed("a reading of memory is out of range");
+  }
+  const auto is_share = [](float share) { return share >= 0 && share <= 1; };
+  for (const v1::GpuReading& reading : batch.gpu_readings()) {
+    if (reading.ByteSizeLong() > kMaxTextBytes || !IsOffset(reading.offset_ns()) ||
+        !AreSpans({reading.span_ns()}) ||
+        !AreSizes({reading.memory_used_bytes(), reading.memory_total_bytes()}) ||
+        !is_share(reading.utilization()) || !is_share(reading.sm_activity()) ||
+        !is_share(reading.power()))
+      return Malformed("a reading of a GPU is out of range");
   }
   return absl::OkStatus();
 }
@@ -193,6 +226,7 @@ absl::Status ValidateBatch(const v1::Batch& batch) {
     return Malformed("its cost is negative");
   }
   RETURN_IF_ERROR(ValidateTables(batch));
+  RETURN_IF_ERROR(ValidateResources(batch));
   absl::flat_hash_set<absl::string_view> names;
   for (const v1::Series& series : batch.run().series()) names.insert(series.name());
   for (const v1::Step& step : batch.steps()) {
@@ -251,6 +285,11 @@ void ForEachSampleOfSteps(const v1::Batch& batch,
   for (const v1::Sample& suspension : batch.suspensions()) {
     if (!suspension.wait().ongoing()) visit(suspension);
   }
+}
+
+int64_t GrowthOf(const v1::MemorySample& sample) {
+  if (sample.fate() == v1::MemorySample::FATE_FREED) return 0;
+  return sample.fate() == v1::MemorySample::FATE_RELEASED ? -sample.bytes() : sample.bytes();
 }
 
 bool IsWhole(const v1::Step& step) {

@@ -98,6 +98,9 @@ TrackKey TrackOf(const Message& message) {
 // Visits a batch's samples, and those of its suspensions that have ended.
 void ForEachSampleOfSteps(const v1::Batch& batch, absl::FunctionRef<void(const v1::Sample&)> visit);
 
+// What a sample adds to the memory that the job takes from its host. It may be negative.
+int64_t GrowthOf(const v1::MemorySample& sample);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_PROTO_BATCH_H_

@@ -123,6 +123,25 @@ std::string HowToName(const Culprit& culprit, const CodePaths& paths) {
                       ", or give report their folder with --symbols.");
 }
 
+std::string AdviceOnMemory(const Explanation& explanation) {
+  switch (explanation.root().reason) {
+    case v1::REASON_PAGE_FAULT:
+      // Where usual steps do no such work, it is the work that matters.
+      if (explanation.entry) return "";
+      return "Reuse the buffers, or have malloc keep what is freed: start the job with "
+             "MALLOC_MMAP_THRESHOLD_=1073741824 and MALLOC_TRIM_THRESHOLD_=4294967296.";
+    case v1::REASON_RECLAIM:
+      return "Raise the job's memory limit or free memory on its host, or keep less in memory.";
+    case v1::REASON_COMPACTION:
+      return "Set /sys/kernel/mm/transparent_hugepage/defrag to defer, or have the job ask for no "
+             "huge pages, as NUMPY_MADVISE_HUGEPAGE=0 does for NumPy.";
+    case v1::REASON_SWAP:
+      return "The job's memory does not fit in RAM. Give it more, or keep less in memory.";
+    default:
+      return "";
+  }
+}
+
 }  // namespace
 
 std::string Predicate(const Explanation& explanation, const CodePaths& paths) {
@@ -171,6 +190,7 @@ void AddExplanation(const Explanation& explanation, const CodePaths& paths, v1::
 }
 
 std::string AdviceFor(const Explanation& explanation, const CodePaths& paths) {
+  if (std::string advice = AdviceOnMemory(explanation); !advice.empty()) return advice;
   if (std::string naming = HowToName(explanation.root(), paths); !naming.empty()) return naming;
   if (explanation.root().reason == v1::REASON_GARBAGE_COLLECTION)
     return "Call gc.freeze() after start-up, keep fewer objects, or raise gc.set_threshold.";
@@ -216,7 +236,7 @@ std::string InBrief(const v1::StepExplanation& explanation) {
     return more(explanation.queued_ns()) + " waiting for a CPU";
   if (explanation.chain().empty()) return "";
   const v1::Reason reason = explanation.chain(0).reason();
-  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL ||
+  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL || IsMemoryPressure(reason) ||
       !explanation.has_culprit())
     return absl::StrCat(more(explanation.extra_ns()), " ", VerbOf(reason));
   return absl::StrCat(more(explanation.extra_ns()),

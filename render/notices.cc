@@ -14,7 +14,7 @@ using Code = Notice::Code;
 // A notice has two such fields and a text that repeats them, and a batch allows it 8 KiB.
 constexpr size_t kMaxFieldBytes = 1536;
 
-static_assert(static_cast<int>(Code::kTaskSwitchesUnseen) == v1::Notice::Code_MAX);
+static_assert(static_cast<int>(Code::kGpuUnreadable) == v1::Notice::Code_MAX);
 
 // Two significant digits, as in "0.5%" and "18%".
 std::string Percentage(double share) {
@@ -112,6 +112,9 @@ std::string TextOf(Code code, const v1::Notice& notice) {
     case Code::kTaskSwitchesUnseen:
       return absl::StrCat("Switches between tasks cannot be seen, since ", detail,
                           ". Their steps may be missing, and their awaits have no stacks.");
+    case Code::kGpuUnreadable:
+      return absl::StrCat("The job uses a GPU, but readings of it are missing: ", detail,
+                          ". Check that nvidia-smi works where stepscope runs.");
     case Code::kItemsTooCostly:
       return absl::StrCat(
           "Items passed ", subject,

@@ -29,6 +29,10 @@ const ReasonWords& WordsOf(v1::Reason reason) {
       {"other wait", "waiting"},
       {"await", "awaiting"},
       {"behind a task", "ready, but behind another task"},
+      {"page faults", "handling page faults"},
+      {"reclaim", "reclaiming memory"},
+      {"compaction", "compacting memory"},
+      {"swap", "swapping memory in"},
   }};
   return kWords[v1::Reason_IsValid(reason) ? reason : 0];
 }

@@ -32,14 +32,15 @@ MemoryUse UseBetween(const MemoryUse& from, const MemoryUse& to) {
     return static_cast<uint32_t>(std::max(static_cast<int32_t>(after - before), 0));
   };
   // An exiting thread has given up its memory, and shows a single page.
+  const MemoryUse& last = to.resident_pages > 1 ? to : from;
   return {growth(from.faults, to.faults), growth(from.major_faults, to.major_faults),
-          to.resident_pages > 1 ? to.resident_pages : from.resident_pages};
+          last.resident_pages, last.anonymous_pages};
 }
 
-// What a thread's end means for the steps that are open on it.
 // What a loop may do before it waits for clients, such as looking at its timers.
 constexpr int64_t kLongestPreambleNs = 1'000'000;
 
+// What a thread's end means for the steps that are open on it.
 StepMark CutBy(const ThreadEnd& end) {
   StepMark mark{.thread = end.thread,
                 .at = end.at,
@@ -405,6 +406,10 @@ void Timeline::Close(Thread& thread, OpenStep open, const StepMark& mark) {
   step.rank = thread.record.facts.rank;
   step.memory =
       UseBetween(open.begin.memory, mark.track == 0 ? thread.MemoryAt(mark.at) : mark.at.memory);
+  if (open.begin.memory.known() && step.memory.known()) {
+    step.memory_growth_bytes =
+        (int64_t{step.memory.anonymous_pages} - open.begin.memory.anonymous_pages) * kPageBytes;
+  }
   step.sampled_boundary |= mark.sampled;
   step.boundary_error_ns += mark.error_ns;
   if (open.unwatched_before_ns && !step.sampled_boundary) {

@@ -51,6 +51,9 @@ class Timeline {
   void On(const StepMark& mark);
   void On(const TrackSwitch& change);
   void On(const WaitingTasks& tasks) { sink_->OnWaitingTasks(tasks); }
+  void On(const MemorySample& sample) { sink_->OnMemorySample(sample); }
+  void On(const MemoryReading& reading) { sink_->OnMemoryReading(reading); }
+  void On(const GpuReading& reading) { sink_->OnGpuReading(reading); }
   void On(const ItemCount& items) { sink_->OnItems(items); }
   void On(const SeriesFound& series);
   void On(const LateMarks& /*for_hold_back*/) {}

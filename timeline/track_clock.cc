@@ -12,6 +12,7 @@ Moment TrackClock::At(const Moment& thread_at) const {
                                      : TimeSplit{.blocked_ns = thread_at.time_ns - own_.time_ns});
   if (!thread_at.memory.known()) return at;
   at.memory.resident_pages = thread_at.memory.resident_pages;
+  at.memory.anonymous_pages = thread_at.memory.anonymous_pages;
   if (is_running_ && thread_.memory.known()) {
     at.memory.faults += thread_at.memory.faults - thread_.memory.faults;
     at.memory.major_faults += thread_at.memory.major_faults - thread_.memory.major_faults;

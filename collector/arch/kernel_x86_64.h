@@ -7,12 +7,17 @@
 // Words of struct pt_regs.
 #define REGISTER_WORDS 21
 #define GENERAL_REGISTERS 15  // They come first.
+#define REGISTER_RESULT 10
 #define REGISTER_ARGUMENT 14
 #define REGISTER_SECOND_ARGUMENT 13
 #define REGISTER_THIRD_ARGUMENT 12
 #define REGISTER_SYSCALL 15
 #define REGISTER_PC 16
 #define REGISTER_SP 19
+
+// Bits of a page fault's error code.
+#define FAULT_PAGE_PRESENT 1
+#define FAULT_WRITE 2
 
 #define SYSCALL_FUTEX 202
 // poll and ppoll.

@@ -10,6 +10,7 @@ bpf_skeleton(
     hdrs = [
         "kernel_types.h",
         "marks.bpf.h",
+        "memory.bpf.h",
         "output.bpf.h",
         "python.bpf.h",
         "python_records.h",

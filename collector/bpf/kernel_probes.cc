@@ -57,6 +57,7 @@ absl::Status KernelProbes::Start(KernelFeatures allowed) {
   features_.watchpoints = allowed.watchpoints;
   features_.copy_slowdown = allowed.copy_slowdown;
   features_.marks = has("btf_trace_fcntl_setlk");
+  const bool has_page_faults = has("btf_trace_page_fault_user");
   types.reset();
   // Otherwise libbpf looks among modules for a type that this kernel lacks, which needs
   // CAP_SYS_ADMIN.
@@ -69,6 +70,7 @@ absl::Status KernelProbes::Start(KernelFeatures allowed) {
                            PYTHON_WALKS_OF_CPU * libbpf_num_possible_cpus());
   bpf_program__set_autoload(skeleton_->progs.on_switched_in, features_.sched_exit);
   bpf_program__set_autoload(skeleton_->progs.on_lock_request, features_.marks);
+  bpf_program__set_autoload(skeleton_->progs.on_page_fault, has_page_faults);
   bpf_program__set_expected_attach_type(skeleton_->progs.on_multi_probe,
                                         static_cast<bpf_attach_type>(kUprobeMultiAttachType));
   if (programs::load(skeleton_) != 0) return ErrnoError("the kernel refused the programs");

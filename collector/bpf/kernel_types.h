@@ -16,6 +16,7 @@
 #define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
 #define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 #define PAGE_BYTES 4096
 
@@ -85,6 +86,9 @@ struct uprobe_task {
   unsigned long xol_vaddr;
   void* active_uprobe;
 };
+struct signal_struct {
+  struct mm_struct* oom_mm;
+};
 struct task_struct {
   unsigned int __state;
   void* stack;
@@ -102,6 +106,7 @@ struct task_struct {
   unsigned long maj_flt;
   char comm[16];
   struct files_struct* files;
+  struct signal_struct* signal;
   struct uprobe_task* utask;
   struct thread_struct thread;
 };

@@ -2,6 +2,7 @@
 // The BPF object: CPU samples and step boundaries here, the rest in the headers.
 
 #include "collector/bpf/marks.bpf.h"
+#include "collector/bpf/memory.bpf.h"
 #include "collector/bpf/tasks.bpf.h"
 #include "collector/bpf/waits.bpf.h"
 
@@ -94,11 +95,15 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   struct python_walk* walk = python_scratch_of(SCRATCH_SAMPLE);
   int is_limited = (cookie & COOKIE_LIMITED) != 0;
   if (!slot || !walk || !((slot->attachments >> id) & 1)) return is_limited;
+  __u64* registers = BPF_CORE_READ(ctx, regs);
+  if (cookie & (COOKIE_BLOCK_IS_RESULT | COOKIE_BLOCK_IS_ARGUMENT)) {
+    report_allocation(cookie, registers, index, slot, task);
+    return is_limited;
+  }
   struct python_record* record = &walk->record;
   record->header.kind = RECORD_WATCH;
   read_clock(&record->header, index, slot, task, 1);
   record->watched_address = BPF_CORE_READ(ctx, data, addr);
-  __u64* registers = BPF_CORE_READ(ctx, regs);
   bpf_probe_read_kernel(&record->pc, sizeof record->pc, registers + REGISTER_PC);
   slot->thread_pointer = THREAD_POINTER(task);
   read_python(slot, SCRATCH_SAMPLE, 0);

@@ -25,6 +25,12 @@ enum {
   MAX_COUNTERS = 8,  // Of one thread.
   MAX_COUNTER_HOPS = 12,
   COUNTER_WORDS = 8,
+  // One page in each such stretch of addresses is sampled. See memory.bpf.h.
+  SAMPLED_PAGE_SPACING = 2 << 20,
+  // The flags in the word that glibc's malloc keeps before each block, with the block's size.
+  CHUNK_PREVIOUS_IN_USE = 1,
+  CHUNK_MAPPED = 2,
+  CHUNK_FLAGS = 7,
 };
 
 // In the order of stepscope::ThreadState.
@@ -47,6 +53,8 @@ enum record_kind {
   RECORD_PYTHON,      // python_record, for the stack_record that follows
   RECORD_WATCH,       // python_record
   RECORD_MARK,        // mark_record
+  RECORD_MEMORY,      // memory_record
+  RECORD_MEMORY_STACK,  // stack_record
   RECORD_FOUND,       // task_record, for a thread that existed at attach
   RECORD_FORK,        // task_record
   RECORD_EXEC,        // task_record
@@ -63,6 +71,8 @@ enum stack_flags {
   STACK_BORROWED = 32,  // No stack was copied. The thread's latest running one stands in.
 };
 
+enum memory_event_kind { MEMORY_NEW_PAGE, MEMORY_COPIED_PAGE, MEMORY_ALLOCATION };
+
 enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
 
 // A probe's cookie holds its attachment in the low bits, then these, then the collector's own.
@@ -72,6 +82,9 @@ enum cookie_bits {
   COOKIE_FIRST_INSTRUCTION = 64,  // Of a watchpoint.
   COOKIE_WAKE_ON_NEW_CALLER = 128,
   COOKIE_TAG_SHIFT = 8,
+  // Of a breakpoint in malloc, which has no tag: the register that holds the new block.
+  COOKIE_BLOCK_IS_RESULT = 256,
+  COOKIE_BLOCK_IS_ARGUMENT = 512,
 };
 // NOLINTEND(performance-enum-size)
 
@@ -104,6 +117,13 @@ struct thread_slot {
   __u64 thread_pointer;    // As of its latest stack.
   __u64 python_runtime;    // Set by the collector: the address of _PyRuntime, and a layout's index.
   __u64 python_state;      // Where its PyThreadState was last found.
+
+  // Of its faults on sampled pages.
+  __u32 fault_window;    // The latest one's, in units of about a second.
+  __u32 fault_count;     // In that window.
+  __u32 unsampled_page;  // The latest that was sent without a stack.
+  __u16 fault_stacks;    // In that window.
+  __u16 fault_thinning;  // One in 2 to this power gets a stack.
 };
 
 struct attachment_state {
@@ -137,7 +157,8 @@ struct record_header {
   __u64 blocked_ns;
   __u32 faults;
   __u32 major_faults;
-  __u64 resident_pages;  // Zero if these three are not known.
+  __u32 resident_pages;  // Zero if these four are not known.
+  __u32 anonymous_pages;
 };
 
 // The way from a fixed address to an object that counts a loop's passes. Each hop adds an offset
@@ -174,6 +195,19 @@ struct wait_file {
   char names[FILE_NAME_PARTS][FILE_NAME_BYTES];  // Its own first, and then its folders'.
 };
 
+// A page has been written to for the first time, or malloc has handed out a block.
+struct memory_event {
+  __u64 address;
+  __u64 bytes;   // Zero if a breakpoint's register held no block.
+  __u32 kind;
+  __u32 weight;  // With a stack: how many like events it stands for.
+};
+
+struct memory_record {
+  struct record_header header;
+  struct memory_event event;
+};
+
 // Followed in the ring by `stack_bytes` of the user stack, from `stack_address` up.
 struct stack_record {
   struct record_header header;
@@ -189,6 +223,7 @@ struct stack_record {
   __u64 stack_address;
   __u64 stack_bytes;
   struct wait_file file;  // Only for RECORD_WAIT and RECORD_WAIT_BEGIN.
+  struct memory_event memory;  // Only for RECORD_MEMORY_STACK.
   __u64 registers[REGISTER_WORDS];
   __u64 kernel_stack[MAX_KERNEL_FRAMES];
 };
@@ -213,7 +248,8 @@ struct task_record {
   __s32 related_tid;  // For a fork, the thread that forked. For an exec, the thread's former id.
   __s32 inner_tid;
   __s32 wait_status;
-  __u32 shares_memory;  // With the thread that forked.
+  __u16 shares_memory;  // With the thread that forked.
+  __u16 is_oom_victim;
   char name[16];
 };
 

@@ -94,6 +94,7 @@ int on_exit(__u64* ctx) {
   struct thread_slot* slot = slot_at(index);
   if (!slot) return 0;
   struct task_record record = {.header.kind = RECORD_EXIT, .wait_status = task->exit_code};
+  record.is_oom_victim = BPF_CORE_READ(task, signal, oom_mm) != 0;
   read_clock(&record.header, index, slot, task, 1);
   // A sample that came after this record would be taken for a new thread's.
   __u32 mask = __sync_lock_test_and_set(&slot->attachments, 0);

@@ -29,7 +29,7 @@ inline Moment MomentOf(const record_header& header) {
   return {static_cast<int64_t>(header.time_ns),
           static_cast<int64_t>(header.cpu_ns),
           static_cast<int64_t>(header.blocked_ns),
-          {header.faults, header.major_faults, static_cast<uint32_t>(header.resident_pages)}};
+          {header.faults, header.major_faults, header.resident_pages, header.anonymous_pages}};
 }
 
 // What the kernel tells one attachment of its threads, as the records of records.h. The BPF

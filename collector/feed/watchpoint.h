@@ -21,6 +21,9 @@ struct Watchpoint {
   // it is on at once, and threads that the thread starts inherit it.
   bool limited = false;
   bool rationed = false;  // Its holder bounds the cost of its hits, by removing it for a while.
+  // For a breakpoint in malloc: the register that holds the new block. Its hits are memory events.
+  enum class Block : uint8_t { kNone, kResult, kArgument };
+  Block block = Block::kNone;
 
   auto operator<=>(const Watchpoint&) const = default;
 };

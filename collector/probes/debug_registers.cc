@@ -41,13 +41,29 @@ absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Arm(const TargetProcess
       !subscription_->View(slot->second, tid)) {
     return absl::NotFoundError("the thread has ended");
   }
+  Process& process = found->second;
+  process.borrowed.reset();
   ASSIGN_OR_RETURN(auto event, subscription_->Watch({target.pid, tid}, watchpoint));
   auto lease = std::make_shared<const Lease>(Lease{std::move(event), watchpoint, tid});
-  Process& process = found->second;
   process.leases.push_back(lease);
   if (!watchpoint.executes && std::exchange(process.watched_until_ns, INT64_MAX) != INT64_MAX)
     process.watched_from_ns = MonotonicNow();
   return lease;
+}
+
+std::weak_ptr<const DebugRegisters::Lease> DebugRegisters::Borrow(const TargetProcess& target,
+                                                                  int32_t tid,
+                                                                  const Watchpoint& watchpoint) {
+  absl::StatusOr<LeasePtr> lease = Arm(target, tid, watchpoint);
+  if (!lease.ok()) return {};
+  Process& process = processes_.at(target.pid);
+  process.leases.pop_back();
+  return process.borrowed = *std::move(lease);
+}
+
+void DebugRegisters::GiveBack(int32_t pid) {
+  if (const auto found = processes_.find(pid); found != processes_.end())
+    found->second.borrowed.reset();
 }
 
 bool DebugRegisters::Allows(int32_t pid, Use use, int64_t now_ns) const {

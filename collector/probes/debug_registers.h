@@ -61,6 +61,13 @@ class DebugRegisters final : public TreeObserver {
   // Fails as WatchpointError says.
   absl::StatusOr<LeasePtr> Arm(const TargetProcess& process, int32_t tid,
                                const Watchpoint& watchpoint);
+  // Arms a register that nobody else needs. Any later Arm or Borrow in the process takes it back,
+  // and so does GiveBack. The borrower bounds its cost, and tells that to AddSideCost.
+  std::weak_ptr<const Lease> Borrow(const TargetProcess& process, int32_t tid,
+                                    const Watchpoint& watchpoint);
+  void GiveBack(int32_t pid);
+  void AddSideCost(int64_t lost_ns) { side_cost_ns_ += lost_ns; }
+
   bool Allows(int32_t pid, Use use, int64_t now_ns) const;
   // Whether the process has lately been sampled in the cache line of this address.
   bool IsHot(int32_t pid, uint64_t address) const;
@@ -93,6 +100,7 @@ class DebugRegisters final : public TreeObserver {
     // Each child goes on from the last one that ended, or short ones would never be judged.
     OverheadMeter childrens_watchpoints;
     std::vector<std::weak_ptr<const Lease>> leases;
+    LeasePtr borrowed;
     // The latest span with a watchpoint. Samples come a round after it has begun or ended.
     int64_t watched_from_ns = INT64_MAX;
     int64_t watched_until_ns = 0;

@@ -18,6 +18,7 @@ cc_library(
     name = "process",
     srcs = [
         "address_space.cc",
+        "cgroups.cc",
         "jit_dump.cc",
         "module_cache.cc",
         "perf_map.cc",
@@ -26,6 +27,7 @@ cc_library(
     ],
     hdrs = [
         "address_space.h",
+        "cgroups.h",
         "jit_dump.h",
         "module_cache.h",
         "perf_map.h",

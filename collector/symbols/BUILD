@@ -4,16 +4,18 @@ load("//bazel:unit_test.bzl", "unit_test")
 cc_library(
     name = "symbols",
     srcs = [
+        "device_waits.cc",
         "kernel_symbols.cc",
+        "kernel_work.cc",
         "raw_events.cc",
         "symbolizer.cc",
-        "waiting_code.cc",
     ],
     hdrs = [
+        "device_waits.h",
         "kernel_symbols.h",
+        "kernel_work.h",
         "raw_events.h",
         "symbolizer.h",
-        "waiting_code.h",
     ],
     visibility = [
         "//collector:observers",
@@ -33,6 +35,6 @@ unit_test(
 )
 
 unit_test(
-    name = "waiting_code_test",
+    name = "stack_labels_test",
     deps = [":symbols"],
 )

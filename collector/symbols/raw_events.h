@@ -46,7 +46,7 @@ struct RawStack {
 class RawEvents {
  public:
   void Add(Event event) { events_.push_back(std::move(event)); }
-  // For a Sample or a TrackSwitch, its stack. For a StepMark, its scope.
+  // For a Sample, a MemorySample or a TrackSwitch, its stack. For a StepMark, its scope.
   void Add(Event event, const RawStack& stack);
 
   // Leaves no events, but it remembers their stacks. All that is taken must go to one Symbolizer.

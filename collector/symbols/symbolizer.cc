@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
-#include "collector/symbols/waiting_code.h"
+#include "collector/symbols/kernel_work.h"
 
 namespace stepscope {
 namespace {
@@ -60,6 +60,9 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
     Event& event = raw.events_[pending.event];
     if (auto* sample = std::get_if<Sample>(&event)) {
       sample->stack = stack;
+      sample->awaits_device = device_waits_.IsWait(*sample);
+    } else if (auto* memory = std::get_if<MemorySample>(&event)) {
+      memory->stack = stack;
     } else if (auto* change = std::get_if<TrackSwitch>(&event)) {
       change->stack = stack;
     } else if (auto* mark = std::get_if<StepMark>(&event)) {
@@ -111,7 +114,8 @@ StackPtr Symbolizer::BuildStack(const RawEvents::StackOfEvent& pending, const Ra
   const auto leaf = std::ranges::find_if(
       locations, [](const Location& location) { return location.module != Location::kKernel; });
   stack.spins = leaf != locations.end() && SpinsAt(*leaf, raw);
-  LabelWaits(stack);
+  LabelKernelWork(stack);
+  LabelDeviceCall(stack);
   return std::make_shared<const Stack>(std::move(stack));
 }
 

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "collector/symbols/kernel_symbols.h"
 #include "collector/symbols/raw_events.h"
+#include "collector/symbols/device_waits.h"
 
 namespace stepscope {
 
@@ -61,6 +62,7 @@ class Symbolizer {
   std::shared_ptr<const KernelSymbols> kernel_;
   absl::flat_hash_set<std::pair<Notice::Code, std::string>> noticed_;
   std::vector<Event> notices_;
+  DeviceWaits device_waits_;
 };
 
 }  // namespace stepscope

@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 #include <tuple>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -30,10 +31,19 @@ class PprofWriter final : public FormatWriter {
     pool_.Begin(batch);
     for (const v1::Sample& sample : batch.samples()) {
       index_.Split(sample, [&](const StepIndex::Piece& piece) {
-        auto& [cpu_ns, wall_ns] =
-            sums_[{piece.step, sample.pid(), sample.tid(), pool_.StackOf(sample)}];
-        cpu_ns = SaturatingSum(cpu_ns, piece.cpu_ns);
-        wall_ns = SaturatingSum(wall_ns, piece.wall_ns);
+        Sums& sums = sums_[{piece.step, sample.pid(), sample.tid(), pool_.StackOf(sample)}];
+        sums.cpu_ns = SaturatingSum(sums.cpu_ns, piece.cpu_ns);
+        sums.wall_ns = SaturatingSum(sums.wall_ns, piece.wall_ns);
+      });
+    }
+    for (const v1::MemorySample& sample : batch.memory_samples()) {
+      if (GrowthOf(sample) == 0) continue;
+      v1::Sample moment;
+      moment.set_tid(sample.tid());
+      moment.set_offset_ns(sample.offset_ns());
+      index_.Split(moment, [&](const StepIndex::Piece& piece) {
+        sums_[{piece.step, sample.pid(), sample.tid(), pool_.StackOf(sample)}].growth_bytes +=
+            static_cast<double>(GrowthOf(sample));
       });
     }
   }
@@ -45,8 +55,9 @@ class PprofWriter final : public FormatWriter {
     for (const auto& [key, sums] : sums_) {
       pprof::Profile one;
       Fill(key, one.add_sample());
-      one.mutable_sample(0)->add_value(sums.first);
-      one.mutable_sample(0)->add_value(sums.second);
+      one.mutable_sample(0)->add_value(sums.cpu_ns);
+      one.mutable_sample(0)->add_value(sums.wall_ns);
+      one.mutable_sample(0)->add_value(std::llround(std::clamp(sums.growth_bytes, -1e18, 1e18)));
       one.SerializeToZeroCopyStream(&gzip);
     }
     pprof::Profile profile = Header();
@@ -58,6 +69,11 @@ class PprofWriter final : public FormatWriter {
  private:
   // A step, a process, a thread and a stack.
   using Key = std::tuple<std::optional<uint64_t>, int32_t, int32_t, uint32_t>;
+  struct Sums {
+    int64_t cpu_ns = 0;
+    int64_t wall_ns = 0;
+    double growth_bytes = 0;
+  };
 
   void Fill(const Key& key, pprof::Sample* sample) {
     const auto& [step, pid, tid, stack] = key;
@@ -86,10 +102,10 @@ class PprofWriter final : public FormatWriter {
 
   pprof::Profile Header() {
     pprof::Profile profile;
-    for (const char* name : {"cpu", "wall"}) {
+    for (const auto& [name, unit] : {std::pair("cpu", "nanoseconds"), {"wall", "nanoseconds"}, {"memory_growth", "bytes"}}) {
       pprof::ValueType* type = profile.add_sample_type();
       type->set_type(strings_.Of(name));
-      type->set_unit(strings_.Of("nanoseconds"));
+      type->set_unit(strings_.Of(unit));
     }
     profile.set_default_sample_type(strings_.Of(setting_.cpu_only ? "cpu" : "wall"));
     *profile.mutable_period_type() = profile.sample_type(0);
@@ -138,7 +154,7 @@ class PprofWriter final : public FormatWriter {
   const StepIndex& index_;
   StackPool pool_{/*with_lines=*/true};
   Numbering<std::string> strings_;
-  std::map<Key, std::pair<int64_t, int64_t>> sums_;  // CPU and wall time.
+  std::map<Key, Sums> sums_;
 };
 
 }  // namespace

@@ -31,10 +31,6 @@ uint32_t StackPool::LocationOf(const v1::Frame& frame) {
   return locations_.Of({number, with_lines_ ? frame.line() : 0});
 }
 
-uint32_t StackPool::StackOf(const v1::Sample& sample) {
-  return ours_ ? ours_->Of(sample.stack()) : 0;
-}
-
 std::vector<uint32_t> StackPool::LocationsOf(uint32_t stack) const {
   std::vector<uint32_t> path;
   for (; stack != 0; stack = stacks_.parent(stack)) path.push_back(stacks_.label(stack));

@@ -39,7 +39,10 @@ class StackPool {
 
   // The batch must outlive the calls of StackOf.
   void Begin(const v1::Batch& batch);
-  uint32_t StackOf(const v1::Sample& sample);
+  template <typename Sample>
+  uint32_t StackOf(const Sample& sample) {
+    return ours_ ? ours_->Of(sample.stack()) : 0;
+  }
 
   // Root first.
   std::vector<uint32_t> LocationsOf(uint32_t stack) const;

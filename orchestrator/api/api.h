@@ -88,6 +88,8 @@ class Api {
                         v1::GetChartResponse* response);
   absl::Status GetTypical(const Call& call, const v1::GetRunRequest& request,
                           v1::GetProfileResponse* response);
+  absl::Status GetResources(const Call& call, const v1::GetResourcesRequest& request,
+                            v1::GetResourcesResponse* response);
   absl::Status GetTimeline(const Call& call, const v1::GetTimelineRequest& request,
                            v1::GetTimelineResponse* response);
   absl::Status ExplainSteps(const Call& call, const v1::ExplainStepsRequest& request,

@@ -46,6 +46,12 @@ absl::Status Api::GetTimeline(const Call& call, const v1::GetTimelineRequest& re
   return stepscope::GetTimeline(reader, request, [&] { return IsOver(call); }, response);
 }
 
+absl::Status Api::GetResources(const Call& call, const v1::GetResourcesRequest& request,
+                               v1::GetResourcesResponse* response) {
+  ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));
+  return stepscope::GetResources(reader, request, [&] { return IsOver(call); }, response);
+}
+
 absl::Status Api::ExplainSteps(const Call& call, const v1::ExplainStepsRequest& request,
                                v1::ExplainStepsResponse* response) {
   ASSIGN_OR_RETURN(const RunReader reader, ReaderFor(call, request));

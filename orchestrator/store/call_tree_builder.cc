@@ -34,12 +34,29 @@ uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function,
   return child->second;
 }
 
+StackFold<uint32_t> CallTreeBuilder::NodesOf(const v1::Batch& batch, const CodeClassifier& classifier) {
+  return StackFold<uint32_t>(batch, 0, [&](uint32_t caller, const v1::Frame& frame) {
+    return Child(caller, StackView(batch).FunctionOf(frame), classifier);
+  });
+}
+
+void CallTreeBuilder::AddGrowth(const v1::Batch& batch, int64_t run_start_ns, int64_t from_ns, int64_t to_ns) {
+  if (batch.memory_samples().empty()) return;
+  const CodeClassifier classifier(batch);
+  StackFold<uint32_t> ours = NodesOf(batch, classifier);
+  for (const v1::MemorySample& sample : batch.memory_samples()) {
+    const int64_t time_ns = run_start_ns + sample.offset_ns();
+    if (time_ns < from_ns || time_ns >= to_ns || GrowthOf(sample) == 0) continue;
+    const uint32_t node = ours.Of(sample.stack());
+    nodes_[node].growth_bytes += static_cast<double>(GrowthOf(sample));
+    ++sample_count_;
+  }
+}
+
 void CallTreeBuilder::Add(const v1::Batch& batch,
                           absl::FunctionRef<double(const v1::Sample&)> share) {
   const CodeClassifier classifier(batch);
-  StackFold<uint32_t> ours(batch, 0, [&](uint32_t caller, const v1::Frame& frame) {
-    return Child(caller, StackView(batch).FunctionOf(frame), classifier);
-  });
+  StackFold<uint32_t> ours = NodesOf(batch, classifier);
   ForEachSampleOfSteps(batch, [&](const v1::Sample& sample) {
     const double part = share(sample);
     if (part <= 0) return;
@@ -55,16 +72,20 @@ void CallTreeBuilder::Add(const v1::Batch& batch,
 
 v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
   std::vector<Node> sums = nodes_;
+  // A stack may have released what it had kept before the stretch.
+  for (Node& node : sums) node.growth_bytes = std::max(node.growth_bytes, 0.0);
   for (size_t i = sums.size() - 1; i > 0; --i) {
     Node& parent = sums[sums[i].parent];
     parent.wall_ns = SaturatingSum(parent.wall_ns, sums[i].wall_ns);
     parent.cpu_ns = SaturatingSum(parent.cpu_ns, sums[i].cpu_ns);
+    parent.growth_bytes += sums[i].growth_bytes;
   }
   // A parent has no less than its child and a lower number, so it comes first.
   std::vector<uint32_t> order(sums.size() - 1);
   std::iota(order.begin(), order.end(), 1);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](uint32_t node) { return sums[node].wall_ns; });
+  const auto size_of = [&](uint32_t node) { return std::pair(sums[node].wall_ns, sums[node].growth_bytes); };
+  std::erase_if(order, [&](uint32_t node) { return size_of(node) == std::pair<int64_t, double>(); });
+  std::ranges::stable_sort(order, std::greater(), size_of);
   v1::CallTree tree;
   std::vector<uint32_t> numbers(sums.size(), 0);
   std::vector<uint32_t> function_numbers(functions_.size(), kUnknown);
@@ -87,6 +108,7 @@ v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
                                                                                : outer);
     out.set_wall_ns(node.wall_ns);
     out.set_cpu_ns(node.cpu_ns);
+    out.set_growth_bytes(std::llround(std::min(node.growth_bytes, 1e18)));
     numbers[index] = tree.nodes_size();
     bytes += kNodeBytes;
   }

@@ -22,6 +22,8 @@ class CallTreeBuilder {
  public:
   // `share` says how much of a sample counts, from 0 to 1.
   void Add(const v1::Batch& batch, absl::FunctionRef<double(const v1::Sample&)> share);
+  // In place of Add, for a tree of growth: takes the memory samples between two Unix times.
+  void AddGrowth(const v1::Batch& batch, int64_t run_start_ns, int64_t from_ns, int64_t to_ns);
   // The largest nodes, as many as keep it within both limits.
   v1::CallTree Finish(size_t max_nodes, size_t max_bytes) const;
 
@@ -31,8 +33,11 @@ class CallTreeBuilder {
     uint32_t function = 0;
     int64_t wall_ns = 0;  // Without callees.
     int64_t cpu_ns = 0;
+    double growth_bytes = 0;
   };
 
+  // Gives the node of each of a batch's stacks.
+  StackFold<uint32_t> NodesOf(const v1::Batch& batch, const CodeClassifier& classifier);
   // The parent itself, once the tree is full.
   uint32_t Child(uint32_t parent, const v1::Function& function, const CodeClassifier& classifier);
 

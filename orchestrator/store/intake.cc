@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <optional>
 
 #include "base/status.h"
 #include "orchestrator/store/findings.h"
@@ -87,15 +88,19 @@ absl::Status Delivery::Add(v1::Batch* batch) {
   swap_run_and_steps();
   item.rest = Pack(*batch);
   swap_run_and_steps();
-  if (batch->samples().empty() && batch->suspensions().empty()) return absl::OkStatus();
-  item.first_sample_ns = INT64_MAX;
+  std::optional<int64_t> first_ns;
+  const auto cover = [&](int64_t from_offset_ns, int64_t to_offset_ns) {
+    const int64_t start_ns = batch->run().start_unix_ns();
+    first_ns = std::min(first_ns.value_or(INT64_MAX), start_ns + from_offset_ns);
+    item.last_sample_ns = std::max(item.last_sample_ns, start_ns + to_offset_ns);
+  };
   for (const auto* samples : {&batch->samples(), &batch->suspensions()}) {
-    for (const v1::Sample& sample : *samples) {
-      const int64_t start_ns = batch->run().start_unix_ns() + sample.offset_ns();
-      item.first_sample_ns = std::min(item.first_sample_ns, start_ns);
-      item.last_sample_ns = std::max(item.last_sample_ns, start_ns + LengthOf(sample));
-    }
+    for (const v1::Sample& one : *samples) cover(one.offset_ns(), one.offset_ns() + LengthOf(one));
   }
+  for (const auto& one : batch->memory_samples()) cover(one.offset_ns(), one.offset_ns());
+  for (const auto& one : batch->memory_readings()) cover(one.offset_ns() - one.span_ns(), one.offset_ns());
+  for (const auto& one : batch->gpu_readings()) cover(one.offset_ns() - one.span_ns(), one.offset_ns());
+  if (first_ns) item.first_sample_ns = *first_ns;
   return absl::OkStatus();
 }
 

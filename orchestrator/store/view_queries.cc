@@ -15,6 +15,7 @@
 #include "profile/reasons.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
+#include "orchestrator/store/resource_tracks.h"
 
 namespace stepscope {
 namespace {
@@ -125,19 +126,57 @@ absl::StatusOr<bool> Replay(const RunReader& database, const RunRow& run,
   return is_cut;
 }
 
+absl::Status CheckStretch(int64_t from_ns, int64_t to_ns) {
+  if (from_ns > 0 && to_ns > from_ns && to_ns <= INT64_MAX / 2) return absl::OkStatus();
+  return absl::InvalidArgumentError("that needs a stretch of time; give from, and a later to");
+}
+
+uint32_t ColumnsFor(uint32_t asked) { return asked == 0 ? kMaxStripColumns : std::min(asked, kMaxStripColumns); }
+
+absl::Status VisitStretch(const RunReader& database, const RunRow& run, int64_t from_ns, int64_t to_ns,
+                          const IsCancelled& is_cancelled, absl::FunctionRef<void(const v1::Batch&)> visit) {
+  BatchScan scan(run, from_ns, to_ns);
+  for (absl::StatusOr<bool> more = true; *more;) {
+    if (is_cancelled()) return TooLong();
+    RETURN_IF_ERROR(database.Read([&](Sql& sql) { return (more = scan.Next(sql, visit)).status(); }));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::Status GetResources(const RunReader& database, const v1::GetResourcesRequest& request,
+                          const IsCancelled& is_cancelled, v1::GetResourcesResponse* response) {
+  const int64_t from_ns = request.from_unix_ns();
+  const int64_t to_ns = request.to_unix_ns();
+  RETURN_IF_ERROR(CheckStretch(from_ns, to_ns));
+  ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
+  ResourceTracks tracks(from_ns, to_ns, ColumnsFor(request.columns()));
+  CallTreeBuilder growth;
+  RETURN_IF_ERROR(VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
+    tracks.Add(batch, run.info.start_unix_ns());
+    growth.AddGrowth(batch, run.info.start_unix_ns(), from_ns, to_ns);
+  }));
+  tracks.Finish(response);
+  *response->mutable_growth() = growth.Finish(kMaxTreeNodes, kMaxTreeBytes);
+  return database.Read([&](Sql& sql) -> absl::Status {
+    for (v1::ResourceTrack& track : *response->mutable_tracks()) {
+      if (track.kind() != v1::ResourceTrack::KIND_MEMORY) continue;
+      ASSIGN_OR_RETURN(*track.mutable_name(), ReadThreadName(sql, run, track.id(), to_ns));
+    }
+    return absl::OkStatus();
+  });
+}
 
 absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest& request,
                          const IsCancelled& is_cancelled, v1::GetTimelineResponse* response) {
   const int64_t from_ns = request.from_unix_ns();
   const int64_t to_ns = request.to_unix_ns();
-  if (from_ns <= 0 || to_ns <= from_ns || to_ns > INT64_MAX / 2)
-    return absl::InvalidArgumentError(
-        "a timeline needs a stretch of time; give from, and a later to");
+  RETURN_IF_ERROR(CheckStretch(from_ns, to_ns));
   ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
   TimelineBuilder builder(
       from_ns, to_ns,
-      request.columns() == 0 ? kMaxStripColumns : std::min(request.columns(), kMaxStripColumns),
+      ColumnsFor(request.columns()),
       TrackOf(request));
   CallTreeBuilder tree;
   const auto share = [&](const v1::Sample& sample) {
@@ -149,17 +188,10 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
                                std::max(start_ns, from_ns)) /
            static_cast<double>(length_ns);
   };
-  BatchScan scan(run, from_ns, to_ns);
-  for (absl::StatusOr<bool> more = true; *more;) {
-    if (is_cancelled()) return TooLong();
-    RETURN_IF_ERROR(database.Read([&](Sql& sql) {
-      more = scan.Next(sql, [&](const v1::Batch& batch) {
-        builder.Add(batch, run.info.start_unix_ns());
-        if (request.has_stacks_of()) tree.Add(batch, share);
-      });
-      return more.status();
-    }));
-  }
+  RETURN_IF_ERROR(VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
+    builder.Add(batch, run.info.start_unix_ns());
+    if (request.has_stacks_of()) tree.Add(batch, share);
+  }));
   if (request.has_stacks_of())
     *response->mutable_stacks() = tree.Finish(kMaxTreeNodes, kMaxTreeBytes);
   builder.Finish(response->mutable_timeline());

@@ -16,6 +16,10 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
                          const std::function<bool()>& is_cancelled,
                          v1::GetTimelineResponse* response);
 
+absl::Status GetResources(const RunReader& database, const v1::GetResourcesRequest& request,
+                          const std::function<bool()>& is_cancelled,
+                          v1::GetResourcesResponse* response);
+
 absl::Status ExplainStoredSteps(const RunReader& database, const v1::ExplainStepsRequest& request,
                                 const std::function<bool()>& is_cancelled,
                                 v1::ExplainStepsResponse* response);

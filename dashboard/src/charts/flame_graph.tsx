@@ -18,10 +18,13 @@ export function FlameGraph({
   root,
   search,
   showsExtra,
+  format = duration,
 }: {
   root: Frame;
   search: string;
   showsExtra: boolean;
+  /** Puts a frame's value into words. */
+  format?: (value: number) => string;
 }): JSX.Element {
   const [element, width] = useWidth();
   const graph = useRef<Graph<Frame> | undefined>(undefined);
@@ -32,7 +35,7 @@ export function FlameGraph({
       [
         frame.name,
         frame.code && `${enumWords(frame.code.kind)} code  ${whereIs(frame.code)}`,
-        `${duration(frame.value)}, ${percent(frame.value / root.value)}`,
+        `${format(frame.value)}, ${percent(frame.value / root.value)}`,
         showsExtra && `${signedDuration(frame.extra)} against typical steps`,
       ]
         .filter(Boolean)
@@ -78,7 +81,7 @@ export function FlameGraph({
             (found > 0 ? (
               <Swatch
                 color="var(--match)"
-                label={`Matches take ${duration(found)}, ${percent(found / root.value)}`}
+                label={`Matches take ${format(found)}, ${percent(found / root.value)}`}
               />
             ) : (
               "Nothing matches."

@@ -120,6 +120,19 @@ function TrackRow({
   );
 }
 
+export function TimeAxis({ lengthNs }: { lengthNs: number }): JSX.Element {
+  return (
+    <div class="track">
+      <span />
+      <p class="axis">
+        {[0, 1, 2, 3, 4].map((quarter) => (
+          <span key={quarter}>{duration((quarter * lengthNs) / 4)}</span>
+        ))}
+      </p>
+    </div>
+  );
+}
+
 export function ThreadTimeline(props: Props): JSX.Element {
   const { timeline, ownTid, ownTask, chosenTid } = props;
   const [showsAll, setShowsAll] = useState(false);
@@ -143,14 +156,7 @@ export function ThreadTimeline(props: Props): JSX.Element {
   const lengthNs = Number(BigInt(timeline.toUnixNs) - BigInt(timeline.fromUnixNs));
   return (
     <div class="timeline">
-      <div class="track">
-        <span />
-        <p class="axis">
-          {[0, 1, 2, 3, 4].map((quarter) => (
-            <span key={quarter}>{duration((quarter * lengthNs) / 4)}</span>
-          ))}
-        </p>
-      </div>
+      <TimeAxis lengthNs={lengthNs} />
       {timeline.tracks
         .filter((track) => shown.has(track))
         .map((track) => (

@@ -38,16 +38,24 @@ function timesOf(tree: CallTree, cpuOnly: boolean, counted?: Profile): number[] 
 }
 
 export function framesOf(tree: CallTree, cpuOnly: boolean, counted?: Profile): Frame {
+  return framesWith(tree, timesOf(tree, cpuOnly, counted));
+}
+
+/** For a tree of growth. Its frames' values are bytes. */
+export function growthOf(tree: CallTree): Frame {
+  return framesWith(tree, tree.nodes.map((node) => Number(node.growthBytes)));
+}
+
+function framesWith(tree: CallTree, values: number[]): Frame {
   const root: Frame = { name: "all", value: 0, extra: 0, children: [] };
   const frames = [root];
-  const times = timesOf(tree, cpuOnly, counted);
   tree.nodes.forEach((node, i) => {
     const code = tree.functions[node.function]!;
     const frame: Frame = {
       name: code.name,
       code,
-      value: times[i]!,
-      extra: times[i]!,
+      value: values[i]!,
+      extra: values[i]!,
       children: [],
     };
     frames.push(frame);

@@ -22,13 +22,18 @@ export function signedDuration(ns: number): string {
   return (ns > 0 ? "+" : ns < 0 ? "−" : "") + duration(Math.abs(ns));
 }
 
-export function bytes(count: Int): string {
+export function bytes(count: Int | number): string {
   return scaled(Number(count), [
     [1e9, "GB"],
     [1e6, "MB"],
     [1e3, "kB"],
     [1, "B"],
   ]);
+}
+
+export function signedBytes(count: Int | number): string {
+  const value = Number(count);
+  return (value > 0 ? "+" : value < 0 ? "−" : "") + bytes(Math.abs(value));
 }
 
 export function count(value: Int | number): string {
@@ -98,6 +103,7 @@ export function reasonName(reason: string): string {
     gil: "GIL",
     child: "Child process",
     spin: "Spin-wait",
+    "page fault": "Page faults",
     "behind task": "Behind another task",
   };
   return special[enumWords(reason)] ?? capitalised(enumWords(reason));

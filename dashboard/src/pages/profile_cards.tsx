@@ -13,6 +13,7 @@ import { Card, Choice, Empty, Loaded, Problem, useKeys } from "../parts/basics";
 import { ChangeTable } from "../parts/changes";
 import { FunctionTable } from "../parts/function_table";
 import { Swatch } from "../parts/theme";
+import { ResourcesCard } from "./resources_card";
 
 const LONGEST_TIMELINE_NS = 3600e9;
 
@@ -258,6 +259,7 @@ export function ProfileCards(props: Props): JSX.Element {
           </Loaded>
         )}
       </Card>
+      <ResourcesCard runId={runId} from={BigInt(from)} to={BigInt(to)} search={query.find} />
       <FlameCard {...props} threads={threads} />
       <FunctionsCard {...props} threads={threads} />
     </>

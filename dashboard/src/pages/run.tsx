@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { columnsOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
 import {
   amended,
@@ -18,10 +19,20 @@ import { ExportMenu } from "../parts/export_menu";
 import { Findings } from "../parts/findings";
 import { useIsLive } from "../parts/run_table";
 import { Overview } from "./overview";
+import { ResourcesCard } from "./resources_card";
 import { RunHeading } from "./run_heading";
 import { RangeDetail, StepDetail } from "./selection";
 import { Ranks } from "./series_parts";
 import { StepsCard } from "./steps_card";
+
+/** From the first step to the last. In a live run its end moves by a tenth at a time, to spare the server. */
+function stretchOf(run: StoredRun, chart: Chart | undefined, isLive: boolean): { from: bigint; to: bigint } {
+  const columns = chart ? columnsOf(chart) : [];
+  const from = BigInt(columns[0]?.startUnixNs ?? run.info.startUnixNs);
+  const lengthNs = Math.max(Number(BigInt(columns.at(-1)?.endUnixNs ?? from) - from), 1);
+  const shownNs = isLive ? 1.1 ** Math.floor(Math.log(lengthNs) / Math.log(1.1)) : lengthNs;
+  return { from, to: from + BigInt(Math.ceil(shownNs)) };
+}
 
 function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element {
   const { query } = route;
@@ -96,7 +107,8 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
         />
       ) : (
         // Its queries would hold up the chart's.
-        name && (chart.data ?? chart.error) && <Overview run={run} live={live} />
+        name && (chart.data ?? chart.error) && (<><Overview run={run} live={live} />
+<ResourcesCard runId={run.id} {...stretchOf(run, chart.data?.chart, isLive)} /></>)
       )}
     </>
   );

@@ -14,7 +14,7 @@ import type {
   StoredRun,
 } from "../data/types";
 import { type Resource, useApi } from "../data/use_api";
-import { bytes, count, duration, exactTime, jobNumber, plural } from "../data/words";
+import { bytes, count, duration, exactTime, jobNumber, plural, signedBytes } from "../data/words";
 import { Card, Empty, Figures, Loaded } from "../parts/basics";
 import { ExportMenu } from "../parts/export_menu";
 import { Findings } from "../parts/findings";
@@ -104,6 +104,7 @@ export function StepFacts({ step }: { step: Step }): JSX.Element {
           ],
           ["Exit status", step.exitStatus?.toString()],
           ["Memory", step.residentBytes !== "0" && bytes(step.residentBytes)],
+          ["Growth", step.residentBytes !== "0" && signedBytes(step.memoryGrowthBytes)],
           ["Page faults", step.pageFaults !== "0" && count(step.pageFaults)],
           ...step.attributes.map(({ name, ...value }): [string, string] => [
             name,

@@ -15,13 +15,13 @@ import { Swatch } from "./theme";
 
 const SHOWN_FINDINGS = 3;
 const SHOWN_STEPS = 6;
-const URGENT = ["KIND_HANG", "KIND_STUCK", "KIND_FAILURES"];
+const URGENT = ["KIND_HANG", "KIND_STUCK", "KIND_FAILURES", "KIND_OUT_OF_MEMORY"];
 
 /** Undefined if the step cannot be opened. */
 export type StepLink = (series: string, index: string) => string | undefined;
 
 export function KindTag({ finding }: { finding: Finding }): JSX.Element {
-  const name = capitalised(enumWords(finding.kind).replace("cpu", "CPU"));
+  const name = capitalised(enumWords(finding.kind).replace(/[cg]pu/, (word) => word.toUpperCase()));
   if (finding.kind === "KIND_TYPICAL") return <span class="tag">{name}</span>;
   return <span class={URGENT.includes(finding.kind) ? "tag bad" : "tag warn"}>{name}</span>;
 }

@@ -55,6 +55,7 @@ class RecordedStep:
     #: How far `wall_ns` can be off. Zero for exact boundaries.
     boundary_error_ns: int
     resident_bytes: int
+    memory_growth_bytes: int
     #: Wall time by reason, such as "cpu", "sleep" or "gil".
     reasons: dict[str, int]
     attributes: dict[str, AttributeValue]
@@ -149,6 +150,7 @@ def _step(step: _Json, run: _Json) -> RecordedStep:
                       or (step["incomplete"] and step["boundary"] == "BOUNDARY_SAMPLED")),
         boundary_error_ns=int(step["boundaryErrorNs"]),
         resident_bytes=int(step["residentBytes"]),
+        memory_growth_bytes=int(step["memoryGrowthBytes"]),
         reasons={_word(time["reason"]): int(time["wallNs"]) for time in step["reasons"]},
         attributes={one["name"]: convert(one[key]) for one in step["attributes"]
                     for key, convert in _ATTRIBUTE_TYPES.items() if key in one},

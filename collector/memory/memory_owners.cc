@@ -1,0 +1,197 @@
+#include "collector/memory/memory_owners.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "collector/memory/glibc_malloc.h"
+
+namespace stepscope {
+namespace {
+
+// Longer than it takes to notice steady growth, so that its first pages wait for malloc's answer.
+constexpr int64_t kKeptAfterNs = 1200 * kMillisecond;
+// For a program's last blocks. Several looks fit in it.
+constexpr int64_t kKeptAtTheEndAfterNs = 300 * kMillisecond;
+constexpr int64_t kReportIntervalNs = 250 * kMillisecond;
+// Pages are held back this long for the allocator's samples to explain the growth.
+constexpr int64_t kLongestWaitForBlocksNs = 8 * kSecond;
+// A temporary passes for a kept block if its address is taken over before the first look.
+constexpr int64_t kLookInABurstNs = 5 * kMillisecond;
+// The samples lag by a few seconds and are noisy, so they need account for only a part.
+constexpr double kExplainedShare = 0.25;
+constexpr size_t kFewestKeptBlocks = 4;
+constexpr int64_t kLongestFaultNs = 10 * kMillisecond;
+constexpr int kMostVotes = 8;
+
+// By its entry in /proc/PID/pagemap, which changes nothing in the process.
+bool IsPrivateAndInUse(uint64_t entry) {
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
+  return (entry & kPresentOrSwapped) != 0 && (entry & kFileOrShared) == 0;
+}
+
+}  // namespace
+
+MemoryOwners::MemoryOwners(const TargetProcess* process, DebugRegisters* registers,
+                           RawEvents* output)
+    : process_(process),
+      registers_(registers),
+      output_(output),
+      page_map_(open(absl::StrCat("/proc/", process->LiveThread(), "/pagemap").c_str(),
+                     O_RDONLY | O_CLOEXEC)),
+      memory_(process->LiveThread(), *process->rights),
+      pages_([this](const LiveBlock& block, int64_t time_ns) { OnFreed(block, time_ns, false); }),
+      allocations_(
+          [this](const LiveBlock& block, int64_t time_ns) { OnFreed(block, time_ns, true); }) {
+  if (!process->rights->MayTrace(process->LiveThread())) page_map_.Reset();
+}
+
+void MemoryOwners::OnEvent(const ThreadId& thread, int64_t time_ns, const memory_event& event,
+                           const RawStack* stack) {
+  const bool is_allocation = event.kind == MEMORY_ALLOCATION;
+  if (is_allocation && probe_) probe_->OnHit(event, time_ns);
+  if (event.kind == MEMORY_NEW_PAGE) {
+    if (growing_votes_ == 0) growing_tid_ = thread.tid;
+    growing_votes_ = std::min(growing_votes_ + (thread.tid == growing_tid_ ? 1 : -1), kMostVotes);
+  }
+  LiveBlocks& blocks = is_allocation ? allocations_ : pages_;
+  if (event.kind != MEMORY_COPIED_PAGE) blocks.Reuse(event.address, event.bytes, time_ns);
+  if (stack == nullptr) return;
+  const uint64_t bytes = is_allocation ? event.bytes : uint64_t{SAMPLED_PAGE_SPACING};
+  LiveBlock block{event.address, event.bytes, thread, time_ns,
+                  static_cast<int64_t>(bytes * event.weight), *stack};
+  if (event.kind == MEMORY_COPIED_PAGE)
+    return Report(block, MemorySample::Fate::kCopied, time_ns, block.weight_bytes, false);
+  if (page_map_.valid()) blocks.Add(std::move(block));
+}
+
+int64_t MemoryOwners::OnIdle(int64_t now_ns) {
+  CheckBlocks(now_ns);
+  Probe(now_ns);
+  if (now_ns - reported_ns_ >= kReportIntervalNs) {
+    reported_ns_ = now_ns;
+    ReportAllocations(kKeptAfterNs);
+    ReportPages(kKeptAfterNs, probe_ && probe_->has_sites() &&
+                                  now_ns - probe_->since_ns() < kLongestWaitForBlocksNs);
+  }
+  return probe_ && probe_->is_in_burst() ? now_ns + kLookInABurstNs : INT64_MAX;
+}
+
+void MemoryOwners::Finish() {
+  ReportAllocations(kKeptAtTheEndAfterNs);
+  ReportPages(kKeptAtTheEndAfterNs, /*may_wait=*/false);
+  probe_.reset();
+}
+
+void MemoryOwners::Probe(int64_t now_ns) {
+  if (!signs_.IsGrowing(now_ns) || registers_ == nullptr) return StopProbing();
+  if (!probe_) {
+    probe_.emplace(process_, registers_, now_ns);
+    growing_since_ns_ = signs_.since_ns();
+  }
+  const int32_t tid =
+      process_->thread_slots.contains(growing_tid_) ? growing_tid_ : process_->LiveThread();
+  const std::optional<AllocationProbe::Burst> burst =
+      probe_->Turn(tid, signs_.bytes_per_ns(), now_ns);
+  if (!burst) return;
+  for (LiveBlock& block : allocations_.by_address() | std::views::values) {
+    if (block.time_ns >= burst->start_ns)
+      block.weight_bytes = std::llround(static_cast<double>(block.weight_bytes) * burst->scale);
+  }
+}
+
+void MemoryOwners::StopProbing() {
+  if (!probe_) return;
+  probe_.reset();
+  DropExplainedPages(0);
+  std::erase_if(allocations_.by_address(),
+                [](const auto& entry) { return !entry.second.reported_bytes; });
+  allocated_bytes_ = 0;
+  is_explained_ = false;
+}
+
+void MemoryOwners::CheckBlocks(int64_t now_ns) {
+  using enum LiveBlocks::State;
+  const auto entry_at = [this](uint64_t address) -> std::optional<uint64_t> {
+    uint64_t entry = 0;
+    if (!ReadAt(page_map_.get(), address / kPageBytes * sizeof entry, &entry, sizeof entry))
+      return std::nullopt;  // The program has gone.
+    return entry;
+  };
+  pages_.Check(now_ns, [&](LiveBlock& page) {
+    const std::optional<uint64_t> entry = entry_at(page.address);
+    if (!entry) return kUnknown;
+    // A huge page can take milliseconds to clear, so the fault may not be over yet.
+    if (*entry >> 62 == 0 && now_ns - page.time_ns < kLongestFaultNs) return kUnknown;
+    return IsPrivateAndInUse(*entry) ? kInUse : kFreed;
+  });
+  allocations_.Check(now_ns, [&](LiveBlock& block) {
+    if (IsStillAllocated(memory_, block)) return kInUse;
+    return entry_at(block.address) ? kFreed : kUnknown;
+  });
+}
+
+void MemoryOwners::ReportAllocations(int64_t age_ns) {
+  if (!probe_) return;
+  std::vector<LiveBlock*> kept;
+  double weight = 0;
+  for (LiveBlock& block : allocations_.by_address() | std::views::values) {
+    if (block.reported_bytes || block.age_ns() < age_ns) continue;
+    weight += static_cast<double>(kept.emplace_back(&block)->weight_bytes);
+  }
+  const auto grown = static_cast<double>(signs_.grown_bytes());
+  is_explained_ |= kept.size() >= kFewestKeptBlocks && weight >= kExplainedShare * grown;
+  if (!is_explained_ || kept.empty()) return;
+  // A short burst stands for a long time, so the estimate is held to the growth that was counted.
+  const double scale = std::clamp((grown - static_cast<double>(allocated_bytes_)) / weight, 0., 1.);
+  for (LiveBlock* block : kept) {
+    const int64_t bytes = std::llround(static_cast<double>(block->weight_bytes) * scale);
+    block->reported_bytes = bytes;
+    allocated_bytes_ += bytes;
+    Report(*block, MemorySample::Fate::kKept, block->time_ns, bytes, true);
+  }
+}
+
+void MemoryOwners::DropExplainedPages(int64_t age_ns) {
+  std::erase_if(pages_.by_address(), [&](const auto& entry) {
+    const LiveBlock& page = entry.second;
+    return is_explained_ && page.time_ns >= growing_since_ns_ && !page.reported_bytes &&
+           page.age_ns() >= age_ns;
+  });
+}
+
+void MemoryOwners::ReportPages(int64_t age_ns, bool may_wait) {
+  DropExplainedPages(age_ns);
+  for (LiveBlock& page : pages_.by_address() | std::views::values) {
+    if (page.reported_bytes || page.age_ns() < age_ns ||
+        (may_wait && page.time_ns >= growing_since_ns_))
+      continue;
+    page.reported_bytes = page.weight_bytes;
+    Report(page, MemorySample::Fate::kKept, page.time_ns, page.weight_bytes, false);
+  }
+}
+
+void MemoryOwners::OnFreed(const LiveBlock& block, int64_t time_ns, bool from_allocator) {
+  if (block.reported_bytes) {
+    if (from_allocator && block.time_ns >= growing_since_ns_)
+      allocated_bytes_ -= *block.reported_bytes;
+    Report(block, MemorySample::Fate::kReleased, time_ns, *block.reported_bytes, from_allocator);
+  } else if (!from_allocator) {
+    Report(block, MemorySample::Fate::kFreed, block.time_ns, block.weight_bytes, false);
+  }
+}
+
+void MemoryOwners::Report(const LiveBlock& block, MemorySample::Fate fate, int64_t time_ns,
+                          int64_t bytes, bool from_allocator) {
+  if (bytes > 0)
+    output_->Add(MemorySample{block.thread, time_ns, fate, bytes, from_allocator}, block.stack);
+}
+
+}  // namespace stepscope
