@@ -41,6 +41,7 @@ unit_test(
     name = "explanations_test",
     srcs = [
         "explanations_test.cc",
+        "memory_trend_test.cc",
         "test_scene.h",
     ],
     deps = [

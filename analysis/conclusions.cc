@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/hangs.h"
 #include "analysis/level_changes.h"
+#include "analysis/memory_findings.h"
 #include "analysis/pace.h"
 #include "analysis/slow_steps.h"
 #include "analysis/stragglers.h"
@@ -16,7 +17,6 @@
 #include "base/text.h"
 #include "proto/batch.h"
 #include "render/phrases.h"
-#include "analysis/memory_findings.h"
 
 namespace stepscope {
 namespace {
@@ -114,7 +114,8 @@ std::vector<v1::Finding> FindHangs(const RunState& state) {
   return MergeRanks(state, std::move(hangs));
 }
 
-std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& state, int64_t steps_ns) {
+std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& state,
+                                   int64_t steps_ns) {
   switch (finding.kind()) {
     case v1::Finding::KIND_OUT_OF_MEMORY:
       return {8, 0};
@@ -190,7 +191,8 @@ class Concluder {
     std::optional<v1::Finding> shortage = FindShortage();
     const SteadyStretch stretch = StretchOf(main_totals_ ? &*main_totals_ : nullptr);
     std::vector<v1::Finding> of_memory = FindOfMemory(stretch);
-    if (findings.empty() && found_.empty() && of_memory.empty() && typical_ && state_.pipeline() == nullptr)
+    if (findings.empty() && found_.empty() && of_memory.empty() && typical_ &&
+        state_.pipeline() == nullptr)
       Add(*main_, {*typical_});
     for (v1::Finding& finding : MergeRanks(state_, std::move(found_)))
       findings.push_back(std::move(finding));

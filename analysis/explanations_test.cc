@@ -375,5 +375,31 @@ TEST(Difference, UnlikeStepsAreRefused) {
   EXPECT_THAT(difference.status().ToString(), HasSubstr("b has no steps like 'step'"));
 }
 
+TEST(MemoryReasons, SlowStepsThatAreHalfPageFaultsAreOneFinding) {
+  Scene scene;
+  scene.Steps(200, [&](int i) {
+    if (i % 10 != 9) return;
+    scene.run.Do("main;refill", v1::REASON_CPU, i % 20 == 9 ? 30 : 70);
+    scene.run.Do("main;refill", v1::REASON_PAGE_FAULT, i % 20 == 9 ? 70 : 30);
+  });
+  const v1::Finding finding = scene.OnlyFinding();
+  EXPECT_EQ(finding.period(), 10);
+  EXPECT_EQ(finding.culprit().function(), "refill");
+  EXPECT_EQ(finding.chain(0).wall_ns(), 100'000'000);
+}
+
+TEST(MemoryReasons, ALittlePressureIsABottleneckWithItsOwnAdvice) {
+  const std::pair<v1::Reason, const char*> cases[] = {{v1::REASON_RECLAIM, "memory limit"},
+                                                      {v1::REASON_COMPACTION, "huge"},
+                                                      {v1::REASON_SWAP, "fit in RAM"}};
+  for (const auto& [reason, advice] : cases) {
+    Scene scene;
+    scene.Steps(100, [&](int) { scene.run.Do("main;train", reason, 3); });
+    const v1::Finding finding = scene.OnlyFinding();
+    EXPECT_EQ(finding.reason(), reason);
+    EXPECT_NE(finding.advice().find(advice), std::string::npos) << finding.advice();
+  }
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -88,7 +88,8 @@ std::vector<GpuUse::Use> GpuUse::UsesDuring(const SteadySteps& steps, int32_t pi
     Use use;
     use.gpu = index;
     for (const Readings& readings : gpu.readings.buckets()) {
-      if (readings.start_ns >= steps.start_ns && readings.end_ns <= steps.end_ns) use.Append(readings);
+      if (readings.start_ns >= steps.start_ns && readings.end_ns <= steps.end_ns)
+        use.Append(readings);
     }
     if (use.read_ns >= kShortestGpuStretchNs) uses.push_back(use);
   }
@@ -118,7 +119,9 @@ void GpuUse::JudgeWait(const Use& use, bool has_ranks, v1::Finding* wait) {
     wait->set_kind(v1::Finding::KIND_GPU_BOUND);
     wait->set_text(absl::StrCat("The steps are GPU-bound: GPU ", use.gpu, " has ", sms,
                                 ", and no other process uses it. ", wait->text()));
-    wait->set_advice("Use a GPU profiler, such as Nsight Systems or torch.profiler, to see which kernels take the time.");
+    wait->set_advice(
+        "Use a GPU profiler, such as Nsight Systems or torch.profiler, to see which kernels take "
+        "the time.");
     return;
   }
   if (use.utilization.known_ns == 0) return;
@@ -130,7 +133,8 @@ void GpuUse::JudgeWait(const Use& use, bool has_ranks, v1::Finding* wait) {
       use.sm_activity.value() <= kWaitingSmActivity && use.power.known_ns > 0 &&
       use.power.value() <= kWaitingPower) {
     *wait->mutable_text() += " It is probably waiting for other ranks.";
-    wait->set_advice("Look for a rank that is slower than the others, or a slow link between them.");
+    wait->set_advice(
+        "Look for a rank that is slower than the others, or a slow link between them.");
   }
 }
 
@@ -161,18 +165,23 @@ std::optional<v1::Finding> GpuUse::FindIdle(const Use& use, const StepTotals& to
 std::optional<v1::Finding> GpuUse::FindThrottling(const Use& use) {
   constexpr std::pair<const char*, const char*> kWords[] = {
       {},
-      {"its power limit", "That is usual under full load. nvidia-smi -q -d POWER shows whether the limit can be raised."},
+      {"its power limit",
+       "That is usual under full load. nvidia-smi -q -d POWER shows whether the limit can be "
+       "raised."},
       {"its temperature", "Check the cooling of that node, or move the job to another."},
-      {"a hardware slowdown", "Check the power supply and cooling of that node, or move the job to another."}};
+      {"a hardware slowdown",
+       "Check the power supply and cooling of that node, or move the job to another."}};
   const double throttled_ns = use.read_ns - use.throttled_ns[v1::GpuReading::THROTTLE_NONE];
   if (throttled_ns < kThrottledShare * use.read_ns) return std::nullopt;
-  const auto& [cause, advice] = kWords[std::max_element(use.throttled_ns.begin() + 1, use.throttled_ns.end()) -
-                                       use.throttled_ns.begin()];
+  const auto& [cause, advice] =
+      kWords[std::max_element(use.throttled_ns.begin() + 1, use.throttled_ns.end()) -
+             use.throttled_ns.begin()];
   v1::Finding finding;
   finding.set_kind(v1::Finding::KIND_GPU_THROTTLED);
   finding.set_id(absl::StrCat("gpu/throttled/", use.gpu));
-  finding.set_text(absl::StrCat("GPU ", use.gpu, " was throttled by ", cause, " for about ", Time(throttled_ns),
-                                " of ", Time(use.read_ns), ". How much that slowed the steps is not known."));
+  finding.set_text(absl::StrCat("GPU ", use.gpu, " was throttled by ", cause, " for about ",
+                                Time(throttled_ns), " of ", Time(use.read_ns),
+                                ". How much that slowed the steps is not known."));
   finding.set_advice(advice);
   return finding;
 }

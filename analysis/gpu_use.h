@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "absl/container/flat_hash_set.h"
 #include "analysis/coarse_series.h"

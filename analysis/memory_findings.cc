@@ -64,7 +64,10 @@ std::map<OwnerKey, Owner> ByOwner(const MemorySamples& samples, const CodePaths&
   std::map<OwnerKey, Owner> owners;
   for (const MemoryHistory::Sample* sample : samples) {
     const std::vector<CodeSite> sites = paths.InnermostOwn(sample->path, 1);
-    if (sites.empty()) continue;
+    // The C library's memcpy is nobody's line.
+    if (sites.empty() || (paths.function(sites[0].function).origin == CodeOrigin::kSystem &&
+                          !paths.function(sites[0].function).is_python))
+      continue;
     Owner& owner = owners[{sites[0].function, sites[0].line}];
     owner.site = sites[0];
     owner.bytes += static_cast<double>(sample->bytes);
@@ -114,18 +117,23 @@ std::string WhoKeepsIt(const MemoryHistory& memory, const std::set<int32_t>& pid
                        const CodePaths& paths, v1::Finding* finding) {
   MemorySamples kept = SamplesOf(memory.kept(), pids, from_ns);
   const bool has_allocations = std::ranges::any_of(kept, &MemoryHistory::Sample::from_allocator);
-  std::erase_if(kept, [&](const auto* one) { return one->from_allocator != has_allocations; });
+  // Recycled pages have no path until their owners are known.
+  std::erase_if(kept, [&](const auto* one) {
+    return one->from_allocator != has_allocations || one->path == 0;
+  });
   std::map<OwnerKey, Owner> owners = ByOwner(kept, paths);
   if (!has_allocations) {
     // A line that frees most of what it touches has only left its pages to another.
     for (const auto& [key, freed] : ByOwner(SamplesOf(memory.freed(), pids, from_ns), paths)) {
-      if (const auto owner = owners.find(key); owner != owners.end() && freed.bytes > owner->second.bytes)
+      if (const auto owner = owners.find(key);
+          owner != owners.end() && freed.bytes > owner->second.bytes)
         owners.erase(owner);
     }
   }
   const std::string names = NameOwners(owners, SumOf(kept), paths, finding);
   if (names.empty()) return " Samples do not show which line keeps it.";
-  return absl::StrCat(has_allocations ? " It is allocated in " : " It is first written to in ", names, ".");
+  return absl::StrCat(has_allocations ? " It is allocated in " : " It is written to in ", names,
+                      ".");
 }
 
 std::string NameOfProcess(int32_t pid, const MemoryHistory::Process& process) {
@@ -151,13 +159,14 @@ struct Growth {
 std::vector<Growth> GrowingProcesses(const MemoryHistory& memory, const SteadyStretch& stretch) {
   int64_t shortest_ns = kShortestGrowthWithoutStepsNs;
   if (stretch.step_count > 0) {
-    const double step_ns = static_cast<double>(stretch.to_ns - stretch.from_ns) / stretch.step_count;
+    const double step_ns =
+        static_cast<double>(stretch.to_ns - stretch.from_ns) / stretch.step_count;
     shortest_ns = std::max<int64_t>(kShortestGrowthNs, std::llround(kFewestGrowingSteps * step_ns));
   }
   std::vector<Growth> growing;
   for (const auto& [pid, process] : memory.processes()) {
-    if (const std::optional<MemoryTrend> trend = FindMemoryTrend(
-            process.floors.buckets(), stretch.from_ns, stretch.to_ns, shortest_ns))
+    if (const std::optional<MemoryTrend> trend =
+            FindMemoryTrend(process.floors.buckets(), stretch.from_ns, stretch.to_ns, shortest_ns))
       growing.push_back({pid, &process, *trend});
   }
   std::ranges::stable_sort(growing, std::greater(),
@@ -186,28 +195,32 @@ std::optional<v1::Finding> FindMemoryGrowth(const MemoryHistory& memory, const v
   finding.set_step_count(std::llround(stretch.step_count));
   finding.mutable_memory_growth()->set_bytes_per_second(std::llround(bytes_per_ns * kSecond));
   finding.mutable_memory_growth()->set_bytes_per_step(std::llround(bytes_per_ns * step_ns));
-  const double last_bytes = static_cast<double>(trend.last.bytes) +
-                            trend.bytes_per_ns() * static_cast<double>(stretch.to_ns - trend.last.start_ns);
+  const double last_bytes =
+      static_cast<double>(trend.last.bytes) +
+      trend.bytes_per_ns() * static_cast<double>(stretch.to_ns - trend.last.start_ns);
   std::string& text = *finding.mutable_text();
-  absl::StrAppend(&text, "Memory grows by ",
-                  step_ns > 0 ? Bytes(bytes_per_ns * step_ns) + " in each step"
-                              : Bytes(bytes_per_ns * 60 * kSecond) + " a minute",
-                  growing.size() > 1 ? absl::StrCat(", over ", growing.size(), " processes") : "",
-                  ", and has not levelled off. ",
-                  pid == run.pid() && growing.size() == 1 ? "It"
-                                                          : Capitalized(NameOfProcess(pid, *process)),
-                  " went from ", FormatBytes(trend.first.bytes), " to ", Bytes(last_bytes), " in ",
-                  FormatDuration(stretch.to_ns - trend.first.start_ns), ".");
+  absl::StrAppend(
+      &text, "Memory grows by ",
+      step_ns > 0 ? Bytes(bytes_per_ns * step_ns) + " in each step"
+                  : Bytes(bytes_per_ns * 60 * kSecond) + " a minute",
+      growing.size() > 1 ? absl::StrCat(", over ", growing.size(), " processes") : "",
+      ", and has not levelled off. ",
+      pid == run.pid() && growing.size() == 1 ? "It" : Capitalized(NameOfProcess(pid, *process)),
+      " went from ", FormatBytes(trend.first.bytes), " to ", Bytes(last_bytes), " in ",
+      FormatDuration(stretch.to_ns - trend.first.start_ns), ".");
   text += WhoKeepsIt(memory, pids, trend.first.start_ns, paths, &finding);
   if (const std::optional<v1::MemoryReading>& reading = process->limit_reading;
       reading && !memory.first_killed()) {
-    const auto since_ns = static_cast<double>(stretch.to_ns - run.start_unix_ns() - reading->offset_ns());
-    const double left_ns = static_cast<double>(reading->limit().available_bytes()) / bytes_per_ns - since_ns;
+    const auto since_ns =
+        static_cast<double>(stretch.to_ns - run.start_unix_ns() - reading->offset_ns());
+    const double left_ns =
+        static_cast<double>(reading->limit().available_bytes()) / bytes_per_ns - since_ns;
     finding.mutable_memory_growth()->set_time_left_ns(
         std::llround(std::clamp(left_ns, 0.0, kLongestTimeLeftNs)));
     absl::StrAppend(&text, " At this rate it reaches ", NameOfLimit(reading->limit()),
-                    left_ns < kSecond ? " at any moment"
-                                      : " in " + FormatDuration(finding.memory_growth().time_left_ns()),
+                    left_ns < kSecond
+                        ? " at any moment"
+                        : " in " + FormatDuration(finding.memory_growth().time_left_ns()),
                     ".");
   }
   finding.set_advice(
@@ -256,12 +269,16 @@ std::optional<v1::Finding> FindOutOfMemory(const MemoryHistory& memory) {
   finding.set_kind(v1::Finding::KIND_OUT_OF_MEMORY);
   finding.set_id("memory/killed");
   finding.set_text(absl::StrCat(
-      "The kernel killed ", NameOfProcess(killed->main_thread->pid(), *killed), " for lack of memory.",
+      "The kernel killed ", NameOfProcess(killed->main_thread->pid(), *killed),
+      " for lack of memory.",
       killed->most_bytes > 0 ? " It was last seen to hold " + FormatBytes(killed->most_bytes) : "",
       killed->limit_reading ? ", against " + NameOfLimit(killed->limit_reading->limit()) : "",
       killed->most_bytes > 0 ? "." : "",
-      memory.killed_count() > 1 ? " It killed " + Plural(memory.killed_count() - 1, "other") + " too." : ""));
-  finding.set_advice("Give the job more memory, or have it hold less: smaller batches, or fewer workers.");
+      memory.killed_count() > 1
+          ? " It killed " + Plural(memory.killed_count() - 1, "other") + " too."
+          : ""));
+  finding.set_advice(
+      "Give the job more memory, or have it hold less: smaller batches, or fewer workers.");
   return finding;
 }
 
@@ -276,7 +293,8 @@ void ExplainPageFaults(const MemoryHistory& memory, const SteadyStretch& stretch
     *finding->mutable_text() += " Most of that memory is freed and then touched again.";
   } else if (copied > std::max(kept, 0.0)) {
     *finding->mutable_text() += " Most of that memory is copied from the process that forked it.";
-    finding->set_advice("Write less to the memory that was there before the fork, or fork less often.");
+    finding->set_advice(
+        "Write less to the memory that was there before the fork, or fork less often.");
   } else if (kept > 0) {
     *finding->mutable_text() += " Most of that memory is new, and stays.";
     finding->set_advice("Keep less from each step, or set the memory aside once, before the loop.");

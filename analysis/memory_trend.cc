@@ -37,7 +37,8 @@ bool HasJustStopped(std::span<const MemoryFloor> floors, int64_t from_ns, int64_
   const std::vector<MemoryFloor> parts = LeastOfParts(floors, from_ns, to_ns, 8);
   if (parts.empty()) return false;
   const auto rises = [&](size_t i) {
-    return static_cast<double>(parts[i].bytes - parts[i - 1].bytes) > kLeastRiseShare * mean_rise / 2;
+    return static_cast<double>(parts[i].bytes - parts[i - 1].bytes) >
+           kLeastRiseShare * mean_rise / 2;
   };
   for (size_t i = 1; i + 1 < parts.size(); ++i) {
     if (!rises(i)) return false;
@@ -70,9 +71,16 @@ std::optional<MemoryTrend> FindMemoryTrend(std::span<const MemoryFloor> floors, 
   // The first tenth may hold the end of a warm-up.
   int64_t length_ns = (to_ns - from_ns) / 10 * 9;
   if (length_ns < shortest_ns) return std::nullopt;
-  for (; length_ns >= shortest_ns; length_ns /= 2) {
-    if (auto trend = TrendBetween(floors, to_ns - length_ns, to_ns)) return trend;
-    shortest_ns = std::max(shortest_ns, kShortestLateStretchNs);
+  if (auto trend = TrendBetween(floors, to_ns - length_ns, to_ns)) return trend;
+  while ((length_ns /= 2) >= std::max(shortest_ns, kShortestLateStretchNs)) {
+    const std::optional<MemoryTrend> trend = TrendBetween(floors, to_ns - length_ns, to_ns);
+    const auto before = LeastOfParts(floors, to_ns - 2 * length_ns, to_ns - length_ns, 1);
+    if (!trend || before.empty()) continue;
+    // The tail of a faster growth is levelling off.
+    const auto earlier_rise = static_cast<double>(trend->first.bytes - before[0].bytes);
+    if (kLeastLastRiseShare * earlier_rise <=
+        trend->bytes_per_ns() * static_cast<double>(length_ns))
+      return trend;
   }
   return std::nullopt;
 }

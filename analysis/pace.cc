@@ -19,7 +19,8 @@ std::string KeyOf(const TimeUse& use, const CodePaths& paths) {
   if (use.for_peer) return absl::StrCat("peer ", FunctionsKey(use.own.path, paths));
   const ThreadActivity& root = use.has_cause() ? use.cause : use.own;
   const bool is_anywhere = root.reason == v1::REASON_GARBAGE_COLLECTION;
-  return absl::StrCat(NameOf(WithFaultsAsCpu(root.reason)), " ", is_anywhere ? "" : FunctionsKey(root.path, paths));
+  return absl::StrCat(NameOf(WithFaultsAsCpu(root.reason)), " ",
+                      is_anywhere ? "" : FunctionsKey(root.path, paths));
 }
 
 v1::Pace::Part PartOf(const std::string& key, const Explanation& explanation,

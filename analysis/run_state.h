@@ -12,6 +12,8 @@
 #include "analysis/between_steps.h"
 #include "analysis/blocked_loop.h"
 #include "analysis/cpu_shortage.h"
+#include "analysis/gpu_use.h"
+#include "analysis/memory_history.h"
 #include "analysis/outcomes.h"
 #include "analysis/progress_watch.h"
 #include "analysis/stages/pipeline.h"
@@ -23,8 +25,6 @@
 #include "proto/events.pb.h"
 #include "proto/report.pb.h"
 #include "render/step_names.h"
-#include "analysis/gpu_use.h"
-#include "analysis/memory_history.h"
 
 namespace stepscope {
 

@@ -87,8 +87,9 @@ v1::Finding PartOfUsual(v1::Finding::Kind kind, const StepTotals& totals,
 
 }  // namespace
 
-std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers, const GpuUse& gpus,
-                                              const CodePaths& paths, bool are_windows) {
+std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers,
+                                              const GpuUse& gpus, const CodePaths& paths,
+                                              bool are_windows) {
   std::vector<ExplainedFinding> found;
   const TimeBreakdown usual = totals.usual.WithoutQueueing();
   for (const std::set<v1::Reason>& reasons : ReasonsByCause(usual, paths, are_windows)) {
@@ -109,10 +110,10 @@ std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const Wo
     if (explanation.own.reason == v1::REASON_DEVICE) {
       const uint64_t waits =
           std::llround(totals.all.PerStep(static_cast<double>(totals.device_waits)));
-      absl::StrAppend(finding.mutable_text(),
-                      synchronises && finding.has_culprit() ? " That line forces a synchronisation." : "",
-                      " Samples show ", Plural(std::max<uint64_t>(waits, 1), "such wait"),
-                      " in each step.");
+      absl::StrAppend(
+          finding.mutable_text(),
+          synchronises && finding.has_culprit() ? " That line forces a synchronisation." : "",
+          " Samples show ", Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
     }
     found.push_back({std::move(finding), explanation});
   }
@@ -129,8 +130,8 @@ std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths
   if (WithFaultsAsCpu(all.own.reason) == v1::REASON_CPU)
     reasons = {v1::REASON_CPU, v1::REASON_PAGE_FAULT};
   v1::Finding finding =
-      PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, reasons, paths),
-                  part_ns, paths, are_windows);
+      PartOfUsual(v1::Finding::KIND_TYPICAL, totals, ExplainReasons(usual, reasons, paths), part_ns,
+                  paths, are_windows);
   finding.set_id("typical");
   finding.set_advice(AdviceFor(all, paths));
   if (!are_windows) finding.set_text("No step stands out. " + finding.text());

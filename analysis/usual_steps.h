@@ -5,17 +5,18 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/gpu_use.h"
 #include "analysis/slow_steps.h"
 #include "analysis/step_totals.h"
 #include "analysis/worker_load.h"
-#include "analysis/gpu_use.h"
 
 namespace stepscope {
 
-// The waits, the garbage collection and the page faults that take much of a usual step. A window is any stretch of
-// a thread's time, so there a wait for work is no loss.
-std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers, const GpuUse& gpus,
-                                              const CodePaths& paths, bool are_windows);
+// The waits, the garbage collection and the page faults that take much of a usual step. A window is
+// any stretch of a thread's time, so there a wait for work is no loss.
+std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const WorkerLoad& workers,
+                                              const GpuUse& gpus, const CodePaths& paths,
+                                              bool are_windows);
 
 // What takes most of a usual step, for a run in which nothing stands out.
 std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths& paths,

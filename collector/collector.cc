@@ -8,17 +8,17 @@
 #include <variant>
 
 #include "base/clock.h"
+#include "base/one_off_work.h"
 #include "base/status.h"
 #include "collector/bpf/bpf_subscription.h"
+#include "collector/gpu/gpu_watch.h"
+#include "collector/memory/memory_watch.h"
 #include "collector/reasons/cpu_limits.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/sample_builder.h"
 #include "collector/target_tree.h"
 #include "collector/threads/thread_subscription.h"
 #include "collector/wait_sweeper.h"
-#include "collector/gpu/gpu_watch.h"
-#include "collector/memory/memory_watch.h"
-#include "base/one_off_work.h"
 
 namespace stepscope {
 namespace {
@@ -240,13 +240,14 @@ class RingCollector final : public Collector {
     if (small.header.kind == RECORD_MEMORY)
       return memory_.OnEvent(thread.id, time_ns, small.event, nullptr);
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
-    // Allocations have a budget of their own, which a lower rate would not ease.
-    const bool is_allocation = record.memory.kind == MEMORY_ALLOCATION;
-    const OneOffWork one_off(is_allocation);
-    if (!is_allocation) ++counts_.stacks;
-    memory_.OnEvent(thread.id, time_ns, record.memory,
-                    samples_.StackOf(thread, record, bytes.subspan(sizeof record, record.stack_bytes),
-                                     thread.PythonRecordFor(record.header)));
+    // Hits have a budget of their own, which a lower rate would not ease.
+    const bool is_hit = record.memory.kind >= MEMORY_ALLOCATION;
+    const OneOffWork one_off(is_hit);
+    if (!is_hit) ++counts_.stacks;
+    memory_.OnEvent(
+        thread.id, time_ns, record.memory,
+        samples_.StackOf(thread, record, bytes.subspan(sizeof record, record.stack_bytes),
+                         thread.PythonRecordFor(record.header)));
   }
 
   void Apply(const SidebandRecord& record) {

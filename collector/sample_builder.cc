@@ -67,7 +67,7 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
                       kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED, &record});
   thread.last = sample.end();
   sampled_cpu_ns_ += sample.weight.cpu_ns;
-  if (kind == RECORD_SAMPLE || record.state == STATE_PREEMPTED) {
+  if (kind == RECORD_SAMPLE || (record.state == STATE_PREEMPTED && !sample.yields)) {
     thread.running_stack = raw_;
     thread.running_activity = sample.activity;
     thread.running_yields = sample.yields;
@@ -116,7 +116,8 @@ std::optional<StackParts> SampleBuilder::Compose(TargetThread& thread, const sta
     parts.native = &native_;
     parts.managed = runtime_->Decode(thread.id.pid, managed_record);
   }
-  if (parts.managed != nullptr && managed_record.empty() && time_ns < attached_ns_) return std::nullopt;
+  if (parts.managed != nullptr && managed_record.empty() && time_ns < attached_ns_)
+    return std::nullopt;
   ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, time_ns, &raw_);
   return parts;
 }

@@ -2,8 +2,8 @@
 #define STEPSCOPE_COLLECTOR_SAMPLE_BUILDER_H_
 
 #include <cstdint>
-#include <span>
 #include <optional>
+#include <span>
 
 #include "collector/bpf/records.h"
 #include "collector/observer.h"

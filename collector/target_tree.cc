@@ -1,7 +1,7 @@
 #include "collector/target_tree.h"
 
-#include <cstring>
 #include <csignal>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 
@@ -24,7 +24,8 @@ void TargetTree::OnTask(const task_record& record) {
     return Forbid(record.header);
   }
   if (record.header.kind == RECORD_EXIT) {
-    return End(tid, MomentOf(record.header), ThreadEndCause::kExit, record.wait_status, record.is_oom_victim != 0);
+    return End(tid, MomentOf(record.header), ThreadEndCause::kExit, record.wait_status,
+               record.is_oom_victim != 0);
   }
   if (const auto known = threads_.find(tid); known != threads_.end()) {
     // A fork that races with the attach is reported twice. Otherwise the last owner's exit was
@@ -141,7 +142,8 @@ TargetThread* TargetTree::ThreadOf(const record_header& header) {
   return found->second.held ? nullptr : &found->second;
 }
 
-void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status, bool is_oom_victim) {
+void TargetTree::End(int32_t tid, const Moment& at, ThreadEndCause cause, int32_t wait_status,
+                     bool is_oom_victim) {
   const auto found = threads_.find(tid);
   if (found == threads_.end()) return;
   TargetProcess& process = *found->second.process;

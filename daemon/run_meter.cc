@@ -84,7 +84,8 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, StepSources
 v1::Cost RunMeter::Cost(const CollectorCounts& counts) {
   peak_bytes_ = std::max(peak_bytes_, memory_bytes());
   v1::Cost cost = settings_.position.summary().cost();
-  cost.set_profiler_cpu_ns(cost.profiler_cpu_ns() + CpuSoFar().profiler_cpu_ns + counts.gpu_polling_cpu_ns);
+  cost.set_profiler_cpu_ns(cost.profiler_cpu_ns() + CpuSoFar().profiler_cpu_ns +
+                           counts.gpu_polling_cpu_ns);
   cost.set_target_overhead_ns(cost.target_overhead_ns() + EstimateTargetOverhead(counts));
   cost.set_target_cpu_ns(cost.target_cpu_ns() + counts.target_cpu_ns);
   cost.set_peak_memory_bytes(std::max(cost.peak_memory_bytes(), peak_bytes_));

@@ -313,9 +313,10 @@ struct TraceChunk {
   std::string bytes;  // At most 256 KiB.
 };
 
-using Event = std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading,
-                           StepMark, ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause,
-                           Notice, TraceChunk, TrackSwitch, WaitingTasks, MemorySample, MemoryReading, GpuReading>;
+using Event =
+    std::variant<ThreadStart, ThreadRename, ThreadFacts, ThreadEnd, Sample, ClockReading, StepMark,
+                 ItemCount, SeriesFound, LateMarks, Release, Gap, WatchPause, Notice, TraceChunk,
+                 TrackSwitch, WaitingTasks, MemorySample, MemoryReading, GpuReading>;
 
 }  // namespace stepscope
 

@@ -192,7 +192,8 @@ Rows OfBusiestKindOfThread(const Rows& rows, const CodePaths& paths) {
 Culprit CulpritIn(const Rows& rows, Side side, const CodePaths& paths, bool* is_distinct) {
   const FunctionTimes times(rows, side, paths);
   const auto reasons = ExtraByReason(rows, side);
-  Culprit culprit{reasons.empty() ? (rows.front().use.*side).reason : reasons.front().first, Sum(rows).extra(), times.chain()};
+  Culprit culprit{reasons.empty() ? (rows.front().use.*side).reason : reasons.front().first,
+                  Sum(rows).extra(), times.chain()};
   if (const Row* example = times.example())
     culprit.example = side == &TimeUse::own ? example->entry->own : example->entry->cause;
   *is_distinct |= Sum(rows).is_rare();
@@ -300,7 +301,9 @@ std::string SignatureOf(const Explanation& explanation, const CodePaths& paths) 
   const v1::Reason reason = WithFaultsAsCpu(explanation.own.reason);
   std::string name = v1::Reason_Name(reason);
   // These strike wherever the thread happens to be.
-  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL || IsMemoryPressure(reason)) return name;
+  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL ||
+      IsMemoryPressure(reason))
+    return name;
   // Whether its cause is seen can differ from step to step.
   if (explanation.cause || MayBeIdle(reason)) {
     const CodeSite* main = MainSite(explanation.own.sites, paths);

@@ -10,8 +10,8 @@ inline bool IsQueueing(v1::Reason reason) {
   return reason == v1::REASON_RUN_QUEUE || reason == v1::REASON_THROTTLED;
 }
 
-// Page faults come with the computing that touches memory, and few samples divide the two at random.
-// So they are taken together in looking for a culprit.
+// Page faults come with the computing that touches memory, and few samples divide the two at
+// random. So they are taken together in looking for a culprit.
 inline v1::Reason WithFaultsAsCpu(v1::Reason reason) {
   return reason == v1::REASON_PAGE_FAULT ? v1::REASON_CPU : reason;
 }

@@ -236,8 +236,8 @@ std::string InBrief(const v1::StepExplanation& explanation) {
     return more(explanation.queued_ns()) + " waiting for a CPU";
   if (explanation.chain().empty()) return "";
   const v1::Reason reason = explanation.chain(0).reason();
-  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL || IsMemoryPressure(reason) ||
-      !explanation.has_culprit())
+  if (reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_GIL ||
+      IsMemoryPressure(reason) || !explanation.has_culprit())
     return absl::StrCat(more(explanation.extra_ns()), " ", VerbOf(reason));
   return absl::StrCat(more(explanation.extra_ns()),
                       explanation.chain_size() > 1 ? " waiting for " : " in ",

@@ -19,6 +19,7 @@
 #define FAULT_PAGE_PRESENT 1
 #define FAULT_WRITE 2
 
+#define SYSCALL_YIELD 24
 #define SYSCALL_FUTEX 202
 // poll and ppoll.
 #define SYSCALL_POLLS(call) ((call) == 7 || (call) == 271)

@@ -265,11 +265,9 @@ void BpfSubscription::ReadCountersOf(int32_t tid, const counter_paths& paths) {
 absl::StatusOr<Subscription::WatchEvent> BpfSubscription::Watch(const ThreadId& thread,
                                                                 const Watchpoint& watchpoint) {
   if (!features().watchpoints) return absl::UnavailableError("STEPSCOPE_WITHOUT turns them off");
-  using enum Watchpoint::Block;
   const uint32_t config = id_ | (watchpoint.limited ? uint32_t{COOKIE_LIMITED} : 0) |
                           (watchpoint.first_instruction ? uint32_t{COOKIE_FIRST_INSTRUCTION} : 0) |
-                          (watchpoint.block == kResult ? uint32_t{COOKIE_BLOCK_IS_RESULT} : 0) |
-                          (watchpoint.block == kArgument ? uint32_t{COOKIE_BLOCK_IS_ARGUMENT} : 0);
+                          static_cast<uint32_t>(watchpoint.memory_event) << COOKIE_TAG_SHIFT;
   ASSIGN_OR_RETURN(UniqueFd event,
                    OpenWatchpoint(kernel_->watch_program_fd(), thread.tid, watchpoint, config));
   return std::make_shared<const UniqueFd>(std::move(event));

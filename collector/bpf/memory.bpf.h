@@ -4,8 +4,8 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
 // Samples first writes to pages, and the blocks that malloc hands out.
 //
-// Pages are chosen by address: the first one in each 2 MiB. So any other fault on the host costs one
-// test, and a sampled page that is freed and touched again is always seen again. That page also
+// Pages are chosen by address: the first one in each 2 MiB. So any other fault on the host costs
+// one test, and a sampled page that is freed and touched again is always seen again. That page also
 // stands for the same 2 MiB whether the kernel maps small pages or a huge one.
 
 #include "collector/bpf/output.bpf.h"
@@ -15,10 +15,9 @@
 // A thread's rate is halved each time that it has had this many stacks in a window.
 #define FAULT_STACKS 16
 #define MOST_THINNING 20
-// Smaller blocks are too many to sample, and a free one can look as if it were in use.
-#define SMALLEST_BLOCK 4096
-// A smaller block gets a stack with a chance that is in proportion to its size.
+// A smaller block gets a stack with a chance that is in proportion to its size, down to a limit.
 #define SURE_BLOCK 65536
+#define MOST_BLOCKS_FOR_A_STACK 32
 
 // Sends the scratch record, with its stack if it has a weight. These give way to all other records.
 __attribute__((noinline)) int emit_memory(__u32 id, __u32 user) {
@@ -93,23 +92,38 @@ int on_page_fault(__u64* ctx) {
   return 0;
 }
 
-// On a hit of a breakpoint where one of glibc's allocation functions has its block at hand. Every
-// hit is sent, so that the collector knows when the breakpoint has used up its grant.
-static __always_inline void report_allocation(__u64 cookie, __u64* registers, __u32 index,
-                                              struct thread_slot* slot, struct task_struct* task) {
-  struct stack_record* record = scratch_of(SCRATCH_SAMPLE);
-  if (!record) return;
+// `from` is the register that holds what one of glibc's allocation functions has just got.
+static __always_inline struct memory_event draw_allocation(__u64* from) {
   __u64 address = 0;
   __u64 bytes = 0;
-  registers += cookie & COOKIE_BLOCK_IS_RESULT ? REGISTER_RESULT : REGISTER_ARGUMENT;
-  bpf_probe_read_kernel(&address, sizeof address, registers);
+  bpf_probe_read_kernel(&address, sizeof address, from);
   if (address % 16 == 0) bpf_probe_read_user(&bytes, sizeof bytes, (void*)address - sizeof bytes);
   bytes &= ~(__u64)CHUNK_FLAGS;
-  if (bytes % 16 != 0 || bytes >> 40) bytes = 0;
-  __u32 weight = bytes < SMALLEST_BLOCK ? 0 : bytes >= SURE_BLOCK ? 1 : SURE_BLOCK / bytes;
-  if (weight > 1 && bpf_get_prandom_u32() % weight != 0) weight = 0;
-  record->memory = (struct memory_event){address, bytes, MEMORY_ALLOCATION, weight};
+  if (bytes == 0 || bytes % 16 != 0 || bytes >> 40)
+    return (struct memory_event){.kind = MEMORY_ALLOCATION};
+  __u32 weight = bytes >= SURE_BLOCK ? 1 : SURE_BLOCK / bytes;
+  if (weight > MOST_BLOCKS_FOR_A_STACK) weight = MOST_BLOCKS_FOR_A_STACK;
+  if (bpf_get_prandom_u32() % weight != 0) weight = 0;
+  return (struct memory_event){address, bytes, MEMORY_ALLOCATION, weight};
+}
+
+// Every hit is sent, so that the collector knows when a register has used up its grant.
+static __always_inline void report_memory_hit(__u64 cookie, __u64* registers, __u32 index,
+                                              struct thread_slot* slot, struct task_struct* task) {
+  struct stack_record* record = scratch_of(SCRATCH_SAMPLE);
+  struct python_walk* walk = python_scratch_of(SCRATCH_SAMPLE);
+  if (!record || !walk) return;
+  __u64 tag = cookie >> COOKIE_TAG_SHIFT;
+  record->memory = (struct memory_event){.kind = MEMORY_WRITE, .weight = 1};
+  if (tag != WATCH_WRITE) {
+    record->memory = draw_allocation(
+        registers + (tag == WATCH_BLOCK_IN_RESULT ? REGISTER_RESULT : REGISTER_ARGUMENT));
+  }
   describe_memory_event(record, SCRATCH_SAMPLE, index, slot, task);
+  // The garbage collector writes to objects wherever it happens to be set off.
+  if (tag == WATCH_WRITE && (record->flags & STACK_HAS_PYTHON) &&
+      (walk->record.flags & PYTHON_COLLECTING))
+    record->memory.weight = 0;
   emit_memory(cookie & COOKIE_ATTACHMENT, SCRATCH_SAMPLE);
 }
 

@@ -96,8 +96,8 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   int is_limited = (cookie & COOKIE_LIMITED) != 0;
   if (!slot || !walk || !((slot->attachments >> id) & 1)) return is_limited;
   __u64* registers = BPF_CORE_READ(ctx, regs);
-  if (cookie & (COOKIE_BLOCK_IS_RESULT | COOKIE_BLOCK_IS_ARGUMENT)) {
-    report_allocation(cookie, registers, index, slot, task);
+  if (cookie >> COOKIE_TAG_SHIFT != WATCH_PYTHON) {
+    report_memory_hit(cookie, registers, index, slot, task);
     return is_limited;
   }
   struct python_record* record = &walk->record;

@@ -45,21 +45,21 @@ enum thread_state {
 };
 
 enum record_kind {
-  RECORD_SAMPLE,      // stack_record
-  RECORD_WAIT,        // stack_record, as the wait ends
-  RECORD_WAIT_BEGIN,  // stack_record, only without sched_exit_tp
-  RECORD_SNAPSHOT,    // stack_record of a thread that is off the CPU
-  RECORD_PROBE,       // probe_record
-  RECORD_PYTHON,      // python_record, for the stack_record that follows
-  RECORD_WATCH,       // python_record
-  RECORD_MARK,        // mark_record
-  RECORD_MEMORY,      // memory_record
+  RECORD_SAMPLE,        // stack_record
+  RECORD_WAIT,          // stack_record, as the wait ends
+  RECORD_WAIT_BEGIN,    // stack_record, only without sched_exit_tp
+  RECORD_SNAPSHOT,      // stack_record of a thread that is off the CPU
+  RECORD_PROBE,         // probe_record
+  RECORD_PYTHON,        // python_record, for the stack_record that follows
+  RECORD_WATCH,         // python_record
+  RECORD_MARK,          // mark_record
+  RECORD_MEMORY,        // memory_record
   RECORD_MEMORY_STACK,  // stack_record
-  RECORD_FOUND,       // task_record, for a thread that existed at attach
-  RECORD_FORK,        // task_record
-  RECORD_EXEC,        // task_record
-  RECORD_EXIT,        // task_record
-  RECORD_FORBIDDEN,   // task_record, in place of the exec of a program that may not be recorded
+  RECORD_FOUND,         // task_record, for a thread that existed at attach
+  RECORD_FORK,          // task_record
+  RECORD_EXEC,          // task_record
+  RECORD_EXIT,          // task_record
+  RECORD_FORBIDDEN,     // task_record, in place of the exec of a program that may not be recorded
 };
 
 enum stack_flags {
@@ -71,7 +71,10 @@ enum stack_flags {
   STACK_BORROWED = 32,  // No stack was copied. The thread's latest running one stands in.
 };
 
-enum memory_event_kind { MEMORY_NEW_PAGE, MEMORY_COPIED_PAGE, MEMORY_ALLOCATION };
+enum memory_event_kind { MEMORY_NEW_PAGE, MEMORY_COPIED_PAGE, MEMORY_ALLOCATION, MEMORY_WRITE };
+
+// A debug register's tag, in the order of Watchpoint::MemoryEvent.
+enum watch_tag { WATCH_PYTHON, WATCH_BLOCK_IN_RESULT, WATCH_BLOCK_IN_ARGUMENT, WATCH_WRITE };
 
 enum iterator_mode { ITERATE_ENROL, ITERATE_SNAPSHOT };
 
@@ -82,9 +85,6 @@ enum cookie_bits {
   COOKIE_FIRST_INSTRUCTION = 64,  // Of a watchpoint.
   COOKIE_WAKE_ON_NEW_CALLER = 128,
   COOKIE_TAG_SHIFT = 8,
-  // Of a breakpoint in malloc, which has no tag: the register that holds the new block.
-  COOKIE_BLOCK_IS_RESULT = 256,
-  COOKIE_BLOCK_IS_ARGUMENT = 512,
 };
 // NOLINTEND(performance-enum-size)
 
@@ -195,10 +195,11 @@ struct wait_file {
   char names[FILE_NAME_PARTS][FILE_NAME_BYTES];  // Its own first, and then its folders'.
 };
 
-// A page has been written to for the first time, or malloc has handed out a block.
+// A page has been written to for the first time, malloc has handed out a block, or a watched word
+// has been written.
 struct memory_event {
   __u64 address;
-  __u64 bytes;   // Zero if a breakpoint's register held no block.
+  __u64 bytes;  // Zero if a breakpoint's register held no block.
   __u32 kind;
   __u32 weight;  // With a stack: how many like events it stands for.
 };
@@ -222,7 +223,7 @@ struct stack_record {
   __u64 gauge_ns;  // Only for RECORD_SAMPLE. See time_gauge.
   __u64 stack_address;
   __u64 stack_bytes;
-  struct wait_file file;  // Only for RECORD_WAIT and RECORD_WAIT_BEGIN.
+  struct wait_file file;       // Only for RECORD_WAIT and RECORD_WAIT_BEGIN.
   struct memory_event memory;  // Only for RECORD_MEMORY_STACK.
   __u64 registers[REGISTER_WORDS];
   __u64 kernel_stack[MAX_KERNEL_FRAMES];

@@ -122,8 +122,8 @@ static __always_inline int make_up_for_missed_switch(struct thread_slot* slot,
   return 1;
 }
 
-// The kernel's counts of file, anonymous, swapped and shared pages, in that order. Each CPU may hold
-// back a few dozen.
+// The kernel's counts of file, anonymous, swapped and shared pages, in that order. Each CPU may
+// hold back a few dozen.
 static __always_inline void read_memory_use(struct record_header* header,
                                             struct task_struct* task) {
   struct mm_struct* mm = task->mm;

@@ -205,9 +205,12 @@ int on_switched_in(__u64* ctx) {
   if (!mask) return 0;
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
-  if (slot->wait_wants_stack) {
+  // A thread that yields has chosen where it leaves the CPU, and may hardly ever be sampled there.
+  int has_yielded = SYSCALL_OF(task) == SYSCALL_YIELD;
+  if (slot->wait_wants_stack || has_yielded) {
     describe_own_stacks(ctx, record, SCRATCH_SCHEDULER, slot, task);
-    if (slot->wait_state == STATE_PREEMPTED) slot->running_stack_ns = slot->since_ns;
+    if (slot->wait_state == STATE_PREEMPTED && !has_yielded)
+      slot->running_stack_ns = slot->since_ns;
   } else {
     record->flags = STACK_BORROWED;
     record->kernel_frames = record->stack_bytes = 0;

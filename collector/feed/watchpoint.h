@@ -21,9 +21,10 @@ struct Watchpoint {
   // it is on at once, and threads that the thread starts inherit it.
   bool limited = false;
   bool rationed = false;  // Its holder bounds the cost of its hits, by removing it for a while.
-  // For a breakpoint in malloc: the register that holds the new block. Its hits are memory events.
-  enum class Block : uint8_t { kNone, kResult, kArgument };
-  Block block = Block::kNone;
+  // Unless it is kNone, its hits are memory events: a write, or a new block of malloc's that is in
+  // the register for a result or a first argument.
+  enum class MemoryEvent : uint8_t { kNone, kBlockInResult, kBlockInArgument, kWrite };
+  MemoryEvent memory_event = MemoryEvent::kNone;
 
   auto operator<=>(const Watchpoint&) const = default;
 };

@@ -36,7 +36,7 @@ constexpr char kNoAnswer[] = "NVML does not answer";
 
 bool IsInHostsPidNamespace() {
   constexpr ino_t kFirstPidNamespace = 0xeffffffc;
-  struct stat own {};
+  struct stat own{};
   return stat("/proc/self/ns/pid", &own) != 0 || own.st_ino == kFirstPidNamespace;
 }
 
@@ -126,7 +126,8 @@ class GpuPoller::Worker {
           users.pids.push_back(pid);
         }
       }
-      if (!users.pids.empty() || users.other_count > 0) (users.pids.empty() ? busy : ours)[gpu] = users;
+      if (!users.pids.empty() || users.other_count > 0)
+        (users.pids.empty() ? busy : ours)[gpu] = users;
     }
     // Many drivers give the host's PIDs even in a container. One that has a single GPU can tell.
     if (ours.empty() && nvml.gpu_count() == 1 && !busy.empty() && !IsInHostsPidNamespace()) {

@@ -9,7 +9,8 @@ namespace stepscope {
 namespace {
 
 bool IsCudaDriver(const CodeRegion& region) {
-  return region.module != nullptr && absl::StartsWith(BaseName(region.module->path()), "libcuda.so");
+  return region.module != nullptr &&
+         absl::StartsWith(BaseName(region.module->path()), "libcuda.so");
 }
 
 }  // namespace

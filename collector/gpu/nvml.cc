@@ -60,7 +60,8 @@ GpuReading::Throttle ThrottleOf(uint64_t reasons) {
   constexpr uint64_t kSlowdownOrPowerBrake = 0x8 | 0x80;
   if ((reasons & kThermal) != 0) return GpuReading::Throttle::kTemperature;
   if ((reasons & kSlowdownOrPowerBrake) != 0) return GpuReading::Throttle::kHardware;
-  return (reasons & kPowerCap) != 0 ? GpuReading::Throttle::kPowerLimit : GpuReading::Throttle::kNone;
+  return (reasons & kPowerCap) != 0 ? GpuReading::Throttle::kPowerLimit
+                                    : GpuReading::Throttle::kNone;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ AllocationProbe::AllocationProbe(const TargetProcess* process, DebugRegisters* r
 void AllocationProbe::OnHit(const memory_event& event, int64_t time_ns) {
   Spend(kCostOfAHitNs + (event.weight != 0 ? kCostOfAStackNs : 0));
   if (!is_in_burst() || time_ns < start_ns_) return;
-  ++hits_;
+  if (hits_++ == 0) first_hit_ns_ = time_ns;
   last_hit_ns_ = time_ns;
   sampled_bytes_ += static_cast<double>(event.bytes * event.weight);
 }
@@ -55,12 +55,13 @@ std::optional<AllocationProbe::Burst> AllocationProbe::Turn(int32_t tid, double 
       (now_ns - since_ns_ < kEagerForNs ? kEagerNsForOneSpent : kCalmNsForOneSpent);
   credit_ns_ = std::min(credit_ns_ + earned_ns, kMostCreditNs);
   std::optional<Burst> ended;
-  if (is_in_burst() && (hits_ >= kHitsOfABurst || lease_.expired() ||
-                        now_ns - start_ns_ >= (sites_[site_].is_busy ? kBusyBurstNs : kQuietBurstNs))) {
+  if (is_in_burst() &&
+      (hits_ >= kHitsOfABurst || lease_.expired() ||
+       now_ns - start_ns_ >= (sites_[site_].is_busy ? kBusyBurstNs : kQuietBurstNs))) {
     ended = End(growth_bytes_per_ns, now_ns);
   }
   // The next waits a turn, so that the last one's remaining hits are not taken for its own.
-  if (!is_in_burst() && !ended && credit_ns_ > 0 && has_sites()) Begin(tid, now_ns);
+  if (!is_in_burst() && !ended && credit_ns_ > 0 && !sites_.empty()) Begin(tid, now_ns);
   return ended;
 }
 
@@ -81,11 +82,13 @@ void AllocationProbe::Begin(int32_t tid, int64_t now_ns) {
 }
 
 AllocationProbe::Burst AllocationProbe::End(double growth_bytes_per_ns, int64_t now_ns) {
-  registers_->GiveBack(pid_);
+  registers_->GiveBack(pid_, lease_);
   const int64_t start_ns = std::exchange(start_ns_, 0);
+  const bool is_spent = hits_ >= kHitsOfABurst;
+  Spend(((is_spent ? last_hit_ns_ : now_ns) - start_ns) / kArmedNsForOneLost);
+  // A grant that runs out has seen only the start of a flurry of calls, however long it had waited.
   const int64_t length_ns =
-      std::max((hits_ >= kHitsOfABurst ? last_hit_ns_ : now_ns) - start_ns, kMillisecond);
-  Spend(length_ns / kArmedNsForOneLost);
+      std::max(is_spent ? last_hit_ns_ - first_hit_ns_ : now_ns - start_ns, kMillisecond);
   Site& site = sites_[site_];
   site.is_busy = 4 * sampled_bytes_ >= growth_bytes_per_ns * static_cast<double>(length_ns);
   site.rounds_apart = site.is_busy ? 0 : std::min(2 * site.rounds_apart + 1, kMostRoundsApart);

@@ -12,8 +12,8 @@
 namespace stepscope {
 
 // Looks at a process's calls of malloc in short bursts, within a budget. It has one borrowed debug
-// register, which visits the allocator's sites in turn. A burst ends when the kernel has counted its
-// grant down, so it is bounded even if the profiler is not running.
+// register, which visits the allocator's sites in turn. A burst ends when the kernel has counted
+// its grant down, so it is bounded even if the profiler is not running.
 class AllocationProbe {
  public:
   struct Burst {
@@ -23,7 +23,7 @@ class AllocationProbe {
   };
 
   AllocationProbe(const TargetProcess* process, DebugRegisters* registers, int64_t now_ns);
-  ~AllocationProbe() { registers_->GiveBack(pid_); }
+  ~AllocationProbe() { registers_->GiveBack(pid_, lease_); }
   AllocationProbe(const AllocationProbe&) = delete;
   AllocationProbe& operator=(const AllocationProbe&) = delete;
 
@@ -33,7 +33,6 @@ class AllocationProbe {
   std::optional<Burst> Turn(int32_t tid, double growth_bytes_per_ns, int64_t now_ns);
 
   bool is_in_burst() const { return start_ns_ != 0; }
-  bool has_sites() const { return !sites_.empty(); }
   int64_t since_ns() const { return since_ns_; }
 
  private:
@@ -61,6 +60,7 @@ class AllocationProbe {
   // Of the present burst.
   std::weak_ptr<const DebugRegisters::Lease> lease_;
   int64_t start_ns_ = 0;
+  int64_t first_hit_ns_ = 0;
   int64_t last_hit_ns_ = 0;
   int hits_ = 0;
   double sampled_bytes_ = 0;

@@ -16,10 +16,14 @@ namespace stepscope {
 // register: their returns, and calloc's jump to memset. Empty if the process has no shared glibc.
 std::vector<Watchpoint> AllocationSitesIn(const AddressSpace& space);
 
-// Whether a block still belongs to the call that got it. The allocator's headers must say that it is
-// in use. Its first bytes may have changed once, as it was filled, but a block that is freed and
+// Whether a block still belongs to the call that got it. The allocator's headers must say that it
+// is in use. Its first bytes may have changed once, as it was filled, but a block that is freed and
 // handed out again keeps changing.
 bool IsStillAllocated(Memory& memory, LiveBlock& block);
+
+// The smallest block that can be told to have been freed. Small ones wait in caches with their
+// headers unchanged, and are known there by a link that only glibc 2.32 and later scramble.
+uint64_t SmallestTraceableBlockIn(const AddressSpace& space);
 
 }  // namespace stepscope
 

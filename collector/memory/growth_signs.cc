@@ -35,13 +35,17 @@ bool GrowthSigns::IsGrowing(int64_t now_ns) const {
   return high_count_ >= kFewestHighs && now_ns - latest_high_ns_ <= patience_ns();
 }
 
+bool GrowthSigns::IsOnPace(int64_t now_ns) const {
+  return now_ns - latest_high_ns_ <= 2 * ns_between_highs();
+}
+
 double GrowthSigns::bytes_per_ns() const {
   return static_cast<double>(grown_bytes()) / static_cast<double>(latest_high_ns_ - since_ns_ + 1);
 }
 
 int64_t GrowthSigns::patience_ns() const {
   if (high_count_ < kFewestHighs) return kFirstPatienceNs;
-  return std::max(kLeastPatienceNs, kOverdueFactor * (latest_high_ns_ - since_ns_) / high_count_);
+  return std::max(kLeastPatienceNs, kOverdueFactor * ns_between_highs());
 }
 
 }  // namespace stepscope

@@ -29,8 +29,8 @@ void LiveBlocks::Reuse(uint64_t address, uint64_t size, int64_t time_ns) {
 
 void LiveBlocks::Add(LiveBlock block) {
   if (blocks_.size() >= kMaxLiveBlocks) {
-    blocks_.erase(std::ranges::min_element(
-        blocks_, {}, [](const auto& entry) { return entry.second.time_ns; }));
+    blocks_.erase(std::ranges::min_element(blocks_, {},
+                                           [](const auto& entry) { return entry.second.time_ns; }));
   }
   due_ns_ = block.seen_ns = block.time_ns;
   blocks_.insert_or_assign(block.address, std::move(block));

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_COLLECTOR_MEMORY_LIVE_BLOCKS_H_
 #define STEPSCOPE_COLLECTOR_MEMORY_LIVE_BLOCKS_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -25,6 +26,9 @@ struct LiveBlock {
   // For an allocation.
   uint64_t content = 0;
   int content_changes = 0;
+  // For a page: some of its words, and whether most of them have been overwritten since its fault.
+  std::array<uint64_t, 32> words{};
+  bool is_recycled = false;
 
   int64_t age_ns() const { return seen_ns - time_ns; }
 };

@@ -33,7 +33,9 @@ std::optional<MemoryLimit> LimitOf(const Cgroup& cgroup, int64_t host_bytes) {
 
 std::optional<MemoryLimit> NearestMemoryLimit(absl::string_view cgroups, absl::string_view mounts,
                                               absl::string_view meminfo) {
-  const auto bytes = [&](const char* key) { return NumberAfterKey(meminfo, key).value_or(0) << 10; };
+  const auto bytes = [&](const char* key) {
+    return NumberAfterKey(meminfo, key).value_or(0) << 10;
+  };
   const int64_t host_bytes = bytes("MemTotal:") + bytes("SwapTotal:");
   if (host_bytes == 0) return std::nullopt;
   MemoryLimit nearest{host_bytes, bytes("MemAvailable:") + bytes("SwapFree:")};

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -26,9 +27,44 @@ constexpr int64_t kLongestWaitForBlocksNs = 8 * kSecond;
 constexpr int64_t kLookInABurstNs = 5 * kMillisecond;
 // The samples lag by a few seconds and are noisy, so they need account for only a part.
 constexpr double kExplainedShare = 0.25;
+// Bursts count small blocks far too low. Where pages name no owner either, less is enough.
+constexpr double kExplainedShareIfRecycled = 0.03;
+constexpr double kMostScale = 8;
 constexpr size_t kFewestKeptBlocks = 4;
 constexpr int64_t kLongestFaultNs = 10 * kMillisecond;
 constexpr int kMostVotes = 8;
+
+// The allocator's sites have had a visit each by then, and a block that stays has shown it.
+constexpr int64_t kFirstRoundNs = 500 * kMillisecond;
+constexpr int64_t kLikelyKeptAfterNs = 100 * kMillisecond;
+// With more, the rest of a process's pages are likely to be recycled before long too.
+constexpr double kRecycledShare = 0.3;
+constexpr uint64_t kPagePresent = uint64_t{1} << 63;
+
+// Words that were zero are passed over, since a page can take several steps to fill.
+void NoteOverwrites(Memory& memory, LiveBlock& page) {
+  const auto before = page.words;
+  if (!memory.Read(page.address + sizeof before, page.words.data(), sizeof before)) return;
+  int surplus = 0;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i] != 0) surplus += before[i] != page.words[i] ? 1 : -1;
+  }
+  page.is_recycled |= surplus > 0;
+}
+
+bool IsInImport(const RawStack& stack) {
+  return std::ranges::any_of(
+      stack.named, [](const FramePtr& frame) { return frame->function->name == "_find_and_load"; });
+}
+
+const RawStack& UnknownOwner() {
+  static const RawStack* const stack = [] {
+    auto* made = new RawStack{.end = StackEnd::kRoot};
+    made->Add(std::make_shared<const Frame>(Frame{MakeMarker("[recycled memory]")}));
+    return made;
+  }();
+  return *stack;
+}
 
 // By its entry in /proc/PID/pagemap, which changes nothing in the process.
 bool IsPrivateAndInUse(uint64_t entry) {
@@ -55,18 +91,25 @@ MemoryOwners::MemoryOwners(const TargetProcess* process, DebugRegisters* registe
 
 void MemoryOwners::OnEvent(const ThreadId& thread, int64_t time_ns, const memory_event& event,
                            const RawStack* stack) {
+  if (event.kind == MEMORY_WRITE) {
+    if (writers_) writers_->OnHit(time_ns, stack);
+    return;
+  }
   const bool is_allocation = event.kind == MEMORY_ALLOCATION;
   if (is_allocation && probe_) probe_->OnHit(event, time_ns);
   if (event.kind == MEMORY_NEW_PAGE) {
+    if (writers_) writers_->OnNewPage(thread.tid, event.address);
     if (growing_votes_ == 0) growing_tid_ = thread.tid;
     growing_votes_ = std::min(growing_votes_ + (thread.tid == growing_tid_ ? 1 : -1), kMostVotes);
   }
   LiveBlocks& blocks = is_allocation ? allocations_ : pages_;
   if (event.kind != MEMORY_COPIED_PAGE) blocks.Reuse(event.address, event.bytes, time_ns);
-  if (stack == nullptr) return;
+  if (stack == nullptr || (is_allocation && event.bytes < smallest_block_)) return;
+  if (IsInImport(*stack)) OnCodeLoaded();
   const uint64_t bytes = is_allocation ? event.bytes : uint64_t{SAMPLED_PAGE_SPACING};
-  LiveBlock block{event.address, event.bytes, thread, time_ns,
-                  static_cast<int64_t>(bytes * event.weight), *stack};
+  LiveBlock block{
+      event.address, event.bytes, thread, time_ns, static_cast<int64_t>(bytes * event.weight),
+      *stack};
   if (event.kind == MEMORY_COPIED_PAGE)
     return Report(block, MemorySample::Fate::kCopied, time_ns, block.weight_bytes, false);
   if (page_map_.valid()) blocks.Add(std::move(block));
@@ -78,8 +121,7 @@ int64_t MemoryOwners::OnIdle(int64_t now_ns) {
   if (now_ns - reported_ns_ >= kReportIntervalNs) {
     reported_ns_ = now_ns;
     ReportAllocations(kKeptAfterNs);
-    ReportPages(kKeptAfterNs, probe_ && probe_->has_sites() &&
-                                  now_ns - probe_->since_ns() < kLongestWaitForBlocksNs);
+    ReportPages(kKeptAfterNs, probe_ && now_ns - probe_->since_ns() < kLongestWaitForBlocksNs);
   }
   return probe_ && probe_->is_in_burst() ? now_ns + kLookInABurstNs : INT64_MAX;
 }
@@ -88,14 +130,18 @@ void MemoryOwners::Finish() {
   ReportAllocations(kKeptAtTheEndAfterNs);
   ReportPages(kKeptAtTheEndAfterNs, /*may_wait=*/false);
   probe_.reset();
+  writers_.reset();
 }
 
 void MemoryOwners::Probe(int64_t now_ns) {
   if (!signs_.IsGrowing(now_ns) || registers_ == nullptr) return StopProbing();
   if (!probe_) {
     probe_.emplace(process_, registers_, now_ns);
+    writers_.emplace(process_, registers_);
+    smallest_block_ = SmallestTraceableBlockIn(process_->space);
     growing_since_ns_ = signs_.since_ns();
   }
+  writers_->Turn(WantsWriters(now_ns), signs_.ns_between_highs() * 9 / 8, now_ns);
   const int32_t tid =
       process_->thread_slots.contains(growing_tid_) ? growing_tid_ : process_->LiveThread();
   const std::optional<AllocationProbe::Burst> burst =
@@ -107,10 +153,27 @@ void MemoryOwners::Probe(int64_t now_ns) {
   }
 }
 
+// A watchpoint can slow copies, and that is metered only where a runtime's frames are read.
+bool MemoryOwners::WantsWriters(int64_t now_ns) const {
+  const auto is_likely_kept = [](const auto& entry) {
+    return entry.second.age_ns() >= kLikelyKeptAfterNs && entry.second.size >= kPageBytes;
+  };
+  const auto is_recycled_by_runtime = [](const auto& entry) {
+    return entry.second.is_recycled && !entry.second.stack.named.empty();
+  };
+  return !is_explained_ && signs_.IsOnPace(now_ns) && probe_ &&
+         now_ns - probe_->since_ns() >= kFirstRoundNs &&
+         std::cmp_less(std::ranges::count_if(allocations_.by_address(), is_likely_kept),
+                       kFewestKeptBlocks) &&
+         std::ranges::any_of(pages_.by_address(), is_recycled_by_runtime);
+}
+
 void MemoryOwners::StopProbing() {
   if (!probe_) return;
-  probe_.reset();
   DropExplainedPages(0);
+  ReportPages(kKeptAfterNs, /*may_wait=*/false);
+  probe_.reset();
+  writers_.reset();
   std::erase_if(allocations_.by_address(),
                 [](const auto& entry) { return !entry.second.reported_bytes; });
   allocated_bytes_ = 0;
@@ -130,11 +193,16 @@ void MemoryOwners::CheckBlocks(int64_t now_ns) {
     if (!entry) return kUnknown;
     // A huge page can take milliseconds to clear, so the fault may not be over yet.
     if (*entry >> 62 == 0 && now_ns - page.time_ns < kLongestFaultNs) return kUnknown;
-    return IsPrivateAndInUse(*entry) ? kInUse : kFreed;
+    if (!IsPrivateAndInUse(*entry)) return kFreed;
+    // Reading a page would bring it back from swap.
+    if ((*entry & kPagePresent) != 0 && !page.reported_bytes) NoteOverwrites(memory_, page);
+    return kInUse;
   });
   allocations_.Check(now_ns, [&](LiveBlock& block) {
-    if (IsStillAllocated(memory_, block)) return kInUse;
-    return entry_at(block.address) ? kFreed : kUnknown;
+    const std::optional<uint64_t> entry = entry_at(block.address - sizeof(uint64_t));
+    if (!entry) return kUnknown;
+    if (!IsPrivateAndInUse(*entry)) return kFreed;
+    return (*entry & kPagePresent) == 0 || IsStillAllocated(memory_, block) ? kInUse : kFreed;
   });
 }
 
@@ -147,16 +215,27 @@ void MemoryOwners::ReportAllocations(int64_t age_ns) {
     weight += static_cast<double>(kept.emplace_back(&block)->weight_bytes);
   }
   const auto grown = static_cast<double>(signs_.grown_bytes());
-  is_explained_ |= kept.size() >= kFewestKeptBlocks && weight >= kExplainedShare * grown;
+  is_explained_ |=
+      kept.size() >= kFewestKeptBlocks &&
+      weight >= (ArePagesRecycled() ? kExplainedShareIfRecycled : kExplainedShare) * grown;
   if (!is_explained_ || kept.empty()) return;
-  // A short burst stands for a long time, so the estimate is held to the growth that was counted.
-  const double scale = std::clamp((grown - static_cast<double>(allocated_bytes_)) / weight, 0., 1.);
+  // A short burst stands for a long time, so the estimate is fitted to the growth that was counted.
+  const double scale =
+      std::clamp((grown - static_cast<double>(allocated_bytes_)) / weight, 0., kMostScale);
   for (LiveBlock* block : kept) {
     const int64_t bytes = std::llround(static_cast<double>(block->weight_bytes) * scale);
     block->reported_bytes = bytes;
     allocated_bytes_ += bytes;
     Report(*block, MemorySample::Fate::kKept, block->time_ns, bytes, true);
   }
+}
+
+bool MemoryOwners::ArePagesRecycled() const {
+  double surplus = 0;
+  for (const LiveBlock& page : pages_.by_address() | std::views::values) {
+    if (page.time_ns >= growing_since_ns_) surplus += (page.is_recycled ? 1 : 0) - kRecycledShare;
+  }
+  return surplus > 0;
 }
 
 void MemoryOwners::DropExplainedPages(int64_t age_ns) {
@@ -169,12 +248,20 @@ void MemoryOwners::DropExplainedPages(int64_t age_ns) {
 
 void MemoryOwners::ReportPages(int64_t age_ns, bool may_wait) {
   DropExplainedPages(age_ns);
+  std::vector<LiveBlock*> kept;
   for (LiveBlock& page : pages_.by_address() | std::views::values) {
-    if (page.reported_bytes || page.age_ns() < age_ns ||
-        (may_wait && page.time_ns >= growing_since_ns_))
-      continue;
-    page.reported_bytes = page.weight_bytes;
-    Report(page, MemorySample::Fate::kKept, page.time_ns, page.weight_bytes, false);
+    if (!page.reported_bytes && page.age_ns() >= age_ns &&
+        !(may_wait && page.time_ns >= growing_since_ns_))
+      kept.push_back(&page);
+  }
+  const bool are_recycled = ArePagesRecycled();
+  for (LiveBlock* page : kept) {
+    if (writers_ && page->time_ns >= growing_since_ns_ && (page->is_recycled || are_recycled)) {
+      const RawStack* owner = writers_->NextOwner();
+      page->stack = owner != nullptr ? *owner : UnknownOwner();
+    }
+    page->reported_bytes = page->weight_bytes;
+    Report(*page, MemorySample::Fate::kKept, page->time_ns, page->weight_bytes, false);
   }
 }
 

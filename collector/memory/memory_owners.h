@@ -10,6 +10,7 @@
 #include "collector/memory/allocation_probe.h"
 #include "collector/memory/growth_signs.h"
 #include "collector/memory/live_blocks.h"
+#include "collector/memory/writer_probe.h"
 #include "collector/process/remote_memory.h"
 
 namespace stepscope {
@@ -20,10 +21,13 @@ namespace stepscope {
 // memory. Take a step that makes and frees a buffer of 8 MB, and then keeps one of 2 MB:
 //
 //   heap   |kept|kept|buffer..........|         the buffer's last 2 MB are new, and fault
-//          |kept|kept|kept|............|        the kept block lies in pages that the buffer has left
+//          |kept|kept|kept|............|        the kept block lies in pages that the buffer has
+//          left
 //
 // Every fault is the buffer's, and every page stays. So while a process grows, malloc's own blocks
 // are sampled too. If those that stay account for the growth, they are reported in place of pages.
+// Otherwise a page that has been overwritten since its fault goes to the lines that WriterProbe has
+// found, or to nobody.
 class MemoryOwners {
  public:
   // `registers` is null if malloc may not be probed.
@@ -43,10 +47,12 @@ class MemoryOwners {
  private:
   void Probe(int64_t now_ns);
   void StopProbing();
+  bool WantsWriters(int64_t now_ns) const;
   void CheckBlocks(int64_t now_ns);
   // These two report the blocks that have reached that age.
   void ReportAllocations(int64_t age_ns);
   void ReportPages(int64_t age_ns, bool may_wait);
+  bool ArePagesRecycled() const;
   void DropExplainedPages(int64_t age_ns);
   void OnFreed(const LiveBlock& block, int64_t time_ns, bool from_allocator);
   void Report(const LiveBlock& block, MemorySample::Fate fate, int64_t time_ns, int64_t bytes,
@@ -68,6 +74,8 @@ class MemoryOwners {
 
   // Of the present stretch of growth.
   std::optional<AllocationProbe> probe_;
+  std::optional<WriterProbe> writers_;
+  uint64_t smallest_block_ = 0;
   int64_t growing_since_ns_ = 0;
   int64_t allocated_bytes_ = 0;  // Reported from the allocator, less what has been released.
   bool is_explained_ = false;

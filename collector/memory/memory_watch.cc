@@ -47,7 +47,8 @@ void MemoryWatch::OnActivity(int32_t pid, const Moment& at) {
   if (process.window && at.time_ns >= process.window_start_ns + kReadingWindowNs)
     CloseWindow(process, process.window_start_ns + kReadingWindowNs, /*is_alive=*/true);
   if (!process.window) {
-    if (at.time_ns >= process.window_start_ns + kReadingWindowNs) process.window_start_ns = at.time_ns;
+    if (at.time_ns >= process.window_start_ns + kReadingWindowNs)
+      process.window_start_ns = at.time_ns;
     process.window = {.pid = pid, .least_bytes = INT64_MAX};
   }
   if (!at.memory.known()) return;
@@ -60,7 +61,8 @@ void MemoryWatch::OnEvent(const ThreadId& thread, int64_t time_ns, const memory_
                           const RawStack* stack) {
   const auto found = processes_.find(thread.pid);
   if (found == processes_.end()) return;
-  if (MemoryOwners* owners = OwnersOf(found->second)) owners->OnEvent(thread, time_ns, event, stack);
+  if (MemoryOwners* owners = OwnersOf(found->second))
+    owners->OnEvent(thread, time_ns, event, stack);
 }
 
 MemoryOwners* MemoryWatch::OwnersOf(Process& process) {
@@ -108,7 +110,8 @@ void MemoryWatch::AddLimit(Process& process, MemoryReading* reading) {
   const int64_t now_ns = reading->time_ns;
   if (now_ns - process.limit_read_ns < kLimitIntervalNs ||
       now_ns - limit_read_ns_ < kReadingWindowNs ||
-      std::abs(reading->least_bytes - process.bytes_at_limit_read) < kSmallestChangeForALimitBytes) {
+      std::abs(reading->least_bytes - process.bytes_at_limit_read) <
+          kSmallestChangeForALimitBytes) {
     return;
   }
   limit_read_ns_ = process.limit_read_ns = now_ns;

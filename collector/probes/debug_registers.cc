@@ -19,6 +19,7 @@ constexpr int64_t kRestOfMeasuring = 1000;
 constexpr uint64_t kLineBytes = 64;
 // Breakpoints get half of the default allowance, since sampling needs some of it too.
 constexpr double kBreakpointShare = 0.005;
+constexpr double kLentShare = 0.005;
 
 bool IsWatchpoint(const std::weak_ptr<const DebugRegisters::Lease>& held) {
   const DebugRegisters::LeasePtr lease = held.lock();
@@ -31,20 +32,26 @@ bool DebugRegisters::Lease::Grant(int hits) const {
   return ioctl(event->get(), PERF_EVENT_IOC_REFRESH, hits) == 0;
 }
 
-absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Arm(const TargetProcess& target,
-                                                             int32_t tid,
-                                                             const Watchpoint& watchpoint) {
-  const auto found = processes_.find(target.pid);
+absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Open(const TargetProcess& target,
+                                                              int32_t tid,
+                                                              const Watchpoint& watchpoint) {
   const auto slot = target.thread_slots.find(tid);
   // An ended thread's number may be another's by now.
-  if (found == processes_.end() || slot == target.thread_slots.end() ||
+  if (!processes_.contains(target.pid) || slot == target.thread_slots.end() ||
       !subscription_->View(slot->second, tid)) {
     return absl::NotFoundError("the thread has ended");
   }
-  Process& process = found->second;
-  process.borrowed.reset();
   ASSIGN_OR_RETURN(auto event, subscription_->Watch({target.pid, tid}, watchpoint));
-  auto lease = std::make_shared<const Lease>(Lease{std::move(event), watchpoint, tid});
+  return std::make_shared<const Lease>(Lease{std::move(event), watchpoint, tid});
+}
+
+absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Arm(const TargetProcess& target,
+                                                             int32_t tid,
+                                                             const Watchpoint& watchpoint) {
+  if (const auto found = processes_.find(target.pid); found != processes_.end())
+    found->second.lent.clear();
+  ASSIGN_OR_RETURN(LeasePtr lease, Open(target, tid, watchpoint));
+  Process& process = processes_.at(target.pid);
   process.leases.push_back(lease);
   if (!watchpoint.executes && std::exchange(process.watched_until_ns, INT64_MAX) != INT64_MAX)
     process.watched_from_ns = MonotonicNow();
@@ -54,16 +61,14 @@ absl::StatusOr<DebugRegisters::LeasePtr> DebugRegisters::Arm(const TargetProcess
 std::weak_ptr<const DebugRegisters::Lease> DebugRegisters::Borrow(const TargetProcess& target,
                                                                   int32_t tid,
                                                                   const Watchpoint& watchpoint) {
-  absl::StatusOr<LeasePtr> lease = Arm(target, tid, watchpoint);
+  absl::StatusOr<LeasePtr> lease = Open(target, tid, watchpoint);
   if (!lease.ok()) return {};
-  Process& process = processes_.at(target.pid);
-  process.leases.pop_back();
-  return process.borrowed = *std::move(lease);
+  return processes_.at(target.pid).lent.emplace_back(*std::move(lease));
 }
 
-void DebugRegisters::GiveBack(int32_t pid) {
+void DebugRegisters::GiveBack(int32_t pid, const std::weak_ptr<const Lease>& borrowed) {
   if (const auto found = processes_.find(pid); found != processes_.end())
-    found->second.borrowed.reset();
+    std::erase(found->second.lent, borrowed.lock());
 }
 
 bool DebugRegisters::Allows(int32_t pid, Use use, int64_t now_ns) const {
@@ -71,6 +76,7 @@ bool DebugRegisters::Allows(int32_t pid, Use use, int64_t now_ns) const {
   if (found == processes_.end()) return false;
   const Process& process = found->second;
   if (use == Use::kBreakpoint) return process.breakpoints.IsCheap(now_ns);
+  if (use == Use::kBorrowedWatchpoint) return process.lent_watchpoints.Allows(now_ns);
   return max_overhead_ > 0 &&
          (use == Use::kRequestedWatchpoint ? process.watchpoints.Allows(now_ns)
                                            : process.watchpoints.IsCheap(now_ns));
@@ -107,10 +113,13 @@ void DebugRegisters::OnSample(const ThreadId& thread, const CpuSample& sample) {
   if (!sample.in_copy) return;
   const int given = subscription_->features().copy_slowdown;
   const int slowdown = given != 0 ? given : WatchedCopySlowdown();
-  if (sample.time_ns < process.watched_from_ns || sample.time_ns > process.watched_until_ns)
+  const bool is_watched =
+      sample.time_ns >= process.watched_from_ns && sample.time_ns <= process.watched_until_ns;
+  if (!is_watched && std::ranges::none_of(process.lent, IsWatchpoint))
     return process.watchpoints.OnSpared(sample.time_ns, sample.cpu_ns * (slowdown - 1));
   const int64_t lost_ns = sample.cpu_ns - sample.cpu_ns / slowdown;
   side_cost_ns_ += lost_ns;
+  if (!is_watched) return process.lent_watchpoints.OnLost(sample.time_ns, lost_ns);
   Charge(process, /*is_breakpoint=*/false, sample.time_ns, lost_ns);
 }
 
@@ -194,7 +203,8 @@ void DebugRegisters::OnThreadStart(const TargetProcess& process, const NewThread
   const auto parent = processes_.find(thread.creator.pid);
   const OverheadMeter meter =
       parent == processes_.end() ? fresh : parent->second.childrens_watchpoints;
-  processes_.emplace(process.pid, Process{&process, meter, OverheadMeter(kBreakpointShare), fresh});
+  processes_.emplace(process.pid, Process{&process, meter, OverheadMeter(kBreakpointShare), fresh,
+                                          OverheadMeter(kLentShare)});
 }
 
 void DebugRegisters::OnThreadEnd(const TargetProcess& process, const ThreadEnd& /*end*/) {

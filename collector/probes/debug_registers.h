@@ -31,6 +31,7 @@ class DebugRegisters final : public TreeObserver {
   enum class Use : uint8_t {
     kRequestedWatchpoint,  // For a step that the user has named.
     kOptionalWatchpoint,
+    kBorrowedWatchpoint,
     kBreakpoint,
   };
 
@@ -61,11 +62,12 @@ class DebugRegisters final : public TreeObserver {
   // Fails as WatchpointError says.
   absl::StatusOr<LeasePtr> Arm(const TargetProcess& process, int32_t tid,
                                const Watchpoint& watchpoint);
-  // Arms a register that nobody else needs. Any later Arm or Borrow in the process takes it back,
-  // and so does GiveBack. The borrower bounds its cost, and tells that to AddSideCost.
+  // Arms a register that nobody else needs, so any later Arm in the process takes it back. It uses
+  // up none of the others' allowances. The borrower bounds its cost and tells that to AddSideCost,
+  // but for a watchpoint's slower copies, on which it asks Allows.
   std::weak_ptr<const Lease> Borrow(const TargetProcess& process, int32_t tid,
                                     const Watchpoint& watchpoint);
-  void GiveBack(int32_t pid);
+  void GiveBack(int32_t pid, const std::weak_ptr<const Lease>& borrowed);
   void AddSideCost(int64_t lost_ns) { side_cost_ns_ += lost_ns; }
 
   bool Allows(int32_t pid, Use use, int64_t now_ns) const;
@@ -99,8 +101,9 @@ class DebugRegisters final : public TreeObserver {
     OverheadMeter breakpoints;
     // Each child goes on from the last one that ended, or short ones would never be judged.
     OverheadMeter childrens_watchpoints;
+    OverheadMeter lent_watchpoints;
     std::vector<std::weak_ptr<const Lease>> leases;
-    LeasePtr borrowed;
+    std::vector<LeasePtr> lent;
     // The latest span with a watchpoint. Samples come a round after it has begun or ended.
     int64_t watched_from_ns = INT64_MAX;
     int64_t watched_until_ns = 0;
@@ -110,6 +113,8 @@ class DebugRegisters final : public TreeObserver {
     size_t sample_count = 0;
   };
 
+  absl::StatusOr<LeasePtr> Open(const TargetProcess& process, int32_t tid,
+                                const Watchpoint& watchpoint);
   void ChargeSwitches(Process& process, int64_t now_ns);
   void ChargeInheritance(Process& process, const NewThread& thread);
   static void Charge(Process& process, bool is_breakpoint, int64_t time_ns, int64_t lost_ns);

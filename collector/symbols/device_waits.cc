@@ -35,7 +35,6 @@ bool HasAny(const Words& words, std::initializer_list<const char*> wanted) {
   return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
-
 // A function on the way into a wait is seldom sampled there more than once.
 constexpr int kSightingsOfAWait = 3;
 // Launches pass through many functions, so this many samples in a row do not meet one by chance.
@@ -92,9 +91,9 @@ DeviceCall KindOfCall(const Function& function) {
 
 void LabelDeviceCall(Stack& stack) {
   // A driver can call back into Python, which is then at work.
-  const auto python = std::find_if(stack.frames.rbegin(), stack.frames.rend(), [](const auto& frame) {
-    return frame->function->kind == FunctionKind::kPython;
-  });
+  const auto python = std::find_if(
+      stack.frames.rbegin(), stack.frames.rend(),
+      [](const auto& frame) { return frame->function->kind == FunctionKind::kPython; });
   const Frames native(python.base(), stack.frames.end());
   const auto driver = std::ranges::find_if(native, IsInDriver);
   if (driver == native.end()) return;

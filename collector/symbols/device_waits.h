@@ -14,8 +14,8 @@ namespace stepscope {
 //   _local_scalar_dense_cuda   libtorch_cuda.so
 //   cudaMemcpyAsync            libcudart-f7fdd8d7.so, or linked into the program       <- a copy
 //   2 frames without names     the same
-//   12 frames without names    libcuda.so.1                                            <- the driver
-//   clock_gettime              libc.so.6
+//   12 frames without names    libcuda.so.1                                            <- the
+//   driver clock_gettime              libc.so.6
 void LabelDeviceCall(Stack& stack);
 
 // Tells which samples in a driver are waits. A synchronisation or a copy always is. A launch takes

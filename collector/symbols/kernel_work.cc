@@ -18,7 +18,8 @@ bool HandsOverToDisk(const Function& function) {
 std::optional<Reason> MemoryWorkOf(const Function& function) {
   if (function.kind != FunctionKind::kKernel) return std::nullopt;
   // The compiler adds endings such as ".isra.0".
-  const absl::string_view name = absl::string_view(function.name).substr(0, function.name.find('.'));
+  const absl::string_view name =
+      absl::string_view(function.name).substr(0, function.name.find('.'));
   if (IsOneOf(name, {"try_to_free_pages", "try_to_free_mem_cgroup_pages", "node_reclaim",
                      "mem_cgroup_handle_over_high", "__mem_cgroup_handle_over_high"}))
     return Reason::kReclaim;

@@ -11,9 +11,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "collector/symbols/device_waits.h"
 #include "collector/symbols/kernel_symbols.h"
 #include "collector/symbols/raw_events.h"
-#include "collector/symbols/device_waits.h"
 
 namespace stepscope {
 

@@ -2,10 +2,10 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <tuple>
-#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -102,7 +102,8 @@ class PprofWriter final : public FormatWriter {
 
   pprof::Profile Header() {
     pprof::Profile profile;
-    for (const auto& [name, unit] : {std::pair("cpu", "nanoseconds"), {"wall", "nanoseconds"}, {"memory_growth", "bytes"}}) {
+    for (const auto& [name, unit] :
+         {std::pair("cpu", "nanoseconds"), {"wall", "nanoseconds"}, {"memory_growth", "bytes"}}) {
       pprof::ValueType* type = profile.add_sample_type();
       type->set_type(strings_.Of(name));
       type->set_unit(strings_.Of(unit));

@@ -35,7 +35,8 @@ std::vector<v1::Attribute> FactsOf(const v1::Step& step, const v1::Batch& batch)
   for (const v1::ReasonTime& time : step.reasons())
     add(absl::StrCat("reason.", Word(v1::Reason_Name(time.reason())), "_ns"))
         ->set_integer(time.wall_ns());
-  if (step.memory_growth_bytes() != 0) add("memory_growth_bytes")->set_integer(step.memory_growth_bytes());
+  if (step.memory_growth_bytes() != 0)
+    add("memory_growth_bytes")->set_integer(step.memory_growth_bytes());
   if (step.track_kind() != v1::TRACK_KIND_THREAD) {
     add("track_kind")->set_text(Word(Word(v1::TrackKind_Name(step.track_kind()))));
     add("track_id")->set_integer(static_cast<int64_t>(step.track_id()));

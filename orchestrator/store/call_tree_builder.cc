@@ -34,13 +34,15 @@ uint32_t CallTreeBuilder::Child(uint32_t parent, const v1::Function& function,
   return child->second;
 }
 
-StackFold<uint32_t> CallTreeBuilder::NodesOf(const v1::Batch& batch, const CodeClassifier& classifier) {
+StackFold<uint32_t> CallTreeBuilder::NodesOf(const v1::Batch& batch,
+                                             const CodeClassifier& classifier) {
   return StackFold<uint32_t>(batch, 0, [&](uint32_t caller, const v1::Frame& frame) {
     return Child(caller, StackView(batch).FunctionOf(frame), classifier);
   });
 }
 
-void CallTreeBuilder::AddGrowth(const v1::Batch& batch, int64_t run_start_ns, int64_t from_ns, int64_t to_ns) {
+void CallTreeBuilder::AddGrowth(const v1::Batch& batch, int64_t run_start_ns, int64_t from_ns,
+                                int64_t to_ns) {
   if (batch.memory_samples().empty()) return;
   const CodeClassifier classifier(batch);
   StackFold<uint32_t> ours = NodesOf(batch, classifier);
@@ -83,8 +85,11 @@ v1::CallTree CallTreeBuilder::Finish(size_t max_nodes, size_t max_bytes) const {
   // A parent has no less than its child and a lower number, so it comes first.
   std::vector<uint32_t> order(sums.size() - 1);
   std::iota(order.begin(), order.end(), 1);
-  const auto size_of = [&](uint32_t node) { return std::pair(sums[node].wall_ns, sums[node].growth_bytes); };
-  std::erase_if(order, [&](uint32_t node) { return size_of(node) == std::pair<int64_t, double>(); });
+  const auto size_of = [&](uint32_t node) {
+    return std::pair(sums[node].wall_ns, sums[node].growth_bytes);
+  };
+  std::erase_if(order,
+                [&](uint32_t node) { return size_of(node) == std::pair<int64_t, double>(); });
   std::ranges::stable_sort(order, std::greater(), size_of);
   v1::CallTree tree;
   std::vector<uint32_t> numbers(sums.size(), 0);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <set>
 #include <optional>
+#include <set>
 
 #include "base/status.h"
 #include "orchestrator/store/findings.h"
@@ -98,8 +98,10 @@ absl::Status Delivery::Add(v1::Batch* batch) {
     for (const v1::Sample& one : *samples) cover(one.offset_ns(), one.offset_ns() + LengthOf(one));
   }
   for (const auto& one : batch->memory_samples()) cover(one.offset_ns(), one.offset_ns());
-  for (const auto& one : batch->memory_readings()) cover(one.offset_ns() - one.span_ns(), one.offset_ns());
-  for (const auto& one : batch->gpu_readings()) cover(one.offset_ns() - one.span_ns(), one.offset_ns());
+  for (const auto& one : batch->memory_readings())
+    cover(one.offset_ns() - one.span_ns(), one.offset_ns());
+  for (const auto& one : batch->gpu_readings())
+    cover(one.offset_ns() - one.span_ns(), one.offset_ns());
   if (first_ns) item.first_sample_ns = *first_ns;
   return absl::OkStatus();
 }

@@ -51,7 +51,8 @@ void ResourceTracks::Add(const v1::Batch& batch, int64_t run_start_ns) {
     };
     paint(Kinds::KIND_GPU_UTILIZATION, reading.has_utilization(), reading.utilization());
     paint(Kinds::KIND_GPU_SM_ACTIVITY, reading.has_sm_activity(), reading.sm_activity());
-    paint(Kinds::KIND_GPU_THROTTLING, true, reading.throttle() == v1::GpuReading::THROTTLE_NONE ? 0 : 1);
+    paint(Kinds::KIND_GPU_THROTTLING, true,
+          reading.throttle() == v1::GpuReading::THROTTLE_NONE ? 0 : 1);
     paint(Kinds::KIND_GPU_MEMORY, reading.memory_total_bytes() > 0,
           static_cast<double>(reading.memory_used_bytes()));
   }

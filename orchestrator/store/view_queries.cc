@@ -10,12 +10,12 @@
 #include "orchestrator/store/batch_scan.h"
 #include "orchestrator/store/call_tree_builder.h"
 #include "orchestrator/store/chart_queries.h"
+#include "orchestrator/store/resource_tracks.h"
 #include "orchestrator/store/step_blocks.h"
 #include "orchestrator/store/timeline_builder.h"
 #include "profile/reasons.h"
 #include "proto/batch.h"
 #include "proto/summary.h"
-#include "orchestrator/store/resource_tracks.h"
 
 namespace stepscope {
 namespace {
@@ -131,14 +131,18 @@ absl::Status CheckStretch(int64_t from_ns, int64_t to_ns) {
   return absl::InvalidArgumentError("that needs a stretch of time; give from, and a later to");
 }
 
-uint32_t ColumnsFor(uint32_t asked) { return asked == 0 ? kMaxStripColumns : std::min(asked, kMaxStripColumns); }
+uint32_t ColumnsFor(uint32_t asked) {
+  return asked == 0 ? kMaxStripColumns : std::min(asked, kMaxStripColumns);
+}
 
-absl::Status VisitStretch(const RunReader& database, const RunRow& run, int64_t from_ns, int64_t to_ns,
-                          const IsCancelled& is_cancelled, absl::FunctionRef<void(const v1::Batch&)> visit) {
+absl::Status VisitStretch(const RunReader& database, const RunRow& run, int64_t from_ns,
+                          int64_t to_ns, const IsCancelled& is_cancelled,
+                          absl::FunctionRef<void(const v1::Batch&)> visit) {
   BatchScan scan(run, from_ns, to_ns);
   for (absl::StatusOr<bool> more = true; *more;) {
     if (is_cancelled()) return TooLong();
-    RETURN_IF_ERROR(database.Read([&](Sql& sql) { return (more = scan.Next(sql, visit)).status(); }));
+    RETURN_IF_ERROR(
+        database.Read([&](Sql& sql) { return (more = scan.Next(sql, visit)).status(); }));
   }
   return absl::OkStatus();
 }
@@ -153,10 +157,11 @@ absl::Status GetResources(const RunReader& database, const v1::GetResourcesReque
   ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
   ResourceTracks tracks(from_ns, to_ns, ColumnsFor(request.columns()));
   CallTreeBuilder growth;
-  RETURN_IF_ERROR(VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
-    tracks.Add(batch, run.info.start_unix_ns());
-    growth.AddGrowth(batch, run.info.start_unix_ns(), from_ns, to_ns);
-  }));
+  RETURN_IF_ERROR(
+      VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
+        tracks.Add(batch, run.info.start_unix_ns());
+        growth.AddGrowth(batch, run.info.start_unix_ns(), from_ns, to_ns);
+      }));
   tracks.Finish(response);
   *response->mutable_growth() = growth.Finish(kMaxTreeNodes, kMaxTreeBytes);
   return database.Read([&](Sql& sql) -> absl::Status {
@@ -174,10 +179,7 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
   const int64_t to_ns = request.to_unix_ns();
   RETURN_IF_ERROR(CheckStretch(from_ns, to_ns));
   ASSIGN_OR_RETURN(const RunRow run, FindRun(database, request.run_id()));
-  TimelineBuilder builder(
-      from_ns, to_ns,
-      ColumnsFor(request.columns()),
-      TrackOf(request));
+  TimelineBuilder builder(from_ns, to_ns, ColumnsFor(request.columns()), TrackOf(request));
   CallTreeBuilder tree;
   const auto share = [&](const v1::Sample& sample) {
     if (request.stacks_of() != 0 && sample.tid() != request.stacks_of()) return 0.0;
@@ -188,10 +190,11 @@ absl::Status GetTimeline(const RunReader& database, const v1::GetTimelineRequest
                                std::max(start_ns, from_ns)) /
            static_cast<double>(length_ns);
   };
-  RETURN_IF_ERROR(VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
-    builder.Add(batch, run.info.start_unix_ns());
-    if (request.has_stacks_of()) tree.Add(batch, share);
-  }));
+  RETURN_IF_ERROR(
+      VisitStretch(database, run, from_ns, to_ns, is_cancelled, [&](const v1::Batch& batch) {
+        builder.Add(batch, run.info.start_unix_ns());
+        if (request.has_stacks_of()) tree.Add(batch, share);
+      }));
   if (request.has_stacks_of())
     *response->mutable_stacks() = tree.Finish(kMaxTreeNodes, kMaxTreeBytes);
   builder.Finish(response->mutable_timeline());

@@ -46,6 +46,11 @@ spec:
           # Build it with the Dockerfile beside this file, and push it to your registry.
           image: stepscope:0.1.0
           args: [--config, /etc/stepscope/stepscoped.conf]
+          # Where NVIDIA's container runtime is in use, these bring in NVML and the devices without
+          # taking a GPU from the scheduler. If it is not the default, add runtimeClassName: nvidia.
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           securityContext:
             readOnlyRootFilesystem: true
             # A runtime's default profile keeps a container from reading other containers' processes.

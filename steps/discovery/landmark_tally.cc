@@ -35,7 +35,10 @@ void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pas
   if (entry.seen.kind == Observation::Kind::kHit) {
     AddHit(entry.seen, index);
   } else {
-    has_sample_in_pass_ = true;
+    // A preemption is no sample of the job's time. An earlier hit often causes one, by waking the
+    // profiler.
+    const TimeSplit wait = Between(entry.seen.from, entry.seen.to);
+    has_sample_in_pass_ |= wait.blocked_ns > 0 || wait.run_queue_ns == 0;
     ++samples_;
     if (!is_new_pass) return;
   }

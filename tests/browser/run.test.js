@@ -71,6 +71,28 @@ describe("a run's page", () => {
     await screenshot(page, "tasks");
   });
 
+  it("shows memory rising, each step's growth, and a flame graph of what has stayed", async () => {
+    const job = await stack.record("memory.steps", [], python("memory_jobs.py", "hoards", 250));
+    const bytesPerStep = Number(job.printed.match(/grew (\d+)/)[1]);
+    await open(`runs/${job.id}`);
+    const memory = card(page, "Memory");
+    const [, first, last] = (await memory.locator(".resource b").innerText()).match(
+      /([\d.]+) MB → ([\d.]+) MB/,
+    );
+    assert.ok(
+      Math.abs((1e6 * (last - first)) / (250 * bytesPerStep) - 1) < 0.25,
+      `${first} ${last}`,
+    );
+    await memory.getByText("Where it grew").click();
+    assert.match(
+      await memory.locator('g[name="hoards"] title').first().textContent(),
+      /\d MB, (9\d|100)%/,
+    );
+    await screenshot(page, "memory");
+    await page.goto(`${stack.url}/#/runs/${job.id}?step=200`);
+    await card(page, "Step 200").getByText("Growth", { exact: true }).waitFor();
+  });
+
   it("has the culprit and the totals of the report, its JSON and the API", async () => {
     // At the default rate, and with steps that are shorter than the time between two samples.
     const short = await stack.record("short.steps", [], python("short_steps.py"));

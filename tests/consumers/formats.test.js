@@ -92,6 +92,19 @@ describe("other people's programs", () => {
     assert.equal(range.total, await foldedTotal("", "--steps", "10-19", "--value", "cpu"));
   });
 
+  it("pprof shows the memory that a job has kept", async () => {
+    const job = await stack.record("memory.steps", [], python("memory_jobs.py", "hoards", 300));
+    const file = stack.path("memory.pb.gz");
+    await stack.start([CLI, "export", job.file, "--format", "pprof", "-o", file]).output();
+    const top = await stack
+      .start([tool("pprof"), "-top", "-unit=B", "-sample_index=memory_growth", file])
+      .output();
+    // Its last moments are too young to be known to stay.
+    const share =
+      top.match(/ (\d+)B +\S+% {2}hoards$/m)[1] / (300 * job.printed.match(/grew (\d+)/)[1]);
+    assert.ok(share > 0.4 && share < 1.2, top);
+  });
+
   it("pprof reads a range from the orchestrator", async () => {
     const reply = await stack.fetch(
       `/api/v1/runs/${run.id}/export?format=pprof&firstIndex=40&lastIndex=49`,

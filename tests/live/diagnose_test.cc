@@ -202,7 +202,8 @@ TEST_F(DiagnoseTest, AStageThatIsAlwaysSeenAtOnePlaceIsNotStuck) {
 import multiprocessing, time
 def write(item): time.sleep(0.02)
 with multiprocessing.Pool(1) as pool:
-    for item in pool.imap(abs, range(220)): write(item))"});
+    # Only its wait for the first item tells it from a loop that polls.
+    for item in pool.imap(time.sleep, [0.1] + [0] * 220): write(item))"});
   EXPECT_EQ(first.kind(), v1::Finding::KIND_PIPELINE) << first.text();
 }
 

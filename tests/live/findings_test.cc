@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "tests/live/test_cgroup.h"
 
 namespace stepscope {
 
@@ -47,33 +48,6 @@ Job::Job(const Words& command, const Words& environment)
 Job::~Job() { kill(-process_.pid(), SIGKILL); }
 
 namespace {
-
-// A cgroup of the test's own, in whichever version has the CPU controller.
-class HalfCpuCgroup {
- public:
-  HalfCpuCgroup() {
-    const bool is_v1 = std::filesystem::exists("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-    folder_ = absl::StrCat("/sys/fs/cgroup/", is_v1 ? "cpu/" : "", "stepscope-test-", getpid());
-    std::error_code error;
-    std::filesystem::create_directory(folder_, error);
-    std::ofstream quota(folder_ + (is_v1 ? "/cpu.cfs_quota_us" : "/cpu.max"));
-    ok_ = !error && (quota << "50000" << std::flush).good();
-    // So that the quota holds it back, and not the host's other work.
-    std::ofstream(folder_ + (is_v1 ? "/cpu.shares" : "/cpu.weight")) << (is_v1 ? 102400 : 10000);
-  }
-  ~HalfCpuCgroup() {
-    Eventually([this] { return rmdir(folder_.c_str()) == 0 || errno != EBUSY; });
-  }
-
-  bool ok() const { return ok_; }
-  Words Inside(const Words& command) const {
-    return Words{"sh", "-c", R"(echo $$ > "$0"/cgroup.procs && exec "$@")", folder_} + command;
-  }
-
- private:
-  std::string folder_;
-  bool ok_ = false;
-};
 
 class SlowJobTest : public FindingsTest {
  protected:
@@ -132,8 +106,11 @@ TEST_F(SlowJobTest, WorkersOnOneCpuHaveTheirAffinityNamed) {
 }
 
 TEST_F(SlowJobTest, WorkersUnderAQuotaAreThrottled) {
-  const HalfCpuCgroup cgroup;
-  if (!cgroup.ok()) GTEST_SKIP() << "needs a cgroup with the CPU controller";
+  const TestCgroup cgroup("cpu");
+  // So that the quota holds it back, and not the host's other work.
+  cgroup.is_unified() ? cgroup.Set("cpu.weight", "10000") : cgroup.Set("cpu.shares", "102400");
+  if (!cgroup.Set(cgroup.is_unified() ? "cpu.max" : "cpu.cfs_quota_us", "50000"))
+    GTEST_SKIP() << "needs a cgroup with the CPU controller";
   const v1::Report report = Run({}, cgroup.Inside(Question({"busy_workers"})));
   const F finding = Found(report, F::KIND_CPU_SHORTAGE);
   EXPECT_EQ(finding.reason(), v1::REASON_THROTTLED);
@@ -171,7 +148,7 @@ TEST_F(SlowJobTest, OnlyTheScanOfAGrowingListIsBlamed) {
 }
 
 TEST_F(SlowJobTest, DenormalsAreFoundOnAProcessorThatTheySlow) {
-  const v1::Report report = Run({}, Question({"denormals", Workload("libmock_device.so")}));
+  const v1::Report report = Run({}, Question({"denormals", Workload("libdenormals.so")}));
   const std::vector<int64_t> times = Said("scaled");
   ASSERT_EQ(times.size(), 120U);
   const auto extra_ns = (std::reduce(times.begin() + 60, times.end()) -
@@ -185,19 +162,6 @@ TEST_F(SlowJobTest, DenormalsAreFoundOnAProcessorThatTheySlow) {
     EXPECT_THAT(finding.text(), HasSubstr("ScaleValues"));
   }
   EXPECT_LE(std::abs(claimed_ns - extra_ns), 5 * kMillisecond + extra_ns / 5) << Texts(report);
-}
-
-TEST_F(SlowJobTest, AWaitForADeviceIsOneWhetherItSleepsOrSpins) {
-  const std::string driver = Path("libcuda.so.1");
-  std::filesystem::copy_file(Workload("libmock_device.so"), driver);
-  for (const char* mode : {"sleep", "spin"}) {
-    const F finding = Found(Run({}, Question({"device", driver, mode})), F::KIND_BOTTLENECK);
-    EXPECT_EQ(finding.reason(), v1::REASON_DEVICE) << mode;
-    EXPECT_THAT(
-        finding.text(),
-        AllOf(ContainsRegex("waiting for the device in .*read_loss \\(questions.py:[0-9]+\\)"),
-              HasSubstr("work queued earlier"), HasSubstr("1 such wait in each step")));
-  }
 }
 
 TEST_F(SlowJobTest, ASteadyJobHasNoSlowStepsAndABusyHostIsRunQueueTime) {

@@ -38,12 +38,17 @@ class FrameworksTest : public ServiceTest {
 
 TEST_F(FrameworksTest, JobsHaveTrueStepsAndTheirCauseAndNoFalseFinding) {
   Check({"array_copies", "epoch_workers", "between_epochs", "many_functions", "named_like_waits",
-         "gunicorn_recycle", "asyncio_workers", "gevent_jobs"});
+         "gunicorn_recycle", "asyncio_workers", "gevent_jobs", "growing_memory"});
 }
 
 TEST_F(FrameworksTest, ASteadyJobIsSteadyThroughADaemon) {
   StartDaemon();
-  Check({"--socket", Path("socket"), "steady_torch"});
+  Check({"--socket", Path("socket"), "--keep", Path(""), "steady_torch"});
+  const v1::Report report = ReportOf(Path("steady_torch.steps"));
+  for (const v1::Finding& finding : report.findings()) {
+    EXPECT_NE(finding.kind(), v1::Finding::KIND_MEMORY_GROWTH) << finding.text();
+    EXPECT_NE(finding.kind(), v1::Finding::KIND_COPY_ON_WRITE) << finding.text();
+  }
 }
 
 TEST_F(FrameworksTest, ABuildGivesItsProcesses) {

@@ -76,7 +76,7 @@ v1::Sample& ScriptedRun::Do(int32_t tid, const std::string& stack, v1::Reason re
   clock.reasons[reason] += ns;
   const bool is_queued = reason == v1::REASON_RUN_QUEUE || reason == v1::REASON_THROTTLED;
   const bool is_on_cpu = reason == v1::REASON_CPU || reason == v1::REASON_SPIN ||
-                         reason == v1::REASON_GARBAGE_COLLECTION;
+                         reason == v1::REASON_GARBAGE_COLLECTION || reason == v1::REASON_PAGE_FAULT;
   for (int64_t left_ns = ns; left_ns > 0; ++clock.sample_count) {
     const int64_t length_ns = is_on_cpu ? std::min(left_ns, kIntervalNs) : left_ns;
     v1::Sample& sample = *batch_.add_samples();

@@ -40,9 +40,9 @@ workload(
 )
 
 workload(
-    name = "libmock_device.so",
+    name = "libdenormals.so",
     flags = "-shared",
-    source = "mock_device.cc",
+    source = "denormals.cc",
 )
 
 workload(
@@ -74,8 +74,14 @@ filegroup(
         "fastapi_app.py",
         "fibers.c",
         "folded.c",
+        "gpu_jobs.py",
+        "gpu_stand_in/device.h",
+        "gpu_stand_in/driver.c",
+        "gpu_stand_in/nvml.c",
+        "gpu_stand_in/runtime.c",
         "greenlets.py",
         "loops.py",
+        "memory_jobs.py",
         "named.py",
         "native_server.c",
         "odd_pipelines.py",
@@ -88,6 +94,7 @@ filegroup(
         "questions.py",
         "servers.py",
         "short_steps.py",
+        "small_leak.cc",
         "standing.py",
         "symbol_server.py",
         "tasks.py",
@@ -97,7 +104,7 @@ filegroup(
         ":hard",
         ":libfirst.so",
         ":liblinked.so",
-        ":libmock_device.so",
+        ":libdenormals.so",
         ":libother.so",
         ":load",
         ":loops",

@@ -6,7 +6,6 @@ A line of output such as "odd PID" is the program's own record of what happened.
 import ctypes
 import gc
 import itertools
-import mmap
 import multiprocessing
 import os
 import pickle
@@ -239,21 +238,6 @@ def denormals(library):
         start = time.thread_time_ns()
         scale(1.0 if step < 60 else 1e-310)
         say("scaled", time.thread_time_ns() - start)
-
-
-def device(library, mode):
-    driver = ctypes.CDLL(library)
-    state = mmap.mmap(-1, 4096)
-    address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(state)))
-    FORK.Process(target=driver.MockDeviceServe, args=(address,), daemon=True).start()
-
-    def read_loss():
-        driver.MockDeviceSynchronize(address, mode == "spin")
-
-    for _ in range(30):
-        driver.MockLaunchKernel(address)
-        optimize(0.01)
-        read_loss()
 
 
 def download_weights():

@@ -52,10 +52,13 @@ std::string ReasonsAndMemory(const v1::Step& step) {
                       : absl::StrCat("  By reason: ", absl::StrJoin(reasons, ", ", append), "\n");
   if (step.resident_bytes() > 0) {
     const int64_t growth = step.memory_growth_bytes();
-    absl::StrAppend(&text, "  ", FormatBytes(step.resident_bytes()), " resident at its end; memory ",
-                    growth == 0 ? "stayed level" : (growth > 0 ? "grew by " : "shrank by ") + FormatBytes(growth > 0 ? growth : -static_cast<uint64_t>(growth)), "; ",
-                    Plural(step.page_faults(), "page fault"), ", ",
-                    FormatCount(step.major_page_faults()), " major\n");
+    absl::StrAppend(
+        &text, "  ", FormatBytes(step.resident_bytes()), " resident at its end; memory ",
+        growth == 0 ? "stayed level"
+                    : (growth > 0 ? "grew by " : "shrank by ") +
+                          FormatBytes(growth > 0 ? growth : -static_cast<uint64_t>(growth)),
+        "; ", Plural(step.page_faults(), "page fault"), ", ", FormatCount(step.major_page_faults()),
+        " major\n");
   }
   return text;
 }

@@ -43,7 +43,10 @@ export function framesOf(tree: CallTree, cpuOnly: boolean, counted?: Profile): F
 
 /** For a tree of growth. Its frames' values are bytes. */
 export function growthOf(tree: CallTree): Frame {
-  return framesWith(tree, tree.nodes.map((node) => Number(node.growthBytes)));
+  return framesWith(
+    tree,
+    tree.nodes.map((node) => Number(node.growthBytes)),
+  );
 }
 
 function framesWith(tree: CallTree, values: number[]): Frame {

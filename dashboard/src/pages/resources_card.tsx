@@ -48,7 +48,9 @@ export function ResourcesCard({ runId, from, to, search = "" }: Props): JSX.Elem
             Where it grew: about {bytes(growth.value)} that stayed, from{" "}
             {plural(data.growth.sampleCount, "sample")}
           </summary>
-          {showsGrowth && <FlameGraph root={growth} search={search} showsExtra={false} format={bytes} />}
+          {showsGrowth && (
+            <FlameGraph root={growth} search={search} showsExtra={false} format={bytes} />
+          )}
         </details>
       )}
     </Card>

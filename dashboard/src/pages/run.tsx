@@ -26,7 +26,11 @@ import { Ranks } from "./series_parts";
 import { StepsCard } from "./steps_card";
 
 /** From the first step to the last. In a live run its end moves by a tenth at a time, to spare the server. */
-function stretchOf(run: StoredRun, chart: Chart | undefined, isLive: boolean): { from: bigint; to: bigint } {
+function stretchOf(
+  run: StoredRun,
+  chart: Chart | undefined,
+  isLive: boolean,
+): { from: bigint; to: bigint } {
   const columns = chart ? columnsOf(chart) : [];
   const from = BigInt(columns[0]?.startUnixNs ?? run.info.startUnixNs);
   const lengthNs = Math.max(Number(BigInt(columns.at(-1)?.endUnixNs ?? from) - from), 1);
@@ -107,8 +111,13 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
         />
       ) : (
         // Its queries would hold up the chart's.
-        name && (chart.data ?? chart.error) && (<><Overview run={run} live={live} />
-<ResourcesCard runId={run.id} {...stretchOf(run, chart.data?.chart, isLive)} /></>)
+        name &&
+        (chart.data ?? chart.error) && (
+          <>
+            <Overview run={run} live={live} />
+            <ResourcesCard runId={run.id} {...stretchOf(run, chart.data?.chart, isLive)} />
+          </>
+        )
       )}
     </>
   );
