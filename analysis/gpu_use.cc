@@ -72,9 +72,14 @@ void GpuUse::Add(const v1::Batch& batch, CodePaths::Reader& stacks) {
   }
 }
 
-bool GpuUse::Synchronises(const TimeBreakdown& time) const {
-  const TimeBreakdown waits =
-      time.Only([](const TimeUse& use) { return use.own.reason == v1::REASON_DEVICE; });
+bool GpuUse::Synchronises(const TimeBreakdown& time, const CodeSite& line,
+                          const CodePaths& paths) const {
+  const TimeBreakdown waits = time.Only([&](const TimeUse& use) {
+    return use.own.reason == v1::REASON_DEVICE &&
+           std::ranges::any_of(paths.Sites(use.own.path), [&](const CodeSite& site) {
+             return site.function == line.function && site.line == line.line;
+           });
+  });
   const auto synchronises = [this](const TimeUse& use) {
     return synchronising_paths_.contains(use.own.path);
   };
@@ -115,7 +120,8 @@ std::vector<v1::Finding> GpuUse::Find(const StepTotals& totals, int32_t pid, boo
 void GpuUse::JudgeWait(const Use& use, bool has_ranks, v1::Finding* wait) {
   const bool has_sm_activity = use.sm_activity.known_ns > 0;
   const std::string sms = absl::StrCat(Share(use.sm_activity.value(), 1), " of its SMs busy");
-  if (has_sm_activity && use.sm_activity.value() >= kBusySmActivity && !use.is_shared) {
+  if (has_sm_activity && use.sm_activity.value() >= kBusySmActivity &&
+      use.utilization.value() >= kBusyUtilization && !use.is_shared) {
     wait->set_kind(v1::Finding::KIND_GPU_BOUND);
     wait->set_text(absl::StrCat("The steps are GPU-bound: GPU ", use.gpu, " has ", sms,
                                 ", and no other process uses it. ", wait->text()));

@@ -21,8 +21,9 @@ class GpuUse {
  public:
   void Add(const v1::Batch& batch, CodePaths::Reader& stacks);
 
-  // Whether most of these waits for a device are in synchronisations and copies, and not launches.
-  bool Synchronises(const TimeBreakdown& time) const;
+  // Whether most of a line's waits for a device are in synchronisations and copies, and not
+  // launches.
+  bool Synchronises(const TimeBreakdown& time, const CodeSite& line, const CodePaths& paths) const;
   // For the steps of process `pid`. `device_wait` is the finding about their waits for the device,
   // or null. A finding that they are GPU-bound takes its text in.
   std::vector<v1::Finding> Find(const StepTotals& totals, int32_t pid, bool has_ranks,

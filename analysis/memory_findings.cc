@@ -60,16 +60,30 @@ struct Owner {
 };
 using OwnerKey = std::pair<FunctionId, uint32_t>;
 
+std::optional<CodeSite> OwningLine(PathId path, const CodePaths& paths) {
+  const std::vector<CodeSite> sites = paths.Sites(path);
+  const CodeSite* line = MainSite(sites, paths);
+  if (line == nullptr) return std::nullopt;
+  // The C library's memcpy is nobody's line.
+  const CodePaths::Function& named = paths.function(line->function);
+  if (named.origin == CodeOrigin::kSystem && !named.is_python) return std::nullopt;
+  // A lambda has no name, but its line says more than that of its caller.
+  for (const CodeSite* inner = line + 1; inner != sites.data() + sites.size(); ++inner) {
+    const CodePaths::Function& function = paths.function(inner->function);
+    if (function.is_python && function.origin == CodeOrigin::kJob && !function.is_plumbing &&
+        inner->line != line->line)
+      line = inner;
+  }
+  return *line;
+}
+
 std::map<OwnerKey, Owner> ByOwner(const MemorySamples& samples, const CodePaths& paths) {
   std::map<OwnerKey, Owner> owners;
   for (const MemoryHistory::Sample* sample : samples) {
-    const std::vector<CodeSite> sites = paths.InnermostOwn(sample->path, 1);
-    // The C library's memcpy is nobody's line.
-    if (sites.empty() || (paths.function(sites[0].function).origin == CodeOrigin::kSystem &&
-                          !paths.function(sites[0].function).is_python))
-      continue;
-    Owner& owner = owners[{sites[0].function, sites[0].line}];
-    owner.site = sites[0];
+    const std::optional<CodeSite> site = OwningLine(sample->path, paths);
+    if (!site) continue;
+    Owner& owner = owners[{site->function, site->line}];
+    owner.site = *site;
     owner.bytes += static_cast<double>(sample->bytes);
     owner.bytes_by_path[sample->path] += static_cast<double>(sample->bytes);
     owner.sample_count += sample->bytes > 0 ? 1 : 0;
@@ -291,6 +305,9 @@ void ExplainPageFaults(const MemoryHistory& memory, const SteadyStretch& stretch
   const double copied = SumOf(SamplesOf(memory.copied(), pids, stretch.from_ns));
   if (freed > std::max(kept, 0.0) + copied) {
     *finding->mutable_text() += " Most of that memory is freed and then touched again.";
+    finding->set_advice(
+        "Reuse the buffers, or have glibc's malloc keep what is freed: start the job with "
+        "MALLOC_MMAP_THRESHOLD_=1073741824 and MALLOC_TRIM_THRESHOLD_=4294967296.");
   } else if (copied > std::max(kept, 0.0)) {
     *finding->mutable_text() += " Most of that memory is copied from the process that forked it.";
     finding->set_advice(
@@ -298,6 +315,8 @@ void ExplainPageFaults(const MemoryHistory& memory, const SteadyStretch& stretch
   } else if (kept > 0) {
     *finding->mutable_text() += " Most of that memory is new, and stays.";
     finding->set_advice("Keep less from each step, or set the memory aside once, before the loop.");
+  } else {
+    finding->set_advice("Reuse that line's buffers. If it maps a file, keep the file mapped.");
   }
 }
 

@@ -68,6 +68,10 @@ std::optional<MemoryTrend> FindMemoryTrend(std::span<const MemoryFloor> floors, 
                                            int64_t to_ns, int64_t shortest_ns) {
   if (floors.empty()) return std::nullopt;
   from_ns = std::max(from_ns, floors.front().start_ns);
+  // A reading that reaches past the end does not count, which could leave the last quarter empty.
+  for (const MemoryFloor& floor : floors) {
+    if (floor.start_ns < to_ns && to_ns < floor.end_ns) to_ns = floor.start_ns;
+  }
   // The first tenth may hold the end of a warm-up.
   int64_t length_ns = (to_ns - from_ns) / 10 * 9;
   if (length_ns < shortest_ns) return std::nullopt;

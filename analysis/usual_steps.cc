@@ -94,8 +94,9 @@ std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const Wo
   const TimeBreakdown usual = totals.usual.WithoutQueueing();
   for (const std::set<v1::Reason>& reasons : ReasonsByCause(usual, paths, are_windows)) {
     const Explanation explanation = ExplainReasons(usual, reasons, paths);
-    const bool synchronises =
-        !are_windows && explanation.own.reason == v1::REASON_DEVICE && gpus.Synchronises(usual);
+    const std::optional<CodeSite> line = CulpritSite(explanation, paths);
+    const bool synchronises = !are_windows && explanation.own.reason == v1::REASON_DEVICE && line &&
+                              gpus.Synchronises(usual, *line, paths);
     if (explanation.extra_ns <
         ShareOfABottleneck(explanation.own.reason, synchronises) * totals.usual.mean_ns())
       continue;
@@ -110,10 +111,9 @@ std::vector<ExplainedFinding> FindBottlenecks(const StepTotals& totals, const Wo
     if (explanation.own.reason == v1::REASON_DEVICE) {
       const uint64_t waits =
           std::llround(totals.all.PerStep(static_cast<double>(totals.device_waits)));
-      absl::StrAppend(
-          finding.mutable_text(),
-          synchronises && finding.has_culprit() ? " That line forces a synchronisation." : "",
-          " Samples show ", Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
+      absl::StrAppend(finding.mutable_text(),
+                      synchronises ? " That line forces a synchronisation." : "", " Samples show ",
+                      Plural(std::max<uint64_t>(waits, 1), "such wait"), " in each step.");
     }
     found.push_back({std::move(finding), explanation});
   }

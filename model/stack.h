@@ -73,8 +73,9 @@ struct Stack {
   bool awaits_disk = false;
   std::optional<Reason> memory_work;  // What the kernel does for it.
   DeviceCall device_call = DeviceCall::kNone;
-  bool driver_waits = false;  // The driver's frames show a wait.
-  uint64_t driver_leaf = 0;   // The key of its innermost function in the driver.
+  bool driver_waits = false;   // The driver's frames show a wait.
+  uint64_t driver_leaf = 0;    // The key of its innermost function in the driver.
+  uint64_t driver_caller = 0;  // A hash of the frames above the driver.
 
   // The innermost Python function, or else the innermost outside the kernel, or else the leaf.
   const FunctionPtr& UserLeaf() const;

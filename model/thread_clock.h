@@ -28,7 +28,7 @@ struct MemoryUse {
   uint32_t faults = 0;
   uint32_t major_faults = 0;
   uint32_t resident_pages = 0;
-  uint32_t anonymous_pages = 0;  // With shared memory and swap.
+  uint32_t anonymous_pages = 0;  // Private ones, in RAM or in swap.
 
   bool known() const { return resident_pages != 0; }
   bool operator==(const MemoryUse&) const = default;

@@ -125,11 +125,6 @@ std::string HowToName(const Culprit& culprit, const CodePaths& paths) {
 
 std::string AdviceOnMemory(const Explanation& explanation) {
   switch (explanation.root().reason) {
-    case v1::REASON_PAGE_FAULT:
-      // Where usual steps do no such work, it is the work that matters.
-      if (explanation.entry) return "";
-      return "Reuse the buffers, or have malloc keep what is freed: start the job with "
-             "MALLOC_MMAP_THRESHOLD_=1073741824 and MALLOC_TRIM_THRESHOLD_=4294967296.";
     case v1::REASON_RECLAIM:
       return "Raise the job's memory limit or free memory on its host, or keep less in memory.";
     case v1::REASON_COMPACTION:

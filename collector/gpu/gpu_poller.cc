@@ -22,6 +22,9 @@ constexpr int64_t kGpuIntervalNs = 500 * kMillisecond;
 constexpr int64_t kRestForOneBusy = 1000;
 constexpr int64_t kLongestGpuRestNs = 60 * kSecond;
 constexpr int64_t kSearchIntervalNs = kSecond;
+// A job loads the driver some seconds before it uses a GPU.
+constexpr int64_t kEagerSearches = 10;
+constexpr int64_t kEagerSearchIntervalNs = 3 * kSecond;
 constexpr int64_t kRelistIntervalNs = 10 * kSecond;
 // Starting NVML can take a few seconds on a healthy host.
 constexpr int64_t kGpuHangNs = 5 * kSecond;
@@ -93,6 +96,8 @@ class GpuPoller::Worker {
       FindUsedGpus(nvml);
       list_due_ns_ = start_ns + Paced(MonotonicNow() - start_ns, &last_list_ns_,
                                       used_.empty() ? kSearchIntervalNs : kRelistIntervalNs);
+      if (used_.empty() && ++search_count_ <= kEagerSearches)
+        list_due_ns_ = std::min(list_due_ns_, start_ns + kEagerSearchIntervalNs);
     }
     const int64_t start_ns = MonotonicNow();
     for (auto& [gpu, users] : used_) {
@@ -141,6 +146,7 @@ class GpuPoller::Worker {
   std::set<int32_t> pids_;
   std::map<size_t, Users> used_;  // By GPU.
   std::vector<GpuReading> readings_;
+  int64_t search_count_ = 0;
   int64_t list_due_ns_ = 0;
   int64_t last_list_ns_ = 0;
   int64_t last_read_ns_ = 0;

@@ -34,6 +34,8 @@ class GrowthSigns {
   int64_t first_bytes_ = 0;
   int64_t highest_bytes_ = 0;
   int64_t high_count_ = 0;
+  int64_t near_high_ns_ = 0;
+  int restart_count_ = 0;
 };
 
 }  // namespace stepscope

@@ -1,17 +1,14 @@
 #include "collector/memory/memory_owners.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "collector/memory/glibc_malloc.h"
+#include "collector/process/procfs.h"
 
 namespace stepscope {
 namespace {
@@ -39,7 +36,7 @@ constexpr int64_t kFirstRoundNs = 500 * kMillisecond;
 constexpr int64_t kLikelyKeptAfterNs = 100 * kMillisecond;
 // With more, the rest of a process's pages are likely to be recycled before long too.
 constexpr double kRecycledShare = 0.3;
-constexpr uint64_t kPagePresent = uint64_t{1} << 63;
+constexpr size_t kMaxCopiedPages = 16384;
 
 // Words that were zero are passed over, since a page can take several steps to fill.
 void NoteOverwrites(Memory& memory, LiveBlock& page) {
@@ -66,13 +63,6 @@ const RawStack& UnknownOwner() {
   return *stack;
 }
 
-// By its entry in /proc/PID/pagemap, which changes nothing in the process.
-bool IsPrivateAndInUse(uint64_t entry) {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
-  constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
-  return (entry & kPresentOrSwapped) != 0 && (entry & kFileOrShared) == 0;
-}
-
 }  // namespace
 
 MemoryOwners::MemoryOwners(const TargetProcess* process, DebugRegisters* registers,
@@ -80,14 +70,11 @@ MemoryOwners::MemoryOwners(const TargetProcess* process, DebugRegisters* registe
     : process_(process),
       registers_(registers),
       output_(output),
-      page_map_(open(absl::StrCat("/proc/", process->LiveThread(), "/pagemap").c_str(),
-                     O_RDONLY | O_CLOEXEC)),
+      page_map_(process->LiveThread(), *process->rights),
       memory_(process->LiveThread(), *process->rights),
       pages_([this](const LiveBlock& block, int64_t time_ns) { OnFreed(block, time_ns, false); }),
       allocations_(
-          [this](const LiveBlock& block, int64_t time_ns) { OnFreed(block, time_ns, true); }) {
-  if (!process->rights->MayTrace(process->LiveThread())) page_map_.Reset();
-}
+          [this](const LiveBlock& block, int64_t time_ns) { OnFreed(block, time_ns, true); }) {}
 
 void MemoryOwners::OnEvent(const ThreadId& thread, int64_t time_ns, const memory_event& event,
                            const RawStack* stack) {
@@ -110,9 +97,21 @@ void MemoryOwners::OnEvent(const ThreadId& thread, int64_t time_ns, const memory
   LiveBlock block{
       event.address, event.bytes, thread, time_ns, static_cast<int64_t>(bytes * event.weight),
       *stack};
-  if (event.kind == MEMORY_COPIED_PAGE)
-    return Report(block, MemorySample::Fate::kCopied, time_ns, block.weight_bytes, false);
-  if (page_map_.valid()) blocks.Add(std::move(block));
+  if (event.kind != MEMORY_COPIED_PAGE) {
+    if (page_map_.is_open()) blocks.Add(std::move(block));
+  } else if (IsCopyOfParent(event.address)) {
+    Report(block, MemorySample::Fate::kCopied, time_ns, block.weight_bytes, false);
+  }
+}
+
+// The same fault comes after a read of fresh memory, and again after each fork of the process's
+// own.
+bool MemoryOwners::IsCopyOfParent(uint64_t address) {
+  if (!parents_page_map_)
+    parents_page_map_.emplace(ReadStat(process_->pid).value_or(ProcStat()).parent_pid,
+                              *process_->rights);
+  return parents_page_map_->At(address) == PageMap::Page::kPrivate &&
+         copied_pages_.size() < kMaxCopiedPages && copied_pages_.insert(address).second;
 }
 
 int64_t MemoryOwners::OnIdle(int64_t now_ns) {
@@ -134,7 +133,9 @@ void MemoryOwners::Finish() {
 }
 
 void MemoryOwners::Probe(int64_t now_ns) {
-  if (!signs_.IsGrowing(now_ns) || registers_ == nullptr) return StopProbing();
+  if (!signs_.IsGrowing(now_ns) || registers_ == nullptr ||
+      (probe_ && signs_.since_ns() != growing_since_ns_))
+    return StopProbing();
   if (!probe_) {
     probe_.emplace(process_, registers_, now_ns);
     writers_.emplace(process_, registers_);
@@ -182,27 +183,24 @@ void MemoryOwners::StopProbing() {
 
 void MemoryOwners::CheckBlocks(int64_t now_ns) {
   using enum LiveBlocks::State;
-  const auto entry_at = [this](uint64_t address) -> std::optional<uint64_t> {
-    uint64_t entry = 0;
-    if (!ReadAt(page_map_.get(), address / kPageBytes * sizeof entry, &entry, sizeof entry))
-      return std::nullopt;  // The program has gone.
-    return entry;
-  };
-  pages_.Check(now_ns, [&](LiveBlock& page) {
-    const std::optional<uint64_t> entry = entry_at(page.address);
-    if (!entry) return kUnknown;
-    // A huge page can take milliseconds to clear, so the fault may not be over yet.
-    if (*entry >> 62 == 0 && now_ns - page.time_ns < kLongestFaultNs) return kUnknown;
-    if (!IsPrivateAndInUse(*entry)) return kFreed;
-    // Reading a page would bring it back from swap.
-    if ((*entry & kPagePresent) != 0 && !page.reported_bytes) NoteOverwrites(memory_, page);
-    return kInUse;
+  using Page = PageMap::Page;
+  // Reading a page would bring it back from swap. A program that has gone has freed nothing.
+  pages_.Check(now_ns, [&](LiveBlock& block) {
+    const Page page = page_map_.At(block.address);
+    // A huge page can take milliseconds to clear, so its fault may not be over yet.
+    if (page == Page::kUnreadable ||
+        (page == Page::kAbsent && now_ns - block.time_ns < kLongestFaultNs))
+      return kUnknown;
+    if (page == Page::kFileOrShared) block.weight_bytes = 0;
+    if (page == Page::kPrivate && !block.reported_bytes) NoteOverwrites(memory_, block);
+    return page == Page::kPrivate || page == Page::kSwapped ? kInUse : kFreed;
   });
   allocations_.Check(now_ns, [&](LiveBlock& block) {
-    const std::optional<uint64_t> entry = entry_at(block.address - sizeof(uint64_t));
-    if (!entry) return kUnknown;
-    if (!IsPrivateAndInUse(*entry)) return kFreed;
-    return (*entry & kPagePresent) == 0 || IsStillAllocated(memory_, block) ? kInUse : kFreed;
+    const Page page = page_map_.At(block.address - sizeof(uint64_t));
+    if (page == Page::kUnreadable) return kUnknown;
+    return page == Page::kSwapped || (page == Page::kPrivate && IsStillAllocated(memory_, block))
+               ? kInUse
+               : kFreed;
   });
 }
 

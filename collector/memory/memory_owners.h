@@ -5,11 +5,12 @@
 #include <memory>
 #include <optional>
 
-#include "base/file.h"
+#include "absl/container/flat_hash_set.h"
 #include "collector/bpf/records.h"
 #include "collector/memory/allocation_probe.h"
 #include "collector/memory/growth_signs.h"
 #include "collector/memory/live_blocks.h"
+#include "collector/memory/page_map.h"
 #include "collector/memory/writer_probe.h"
 #include "collector/process/remote_memory.h"
 
@@ -45,6 +46,7 @@ class MemoryOwners {
   void Finish();
 
  private:
+  bool IsCopyOfParent(uint64_t address);
   void Probe(int64_t now_ns);
   void StopProbing();
   bool WantsWriters(int64_t now_ns) const;
@@ -61,8 +63,9 @@ class MemoryOwners {
   const TargetProcess* process_;
   DebugRegisters* registers_;
   RawEvents* output_;
-  // Both die with the program, so neither can come to read another.
-  UniqueFd page_map_;
+  PageMap page_map_;
+  std::optional<PageMap> parents_page_map_;
+  absl::flat_hash_set<uint64_t> copied_pages_;
   ProgramMemory memory_;
   LiveBlocks pages_;
   LiveBlocks allocations_;

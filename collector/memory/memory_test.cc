@@ -53,6 +53,14 @@ TEST(GrowthSigns, TakeSeveralNewHighsAndEndWithThem) {
   EXPECT_FALSE(add(404));
 }
 
+TEST(GrowthSigns, AreSeenBelowAnEarlierPeak) {
+  GrowthSigns signs;
+  int64_t time_ns = 0;
+  for (const int64_t floor : {900, 100, 102, 104, 106, 108, 110})
+    signs.Add(time_ns += kSecond / 4, floor * kMebibyte);
+  EXPECT_TRUE(signs.IsGrowing(time_ns));
+}
+
 TEST(LiveBlocks, ABlockIsFreedByAnyThatOverlapsIt) {
   std::vector<uint64_t> freed;
   LiveBlocks blocks(

@@ -19,14 +19,16 @@ constexpr int64_t kSmallestChangeForALimitBytes = 8 << 20;
 // Each takes two descriptors, and up to 2 MB.
 constexpr size_t kMaxOwners = 128;
 
-// For when records do not tell, as without BPF.
-std::optional<int64_t> ReadAnonymousBytes(int32_t tid) {
-  const std::string status = ReadFile(absl::StrCat("/proc/", tid, "/status")).value_or("");
-  const std::optional<int64_t> anonymous = NumberAfterKey(status, "RssAnon:");
-  if (!anonymous) return std::nullopt;
-  return (*anonymous + NumberAfterKey(status, "RssShmem:").value_or(0) +
-          NumberAfterKey(status, "VmSwap:").value_or(0))
-         << 10;
+// Files and shared memory are told apart only by reading /proc, which is done after this much
+// change.
+constexpr int64_t kSmallestChangeOfMappedBytes = 2 << 20;
+
+std::string StatusOf(int32_t tid) {
+  return ReadFile(absl::StrCat("/proc/", tid, "/status")).value_or("");
+}
+
+int64_t BytesAfterKey(absl::string_view text, absl::string_view key) {
+  return NumberAfterKey(text, key).value_or(0) << 10;
 }
 
 }  // namespace
@@ -53,6 +55,7 @@ void MemoryWatch::OnActivity(int32_t pid, const Moment& at) {
   }
   if (!at.memory.known()) return;
   const int64_t bytes = at.memory.anonymous_pages * kPageBytes;
+  process.mapped_bytes = at.memory.resident_pages * kPageBytes - bytes;
   process.window->least_bytes = std::min(process.window->least_bytes, bytes);
   process.window->most_bytes = std::max(process.window->most_bytes, bytes);
 }
@@ -90,20 +93,41 @@ void MemoryWatch::CloseWindow(Process& process, int64_t end_ns, bool is_alive) {
   reading->time_ns = end_ns;
   reading->span_ns = std::max<int64_t>(end_ns - std::exchange(process.window_start_ns, end_ns), 0);
   if (reading->least_bytes == INT64_MAX) {
-    const std::optional<int64_t> bytes =
-        is_alive ? ReadAnonymousBytes(process.target->LiveThread()) : std::nullopt;
-    if (!bytes) return;
-    reading->least_bytes = reading->most_bytes = *bytes;
+    // Without BPF, records do not tell.
+    const std::string status = is_alive ? StatusOf(process.target->LiveThread()) : "";
+    reading->least_bytes = reading->most_bytes =
+        BytesAfterKey(status, "RssAnon:") + BytesAfterKey(status, "VmSwap:");
+    if (reading->least_bytes == 0) return;
+    process.mapped_bytes = BytesAfterKey(status, "RssShmem:");
   }
+  const int64_t private_bytes = reading->least_bytes;
+  if (is_alive) ReadSharedMemory(process);
+  reading->least_bytes += process.new_shared_bytes;
+  reading->most_bytes += process.new_shared_bytes;
   if (is_alive) {
     AddLimit(process, &*reading);
-    if (process.first_bytes == 0) process.first_bytes = reading->least_bytes;
+    if (process.first_bytes == 0) process.first_bytes = private_bytes;
     // The kernel's own writes, as in read(), grow a process without a sampled fault.
-    if (registers_ != nullptr && reading->least_bytes > process.first_bytes + SAMPLED_PAGE_SPACING)
+    if (registers_ != nullptr && private_bytes > process.first_bytes + SAMPLED_PAGE_SPACING)
       OwnersOf(process);
-    if (process.owners != nullptr) process.owners->OnFloor(end_ns, reading->least_bytes);
+    if (process.owners != nullptr) process.owners->OnFloor(end_ns, private_bytes);
   }
   output_->Add(*std::move(reading));
+}
+
+// A process that only reads what others have shared takes no more of the host. So its shared memory
+// counts as far as the host's has grown with it.
+void MemoryWatch::ReadSharedMemory(Process& process) {
+  if (std::abs(process.mapped_bytes - process.mapped_bytes_at_read) < kSmallestChangeOfMappedBytes)
+    return;
+  process.mapped_bytes_at_read = process.mapped_bytes;
+  const int64_t own = BytesAfterKey(StatusOf(process.target->LiveThread()), "RssShmem:");
+  if (own == 0 && !process.first_shared) return;
+  const int64_t hosts = BytesAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:");
+  if (!process.first_shared) process.first_shared = {own, hosts};
+  process.new_shared_bytes = std::max<int64_t>(
+      std::min(own - process.first_shared->own_bytes, hosts - process.first_shared->hosts_bytes),
+      0);
 }
 
 void MemoryWatch::AddLimit(Process& process, MemoryReading* reading) {

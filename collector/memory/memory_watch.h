@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -33,6 +34,10 @@ class MemoryWatch final : public TreeObserver {
                     std::span<const ModulePtr> expected) override;
 
  private:
+  struct SharedMemory {
+    int64_t own_bytes = 0;
+    int64_t hosts_bytes = 0;
+  };
   struct Process {
     const TargetProcess* target = nullptr;
     std::unique_ptr<MemoryOwners> owners;  // From its first sampled page or growth on.
@@ -41,11 +46,16 @@ class MemoryWatch final : public TreeObserver {
     std::optional<MemoryReading> window;
     int64_t limit_read_ns = 0;
     int64_t bytes_at_limit_read = 0;
+    int64_t mapped_bytes = 0;  // Of files and shared memory.
+    int64_t mapped_bytes_at_read = 0;
+    std::optional<SharedMemory> first_shared;
+    int64_t new_shared_bytes = 0;
   };
 
   MemoryOwners* OwnersOf(Process& process);
   void EndProgram(Process& process);
   void CloseWindow(Process& process, int64_t end_ns, bool is_alive);
+  static void ReadSharedMemory(Process& process);
   void AddLimit(Process& process, MemoryReading* reading);
 
   DebugRegisters* registers_;

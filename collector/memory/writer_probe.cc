@@ -34,10 +34,6 @@ void WriterProbe::Turn(bool is_wanted, int64_t quiet_ns, int64_t now_ns) {
     const bool is_quiet = hits_ < kWritesOfAWord && now_ns - written_ns_ >= quiet_ns;
     if (!is_quiet && is_allowed && hits_ < kWritesOfAWord) return;
     registers_->GiveBack(pid_, lease_);
-    if (getenv("DBG"))
-      fprintf(stderr, "DBG %.2f writer hits %d quiet %d allowed %d line %d\n",
-              now_ns % 100000000000 / 1e9, hits_, is_quiet, is_allowed,
-              writer_ && !writer_->named.empty() ? writer_->named[0]->line : 0);
     if (is_quiet && writer_) owners_.push_back(*std::move(writer_));
     if (owners_.size() > kKeptWriters) {
       owners_.pop_front();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/file.h"
@@ -39,6 +40,10 @@ bool HasAny(const Words& words, std::initializer_list<const char*> wanted) {
 constexpr int kSightingsOfAWait = 3;
 // Launches pass through many functions, so this many samples in a row do not meet one by chance.
 constexpr int kSamplesOfAStay = 8;
+// In a long run it is, but then it has a small share of the waits' samples.
+constexpr int64_t kWaitsForASighting = 20;
+// An asynchronous copy that has been queued returns in microseconds.
+constexpr int kSamplesOfABlockingCopy = 3;
 constexpr size_t kMaxDriverEntries = 4096;
 
 using Frames = std::span<const FramePtr>;
@@ -78,6 +83,14 @@ Frames CallIn(Frames frames, size_t driver) {
   return frames.subspan(start);
 }
 
+// A copy to or from ordinary memory waits for the stream, or is made by the CPU, whatever its name.
+bool ShowsABlockingCopy(const FramePtr& frame) {
+  const std::string& name = frame->function->name;
+  return absl::StrContains(name, "DtoH") || absl::StrContains(name, "local_scalar_dense") ||
+         (IsInLibc(frame) &&
+          (absl::StrContains(name, "memcpy") || absl::StrContains(name, "memmove")));
+}
+
 DeviceCall KindOfCall(const Function& function) {
   const Words words = WordsOf(function.name);
   if (HasAny(words, {"memcpy"})) return DeviceCall::kCopy;
@@ -109,8 +122,13 @@ void LabelDeviceCall(Stack& stack) {
     if (function.unnamed || !(is_in_driver || IsRuntimeCall(function))) continue;
     const DeviceCall kind = KindOfCall(function);
     if (stack.device_call == DeviceCall::kNone) stack.device_call = kind;
-    stack.driver_waits |= kind != DeviceCall::kOther;
+    stack.driver_waits |= kind == DeviceCall::kSynchronize ||
+                          (kind == DeviceCall::kCopy && !absl::StrContains(function.name, "Async"));
   }
+  stack.driver_waits |=
+      stack.device_call == DeviceCall::kCopy && std::ranges::any_of(native, ShowsABlockingCopy);
+  for (const FramePtr& frame : Frames(stack.frames.data(), &*driver))
+    stack.driver_caller = absl::HashOf(stack.driver_caller, frame->function->key, frame->line);
   if (stack.device_call == DeviceCall::kNone) stack.device_call = DeviceCall::kOther;
   // The driver reads the clock between its looks at the device.
   stack.driver_waits |= std::any_of(driver, native.end(), [](const FramePtr& frame) {
@@ -128,16 +146,20 @@ bool DeviceWaits::IsWait(const Sample& sample) {
   if (!is_on_cpu && sample.state != ThreadState::kPreempted) return true;
   if (sightings_in_waits_.size() >= kMaxDriverEntries) sightings_in_waits_.clear();
   if (stays_.size() >= kMaxDriverEntries) stays_.clear();
-  int& sightings = sightings_in_waits_[stack.driver_leaf];
-  if (is_on_cpu && sightings < kSightingsOfAWait) {
+  int64_t& sightings = sightings_in_waits_[stack.driver_leaf];
+  bool is_shown = stack.driver_waits;
+  if (is_on_cpu) {
     Stay& stay = stays_[sample.thread.tid];
-    stay = {stack.driver_leaf, stay.leaf == stack.driver_leaf ? stay.sample_count + 1 : 1};
-    if (stack.device_call == DeviceCall::kSynchronize) ++sightings;
-    if (stay.sample_count >= kSamplesOfAStay) sightings = kSightingsOfAWait;
-  } else if (is_on_cpu) {
-    stays_.erase(sample.thread.tid);
+    stay = {stack.driver_leaf, stay.leaf == stack.driver_leaf ? stay.samples_at_leaf + 1 : 1,
+            stack.driver_caller, stay.caller == stack.driver_caller ? stay.samples_in_call + 1 : 1};
+    is_shown |=
+        stay.samples_at_leaf >= kSamplesOfAStay ||
+        (stack.device_call == DeviceCall::kCopy && stay.samples_in_call >= kSamplesOfABlockingCopy);
+    sightings += is_shown ? 1 : 0;
+    sighting_count_ += is_shown ? 1 : 0;
   }
-  return stack.driver_waits || stack.spins || sample.yields || sightings >= kSightingsOfAWait;
+  return is_shown || stack.spins || sample.yields ||
+         (sightings >= kSightingsOfAWait && sightings * kWaitsForASighting >= sighting_count_);
 }
 
 }  // namespace stepscope

@@ -18,9 +18,10 @@ namespace stepscope {
 //   driver clock_gettime              libc.so.6
 void LabelDeviceCall(Stack& stack);
 
-// Tells which samples in a driver are waits. A synchronisation or a copy always is. A launch takes
-// microseconds unless the device's queue is full, so it is a wait only if the thread sleeps, yields
-// or spins there, or is in a function of the driver that has been seen to wait.
+// Tells which samples in a driver are waits. A synchronisation or a blocking copy always is. A
+// launch or an asynchronous copy takes microseconds as a rule, so it is a wait only if the thread
+// sleeps, yields, spins or stays there, or is in a function of the driver that has been seen to
+// wait.
 class DeviceWaits {
  public:
   // Takes each thread's samples in order, with their stacks.
@@ -29,11 +30,14 @@ class DeviceWaits {
  private:
   struct Stay {
     uint64_t leaf = 0;
-    int sample_count = 0;
+    int64_t samples_at_leaf = 0;
+    uint64_t caller = 0;
+    int64_t samples_in_call = 0;
   };
 
-  absl::flat_hash_map<uint64_t, int> sightings_in_waits_;  // By function.
-  absl::flat_hash_map<int32_t, Stay> stays_;               // Of the threads that are in a driver.
+  absl::flat_hash_map<uint64_t, int64_t> sightings_in_waits_;  // By function.
+  int64_t sighting_count_ = 0;
+  absl::flat_hash_map<int32_t, Stay> stays_;  // Of the threads that are in a driver.
 };
 
 }  // namespace stepscope

@@ -112,6 +112,17 @@ TEST(DeviceWaits, AThreadThatStaysInOneFunctionOfTheDriverWaitsThere) {
   EXPECT_TRUE(waits.IsWait(stripped));
 }
 
+TEST(DeviceWaits, AnAsynchronousCopyWaitsOnlyIfSamplesStayInIt) {
+  const auto copy = [](const std::string& caller, const std::string& leaf) {
+    return SampleIn({{caller, kTorch}, {"cudaMemcpyAsync", kCudart}, {leaf, kCuda}});
+  };
+  DeviceWaits waits;
+  for (int i = 0; i < 20; ++i)
+    EXPECT_FALSE(waits.IsWait(copy(i % 2 == 0 ? "clone" : "cat", std::to_string(i))));
+  for (const char* leaf : {"1", "2"}) waits.IsWait(copy("to", leaf));
+  EXPECT_TRUE(waits.IsWait(copy("to", "3")));
+}
+
 TEST(DeviceWaits, TheDriversIdleThreadAndACallbackIntoPythonAwaitNoDevice) {
   Sample idle =
       SampleIn({{"clone3", kLibc}, {"start_thread", kLibc}, {"1", kCuda}, {"poll", kLibc}},

@@ -79,11 +79,17 @@ TEST_F(MemoryTest, TensorsThatAreKeptAreTracedToTheirLine) {
   EXPECT_EQ(finding.culprit().line(), Line("torch")) << finding.text();
 }
 
-TEST_F(MemoryTest, GrowthThatLevelsOffAndAMappedFileAreNoLeaks) {
-  for (const Words& scenario : {Words{"levels_off"}, Words{"reads_a_file", Path("data")}}) {
+TEST_F(MemoryTest, WhatTakesNoMoreOfTheHostIsNeitherALeakNorACopy) {
+  for (const Words& scenario : {Words{"levels_off"}, Words{"reads_a_file", Path("data")},
+                                Words{"reads_shared_memory"}, Words{"forked_adder"}}) {
     const v1::Report report = Run({}, MemoryJob(scenario));
     EXPECT_EQ(CountOfMemoryFindings(report), 0) << Texts(report);
   }
+}
+
+TEST_F(MemoryTest, SharedMemoryThatIsKeptIsALeak) {
+  const F finding = Found(Run({}, MemoryJob({"keeps_shared_memory"})), F::KIND_MEMORY_GROWTH);
+  EXPECT_NEAR(finding.memory_growth().bytes_per_step(), 1 << 20, 1 << 18) << finding.text();
 }
 
 TEST_F(MemoryTest, WithoutBpfGrowthIsStillFound) {
@@ -122,6 +128,7 @@ TEST_F(MemoryTest, TheTimeLeftIsThatToTheCgroupsLimitAndAKillThereIsTold) {
   if (!Limit(cgroup, "400M")) GTEST_SKIP() << "needs a cgroup with the memory controller";
   const v1::Report survived = Run({}, cgroup.Inside(MemoryJob({"hoards", "200"})));
   const F growth = GrowthIn(survived);
+  EXPECT_EQ(growth.culprit().line(), Line("hoard")) << growth.text();
   EXPECT_THAT(growth.text(), HasSubstr("the limit of 419 MB of its cgroup"));
   // It has used half of its room.
   const double steps_left = static_cast<double>(growth.memory_growth().time_left_ns()) *

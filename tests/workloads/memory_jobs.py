@@ -22,7 +22,7 @@ def train(work, count=200):
     for step in range(count):
         work(step)
         sum(range(200_000))
-        time.sleep(0.01)
+        time.sleep(0.015)
     print("grew", (anonymous_bytes() - before) // count)
 
 
@@ -54,7 +54,7 @@ def log_metrics(step):
 
 def small_objects():
     """What it keeps lies in pages that the batch's objects have touched first."""
-    train(lambda step: (parse_batch(), log_metrics(step)), 600)
+    train(lambda step: (parse_batch(), log_metrics(step)), 500)
 
 
 def fill_cache(step):
@@ -94,8 +94,38 @@ def forked_reader():
     os.wait()
 
 
+def forked_adder():
+    """It reads fresh memory before it writes to it, which faults as a copy does."""
+    def add(_):
+        with mmap.mmap(-1, 8 * MEGABYTE, mmap.MAP_PRIVATE) as pages:
+            for offset in range(0, len(pages), mmap.PAGESIZE):
+                pages[offset] += 1
+
+    if os.fork() == 0:
+        train(add, 100)
+        sys.exit()
+    os.wait()
+
+
+def reads_shared_memory():
+    pages = mmap.mmap(-1, 150 * MEGABYTE)
+    pages.write(bytes(len(pages)))
+    if os.fork() == 0:
+        train(lambda step: pages.find(b"x", step * MEGABYTE, (step + 1) * MEGABYTE), 150)
+        sys.exit()
+    os.wait()
+
+
+def keeps_shared_memory():
+    def keep(_):
+        history.append(mmap.mmap(-1, MEGABYTE))
+        history[-1].write(bytes(MEGABYTE))
+
+    train(keep)
+
+
 def hoards():
-    train(lambda _: history.append(b"x" * MEGABYTE), int(sys.argv[2]))
+    train(lambda _: history.append(b"x" * MEGABYTE), int(sys.argv[2]))  # at:hoard
 
 
 def torch_outputs():

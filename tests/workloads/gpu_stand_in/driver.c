@@ -8,7 +8,7 @@
 
 #define KEEP_FRAME() __asm__ volatile("")
 
-enum { kQueueNs = 30000000 };
+enum { kQueueNs = 150000000 };
 static struct Device* device;
 
 // The thread that every CUDA process has, idle on a device file.
