@@ -319,7 +319,8 @@ class Concluder {
       slow = FindSlowSteps(totals, steps, paths);
       if (std::optional<v1::Finding> change = FindLevelChange(totals, steps, paths)) {
         std::erase_if(bottlenecks, [&](const ExplainedFinding& one) {
-          return one.finding.reason() == change->reason();
+          return one.finding.kind() == v1::Finding::KIND_BOTTLENECK &&
+                 one.finding.reason() == change->reason();
         });
         Add(series, {*std::move(change), rank});
       }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/hash/hash.h"
 #include "base/clock.h"
 #include "collector/memory/glibc_malloc.h"
 #include "collector/process/procfs.h"
@@ -36,6 +37,7 @@ constexpr int64_t kFirstRoundNs = 500 * kMillisecond;
 constexpr int64_t kLikelyKeptAfterNs = 100 * kMillisecond;
 // With more, the rest of a process's pages are likely to be recycled before long too.
 constexpr double kRecycledShare = 0.3;
+constexpr size_t kMaxFileWriters = 1024;
 constexpr size_t kMaxCopiedPages = 16384;
 
 // Words that were zero are passed over, since a page can take several steps to fill.
@@ -47,6 +49,12 @@ void NoteOverwrites(Memory& memory, LiveBlock& page) {
     if (before[i] != 0) surplus += before[i] != page.words[i] ? 1 : -1;
   }
   page.is_recycled |= surplus > 0;
+}
+
+uint64_t WriterOf(const LiveBlock& page) {
+  uint64_t hash = 0;
+  for (const Location& location : page.stack.locations) hash = absl::HashOf(hash, location.address);
+  return hash;
 }
 
 bool IsInImport(const RawStack& stack) {
@@ -191,7 +199,8 @@ void MemoryOwners::CheckBlocks(int64_t now_ns) {
     if (page == Page::kUnreadable ||
         (page == Page::kAbsent && now_ns - block.time_ns < kLongestFaultNs))
       return kUnknown;
-    if (page == Page::kFileOrShared) block.weight_bytes = 0;
+    if (page == Page::kFileOrShared && file_writers_.size() < kMaxFileWriters)
+      file_writers_.insert(WriterOf(block));
     if (page == Page::kPrivate && !block.reported_bytes) NoteOverwrites(memory_, block);
     return page == Page::kPrivate || page == Page::kSwapped ? kInUse : kFreed;
   });
@@ -268,7 +277,7 @@ void MemoryOwners::OnFreed(const LiveBlock& block, int64_t time_ns, bool from_al
     if (from_allocator && block.time_ns >= growing_since_ns_)
       allocated_bytes_ -= *block.reported_bytes;
     Report(block, MemorySample::Fate::kReleased, time_ns, *block.reported_bytes, from_allocator);
-  } else if (!from_allocator) {
+  } else if (!from_allocator && !file_writers_.contains(WriterOf(block))) {
     Report(block, MemorySample::Fate::kFreed, block.time_ns, block.weight_bytes, false);
   }
 }

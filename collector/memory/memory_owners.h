@@ -66,6 +66,9 @@ class MemoryOwners {
   PageMap page_map_;
   std::optional<PageMap> parents_page_map_;
   absl::flat_hash_set<uint64_t> copied_pages_;
+  // The stacks that have written to a mapped file. Such a page may be unmapped before it is looked
+  // at.
+  absl::flat_hash_set<uint64_t> file_writers_;
   ProgramMemory memory_;
   LiveBlocks pages_;
   LiveBlocks allocations_;

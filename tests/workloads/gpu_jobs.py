@@ -44,8 +44,7 @@ def synchronize():
 def full_queue():
     prepare_batch(0.005)
     start = time.monotonic_ns()
-    for _ in range(10):
-        launch(0.005)
+    launch(0.05)
     totals["waited"] += time.monotonic_ns() - start
 
 
@@ -58,6 +57,8 @@ def slow_host():
 
 def main():
     step = globals()[sys.argv[2]]
+    if step is full_queue:
+        cuda.cudaLaunchKernel(ctypes.c_long(200_000_000))
     start = time.monotonic_ns()
     while time.monotonic_ns() - start < float(sys.argv[3]) * 1e9:
         step()
