@@ -33,7 +33,7 @@ Turn TurnOfRepeat(const Observation& before, const Observation& after) {
       before.to.time_ns - before.from.time_ns < kShortestPassSleepNs) {
     return {};
   }
-  Turn turn;
+  Turn turn{.is_repeat = true};
   for (const Place& place : after.path | std::views::reverse) {
     if (place.kind == Place::Kind::kHidden || place.Has(Place::kRuntimes)) continue;
     if (place.kind == Place::Kind::kLoop) {

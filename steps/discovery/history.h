@@ -17,6 +17,7 @@ struct Turn {
   SiteId call = 0;  // A function that has been called again.
   // The places of the later path from this index on have been entered since the earlier one.
   size_t entered_from = SIZE_MAX;
+  bool is_repeat = false;  // All that shows it is the same wait twice over.
 };
 Turn TurnBetween(const Observation& before, const Observation& after);
 

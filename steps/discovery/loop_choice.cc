@@ -132,7 +132,8 @@ bool LoopChoice::GivesWay(const LoopTally& outer, const LoopTally& inner) const 
   if (outer.passes() > 0 && IsDivided(outer)) return inner.passes_in_a_visit() >= 2;
   if (now_.is_last_look && !IsViable(outer) && outer.passes() < Policy::kFewestPasses)
     return ShareOf(inner) >= Policy::kChosenShare;
-  if (outer.passes() > 0) return false;
+  // A call that waits again and again at one place, as in a download, only seems to come round.
+  if (outer.passes() > 0 && (!outer.is_call() || outer.is_countable())) return false;
   const int64_t pass_ns = std::max(now_.now_ns - outer.pass_began_ns(), inner.run_so_far_ns());
   const int64_t longest_ns = inner.passes_in_a_visit() < Policy::kFewestInnerPasses
                                  ? Policy::kLongestPassOverAnyLoopNs

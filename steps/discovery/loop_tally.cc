@@ -106,6 +106,9 @@ void LoopTally::Add(const HistoryEntry& entry, const Whereabouts& where) {
   }
   AddTime(entry, where.index);
   const bool has_turned = where.has_turned || (is_call() && has_entered && visits_ > 1);
+  // One statement can wait many times, and evenly, as a download does. Only a landmark can tell
+  // that from many calls.
+  if (has_turned && is_call() && entry.turn.is_repeat) last_turn_.reset();
   if (has_turned) AddTurn(seen);
 
   const PassCount* own = seen.CountOf(id(), 0);

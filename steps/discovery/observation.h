@@ -49,8 +49,8 @@ using Path = std::vector<Place>;  // Outermost first.
 // A thread was on one path from one moment to another.
 struct Observation {
   enum class Kind : uint8_t {
-    kRunning,  // Or ready to.
-    kWaitForThread,
+    kRunning,      // Or ready to.
+    kWaitForWork,  // Another thread's, a disk's or the kernel's.
     kWaitForTime,  // Or for anything else that is not recorded.
     kHit,
   };

@@ -77,10 +77,14 @@ class ScriptedThread final : public Target {
     NextStatement();
   }
 
-  void Sleep(double ms) {
-    const Moment from = now_;
-    now_ = now_.After({.blocked_ns = static_cast<int64_t>(ms * 1e6)});
-    Observe(from, Observation::Kind::kWaitForTime);
+  void Sleep(double ms) { WaitInOneStatement({ms}); }
+
+  void WaitInOneStatement(const std::vector<double>& waits_ms) {
+    for (const double ms : waits_ms) {
+      const Moment from = now_;
+      now_ = now_.After({.blocked_ns = static_cast<int64_t>(ms * 1e6)});
+      Observe(from, Observation::Kind::kWaitForTime);
+    }
     NextStatement();
   }
 
@@ -134,6 +138,17 @@ TEST(LoopChoiceTest, BatchesGoBeforeEpochsAndKnowTheirEpoch) {
   ASSERT_EQ(passes.size(), 100);
   EXPECT_EQ(passes[57].begin.outer_index, 2);
   EXPECT_EQ(passes[57].begin.job_index, 7);
+}
+
+TEST(LoopChoiceTest, ADownloadBeforeTheLoopDoesNotMakeTheirFunctionAStep) {
+  ScriptedThread job;
+  std::vector<double> waits_ms;
+  for (int i = 0; i < 100; ++i) waits_ms.insert(waits_ms.end(), {2, 3, 150, 40, 600});
+  job.WaitInOneStatement(waits_ms);
+  job.Run({10, 100}, [&](int) { job.Compute(33); });
+  const Outcome& outcome = job.End();
+  EXPECT_THAT(outcome.series, AreOnly("loop10"));
+  EXPECT_EQ(outcome.PassesOf("loop10").size(), 100);
 }
 
 TEST(LoopChoiceTest, AStepGoesBeforeItsFewMicroBatches) {

@@ -15,8 +15,11 @@ constexpr size_t kMaxServingSites = 4096;
 
 Observation::Kind KindOf(const Sample& sample) {
   if (sample.wait.blocked_ns == 0) return Observation::Kind::kRunning;
-  return sample.waker.tid != 0 || sample.activity.waiting_for_gil
-             ? Observation::Kind::kWaitForThread
+  // One read or page fault after another blocks many times at one place, and is no loop's doing.
+  const bool is_in_kernel =
+      sample.state == ThreadState::kDisk || sample.state == ThreadState::kUninterruptible;
+  return sample.waker.tid != 0 || sample.activity.waiting_for_gil || is_in_kernel
+             ? Observation::Kind::kWaitForWork
              : Observation::Kind::kWaitForTime;
 }
 
