@@ -318,9 +318,10 @@ class Concluder {
       const StepReferences steps(&state_.run(), &series.names);
       slow = FindSlowSteps(totals, steps, paths);
       if (std::optional<v1::Finding> change = FindLevelChange(totals, steps, paths)) {
-        std::erase_if(bottlenecks, [&](const ExplainedFinding& one) {
-          return one.finding.kind() == v1::Finding::KIND_BOTTLENECK &&
-                 one.finding.reason() == change->reason();
+        // Those about a GPU or page faults say more than the change does.
+        std::erase_if(bottlenecks, [reason = change->reason()](const ExplainedFinding& one) {
+          return one.finding.reason() == reason && reason != v1::REASON_DEVICE &&
+                 reason != v1::REASON_PAGE_FAULT;
         });
         Add(series, {*std::move(change), rank});
       }

@@ -97,8 +97,10 @@ std::string InLibrary(const Owner& owner, const CodePaths& paths) {
   for (const auto& [path, bytes] : owner.bytes_by_path) {
     const std::vector<CodeSite> sites = paths.Sites(path);
     const CodeSite* inner = LibrarySite(sites, MainSite(sites, paths), paths);
-    if (inner != nullptr && (by_site[{inner->function, inner->line}] += bytes) > owner.bytes / 2)
-      return ", mostly in " + Where(paths.PlaceOf(*inner));
+    if (inner == nullptr) continue;
+    double& total = by_site[{inner->function, inner->line}];
+    total += bytes;
+    if (total > owner.bytes / 2) return ", mostly in " + Where(paths.PlaceOf(*inner));
   }
   return "";
 }

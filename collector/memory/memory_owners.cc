@@ -144,7 +144,7 @@ void MemoryOwners::Probe(int64_t now_ns) {
   if (!signs_.IsGrowing(now_ns) || registers_ == nullptr ||
       (probe_ && signs_.since_ns() != growing_since_ns_))
     return StopProbing();
-  if (!probe_) {
+  if (!probe_ || !writers_) {
     probe_.emplace(process_, registers_, now_ns);
     writers_.emplace(process_, registers_);
     smallest_block_ = SmallestTraceableBlockIn(process_->space);

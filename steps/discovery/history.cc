@@ -8,8 +8,9 @@
 namespace stepscope {
 namespace {
 
+constexpr size_t kEntryBytes = sizeof(HistoryEntry);
+constexpr size_t kPlacesOfAnEntry = kEntryBytes / sizeof(Place);
 // 20 s of samples at the default rate, and as many waits and hits.
-constexpr size_t kPlacesOfAnEntry = sizeof(HistoryEntry) / sizeof(Place);
 constexpr size_t kMaxEntries = 4096;
 constexpr size_t kFewestEntries = 2;
 // Shorter sleeps come several in a row within one call, as a lock's do.
