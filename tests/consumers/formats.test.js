@@ -93,15 +93,18 @@ describe("other people's programs", () => {
   });
 
   it("pprof shows the memory that a job has kept", async () => {
-    const job = await stack.record("memory.steps", [], python("memory_jobs.py", "hoards", 300));
+    // The other tests expect the orchestrator to have one run.
+    const steps = stack.path("memory.steps");
+    const job = python("memory_jobs.py", "hoards", 300);
+    const printed = await stack.start([CLI, "run", "-q", "-o", steps, "--", ...job]).output();
     const file = stack.path("memory.pb.gz");
-    await stack.start([CLI, "export", job.file, "--format", "pprof", "-o", file]).output();
+    await stack.start([CLI, "export", steps, "--format", "pprof", "-o", file]).output();
     const top = await stack
       .start([tool("pprof"), "-top", "-unit=B", "-sample_index=memory_growth", file])
       .output();
     // Its last moments are too young to be known to stay.
     const share =
-      top.match(/ (\d+)B +\S+% {2}hoards$/m)[1] / (300 * job.printed.match(/grew (\d+)/)[1]);
+      top.match(/ (\d+)B +\S+% {2}hoards$/m)[1] / (300 * printed.match(/grew (\d+)/)[1]);
     assert.ok(share > 0.4 && share < 1.2, top);
   });
 
