@@ -189,11 +189,14 @@ class Concluder {
     }
     AddPositionsToPaces(is_stuck);
     std::optional<v1::Finding> shortage = FindShortage();
+    if (!shortage) ExplainSpinning();
     const SteadyStretch stretch = StretchOf(main_totals_ ? &*main_totals_ : nullptr);
     std::vector<v1::Finding> of_memory = FindOfMemory(stretch);
     if (findings.empty() && found_.empty() && of_memory.empty() && typical_ &&
-        state_.pipeline() == nullptr)
+        state_.pipeline() == nullptr) {
+      if (main_->is_loop_or_call()) typical_->set_text("No step stands out. " + typical_->text());
       Add(*main_, {*typical_});
+    }
     for (v1::Finding& finding : MergeRanks(state_, std::move(found_)))
       findings.push_back(std::move(finding));
     if (shortage) findings.push_back(*std::move(shortage));
@@ -251,10 +254,7 @@ class Concluder {
         state_.cpu_shortage().Find(main_totals_ ? &*main_totals_ : nullptr);
     if (!shortage || shortage->step_count() == 0) return shortage;
     shortage->set_series(main_->about.name());
-    const auto spin = std::ranges::find_if(found_, [&](const Found& one) {
-      return one.finding.kind() == v1::Finding::KIND_BOTTLENECK &&
-             one.finding.reason() == v1::REASON_SPIN && one.finding.series() == shortage->series();
-    });
+    const auto spin = SpinBottleneck();
     if (spin == found_.end() || !state_.cpu_shortage().IsSelfMade()) return shortage;
     absl::StrAppend(shortage->mutable_text(), " Another ", FormatDuration(spin->finding.extra_ns()),
                     " goes to spinning in ", Where(spin->finding.culprit()),
@@ -264,6 +264,23 @@ class Concluder {
     found_.erase(spin);
     typical_.reset();
     return shortage;
+  }
+
+  void ExplainSpinning() {
+    if (const auto spin = SpinBottleneck(); spin != found_.end()) {
+      state_.cpu_shortage().AddCrowdOfSpinners(&spin->finding);
+    } else if (typical_ && typical_->reason() == v1::REASON_SPIN &&
+               state_.cpu_shortage().AddCrowdOfSpinners(&*typical_)) {
+      Add(*main_, {*typical_});
+    }
+  }
+
+  std::vector<Found>::iterator SpinBottleneck() {
+    return std::ranges::find_if(found_, [&](const Found& one) {
+      return one.finding.kind() == v1::Finding::KIND_BOTTLENECK &&
+             one.finding.reason() == v1::REASON_SPIN && main_ != nullptr &&
+             one.finding.series() == main_->about.name();
+    });
   }
 
   SteadyStretch StretchOf(const StepTotals* totals) const {

@@ -61,16 +61,16 @@ std::string LimitsOf(const v1::Thread& thread) {
 
 void CpuShortage::CpuPool::Fold(const Period& period) {
   const Demand& demand = period.demand;
-  weighted_threads += demand.waiting_ns() * (demand.ready_ns() + demand.spinning_ns) / kPeriodNs;
+  weighted_threads += demand.off_cpu_ns() * (demand.ready_ns() + demand.spinning_ns) / kPeriodNs;
   waiting_by_count[std::ranges::count_if(period.ready_ns, [](const auto& entry) {
     return entry.second >= kBusyShare * kPeriodNs;
-  })] += demand.waiting_ns();
+  })] += demand.off_cpu_ns();
 }
 
 double CpuShortage::CpuPool::BusyThreads() const {
   CpuPool all{.weighted_threads = weighted_threads};
   for (const auto& [number, period] : recent) all.Fold(period);
-  return all.weighted_threads / total.waiting_ns();
+  return all.weighted_threads / total.off_cpu_ns();
 }
 
 // A pool's size says more than the average, which its idle moments lower.
@@ -156,6 +156,20 @@ const CpuShortage::CpuPool* CpuShortage::WorstPool() const {
 bool CpuShortage::IsSelfMade() const {
   const CpuPool* worst = WorstPool();
   return worst != nullptr && worst->crowds_itself();
+}
+
+bool CpuShortage::AddCrowdOfSpinners(v1::Finding* finding) const {
+  const auto most = std::ranges::max_element(
+      pools_, {}, [](const auto& entry) { return entry.second.total.spinning_ns; });
+  if (most == pools_.end()) return false;
+  const CpuPool& pool = most->second;
+  if (pool.total.spinning_ns <
+          std::max(kShortestWaitingNs, kShareOfReady * pool.total.ready_ns()) ||
+      !pool.crowds_itself()) {
+    return false;
+  }
+  AddCause(pool, finding);
+  return true;
 }
 
 std::optional<v1::Finding> CpuShortage::Find(const StepTotals* steps) const {

@@ -23,6 +23,9 @@ class CpuShortage {
   std::optional<v1::Finding> Find(const StepTotals* steps) const;
   // Whether the job has more busy threads than CPUs.
   bool IsSelfMade() const;
+  // Threads that yield as they spin never seem to lack a CPU, though taking turns is most of what
+  // they do. If there are too many of them, this adds that to a finding about spinning.
+  bool AddCrowdOfSpinners(v1::Finding* finding) const;
 
  private:
   struct Demand {
@@ -33,6 +36,7 @@ class CpuShortage {
 
     double waiting_ns() const { return queued_ns + throttled_ns; }
     double ready_ns() const { return running_ns + waiting_ns(); }
+    double off_cpu_ns() const { return waiting_ns() + spinning_ns; }
   };
   struct Period {
     Demand demand;
@@ -43,8 +47,8 @@ class CpuShortage {
     ThreadInfo example;
     Demand total;
     std::map<int64_t, Period> recent;
-    // Of the earlier periods: the sum of their ready threads, each times its waiting; and their
-    // waiting, by the number of threads that were ready for much of the period.
+    // Of the earlier periods: the sum of their ready threads, each times its time off the CPU; and
+    // that time, by the number of threads that were ready for much of the period.
     double weighted_threads = 0;
     std::map<int64_t, double> waiting_by_count;
 

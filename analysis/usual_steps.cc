@@ -134,7 +134,6 @@ std::optional<v1::Finding> FindTypical(const StepTotals& totals, const CodePaths
                   paths, are_windows);
   finding.set_id("typical");
   finding.set_advice(AdviceFor(all, paths));
-  if (!are_windows) finding.set_text("No step stands out. " + finding.text());
   return finding;
 }
 

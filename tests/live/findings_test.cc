@@ -105,6 +105,11 @@ TEST_F(SlowJobTest, WorkersOnOneCpuHaveTheirAffinityNamed) {
   EXPECT_EQ(CountOf(report, F::KIND_SLOW_STEPS), 0U) << Texts(report);
 }
 
+TEST_F(SlowJobTest, WorkersThatYieldAtABarrierOnOneCpuAreTooMany) {
+  EXPECT_THAT(Texts(Run({}, Question({"yielding_workers", AnyCpu()}))),
+              ContainsRegex("[5-8] threads ready at once, and its affinity allows 1 of"));
+}
+
 TEST_F(SlowJobTest, WorkersUnderAQuotaAreThrottled) {
   const TestCgroup cgroup("cpu");
   // So that the quota holds it back, and not the host's other work.

@@ -185,6 +185,24 @@ def busy_workers(cpu=""):
         process.join()
 
 
+def yielding_workers(cpu):
+    os.sched_setaffinity(0, {int(cpu)})
+    arrived = FORK.RawArray("q", 8)
+
+    def meet(worker):
+        arrived[worker] += 1
+        while min(arrived) < arrived[worker]:
+            os.sched_yield()
+
+    def work(worker):
+        for _ in range(120):
+            list(map(meet, [worker] * 400))
+
+    for worker in range(1, len(arrived)):
+        FORK.Process(target=work, args=(worker,), daemon=True).start()
+    work(0)
+
+
 def full_collections():
     gc.disable()
     heap = list(map(list, itertools.repeat((), 5_000_000)))
