@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "collector/memory/memory_limit.h"
 #include "collector/process/cgroups.h"
+#include "collector/process/procfs.h"
 
 namespace stepscope {
 namespace {
@@ -23,12 +24,9 @@ constexpr size_t kMaxOwners = 128;
 // change.
 constexpr int64_t kSmallestChangeOfMappedBytes = 2 << 20;
 
-std::string StatusOf(int32_t tid) {
-  return ReadFile(absl::StrCat("/proc/", tid, "/status")).value_or("");
-}
-
-int64_t BytesAfterKey(absl::string_view text, absl::string_view key) {
-  return NumberAfterKey(text, key).value_or(0) << 10;
+int64_t BytesIn(const ProcStatus& status, absl::string_view key) {
+  const std::vector<uint64_t> kilobytes = status.Numbers(key);
+  return kilobytes.empty() ? 0 : static_cast<int64_t>(kilobytes[0] << 10);
 }
 
 }  // namespace
@@ -94,11 +92,12 @@ void MemoryWatch::CloseWindow(Process& process, int64_t end_ns, bool is_alive) {
   reading->span_ns = std::max<int64_t>(end_ns - std::exchange(process.window_start_ns, end_ns), 0);
   if (reading->least_bytes == INT64_MAX) {
     // Without BPF, records do not tell.
-    const std::string status = is_alive ? StatusOf(process.target->LiveThread()) : "";
+    if (!is_alive) return;
+    const ProcStatus status(process.target->LiveThread());
     reading->least_bytes = reading->most_bytes =
-        BytesAfterKey(status, "RssAnon:") + BytesAfterKey(status, "VmSwap:");
+        BytesIn(status, "RssAnon") + BytesIn(status, "VmSwap");
     if (reading->least_bytes == 0) return;
-    process.mapped_bytes = BytesAfterKey(status, "RssShmem:");
+    process.mapped_bytes = BytesIn(status, "RssShmem");
   }
   const int64_t private_bytes = reading->least_bytes;
   if (is_alive) ReadSharedMemory(process);
@@ -121,9 +120,10 @@ void MemoryWatch::ReadSharedMemory(Process& process) {
   if (std::abs(process.mapped_bytes - process.mapped_bytes_at_read) < kSmallestChangeOfMappedBytes)
     return;
   process.mapped_bytes_at_read = process.mapped_bytes;
-  const int64_t own = BytesAfterKey(StatusOf(process.target->LiveThread()), "RssShmem:");
+  const int64_t own = BytesIn(ProcStatus(process.target->LiveThread()), "RssShmem");
   if (own == 0 && !process.first_shared) return;
-  const int64_t hosts = BytesAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:");
+  const int64_t hosts = NumberAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:").value_or(0)
+                        << 10;
   if (!process.first_shared) process.first_shared = {own, hosts};
   process.new_shared_bytes = std::max<int64_t>(
       std::min(own - process.first_shared->own_bytes, hosts - process.first_shared->hosts_bytes),
