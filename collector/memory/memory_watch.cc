@@ -121,13 +121,16 @@ void MemoryWatch::ReadSharedMemory(Process& process) {
     return;
   process.mapped_bytes_at_read = process.mapped_bytes;
   const int64_t own = BytesIn(ProcStatus(process.target->LiveThread()), "RssShmem");
-  if (own == 0 && !process.first_shared) return;
+  if (own == 0 && !process.last_shared) return;
   const int64_t hosts = NumberAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:").value_or(0)
                         << 10;
-  if (!process.first_shared) process.first_shared = {own, hosts};
-  process.new_shared_bytes = std::max<int64_t>(
-      std::min(own - process.first_shared->own_bytes, hosts - process.first_shared->hosts_bytes),
-      0);
+  const std::optional<SharedMemory> last =
+      std::exchange(process.last_shared, SharedMemory{own, hosts});
+  if (!last) return;
+  // Each reading is held against the last, so that what others free hides the growth of only one.
+  const int64_t change =
+      std::min(own - last->own_bytes, std::max<int64_t>(hosts - last->hosts_bytes, 0));
+  process.new_shared_bytes = std::max<int64_t>(process.new_shared_bytes + change, 0);
 }
 
 void MemoryWatch::AddLimit(Process& process, MemoryReading* reading) {

@@ -48,7 +48,7 @@ class MemoryWatch final : public TreeObserver {
     int64_t bytes_at_limit_read = 0;
     int64_t mapped_bytes = 0;  // Of files and shared memory.
     int64_t mapped_bytes_at_read = 0;
-    std::optional<SharedMemory> first_shared;
+    std::optional<SharedMemory> last_shared;
     int64_t new_shared_bytes = 0;
   };
 

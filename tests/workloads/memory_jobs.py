@@ -117,7 +117,13 @@ def reads_shared_memory():
 
 
 def keeps_shared_memory():
-    def keep(_):
+    # The host's shared memory falls meanwhile, as when another job ends.
+    others = os.memfd_create("others")
+    os.posix_fallocate(others, 0, 300 * MEGABYTE)
+
+    def keep(step):
+        if step == 30:
+            os.close(others)
         history.append(mmap.mmap(-1, MEGABYTE))
         history[-1].write(bytes(MEGABYTE))
 
