@@ -26,6 +26,8 @@ class Bytecode {
   std::vector<int32_t> Returns() const;
   // From 3.11: the instruction at which the body begins, after the frame has been set up.
   int32_t FirstResume() const;
+  // The units that a frame is at while it passes through an `await` or a `yield from`, in order.
+  std::vector<int32_t> UnitsOfAwaits() const;
 
   struct Loop {
     int32_t start = 0;
@@ -101,6 +103,8 @@ class Bytecode {
   };
 
   const Operation* Covering(int32_t unit) const;
+  // For the last instruction of an await, its first. Otherwise null.
+  const Operation* StartOfAwait(const Operation& last) const;
   uint32_t NameOf(const Operation& operation) const;
   std::vector<Operation> OperationsBefore(const Operation& end) const;
   Expression TakeExpression(std::vector<Operation>& operations) const;

@@ -56,9 +56,9 @@ bool Bytecode::YieldsOnceInEachPass(const Loop& loop) const {
 }
 
 bool Bytecode::MayAwaitIn(const Loop& loop) const {
-  constexpr uint8_t kYieldFrom = 72;  // Up to 3.10.
   return std::ranges::any_of(operations_, [&](const Operation& operation) {
-    return (minor_ < 11 ? operation.opcode == kYieldFrom : operation.role == OpcodeRole::kYield) &&
+    return (minor_ < 11 ? StartOfAwait(operation) != nullptr
+                        : operation.role == OpcodeRole::kYield) &&
            operation.unit >= loop.start && operation.unit <= loop.back_jump;
   });
 }

@@ -74,6 +74,7 @@ const PythonCode::Study& StudyCode(Memory& memory, const Interpreter& interprete
                   .is_resumable = is_resumable,
                   .is_importer = code.file().starts_with("<frozen importlib"),
                   .shape = ShapeOf(code, *bytecode)});
+  if (is_resumable) study.units_of_awaits = bytecode->UnitsOfAwaits();
   if (!study.outline->shape.loops().empty()) study.bytecode = std::move(bytecode);
   return study;
 }

@@ -32,6 +32,7 @@ class PythonCode : public std::enable_shared_from_this<PythonCode> {
   struct Study {
     std::shared_ptr<const ManagedCode> outline;  // Null until it has been read.
     std::optional<Bytecode> bytecode;            // Only if it has loops.
+    std::vector<int32_t> units_of_awaits;
   };
   Study& study() const { return study_; }
 

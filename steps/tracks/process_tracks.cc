@@ -159,8 +159,9 @@ void ProcessTracks::Look(const PythonProcess& python, int32_t tid, Thread& threa
     return thread.follower.Skip(look.to);
   }
   look.in_greenlet = thread.signs.runs_greenlets;
-  if (look.in_greenlet) {
+  if (look.in_greenlet || (has_tracks && look.kind == TrackLook::Kind::kSample))
     StudyFrames(python, *look.stack);
+  if (look.in_greenlet) {
     look.has_step_frames =
         std::ranges::any_of(look.stack->frames, [this](const PythonFrame& frame) {
           return IsOwn(frame) || !codes_.MaybeOf(frame).empty();

@@ -35,7 +35,8 @@ bool TrackFollower::OnLook(TrackLook& look, int64_t probed_since_ns) {
   look.previous = previous_;
   const PythonFrame* root = FindRoot(look);
   const uint64_t address = root == nullptr ? 0 : root->address;
-  if (IsMisleading(look, address)) return false;
+  if (IsMisleading(look, address) || (root != nullptr && IsPassingThrough(look, *root)))
+    return false;
   just_suspended_ = 0;
   if (running_ != 0 &&
       (running_ != address || tracks_.at(running_).root_code != CodeAddressOf(*root)))
@@ -94,6 +95,16 @@ bool TrackFollower::IsMisleading(const TrackLook& look, uint64_t root) const {
          look.stack->frames.back().address != loop_base_;
 }
 
+// A task links its frames one by one as it resumes, and unlinks them so as it suspends. A sample in
+// between lacks the inner ones, though their calls go on.
+bool TrackFollower::IsPassingThrough(const TrackLook& look, const PythonFrame& root) const {
+  const auto track = tracks_.find(root.address);
+  const PythonFrame& innermost = look.stack->frames.front();
+  return look.kind == TrackLook::Kind::kSample && track != tracks_.end() &&
+         look.track_frames < track->second.depth && innermost.code != nullptr &&
+         std::ranges::binary_search(innermost.code->study().units_of_awaits, innermost.unit);
+}
+
 void TrackFollower::Leave(TrackLook& look, bool is_probed) {
   const Track track = tracks_.at(running_);
   look.left_track = track.id;
@@ -130,6 +141,7 @@ void TrackFollower::Enter(TrackLook& look, const PythonFrame& root, int64_t prob
   look.known_since_ns = track.seen_ns >= probed_since_ns ? track.seen_ns : 0;
   look.resumed = std::exchange(resumed_, std::nullopt);
   track.seen_ns = look.to.time_ns;
+  track.depth = look.track_frames;
   loop_base_ = look.stack->frames.back().address;
 }
 

@@ -48,11 +48,13 @@ class TrackFollower {
     int64_t seen_ns = 0;
     int64_t suspended_ns = 0;  // Zero unless it was seen to suspend, and has not run since.
     uint64_t place = 0;        // A hash of where that was.
+    size_t depth = 0;          // Its frames at its latest look.
   };
 
   // Sets the look's kind of track and its frames. Returns its root frame, or null.
   const PythonFrame* FindRoot(TrackLook& look) const;
   bool IsMisleading(const TrackLook& look, uint64_t root) const;
+  bool IsPassingThrough(const TrackLook& look, const PythonFrame& root) const;
   void Leave(TrackLook& look, bool is_probed);
   void Enter(TrackLook& look, const PythonFrame& root, int64_t probed_since_ns);
   void Resume(uint64_t root, const StepMark& when);

@@ -39,9 +39,10 @@ void TrackProbes::Find(const PythonProcess& python, uint64_t (*find)(ObjectReade
   CachedMemory memory(python.memory.get());
   ObjectReader reader(&memory, *python.interpreter);
   const uint64_t stamp = reader.DictStamp(reader.Modules(python.runtime()));
-  if (std::exchange(function.modules_stamp, stamp) == stamp) return;
-  const uint64_t address = find(reader, python.runtime());
-  if (python.target->space.Find(address) != nullptr) function.address = address;
+  if (std::exchange(function.modules_stamp, stamp) != stamp)
+    function.found = find(reader, python.runtime());
+  // Memory is read as it is now, while the record of its library's mapping may be yet to come.
+  if (python.target->space.Find(function.found) != nullptr) function.address = function.found;
 }
 
 bool TrackProbes::FindGreenlets(const PythonProcess& python) {

@@ -54,7 +54,8 @@ class TrackProbes {
 
  private:
   struct SwitchFunction {
-    uint64_t address = 0;
+    uint64_t address = 0;  // Once it is known to lie in code.
+    uint64_t found = 0;
     uint64_t modules_stamp = 0;  // When it was last looked for.
   };
 

@@ -56,6 +56,10 @@ class TasksTest : public testing::Test {
     now_ = now_.After(idled ? TimeSplit{.blocked_ns = passed_ns} : TimeSplit{.cpu_ns = passed_ns});
     PythonStack stack;
     if (frame != 0) stack.frames.push_back({code_->code.get(), frame, 4});
+    Show(kind, stack);
+  }
+
+  void Show(LookKind kind, PythonStack stack) {
     stack.frames.push_back({nullptr, 0x10, 1});
     const WatchHit hit;
     TrackLook look{kind, &stack, kind == LookKind::kSample ? nullptr : &hit, now_, now_};
@@ -101,6 +105,24 @@ TEST_F(TasksTest, ATaskThatHasYieldedUnseenGoesOnUntilItIsCancelled) {
   for (const int64_t ms : {20, 40, 60}) Check(ms, /*is_live=*/true);
   for (const int64_t ms : {80, 100}) Check(ms, /*is_live=*/false);
   EXPECT_THAT(marks_, ElementsAre("begin 1 at 2+-1", "end 1 at 70+-10"));
+}
+
+TEST_F(TasksTest, ASampleOfATaskThatIsResumingEndsNoCall) {
+  const auto root = std::make_shared<PythonCode>(
+      CodeHead{.address = 0x3000, .flags = CodeHead::kCoroutine}, "root", "f.py", LineTable());
+  root->study().units_of_awaits = {6, 7};
+  const auto look = [&](LookKind kind, const std::vector<PythonFrame>& frames) {
+    now_ = now_.After({.cpu_ns = 2 * kMillisecond});
+    PythonStack stack;
+    stack.frames = frames;
+    Show(kind, stack);
+  };
+  const std::vector<PythonFrame> chain = {{code_->code.get(), 0x100, 4}, {root.get(), 0x200, 7}};
+  look(LookKind::kAwait, chain);
+  look(LookKind::kSample, {{root.get(), 0x200, 6}});
+  look(LookKind::kWakeUp, chain);
+  look(LookKind::kSample, {{root.get(), 0x200, 8}});
+  EXPECT_THAT(marks_, ElementsAre("begin 1 at 2+-1", "end 1 at 8+-1"));
 }
 
 TEST_F(TasksTest, ATaskThatIsFirstSeenAsItWakesUpIsNoStep) {

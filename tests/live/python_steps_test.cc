@@ -96,10 +96,10 @@ TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {
   EXPECT_EQ(StepsNamed(report, PlaceOf("above_loop")).size(), kCalls);
   EXPECT_GT(StepsNamed(report, PlaceOf("await")).at(4).wall_ns(), 300'000'000);
   report = RunScenario(loop("copied"), {"odd_loops"});
-  EXPECT_EQ(report.steps_size(), 2 * kCalls);
-  // Only a sample can show which loop makes the calls, and so where the last pass ends.
-  const bool has_last_end = report.steps().rbegin()->status() != v1::STATUS_UNFINISHED;
-  EXPECT_EQ(CountOf(report, v1::BOUNDARY_EXACT), 2 * kCalls - (has_last_end ? 1 : 0));
+  ASSERT_EQ(report.steps_size(), 2 * kCalls);
+  // A loop makes two calls. The second pass ends at a sample, if one shows that this loop is over.
+  for (int i = 0; i < 2 * kCalls; i += 2)
+    EXPECT_EQ(report.steps(i).boundary(), v1::BOUNDARY_EXACT) << i;
 }
 
 TEST_P(PythonStepsTest, AFunctionImportedAfterTheAttachAndThenReloaded) {

@@ -81,7 +81,8 @@ class TracksTest : public FindingsTest {
         EXPECT_LE(step_end, after + error);
       }
       EXPECT_GE(step->start_unix_ns(), std::exchange(ends[step->track_id()], step_end));
-      EXPECT_GT(TimeFor(*step, v1::REASON_AWAIT), 20 * kMillisecond);
+      // A sleep's timer runs while its task still waits for a CPU to suspend on.
+      EXPECT_GT(TimeFor(*step, v1::REASON_AWAIT) + step->run_queue_ns(), 20 * kMillisecond);
       ++step;
     }
   }

@@ -28,7 +28,7 @@ def run_job():
 
 
 def take_jobs():
-    gevent.sleep(0.1)
+    gevent.sleep(0.5)
     for _ in range(30):  # at:jobs
         before = time.time_ns()
         start, end = run_job()

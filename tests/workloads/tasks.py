@@ -20,6 +20,11 @@ def burn(seconds):
         sum(range(500))
 
 
+async def settle():
+    """Leaves the profiler time to find the code that the user has named."""
+    await asyncio.sleep(0.5)
+
+
 async def ask_primary():
     await asyncio.sleep(0.03)
 
@@ -45,8 +50,7 @@ async def take_items(indexes):
 
 
 async def workers():
-    # So that a name which the user has given is found first.
-    await asyncio.sleep(0.1)
+    await settle()
     indexes = iter(range(160))
     await asyncio.gather(*(take_items(indexes) for _ in range(4)))
 
@@ -81,7 +85,7 @@ async def attempt(index):
 
 
 async def mishaps():
-    await asyncio.sleep(0.1)
+    await settle()
     for index in range(12):
         task = asyncio.ensure_future(attempt(index))
         await asyncio.sleep(0.1)
@@ -99,7 +103,7 @@ async def validate(index):
 
 
 async def refusals():
-    await asyncio.sleep(0.1)
+    await settle()
     for index in range(30):
         with contextlib.suppress(KeyError):
             await validate(index)
@@ -156,7 +160,7 @@ async def hurry():
 
 
 async def busy():
-    await asyncio.sleep(0.1)
+    await settle()
     end = time.monotonic() + 3
     while time.monotonic() < end:
         print("called", time.time_ns())
