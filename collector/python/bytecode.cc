@@ -155,36 +155,18 @@ int32_t Bytecode::FirstResume() const {
   return found == operations_.end() ? 0 : found->unit;
 }
 
-const Bytecode::Operation* Bytecode::StartOfAwait(const Operation& last) const {
-  if (&last == operations_.data()) return nullptr;
-  // Up to 3.10 a frame steps back by one instruction as it suspends.
-  constexpr uint8_t kYieldFrom = 72;
-  if (minor_ < 11) return last.opcode == kYieldFrom ? &last - 1 : nullptr;
-  // From 3.11 it is a loop of three or four instructions.
-  constexpr ptrdiff_t kLongestAwait = 4;
-  const Operation* first = Covering(last.loops_to.value_or(-1));
-  const bool is_await = first != nullptr && &last - first <= kLongestAwait &&
-                        (&last - 1)->role == OpcodeRole::kResume;
-  return is_await ? first : nullptr;
-}
-
-std::vector<int32_t> Bytecode::UnitsOfAwaits() const {
-  std::vector<int32_t> units;
-  for (const Operation& last : operations_) {
-    const Operation* first = StartOfAwait(last);
-    if (first == nullptr) continue;
-    for (int32_t unit = first->unit; unit < last.end; ++unit) units.push_back(unit);
-  }
-  return units;
-}
-
 std::vector<Bytecode::Loop> Bytecode::Loops() const {
+  // The wait of an `await` is a loop of three or four instructions.
+  constexpr ptrdiff_t kLongestAwait = 4;
   std::vector<Loop> loops;
   for (const Operation& jump : operations_) {
     const int32_t head = jump.loops_to.value_or(-1);
     const Operation* first = Covering(head);
     const bool leaves_handler = jump.unit >= first_moved_unit_ && head < first_moved_unit_;
-    if (first == nullptr || leaves_handler || StartOfAwait(jump) != nullptr) continue;
+    if (first == nullptr || leaves_handler ||
+        (&jump - first <= kLongestAwait && (&jump - 1)->role == OpcodeRole::kResume)) {
+      continue;
+    }
     // A `continue` makes a second jump, to the same head or to the first copy of the test.
     Loop loop{head, head, jump.unit};
     std::erase_if(loops, [&](const Loop& earlier) {

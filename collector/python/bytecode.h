@@ -26,8 +26,6 @@ class Bytecode {
   std::vector<int32_t> Returns() const;
   // From 3.11: the instruction at which the body begins, after the frame has been set up.
   int32_t FirstResume() const;
-  // The units that a frame is at while it passes through an `await` or a `yield from`, in order.
-  std::vector<int32_t> UnitsOfAwaits() const;
 
   struct Loop {
     int32_t start = 0;
@@ -44,6 +42,8 @@ class Bytecode {
   bool RunsOnceInEachPass(const Loop& loop, int32_t unit) const;
   bool YieldsOnceInEachPass(const Loop& loop) const;
   bool MayAwaitIn(const Loop& loop) const;
+  // The units that a frame is at while it passes through an `await` or a `yield from`, in order.
+  std::vector<int32_t> UnitsOfAwaits() const;
 
   // A statement such as `step += 1` that each pass runs once.
   struct Increment {
@@ -103,8 +103,6 @@ class Bytecode {
   };
 
   const Operation* Covering(int32_t unit) const;
-  // For the last instruction of an await, its first. Otherwise null.
-  const Operation* StartOfAwait(const Operation& last) const;
   uint32_t NameOf(const Operation& operation) const;
   std::vector<Operation> OperationsBefore(const Operation& end) const;
   Expression TakeExpression(std::vector<Operation>& operations) const;

@@ -57,10 +57,25 @@ bool Bytecode::YieldsOnceInEachPass(const Loop& loop) const {
 
 bool Bytecode::MayAwaitIn(const Loop& loop) const {
   return std::ranges::any_of(operations_, [&](const Operation& operation) {
-    return (minor_ < 11 ? StartOfAwait(operation) != nullptr
-                        : operation.role == OpcodeRole::kYield) &&
+    return (minor_ < 11 ? operation.opcode == kYieldFrom : operation.role == OpcodeRole::kYield) &&
            operation.unit >= loop.start && operation.unit <= loop.back_jump;
   });
+}
+
+// Up to 3.10 a frame steps back from YIELD_FROM by one instruction as it suspends. From 3.11 an
+// await is SEND, YIELD_VALUE, RESUME and a jump back.
+std::vector<int32_t> Bytecode::UnitsOfAwaits() const {
+  std::vector<int32_t> units;
+  const auto add = [&](const Operation& first, const Operation& last) {
+    for (int32_t unit = first.unit; unit < last.end; ++unit) units.push_back(unit);
+  };
+  for (size_t i = 2; i + 1 < operations_.size(); ++i) {
+    const Operation& one = operations_[i];
+    if (minor_ < 11 && one.opcode == kYieldFrom) add(operations_[i - 1], one);
+    if (one.role == OpcodeRole::kResume && (one.argument & kResumesDelegation) != 0)
+      add(operations_[i - 2], operations_[i + 1]);
+  }
+  return units;
 }
 
 // Low bits of a load's argument say other things, in the later versions.

@@ -46,6 +46,10 @@ enum class OpcodeRole : char {
   kLoadMethod = 'M',
 };
 
+inline constexpr uint8_t kYieldFrom = 72;  // Up to 3.10.
+// Set in RESUME's argument after an `await` or a `yield from`.
+inline constexpr uint32_t kResumesDelegation = 2;
+
 // BINARY_OP's arguments.
 inline constexpr uint32_t kOperatorAdd = 0;
 inline constexpr uint32_t kOperatorAddInPlace = 13;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kMaxOutlinedFrames = 192;
 constexpr size_t kMaxOwnCalls = 6;
+// Of CPU time: the rest of a trap, with an interrupt and a context switch in it.
+constexpr int64_t kLeavingATrapNs = 150'000;
 
 }  // namespace
 
@@ -25,8 +27,24 @@ PythonStack* PythonRuntime::Decode(int32_t pid, std::span<const uint8_t> bytes) 
                            stack, record.pc, MomentOf(record.header).cpu_ns)) {
     stack.arrival.reset();
   }
+  CatchUpWithHit(record.header, stack);
   counters_.Decode(*process, record, &stack);
   return &stack;
+}
+
+// A thread that is sampled or preempted as it leaves a trap has fetched the loop's head, but its
+// frame still shows the instruction before: that of the pass before, or one outside the loop.
+void PythonRuntime::CatchUpWithHit(const record_header& header, PythonStack& stack) {
+  const int64_t cpu_ns = MomentOf(header).cpu_ns;
+  if (stack.arrival && stack.arrival->head) {
+    threads_[header.tid].head_hit = {stack.PositionAt(0),
+                                     static_cast<int32_t>(*stack.arrival->head), cpu_ns};
+  }
+  const auto thread = threads_.find(header.tid);
+  if (header.kind == RECORD_WATCH || thread == threads_.end() || stack.frames.empty()) return;
+  const HeadHit& hit = thread->second.head_hit;
+  if (hit.from == stack.PositionAt(0) && cpu_ns - hit.cpu_ns < kLeavingATrapNs)
+    stack.frames[0].unit = hit.head;
 }
 
 // The interpreter also reads its instructions for other reasons than to run them.

@@ -47,7 +47,14 @@ class PythonRuntime final : public Runtime {
                     std::span<const ModulePtr> expected) override;
 
  private:
+  // A watchpoint's hit at a loop's head.
+  struct HeadHit {
+    FramePosition from;
+    int32_t head = 0;
+    int64_t cpu_ns = 0;
+  };
   struct Thread {
+    HeadHit head_hit;
     // The outermost functions of the job's own in its latest stacks, and their frames.
     std::vector<std::pair<PythonCodePtr, uint64_t>> own_calls;
     absl::flat_hash_map<uint64_t, RepeatFilter> repeats;  // By watched address.
@@ -56,6 +63,7 @@ class PythonRuntime final : public Runtime {
   static std::optional<ManagedStack::Arrival> ArrivalAt(const PythonProcess& process,
                                                         const python_record& record,
                                                         const PythonStack& stack);
+  void CatchUpWithHit(const record_header& header, PythonStack& stack);
 
   PythonProcesses processes_;
   PythonStackReader stacks_;

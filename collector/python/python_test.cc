@@ -53,6 +53,16 @@ TEST(Interleave, WithoutAnchorsAnEvaluatorThatHasNoFrameYetIsPassedOver) {
   EXPECT_THAT(Places({0, 0, 0, 0}, false, native, false), ElementsAre(0, 2, 3, 5));
 }
 
+// The code is that of `async def f(x): return len(await x)`.
+TEST(Bytecode, AnAwaitReachesFromItsSendToItsJumpBack) {
+  const std::vector<uint8_t> of_39 = {116, 0, 124, 0, 73, 0, 100, 0, 72, 0, 131, 1, 83, 0};
+  EXPECT_EQ(Bytecode(9, of_39, {}).UnitsOfAwaits(), std::vector({3, 4}));
+  const std::vector<uint8_t> of_312 = {75,  0, 1,   0, 151, 0, 116, 1, 0, 0, 0,   0, 0,   0, 0,   0,
+                                       124, 0, 131, 0, 100, 0, 123, 3, 0, 0, 150, 2, 151, 3, 134, 5,
+                                       5,   0, 171, 1, 0,   0, 0,   0, 0, 0, 83,  0};
+  EXPECT_EQ(Bytecode(12, of_312, {}).UnitsOfAwaits(), std::vector({11, 12, 13, 14, 15}));
+}
+
 TEST(Layout, OnlyKnownVersionsHaveOne) {
   EXPECT_TRUE(LayoutFor({3, 9}) && LayoutFor({3, 15}) && LayoutFor({3, 14, true}));
   EXPECT_FALSE(LayoutFor({3, 8}) || LayoutFor({3, 16}) || LayoutFor({2, 12}) ||

@@ -32,7 +32,7 @@ struct Place {
     kRuntimes = 4,  // Of a standard library, whose loops are never steps.
     kNameless = 8,  // No option could name it.
     kTestsFirst = 16,
-    kFetching = 32,  // The thread is at the loop's head, getting an item.
+    kFetching = 32,  // The thread is at the loop's head, getting an item or about to test.
   };
 
   bool Has(Trait trait) const { return (traits & trait) != 0; }

@@ -87,6 +87,8 @@ std::optional<PassCount> PassCutter::CountIn(const Sign& sign, const PassSigns& 
     found = sign.seen->CountOf(signs.site, signs.guessed_counter);
   if (found == nullptr) return std::nullopt;
   PassCount count = *found;
+  // While hits count the passes, the first count must say which of them this is.
+  if (!count_ && sign.is_between_heads && count.least != count.most) return std::nullopt;
   // Where a guessed counter moves is not known. It is read at the landmark if there is one.
   int64_t pass = sign.is_landmark                                ? count.most
                  : count.counter != 0 && signs.guess_rises_early ? count.least - 1
@@ -261,6 +263,8 @@ void PassCutter::EndRun(const Moment& until, const Moment& noticed, const PassSi
     mark.kind = is_last_test                 ? StepMark::Kind::kDiscard
                 : !is_real || may_be_several ? StepMark::Kind::kUncounted
                                              : StepMark::Kind::kEnd;
+    // Passes that were not counted may reach all the way.
+    if (mark.kind == StepMark::Kind::kUncounted) mark.at = until;
     emit(std::move(mark));
   }
   in_pass_ = is_doubtful_ = false;

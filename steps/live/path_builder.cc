@@ -164,9 +164,10 @@ void PathBuilder::AddFunction(Place place, const CodeShape& shape, uint64_t posi
   for (const CodeLoop& loop : shape.loops()) {
     if (!loop.Contains(position)) continue;
     place.id = Site::IdOf(key, loop.head);
+    const bool is_testing = loop.tests_first && position == loop.head;
     place.traits = inherited | (is_managed && loop.line == 0 ? Place::kNameless : 0) |
                    (loop.tests_first ? Place::kTestsFirst : 0) |
-                   (loop.IsFetchingAt(position) ? Place::kFetching : 0);
+                   (is_testing || loop.IsFetchingAt(position) ? Place::kFetching : 0);
     path->push_back(place);
     if (!sites_.contains(place.id)) (sites_[place.id] = site()).loop = &loop;
   }

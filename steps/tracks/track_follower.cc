@@ -87,6 +87,7 @@ const PythonFrame* TrackFollower::FindRoot(TrackLook& look) const {
 
 bool TrackFollower::IsMisleading(const TrackLook& look, uint64_t root) const {
   if (look.stack->end != PythonStack::End::kRoot) return true;
+  if (look.hit == nullptr && look.stack->may_lack_inner_frames) return true;
   const uint64_t left = look.in_greenlet ? FirstFrameOf(*look.stack) : root;
   if (look.hit == nullptr && left != 0 && left == just_suspended_)
     return look.from.cpu_ns - previous_.cpu_ns < kSuspendingNs;

@@ -20,8 +20,6 @@ constexpr int64_t kStepsToJudgeSpeed = 20;
 constexpr double kShareOfBusiestLoop = 0.25;
 // Two counts or times within this ratio are alike, although some steps are still open.
 constexpr double kAboutAsMany = 1.75;
-// Between two CPU samples, at the default rate.
-constexpr int64_t kUsualIntervalNs = 10 * kMillisecond;
 
 }  // namespace
 
@@ -47,6 +45,7 @@ bool WorkChoice::OnSeen(uint64_t key, const WorkSite& site, const TrackLook& loo
     one.thread = thread;
   }
   one.samples += look.kind == TrackLook::Kind::kSample ? 1 : 0;
+  if (look.kind != TrackLook::Kind::kWakeUp) one.cpu_ns += Between(look.previous, look.from).cpu_ns;
   one.suspensions += site.suspends ? 1 : 0;
   one.sleeps += site.sleeps ? 1 : 0;
   if (site.suspends && one.is_loop()) one.active_ns = time_ns;
@@ -107,7 +106,7 @@ bool WorkChoice::Divides(const Candidate& inner, const Candidate& outer) {
 bool WorkChoice::Polls(const Candidate& one) {
   if (one.site.serves) return one.sleeps > 0 && 2 * one.sleeps >= one.ended;
   return one.sleeps == one.suspensions &&
-         static_cast<double>(one.samples * kUsualIntervalNs) <=
+         static_cast<double>(one.cpu_ns) <=
              Policy::kPollingCpuShare * static_cast<double>(one.length_ns);
 }
 

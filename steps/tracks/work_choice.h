@@ -75,6 +75,7 @@ class WorkChoice {
     int64_t first_ns = 0;
     int64_t active_ns = 0;
     int64_t samples = 0;
+    int64_t cpu_ns = 0;
     int64_t suspensions = 0;
     int64_t sleeps = 0;
     int64_t begun = 0;

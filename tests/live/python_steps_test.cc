@@ -70,8 +70,8 @@ TEST_P(PythonStepsTest, TwoFunctionsNest) {
 }
 
 TEST_P(PythonStepsTest, EachKindOfLoopHasOneExactStepAnIteration) {
-  const auto expect = [&](const std::vector<std::pair<std::string, int>>& arrivals) {
-    Words options;
+  const auto expect = [&](const std::vector<std::pair<std::string, int>>& arrivals,
+                          Words options = {}) {
     for (const auto& [mark, count] : arrivals) options = options + Words{"--loop", PlaceOf(mark)};
     const v1::Report report = RunScenario(options, {"loops"});
     for (const auto& [mark, count] : arrivals) {
@@ -84,6 +84,9 @@ TEST_P(PythonStepsTest, EachKindOfLoopHasOneExactStepAnIteration) {
   };
   expect({{"for", kCalls}, {"while", kCalls}, {"forever", kCalls}});
   expect({{"comprehension", kCalls * 2 / 3}, {"call", kCalls}, {"with", kCalls}});
+  if (!IsFullRun()) return;
+  // At this rate a sample often falls between a hit and the instruction that has set it off.
+  expect({{"for", kCalls}, {"while", kCalls}, {"forever", kCalls}}, {"--hz", "9999"});
 }
 
 TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {

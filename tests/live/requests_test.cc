@@ -46,8 +46,7 @@ class RequestsTest : public FindingsTest {
   }
 
   // The first requests pass before a stack has shown their handler. No step may hold idle time.
-  void ExpectStepsAreRequests(const v1::Report& report, int64_t unseen_idle_ns = 0) {
-    const std::vector<v1::Step> steps = MainSteps(report);
+  void ExpectStepsAreRequests(const std::vector<v1::Step>& steps, int64_t unseen_idle_ns = 0) {
     EXPECT_GE(steps.size(), kRequests / 2) << errors_;
     EXPECT_LE(steps.size(), kRequests) << errors_;
     const std::vector<int64_t> times = Said("asked");
@@ -77,8 +76,8 @@ TEST_F(RequestsTest, AHandlerThatBlocksTheEventLoopIsBlamedForDelayingOthers) {
   Words paths(19, "/item");
   paths.emplace_back("/report");
   const v1::Report report = Serve("uvicorn", paths);
-  EXPECT_EQ(report.summary().main_series(), "item") << errors_;
-  ExpectStepsAreRequests(report);
+  // The two handlers take about as much time in all, so either may be the main series.
+  ExpectStepsAreRequests(StepsNamed(report, "item"));
   EXPECT_EQ(StepsNamed(report, "report").size(), 5);
   ASSERT_FALSE(report.findings().empty());
   EXPECT_THAT(report.findings(0).text(),
@@ -128,7 +127,7 @@ TEST_P(EachServerTest, RequestsAreTheStepsAndTheSlowOnesAreExplained) {
   const v1::Report report = Serve(GetParam().kind, {"/sync"});
   EXPECT_THAT(report.summary().main_series(), testing::StartsWith(GetParam().handler)) << errors_;
   // A native loop is cut at its sampled waits, which are all those of an interval or more.
-  ExpectStepsAreRequests(report, GetParam().kind == "native" ? kSecond / 99 : 0);
+  ExpectStepsAreRequests(MainSteps(report), GetParam().kind == "native" ? kSecond / 99 : 0);
   EXPECT_THAT(Found(report, v1::Finding::KIND_SLOW_STEPS).text(), HasSubstr(GetParam().culprit));
 }
 

@@ -120,7 +120,9 @@ TEST_F(LiveTest, ALoopRunsFromOneArrivalToTheNext) {
       EXPECT_EQ(step.status(), v1::STATUS_OK);
       EXPECT_GT(step.wall_ns(), 3'000'000);
     }
-    EXPECT_EQ(report.steps(19).status(), v1::STATUS_UNFINISHED);
+    // The last pass has an end only if a sample falls between the loop and the job's exit.
+    const v1::Step& last = report.steps(19);
+    EXPECT_TRUE(last.status() == v1::STATUS_UNFINISHED || last.boundary() == v1::BOUNDARY_SAMPLED);
   }
 }
 

@@ -144,6 +144,10 @@ TEST_P(EachLoopTest, ACoroutinesCallsAreExactSteps) {
   const std::vector<v1::Step> steps = MainSteps(Run({"--step", "serve_item"}, Tasks("workers")));
   ExpectStepsMatchSpans(steps, v1::TRACK_KIND_TASK, /*are_calls=*/true);
   EXPECT_EQ(std::ranges::count(steps, v1::BOUNDARY_EXACT, &v1::Step::boundary), 160);
+  if (!IsFullRun()) return;
+  // At this rate a sample often falls inside a switch, which takes about a microsecond.
+  ExpectStepsMatchSpans(MainSteps(Run({"--step", "serve_item", "--hz", "9999"}, Tasks("workers"))),
+                        v1::TRACK_KIND_TASK, /*are_calls=*/true);
 }
 
 TEST_P(EachLoopTest, StepsEndWhenTheirTasksRaiseOrAreCancelledAndNotWhenTheyYield) {

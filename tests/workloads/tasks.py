@@ -156,7 +156,7 @@ async def stuck(others="0"):
 
 async def hurry():
     await asyncio.gather(asyncio.ensure_future(asyncio.sleep(0)))
-    burn(0.0003)
+    burn(0.0001)
 
 
 async def busy():
