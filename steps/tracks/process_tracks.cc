@@ -121,7 +121,7 @@ void ProcessTracks::OnStack(const PythonProcess& python, int32_t tid,
                  .delay_ns = is_late ? kLatestOutsideReadNs : 0};
   if (waits && run_->discovers) run_->servers.OnWait(python, tid, seen);
   NoteGreenlets(python, *thread, look, seen.stack);
-  TrackSigns::OnStack(look, *seen.record, thread->signs);
+  signs_.OnStack(look, *seen.record, thread->signs);
   if (thread->signs.is_in_event_loop) {
     if (!thread->is_outranked) signs_.OnEventLoop(seen.to.time_ns);
     if (!signs_.has_seen_await() && HasAsyncioFrame(stack)) probes_.OnAsyncioLoop();
@@ -356,11 +356,10 @@ void ProcessTracks::UpdateProbes(const PythonProcess& python, int64_t now_ns) {
   });
   const Turns before = probes_.turns();
   const TrackProbes::Wish wish{
-      .tasks =
-          has_use && (signs_.ExpectsTasks(now_ns) ||
-                      (has_named_code && !signs_.runs_greenlets() && !signs_.has_event_loop())),
+      .tasks = has_use && (signs_.ExpectsTasks() || (has_named_code && !signs_.runs_greenlets() &&
+                                                     !signs_.has_event_loop())),
       .greenlets =
-          has_use && !signs_.has_seen_await() && (has_greenlets || signs_.ExpectsGreenlets(now_ns)),
+          has_use && !signs_.has_seen_await() && (has_greenlets || signs_.ExpectsGreenlets()),
       .codes = codes,
       .has_steps = !codes.empty() || NamesSteps(now_ns),
       .has_open_steps =
@@ -396,8 +395,11 @@ RegisterClaim ProcessTracks::ClaimOf(const TrackedCode& code, int64_t now_ns) co
 bool ProcessTracks::IsStale(const PythonProcess& python, TrackedCode& code, int64_t now_ns) const {
   if (!code.is_named() && run_->choice.IsRefused(code.key)) return code.is_stale = true;
   if (code.watched_since_ns == INT64_MAX || now_ns != checked_ns_) return false;
+  // Hits from before it was freed may still be in the ring, so it stays for one more round.
+  if (code.was_freed) return code.is_stale = true;
   ObjectReader reader(python.memory.get(), *python.interpreter);
-  return code.is_stale = code.IsFreed(reader);
+  code.was_freed = code.IsFreed(reader);
+  return false;
 }
 
 void ProcessTracks::TellOfRest(const TrackCalls::Turn& turn, int64_t end_ns) {

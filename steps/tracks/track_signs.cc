@@ -68,11 +68,13 @@ void TrackSigns::OnCodeChange(const TargetProcess& process, bool is_loaded_now, 
 }
 
 void TrackSigns::OnHit(const TrackLook& look, Thread& thread) {
+  seen_ns_ = std::max(seen_ns_, look.to.time_ns);
   has_seen_await_ |= look.kind == TrackLook::Kind::kAwait || look.kind == TrackLook::Kind::kWakeUp;
   thread.is_in_event_loop |= look.kind == TrackLook::Kind::kAwait;
 }
 
 void TrackSigns::OnStack(const TrackLook& look, const stack_record& record, Thread& thread) {
+  seen_ns_ = std::max(seen_ns_, look.to.time_ns);
   thread.is_in_event_loop = !thread.runs_greenlets &&
                             (HasCoroutine(*look.stack) || (look.kind == TrackLook::Kind::kWait &&
                                                            IsIdleEventLoop(*look.stack, record)));

@@ -21,15 +21,16 @@ class TrackSigns {
 
   void OnCodeChange(const TargetProcess& process, bool is_loaded_now, int64_t time_ns);
   void OnHit(const TrackLook& look, Thread& thread);
-  static void OnStack(const TrackLook& look, const stack_record& record, Thread& thread);
+  void OnStack(const TrackLook& look, const stack_record& record, Thread& thread);
   // `native` is null for a hit.
   bool ShowsFirstGreenlet(const TrackLook& look, const NativeStack* native, Thread& thread) const;
   void OnGreenlet(Thread& thread) { thread.runs_greenlets = runs_greenlets_ = true; }
   // For an event loop whose tasks are of use.
   void OnEventLoop(int64_t time_ns);
 
-  bool ExpectsTasks(int64_t now_ns) const { return now_ns < tasks_expected_until_ns_; }
-  bool ExpectsGreenlets(int64_t now_ns) const { return now_ns < greenlets_expected_until_ns_; }
+  // These go by the time of the latest look, since a wait may show its stack only as it ends.
+  bool ExpectsTasks() const { return seen_ns_ < tasks_expected_until_ns_; }
+  bool ExpectsGreenlets() const { return seen_ns_ < greenlets_expected_until_ns_; }
   // Whether one of the libraries is being imported, so that its probe is due at any moment.
   bool HasJustLoaded(int64_t now_ns) const;
 
@@ -47,6 +48,7 @@ class TrackSigns {
   int64_t tasks_expected_until_ns_ = 0;
   int64_t greenlets_expected_until_ns_ = 0;
   int64_t loaded_ns_ = 0;
+  int64_t seen_ns_ = 0;
 };
 
 bool HasAsyncioFrame(const PythonStack& stack);

@@ -33,6 +33,7 @@ struct TrackedCode : StepCode {
   StepCodePtr named;               // The original, if the user has named it.
   int64_t known_since_ns = 0;      // Looks before this have passed over its frames.
   int64_t planned_ns = INT64_MAX;  // When it could first have had a register.
+  bool was_freed = false;
   bool is_stale = false;
   bool shares_counter = false;  // Several greenlets take their items from one iterator.
   int64_t exit_watched_since_ns = INT64_MAX;

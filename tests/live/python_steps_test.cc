@@ -97,6 +97,7 @@ TEST_P(PythonStepsTest, ALineIsNotConfusedWithItsNeighboursOrCopies) {
   EXPECT_EQ(StepsNamed(report, PlaceOf("above_comprehension")).size(), kCalls);
   EXPECT_EQ(StepsNamed(report, PlaceOf("after_continue")).size(), kCalls / 2);
   EXPECT_EQ(StepsNamed(report, PlaceOf("above_loop")).size(), kCalls);
+  ASSERT_EQ(StepsNamed(report, PlaceOf("await")).size(), 8);
   EXPECT_GT(StepsNamed(report, PlaceOf("await")).at(4).wall_ns(), 300'000'000);
   report = RunScenario(loop("copied"), {"odd_loops"});
   ASSERT_EQ(report.steps_size(), 2 * kCalls);
