@@ -109,8 +109,8 @@ bool PathEndsWith(absl::string_view path, absl::string_view end) {
 uint64_t DebugInfo::BytesIn(const ElfFile& file) {
   uint64_t total = 0;
   for (const auto& [name, header] : file.sections()) {
-    // libdw also reads .zdebug_, .gnu.debuglto_.debug_ and .gdb_index.
-    if (!absl::StrContains(name, "debug") && name != ".gdb_index") continue;
+    // libdw also reads .zdebug_ and .gnu.debuglto_.debug_.
+    if (!absl::StrContains(name, "debug") || IsUnreadDwarf(name)) continue;
     uint64_t size = header.sh_size;
     if (Elf64_Chdr packed{}; (header.sh_flags & SHF_COMPRESSED) != 0 &&
                              ReadAt(file.fd(), header.sh_offset, &packed, sizeof packed)) {

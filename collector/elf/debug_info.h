@@ -17,7 +17,7 @@ namespace stepscope {
 // Source files, lines and inlined calls, from DWARF. Thread-safe.
 class DebugInfo {
  public:
-  // libdw holds all debug sections in memory. A file with more than this gets symbols only.
+  // libdw holds whole sections in memory. A file with more than this gets symbols only.
   static constexpr uint64_t kMaxBytes = uint64_t{256} << 20;
 
   struct SourceFrame {

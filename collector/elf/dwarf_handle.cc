@@ -2,7 +2,11 @@
 
 #include <gelf.h>
 
+#include <algorithm>
+#include <array>
 #include <functional>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -41,8 +45,28 @@ void DwarfDeleter::operator()(Dwarf* dwarf) const {
   elf_end(elf);
 }
 
+bool IsUnreadDwarf(std::string_view name) {
+  // An old libdw takes a file with a package's index for a program, and a new one would apply the
+  // index a second time.
+  if (name.ends_with("_index")) return true;
+  return std::ranges::any_of(
+      std::array{"debug_loc", "debug_mac", "debug_frame", "debug_aranges", "debug_pub",
+                 "debug_gnu_pub", "debug_names"},
+      [name](const char* part) { return absl::StrContains({name.data(), name.size()}, part); });
+}
+
 DwarfHandle BeginDwarf(Elf* elf) {
-  DwarfHandle dwarf(elf == nullptr ? nullptr : dwarf_begin_elf(elf, DWARF_C_READ, nullptr));
+  if (elf == nullptr) return nullptr;
+  // libdw unpacks every section that it knows by name. A package's units share their headers, so
+  // the names are put back.
+  std::vector<std::pair<Elf64_Shdr*, Elf64_Word>> hidden;
+  FindSectionByName(elf, [&](Elf_Scn* section, const char* name) {
+    if (Elf64_Shdr* header = elf64_getshdr(section); header != nullptr && IsUnreadDwarf(name))
+      hidden.emplace_back(header, std::exchange(header->sh_name, 0));
+    return false;
+  });
+  DwarfHandle dwarf(dwarf_begin_elf(elf, DWARF_C_READ, nullptr));
+  for (const auto& [header, name] : hidden) header->sh_name = name;
   if (dwarf == nullptr) elf_end(elf);
   if (dwarf == nullptr || FindSectionByName(elf, HasEndlessString) != nullptr) return nullptr;
   // Left to itself, libdw would open whatever path a file names, with the profiler's rights.

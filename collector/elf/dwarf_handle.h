@@ -13,6 +13,9 @@ struct DwarfDeleter {
 };
 using DwarfHandle = std::unique_ptr<Dwarf, DwarfDeleter>;
 
+// Whether BeginDwarf leaves out the section of this name. Frames and lines do not need it.
+bool IsUnreadDwarf(std::string_view name);
+
 // Takes `elf`, which may be null. Gives null unless it has DWARF that is safe to read.
 DwarfHandle BeginDwarf(Elf* elf);
 

@@ -16,8 +16,6 @@ namespace stepscope {
 namespace {
 
 constexpr size_t kMaxHeaders = 4096;
-// A sparse file can claim any size for nothing. The largest real symbol tables have half of this.
-constexpr uint64_t kMaxReadBytes = 256 << 20;
 // libelf reads all of a table of section names, or of a note.
 constexpr uint64_t kMaxLibelfBytes = 1 << 20;
 

@@ -24,6 +24,9 @@ class ElfFile {
     Elf64_Shdr header;
   };
 
+  // A sparse file can claim any size for nothing. The largest real symbol tables have half of this.
+  static constexpr uint64_t kMaxReadBytes = 256 << 20;
+
   // Null unless it is an ELF file for this machine.
   static std::unique_ptr<ElfFile> Open(UniqueFd fd);
 

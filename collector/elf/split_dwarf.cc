@@ -107,27 +107,6 @@ bool NarrowToUnit(Elf* elf, Elf_Data* index, uint64_t id) {
   return row != 0;
 }
 
-// libdw must not see the indexes. An old one would take the file for a program, and a new one would
-// apply them again. The headers are shared with the other units, so their names are put back.
-DwarfHandle BeginDwarfWithoutIndexes(Elf* elf) {
-  size_t names = 0;
-  elf_getshdrstrndx(elf, &names);
-  std::vector<std::pair<Elf64_Shdr*, Elf64_Word>> hidden;
-  for (Elf_Scn* section = elf_nextscn(elf, nullptr); section != nullptr;
-       section = elf_nextscn(elf, section)) {
-    Elf64_Shdr* header = elf64_getshdr(section);
-    const char* name = header == nullptr ? nullptr : elf_strptr(elf, names, header->sh_name);
-    if (name != nullptr && absl::EndsWith(name, "_index"))
-      hidden.emplace_back(header, std::exchange(header->sh_name, 0));
-  }
-  // The handle owns `elf`, and with it the headers. This reference keeps them even if it fails.
-  Elf* const same = elf_begin(-1, ELF_C_READ_MMAP, elf);
-  DwarfHandle dwarf = BeginDwarf(elf);
-  for (const auto& [header, name] : hidden) header->sh_name = name;
-  elf_end(same);
-  return dwarf;
-}
-
 }  // namespace
 
 uint64_t SplitUnit::AddressAt(uint64_t index) {
@@ -227,7 +206,7 @@ std::unique_ptr<SplitUnit> SplitDwarf::Load(Dwarf_Die* skeleton) {
       elf_end(elf);
       continue;
     }
-    DwarfHandle dwarf = BeginDwarfWithoutIndexes(elf);
+    DwarfHandle dwarf = BeginDwarf(elf);
     Dwarf_Die root;
     uint8_t type = 0;
     for (Dwarf_CU* unit = nullptr;

@@ -1,15 +1,39 @@
 #include "collector/elf/symbol_table.h"
-#include "collector/elf/debug_file.h"
 
 #include <algorithm>
 #include <cstring>
 #include <tuple>
+
+#include "absl/functional/function_ref.h"
+#include "collector/elf/debug_file.h"
 
 namespace stepscope {
 namespace {
 
 constexpr uint64_t kLongestName = 4096;
 constexpr int kMaxAliases = 32;
+constexpr uint64_t kLargestFunction = (1 << 29) - 1;
+
+void ForEachFunction(const ElfFile& file, const Elf64_Shdr& table, uint64_t string_bytes,
+                     absl::FunctionRef<void(const Elf64_Sym&)> visit) {
+  constexpr uint64_t kBytesAtOnce = 4096 * sizeof(Elf64_Sym);
+  for (uint64_t done = 0; done < table.sh_size; done += kBytesAtOnce) {
+    const std::vector<uint8_t> bytes =
+        file.ReadOffset(table.sh_offset + done, std::min(kBytesAtOnce, table.sh_size - done));
+    for (size_t at = 0; at + sizeof(Elf64_Sym) <= bytes.size(); at += sizeof(Elf64_Sym)) {
+      Elf64_Sym symbol;
+      std::memcpy(&symbol, &bytes[at], sizeof symbol);
+      const int type = ELF64_ST_TYPE(symbol.st_info);
+      // Assembly often leaves _start without a type.
+      const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC ||
+                               (type == STT_NOTYPE && symbol.st_value == file.entry());
+      if (is_function && symbol.st_shndx != SHN_UNDEF && symbol.st_name != 0 &&
+          symbol.st_name < string_bytes) {
+        visit(symbol);
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -21,11 +45,9 @@ SymbolTable::SymbolTable(const ElfFile* file, const ElfFile* debug_file) {
     if (!stripped_)
       tables_.back() = {.size = tables_.back().size,
                         .kept = tables_.back().Read(0, tables_.back().size)};
-    if (stripped_) tables_.clear();
     Load(file, ".dynsym");
   }
   std::ranges::stable_sort(symbols_, {}, &Symbol::address);
-  symbols_.shrink_to_fit();
 }
 
 std::vector<uint8_t> SymbolTable::Strings::Read(uint64_t from, uint64_t count) const {
@@ -36,30 +58,26 @@ std::vector<uint8_t> SymbolTable::Strings::Read(uint64_t from, uint64_t count) c
 
 bool SymbolTable::Load(const ElfFile* file, absl::string_view section_name) {
   const ElfFile::Section* section = file == nullptr ? nullptr : file->FindSection(section_name);
-  if (section == nullptr || section->header.sh_link >= file->sections().size()) return false;
-  const Elf64_Shdr& strings = file->sections()[section->header.sh_link].header;
-  const std::vector<uint8_t> bytes =
-      file->ReadOffset(section->header.sh_offset, section->header.sh_size);
-  for (size_t at = 0; at + sizeof(Elf64_Sym) <= bytes.size(); at += sizeof(Elf64_Sym)) {
-    Elf64_Sym symbol;
-    std::memcpy(&symbol, &bytes[at], sizeof symbol);
-    const int type = ELF64_ST_TYPE(symbol.st_info);
-    // Assembly often leaves _start without a type.
-    const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC ||
-                             (type == STT_NOTYPE && symbol.st_value == file->entry());
-    if (!is_function || symbol.st_shndx == SHN_UNDEF || symbol.st_name == 0 ||
-        symbol.st_name >= strings.sh_size) {
-      continue;
-    }
-    symbols_.push_back({.address = symbol.st_value,
-                        .size = static_cast<uint32_t>(symbol.st_size),
-                        .name_offset = symbol.st_name,
-                        .table = static_cast<uint8_t>(tables_.size()),
-                        .binding = static_cast<uint8_t>(ELF64_ST_BIND(symbol.st_info)),
-                        .indirect = type == STT_GNU_IFUNC});
+  if (section == nullptr || section->header.sh_link >= file->sections().size() ||
+      section->header.sh_size > ElfFile::kMaxReadBytes) {
+    return false;
   }
+  const Elf64_Shdr& strings = file->sections()[section->header.sh_link].header;
+  // Reading twice costs less than the pages of a growing vector.
+  size_t count = 0;
+  ForEachFunction(*file, section->header, strings.sh_size, [&](const Elf64_Sym&) { ++count; });
+  if (count == 0) return false;
+  symbols_.reserve(symbols_.size() + count);
+  ForEachFunction(*file, section->header, strings.sh_size, [this](const Elf64_Sym& symbol) {
+    symbols_.push_back({.address = symbol.st_value,
+                        .name_offset = symbol.st_name,
+                        .size = static_cast<uint32_t>(std::min(symbol.st_size, kLargestFunction)),
+                        .table = static_cast<uint32_t>(tables_.size()),
+                        .local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL,
+                        .indirect = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC});
+  });
   tables_.push_back({file, strings.sh_offset, strings.sh_size});
-  return !symbols_.empty();
+  return true;
 }
 
 const SymbolTable::Symbol* SymbolTable::Before(uint64_t address) const {
@@ -67,7 +85,7 @@ const SymbolTable::Symbol* SymbolTable::Before(uint64_t address) const {
   if (next == symbols_.begin()) return nullptr;
   const auto rank = [this](const Symbol& symbol) {
     const std::string name = NameOf(symbol);
-    return std::tuple(symbol.size == 0, name.find_first_not_of('_'), symbol.binding == STB_LOCAL,
+    return std::tuple(symbol.size == 0, name.find_first_not_of('_'), symbol.local,
                       std::min(name.size(), name.find('@')));
   };
   const Symbol* best = &*--next;

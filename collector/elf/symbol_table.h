@@ -18,11 +18,12 @@ class SymbolTable {
  public:
   struct Symbol {
     uint64_t address = 0;
-    uint32_t size = 0;  // Zero for some written in assembly.
     uint32_t name_offset = 0;
-    uint8_t table = 0;
-    uint8_t binding = 0;
-    bool indirect = false;  // An IFUNC: code that picks the function, and not the function.
+    // PyTorch has half a million symbols, so these share a word.
+    uint32_t size : 29 = 0;  // Zero for some written in assembly.
+    uint32_t table : 1 = 0;
+    bool local : 1 = false;
+    bool indirect : 1 = false;  // An IFUNC: code that picks the function, and not the function.
   };
 
   // `debug_file` may be null. Both files must outlive the table.
@@ -52,7 +53,7 @@ class SymbolTable {
 
   bool Load(const ElfFile* file, absl::string_view section_name);
 
-  std::vector<Strings> tables_;
+  std::vector<Strings> tables_;  // At most two: embedded symbols, and the exported ones.
   std::vector<Symbol> symbols_;  // By address.
   bool stripped_ = false;
 };

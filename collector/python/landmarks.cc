@@ -26,12 +26,14 @@ void AddBuiltins(ObjectReader& reader, const CodeHead& code, int32_t unit, uint6
   if (!bytecode) return;
   const std::vector<uint64_t> names =
       reader.TupleItems(reader.memory().Word(code.address + layout.code_names));
-  const std::vector<Variable> scope = DictEntries(reader, globals, kMaxGlobals);
   for (const std::vector<uint32_t>& chain : bytecode->LeadingNames(unit)) {
     if (found->size() >= kMaxBuiltins || std::ranges::max(chain) >= names.size()) return;
-    uint64_t object = Named(scope, reader.Text(names[chain[0]]));
-    for (size_t i = 1; i < chain.size() && object != 0; ++i)
-      object = InModule(reader, object, reader.Text(names[chain[i]]));
+    uint64_t object = UnderInternedName(reader, globals, names[chain[0]]);
+    for (size_t i = 1; i < chain.size(); ++i) {
+      object = reader.TypeName(object) == "module"
+                   ? UnderInternedName(reader, reader.Field(object, 0), names[chain[i]])
+                   : 0;
+    }
     if (const uint64_t address = CodeOfBuiltin(reader, object); address != 0) {
       if (std::ranges::count(*found, address) == 0) found->push_back(address);
     } else if (depth < kMaxCallDepth &&

@@ -179,6 +179,15 @@ uint64_t InModule(ObjectReader& reader, uint64_t module, absl::string_view name)
   return Named(DictEntries(reader, reader.Field(module, 0), kMaxGlobals), name);
 }
 
+uint64_t UnderInternedName(ObjectReader& reader, uint64_t dict, uint64_t name) {
+  const ObjectReader::Entries entries =
+      reader.EntriesOf(reader.memory().Word(dict + reader.layout().dict_keys), kMaxGlobals);
+  for (size_t at = entries.words_each - 1; at < entries.words.size(); at += entries.words_each) {
+    if (entries.words[at - 1] == name) return entries.words[at];
+  }
+  return 0;
+}
+
 // A large program has thousands, so only the names of the right length are read.
 uint64_t ModuleNamed(ObjectReader& reader, uint64_t runtime, absl::string_view name) {
   Memory& memory = reader.memory();

@@ -45,6 +45,8 @@ uint64_t Named(const std::vector<Variable>& variables, absl::string_view name);
 // Likewise: a module's global, and an imported module.
 uint64_t InModule(ObjectReader& reader, uint64_t module, absl::string_view name);
 uint64_t ModuleNamed(ObjectReader& reader, uint64_t runtime, absl::string_view name);
+// A namespace's value for a name that code uses. Both strings are interned, so no key is read.
+uint64_t UnderInternedName(ObjectReader& reader, uint64_t dict, uint64_t name);
 // Takes the words from an int's size or tag on. Nothing beyond 60 bits.
 std::optional<int64_t> DecodeInt(int minor, uint64_t size, uint64_t digits);
 // Nothing for any other type.

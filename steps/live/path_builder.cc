@@ -33,14 +33,6 @@ bool IsInVirtualMachine(const NativeStack& stack) {
   });
 }
 
-ProbeId EntryOf(const NativeFrame& frame) {
-  const Module* module = ModuleOf(frame);
-  const std::optional<EhFrame::Entry> entry =
-      module == nullptr ? std::nullopt
-                        : module->eh_frame().Find(frame.address - frame.region->bias);
-  return entry ? entry->start + frame.region->bias : 0;
-}
-
 void AddHidden(Path* path) {
   if (path->empty() || path->back().kind != Place::Kind::kHidden)
     path->push_back({.owner = 1, .kind = Place::Kind::kHidden, .traits = Place::kRuntimes});
@@ -171,6 +163,16 @@ void PathBuilder::AddFunction(Place place, const CodeShape& shape, uint64_t posi
     path->push_back(place);
     if (!sites_.contains(place.id)) (sites_[place.id] = site()).loop = &loop;
   }
+}
+
+ProbeId PathBuilder::EntryOf(const NativeFrame& frame) {
+  const Module* module = ModuleOf(frame);
+  if (module == nullptr) return 0;
+  const uint64_t address = frame.address - frame.region->bias;
+  const uint64_t start = entries_.Get(module->id(), address, [&] {
+    return module->eh_frame().Find(address).value_or(EhFrame::Entry()).start;
+  });
+  return start == 0 ? 0 : start + frame.region->bias;
 }
 
 PathBuilder::Owner PathBuilder::OwnerOf(const TargetProcess& process, const Module& module) {

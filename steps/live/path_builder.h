@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "base/recent_lookups.h"
 #include "collector/observer.h"
 #include "collector/runtime/runtime.h"
 #include "steps/discovery/observation.h"
@@ -49,6 +50,8 @@ class PathBuilder {
   // `site` has its function.
   void AddFunction(Place place, const CodeShape& shape, uint64_t position,
                    absl::FunctionRef<Site()> site, Path* path);
+  // The first instruction of the frame's function, or zero.
+  ProbeId EntryOf(const NativeFrame& frame);
   Owner OwnerOf(const TargetProcess& process, const Module& module);
 
   Runtime* runtime_;
@@ -58,6 +61,7 @@ class PathBuilder {
   absl::flat_hash_map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, absl::flat_hash_map<uint64_t, Owner>>
       owners_;  // By process and module.
+  RecentLookups<uint64_t, 1024> entries_;
   std::vector<ManagedFrame> frames_;
 };
 

@@ -20,18 +20,25 @@ def ask_backend(delay):
     gevent.sleep(delay)
 
 
-def run_job():
+def run_job(delay):
     start = time.time_ns()
-    gevent.joinall([gevent.spawn(ask_backend, delay) for delay in (0.01, 0.03)])
+    gevent.joinall([gevent.spawn(ask_backend, one) for one in (0.01, delay)])
     burn(0.001)
     return start, time.time_ns()
 
 
+def settle():
+    """Leaves the profiler time to set its probe, and then to see a switch with it."""
+    gevent.sleep(0.3)
+    gevent.sleep(0.3)
+
+
 def take_jobs():
-    gevent.sleep(0.5)
-    for _ in range(30):  # at:jobs
+    settle()
+    for index in range(30):  # at:jobs
         before = time.time_ns()
-        start, end = run_job()
+        # Until the loop has its watchpoint, a greenlet's passes are a gap.
+        start, end = run_job(0.3 if index == 0 else 0.03)
         tell(before, start, end, time.time_ns())
 
 
@@ -40,7 +47,7 @@ def workers():
 
 
 def named_request(stepscope, seconds):
-    gevent.sleep(0.2)
+    settle()
     with stepscope.step("request", seconds=seconds):
         for _ in range(4):
             burn(seconds / 4)

@@ -177,7 +177,7 @@ async def named_request(stepscope, seconds):
 async def named():
     import stepscope
 
-    await asyncio.sleep(0.2)
+    await settle()
     await asyncio.gather(*(named_request(stepscope, seconds) for seconds in (0.04, 0.08, 0.16)))
 
 

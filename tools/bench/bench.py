@@ -13,14 +13,15 @@ import memory_bench
 import named_bench
 import reading_bench
 import server_bench
+import torch_bench
 from attach_bench import AttachBench
 from native_bench import SHORT_ROUNDS, NativeBench
 from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "native", "python", "server", "attach", "dump", "named", "reading", "diff",
-         "sqlite", "postgresql", "memory"]
+PARTS = ["defaults", "torch", "native", "python", "server", "attach", "dump", "named", "reading",
+         "diff", "sqlite", "postgresql", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -32,6 +33,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
     return {
         "defaults": lambda: defaults_bench.run(stepscope, load, options.frameworks_python, folder,
                                                options.repeats),
+        "torch": lambda: torch_bench.run(stepscope, options.frameworks_python, options.py_spy,
+                                         folder, options.repeats),
         "native": lambda: NativeBench(stepscope, load, str(folder)).run(
             str(options.built / "collector/unwind/unwind_bench"), options.repeats, options.rounds),
         "python": lambda: PythonBench(stepscope, str(folder / "python")).run_all(
