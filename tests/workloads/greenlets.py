@@ -22,7 +22,7 @@ def ask_backend(delay):
 
 def run_job(delay):
     start = time.time_ns()
-    gevent.joinall([gevent.spawn(ask_backend, one) for one in (0.01, delay)])
+    gevent.joinall([gevent.spawn(ask_backend, one) for one in (delay / 3, delay)])
     burn(0.001)
     return start, time.time_ns()
 
