@@ -125,6 +125,7 @@ int64_t StepStream::median_ns() const {
 double StepStream::LevelAt(size_t at) const {
   const auto level = [this](size_t begin, size_t end) {
     std::vector<double> times;
+    times.reserve(kNeighbours);
     for (size_t i = begin; i < std::min(end, records_.size()); ++i)
       times.push_back(records_[i].own_ns);
     return Quantile(std::move(times), kLevelQuantile);

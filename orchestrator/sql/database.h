@@ -113,7 +113,13 @@ class Database {
   int64_t last_write_ns_ = 0;
 };
 
-absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path);
+enum class Durability : uint8_t {
+  kSynced,
+  kScratch,  // A crash may ruin it, and nothing may read it while it is written.
+};
+
+absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path,
+                                                     Durability durability = Durability::kSynced);
 absl::StatusOr<std::unique_ptr<Database>> OpenPostgres(const std::string& url);
 
 }  // namespace stepscope

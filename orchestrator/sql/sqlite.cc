@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kApplicationId = 0x53545053;  // "STPS"
 constexpr int kBusyTimeoutMs = 10'000;
 constexpr int64_t kStepRowBytes = 125;
+// Within one statement SQLite keeps its place in each index, and need not search for the end.
+constexpr size_t kRowsAtOnce = 64;
 
 std::string Translate(const std::string& sql) {
   return absl::StrReplaceAll(
@@ -55,7 +57,7 @@ void Bind(sqlite3_stmt* statement, int position, const Sql::Value& value) {
 
 class Sqlite final : public Sql {
  public:
-  static absl::StatusOr<std::unique_ptr<Sql>> Open(const std::string& path) {
+  static absl::StatusOr<std::unique_ptr<Sql>> Open(const std::string& path, Durability durability) {
     auto sql = std::make_unique<Sqlite>();
     sql->path_ = path;
     if (sqlite3_open_v2(path.c_str(), &sql->connection_,
@@ -68,6 +70,8 @@ class Sqlite final : public Sql {
     RETURN_IF_ERROR(sql->RunScript(
         "PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA temp_store = MEMORY; "
         "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 64000000"));
+    if (durability == Durability::kScratch)
+      RETURN_IF_ERROR(sql->RunScript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"));
     return sql;
   }
 
@@ -82,11 +86,20 @@ class Sqlite final : public Sql {
   }
 
   absl::Status Insert(const std::string& table, int width, const Values& values) override {
-    const std::string marks = absl::StrJoin(std::vector<std::string>(width, "?"), ",");
-    ASSIGN_OR_RETURN(sqlite3_stmt * statement,
-                     Prepared(absl::StrCat("INSERT INTO ", table, " VALUES (", marks, ")")));
-    for (size_t at = 0; at < values.size(); at += width)
-      RETURN_IF_ERROR(Execute(statement, std::span(values).subspan(at, width), [](const Row&) {}));
+    const std::string row =
+        absl::StrCat("(", absl::StrJoin(std::vector<std::string>(width, "?"), ","), ")");
+    std::span left(values);
+    for (const size_t rows : {kRowsAtOnce, size_t{1}}) {
+      const size_t count = rows * width;
+      if (left.size() < count) continue;
+      // OR FAIL spares a journal of the statement. The whole transaction is rolled back anyway.
+      ASSIGN_OR_RETURN(
+          sqlite3_stmt * statement,
+          Prepared(absl::StrCat("INSERT OR FAIL INTO ", table, " VALUES ",
+                                absl::StrJoin(std::vector<std::string>(rows, row), ","))));
+      for (; left.size() >= count; left = left.subspan(count))
+        RETURN_IF_ERROR(Execute(statement, left.first(count), [](const Row&) {}));
+    }
     return absl::OkStatus();
   }
 
@@ -141,7 +154,7 @@ class Sqlite final : public Sql {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
+absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path, Durability durability) {
   // SQLite would let every user read it, whatever rights the API asks for. It is opened only if it
   // is new, since closing any descriptor of a file drops this process's locks on it.
   if (!UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid() &&
@@ -149,18 +162,18 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
     return WithRemedy(ErrnoError("cannot create the database ", path),
                       "give --db a file in a folder that you may write to");
   }
-  ASSIGN_OR_RETURN(const std::unique_ptr<Sql> sql, Sqlite::Open(path));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Sql> sql, Sqlite::Open(path, durability));
   ASSIGN_OR_RETURN(const int64_t application, sql->Integer("PRAGMA application_id"));
   ASSIGN_OR_RETURN(const int64_t tables, sql->Integer("SELECT count(*) FROM sqlite_master"));
   if (application != kApplicationId && (application != 0 || tables != 0)) {
     return absl::FailedPreconditionError(
         absl::StrCat("the database ", path, " belongs to another program; give --db another file"));
   }
-  if (application == 0) {
+  if (application == 0 && durability == Durability::kSynced) {
     RETURN_IF_ERROR(sql->RunScript(
         absl::StrCat("PRAGMA journal_mode = WAL; PRAGMA application_id = ", kApplicationId)));
   }
-  return std::make_unique<Database>([path] { return Sqlite::Open(path); },
+  return std::make_unique<Database>([=] { return Sqlite::Open(path, durability); },
                                     Database::Traits{1, kStepRowBytes});
 }
 

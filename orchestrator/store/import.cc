@@ -1,43 +1,87 @@
 #include "orchestrator/store/import.h"
 
+#include <utility>
+#include <vector>
+
 #include "analysis/conclusions.h"
 #include "base/status.h"
 
 namespace stepscope {
 namespace {
 
-constexpr size_t kBytesPerCommit = 8 << 20;
+// Of batches as they are serialised. In memory they take about six times as much.
+constexpr size_t kBytesPerCommit = 2 << 20;
+
+absl::Status Commit(Database& database, const std::vector<std::unique_ptr<Delivery>>& waiting) {
+  std::vector<Delivery*> deliveries;
+  deliveries.reserve(waiting.size());
+  for (const std::unique_ptr<Delivery>& delivery : waiting) deliveries.push_back(delivery.get());
+  absl::Status status;
+  for (const absl::Status& outcome : StoreDeliveries(database, deliveries)) status.Update(outcome);
+  return status;
+}
+
+absl::Status StoreQueued(Database& database, BoundedQueue<v1::IngestRequest>& queue) {
+  std::vector<std::unique_ptr<Delivery>> waiting;
+  size_t bytes = 0;
+  while (std::optional<v1::IngestRequest> request = queue.Pop()) {
+    ASSIGN_OR_RETURN(waiting.emplace_back(), Delivery::Of(*std::move(request)));
+    bytes += waiting.back()->bytes();
+    if (bytes < kBytesPerCommit) continue;
+    RETURN_IF_ERROR(Commit(database, std::exchange(waiting, {})));
+    bytes = 0;
+  }
+  return Commit(database, waiting);
+}
 
 }  // namespace
 
+RunImport::RunImport(Database* database)
+    : database_(database), queue_(2 * kBytesPerCommit), storer_(&RunImport::StoreAll, this) {}
+
+RunImport::~RunImport() { Join(); }
+
 absl::Status RunImport::Add(const v1::Batch& batch) {
-  if (latest_) RETURN_IF_ERROR(Pass(/*at_once=*/false));
+  PassLatest();
   state_.Add(batch);
   latest_.emplace(batch).clear_analysis();
-  return absl::OkStatus();
+  return status();
 }
 
 absl::Status RunImport::Finish() {
-  if (!latest_) return absl::OkStatus();
-  *latest_->mutable_analysis() = Conclude(state_);
-  return Pass(/*at_once=*/true);
+  if (latest_) *latest_->mutable_analysis() = Conclude(state_);
+  PassLatest();
+  Join();
+  return status();
 }
 
-absl::Status RunImport::Pass(bool at_once) {
+void RunImport::PassLatest() {
+  if (!latest_) return;
   v1::IngestRequest request;
-  if (latest_) *request.mutable_batch() = *std::move(latest_);
-  ASSIGN_OR_RETURN(waiting_.emplace_back(), Delivery::Of(std::move(request)));
-  waiting_bytes_ += waiting_.back()->bytes();
-  if (!at_once && waiting_bytes_ < kBytesPerCommit) return absl::OkStatus();
-  std::vector<Delivery*> deliveries;
-  deliveries.reserve(waiting_.size());
-  for (const std::unique_ptr<Delivery>& delivery : waiting_) deliveries.push_back(delivery.get());
-  absl::Status status;
-  for (const absl::Status& outcome : StoreDeliveries(*database_, deliveries))
-    status.Update(outcome);
-  waiting_.clear();
-  waiting_bytes_ = 0;
-  return status;
+  *request.mutable_batch() = *std::exchange(latest_, std::nullopt);
+  const size_t bytes = request.ByteSizeLong();
+  queue_.Push(std::move(request), bytes);
+}
+
+void RunImport::Join() {
+  queue_.Close();
+  if (storer_.joinable()) storer_.join();
+}
+
+void RunImport::StoreAll() {
+  absl::Status stored = StoreQueued(*database_, queue_);
+  {
+    const std::lock_guard lock(mutex_);
+    status_ = std::move(stored);
+  }
+  // After an error the other thread must not wait for room.
+  while (queue_.Pop()) {
+  }
+}
+
+absl::Status RunImport::status() {
+  const std::lock_guard lock(mutex_);
+  return status_;
 }
 
 }  // namespace stepscope

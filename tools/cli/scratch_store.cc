@@ -15,7 +15,7 @@ absl::StatusOr<std::unique_ptr<ScratchStore>> ScratchStore::Create() {
     return absl::UnavailableError(
         "cannot make a temporary folder; set TMPDIR to one that you can write");
   std::unique_ptr<ScratchStore> store(new ScratchStore(folder));
-  ASSIGN_OR_RETURN(store->database_, OpenSqlite(folder + "/view.db"));
+  ASSIGN_OR_RETURN(store->database_, OpenSqlite(folder + "/view.db", Durability::kScratch));
   RETURN_IF_ERROR(Migrate(*store->database_));
   return store;
 }
