@@ -39,6 +39,8 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
   Sign sign{&seen, signs.IsLandmark(entry, where), where.is_fetching};
   const bool is_other_hit = seen.kind == Observation::Kind::kHit && !sign.is_landmark;
   if (is_other_hit) return;
+  if (sign.is_landmark)
+    sign.hit = seen.arrival == signs.site ? Landmark{seen.probe} : Landmark::Of(seen, where.index);
   sign.is_between_heads = !sign.is_landmark && was_armed_ && entry.WasArmed(signs.head_probe);
   sign.count = CountIn(sign, signs);
   if (!saw_entry_) saw_entry_ = is_outside_;
@@ -120,6 +122,16 @@ bool PassCutter::IsAnotherRun(const Sign& sign, const PassSigns& signs) const {
          CouldRunIn(count.least - *count.first, GapUpTo(sign.seen->from), signs.period_ns);
 }
 
+// A pass can have the hits of two landmarks, if one takes over from the other in it. It can also
+// have been seen to begin just before its landmark was armed.
+bool PassCutter::IsInSamePass(const Sign& hit, const PassSigns& signs) const {
+  if (!in_pass_ || began_by_ == hit.hit) return false;
+  if (hit.count && count_ && count_->counter == hit.count->counter && hit.count->least == pass_)
+    return true;
+  const int64_t own_ns = OwnNs(Between(pass_start_, hit.seen->from));
+  return began_by_ && !CouldRunIn(1, own_ns, signs.period_ns);
+}
+
 void PassCutter::Enter(const Sign& sign, const PassSigns& signs, const Emit& emit) {
   // The landmark has yet to come.
   if (was_armed_ && !sign.is_landmark && !sign.count) return;
@@ -158,6 +170,9 @@ void PassCutter::GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit
   int64_t passes = sign.is_landmark || (!was_armed_ && has_turned_) ? 1 : 0;
   if (is_counted) {
     passes = std::max<int64_t>(sign.count->least - pass_, 0);
+  } else if (sign.is_landmark && IsInSamePass(sign, signs)) {
+    passes = 0;
+    began_by_ = sign.hit;
   } else if (!was_armed_) {
     is_doubtful_ |= MayHidePass(sign.seen->from, signs) ||
                     (signs.period_ns != 0 && usual_ns_ >= Policy::kMergedPasses * signs.period_ns);
@@ -183,9 +198,13 @@ void PassCutter::Begin(int64_t passes, const Sign& sign, const PassSigns& signs,
     StepMark mark = is_exact && i + 1 == passes ? StepMark{.at = at}
                                                 : Sampled(share, at, at, pass <= unsure_up_to_);
     if (count_) mark.job_index = count_->NumberOf(pass);
+    // A guessed counter moves somewhere in the half of the pass before the landmark, or after it.
+    if (mark.sampled && count_ && count_->counter != 0 && (signs.landmark || signs.head_probe != 0))
+      mark.error_ns += signs.period_ns / 2;
     Arrive(std::move(mark), signs, emit);
     is_real_ = i + 1 < passes;
   }
+  if (sign.is_landmark) began_by_ = sign.hit;
   began_at_head_ = is_at_head;
   is_real_ = is_at_head && !signs.tests_first;
 }
@@ -199,6 +218,7 @@ void PassCutter::Arrive(StepMark mark, const PassSigns& signs, const Emit& emit)
           .may_be_empty = !is_real_});
   }
   in_pass_ = true;
+  began_by_.reset();
   began_at_head_ = is_real_ = is_doubtful_ = has_left_fetch_ = false;
   if (passes_since_entry_) ++*passes_since_entry_;
   pass_start_ = mark.at;

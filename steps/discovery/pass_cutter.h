@@ -59,10 +59,12 @@ class PassCutter {
     bool is_fetching = false;
     bool is_between_heads = false;  // No pass can have begun since the last observation.
     std::optional<PassCount> count;
+    Landmark hit;  // If it is a landmark.
   };
 
   std::optional<PassCount> CountIn(const Sign& sign, const PassSigns& signs) const;
   bool IsAnotherRun(const Sign& sign, const PassSigns& signs) const;
+  bool IsInSamePass(const Sign& hit, const PassSigns& signs) const;
   void Enter(const Sign& sign, const PassSigns& signs, const Emit& emit);
   void GoOn(const Sign& sign, const PassSigns& signs, const Emit& emit);
   // Marks go between the latest observation and `until`.
@@ -94,6 +96,7 @@ class PassCutter {
 
   bool in_pass_ = false;
   Moment pass_start_;
+  std::optional<Landmark> began_by_;
   bool began_at_head_ = false;  // By a hit.
   bool is_real_ = false;        // The pass is known not to be the loop's last test.
   bool has_left_fetch_ = false;

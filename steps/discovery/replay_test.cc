@@ -130,6 +130,41 @@ TEST(ReplayedJobTest, AnEpochOfTwentyFiveBatchesHasTwentyFiveSteps) {
   EXPECT_THAT(epochs, testing::Each(testing::Pair(testing::Ge(0), 25)));
 }
 
+// A better landmark is found in the middle of a pass, 60 us after the hit of the one before it.
+TEST(ReplayedJobTest, AChangeOfLandmarkAddsNoPass) {
+  const std::vector<CutPass> passes =
+      ReplayOf("lightning_attach").PassesOf("loops/training_epoch_loop.py");
+  ASSERT_GT(passes.size(), 90);
+  for (size_t i = 1; i < passes.size(); ++i)
+    EXPECT_EQ(passes[i].begin.job_index, passes[i - 1].begin.job_index.value_or(0) + 1) << i;
+}
+
+TEST(ReplayedJobTest, ErrorsAreBoundsWhereOnlyAGuessedCounterIsLeft) {
+  for (const char* name : {"lightning_attach", "lightning_fit"}) {
+    const std::vector<CutPass> timed = ReplayOf(name).PassesOf("loops/training_epoch_loop.py");
+    const int64_t lost_ns = timed.at(30).begin.at.time_ns;
+    const auto lose_probes = [lost_ns](TargetEvent& event) {
+      const auto* change = std::get_if<ProbeChange>(&event);
+      if (change != nullptr) return change->time_ns < lost_ns;
+      const auto* seen = std::get_if<Observation>(&event);
+      if (seen != nullptr && seen->kind == Observation::Kind::kHit && seen->to.time_ns >= lost_ns)
+        event = ProbeChange{seen->thread.tid, seen->probe, seen->to.time_ns, /*armed=*/false};
+      return true;
+    };
+    size_t compared = 0;
+    for (const CutPass& pass :
+         ReplayOf(name, lose_probes).PassesOf("loops/training_epoch_loop.py")) {
+      const auto hit = std::ranges::find(timed, pass.begin.job_index,
+                                         [](const CutPass& one) { return one.begin.job_index; });
+      if (!pass.begin.sampled || hit == timed.end() || hit->begin.sampled) continue;
+      ++compared;
+      EXPECT_NEAR(pass.begin.at.time_ns, hit->begin.at.time_ns, pass.begin.error_ns)
+          << name << " " << pass.begin.job_index.value_or(-1);
+    }
+    EXPECT_GT(compared, 50) << name;
+  }
+}
+
 TEST(ReplayedJobTest, NoLoopOfARuntimeIsTakenForSteps) {
   for (const char* name : {"JavaBatches", "asyncio_workers", "gevent_jobs"})
     EXPECT_THAT(ReplayOf(name).series, IsEmpty()) << name;
