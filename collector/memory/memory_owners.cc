@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -25,8 +26,13 @@ constexpr int64_t kLongestWaitForBlocksNs = 8 * kSecond;
 constexpr int64_t kLookInABurstNs = 5 * kMillisecond;
 // The samples lag by a few seconds and are noisy, so they need account for only a part.
 constexpr double kExplainedShare = 0.25;
-// Bursts count small blocks far too low. Where pages name no owner either, less is enough.
+// Bursts count small blocks far too low, the more so where a hit is slow. Less is enough where
+// pages name no owner either, as they are recycled or lie in malloc's heap.
 constexpr double kExplainedShareIfRecycled = 0.03;
+// A larger block may have a mapping of its own, beside those of other allocators.
+constexpr uint64_t kLargestHeapBlock = 64 << 10;
+// In sampled pages. Fast growth has its samples thinned, and heaps lie 64 MiB apart.
+constexpr uint64_t kWidestHole = 16;
 constexpr double kMostScale = 8;
 constexpr size_t kFewestKeptBlocks = 4;
 constexpr int64_t kLongestFaultNs = 10 * kMillisecond;
@@ -222,9 +228,9 @@ void MemoryOwners::ReportAllocations(int64_t age_ns) {
     weight += static_cast<double>(kept.emplace_back(&block)->weight_bytes);
   }
   const auto grown = static_cast<double>(signs_.grown_bytes());
-  is_explained_ |=
-      kept.size() >= kFewestKeptBlocks &&
-      weight >= (ArePagesRecycled() ? kExplainedShareIfRecycled : kExplainedShare) * grown;
+  const bool are_recycled = ArePagesRecycled() || ArePagesAmong(kept);
+  is_explained_ |= kept.size() >= kFewestKeptBlocks &&
+                   weight >= (are_recycled ? kExplainedShareIfRecycled : kExplainedShare) * grown;
   if (!is_explained_ || kept.empty()) return;
   // A short burst stands for a long time, so the estimate is fitted to the growth that was counted.
   const double scale =
@@ -243,6 +249,36 @@ bool MemoryOwners::ArePagesRecycled() const {
     if (page.time_ns >= growing_since_ns_) surplus += (page.is_recycled ? 1 : 0) - kRecycledShare;
   }
   return surplus > 0;
+}
+
+// A page can go to its last owner before the first look at it, and then shows no overwriting.
+// That it is malloc's shows all the same: the heap is one run of pages, with kept blocks in it.
+bool MemoryOwners::ArePagesAmong(std::span<LiveBlock* const> blocks) const {
+  std::set<uint64_t> stretches;
+  for (const LiveBlock* block : blocks) {
+    if (block->size <= kLargestHeapBlock) stretches.insert(block->address / SAMPLED_PAGE_SPACING);
+  }
+  if (stretches.size() < 2) return false;
+  // The new pages of a whole run count if two of its stretches have blocks.
+  size_t among = 0;
+  size_t all = 0;
+  size_t run_pages = 0;
+  size_t run_with_blocks = 0;
+  uint64_t last = 0;
+  const auto end_run = [&] {
+    if (run_with_blocks >= 2) among += run_pages;
+    run_pages = run_with_blocks = 0;
+  };
+  for (const auto& [address, page] : pages_.by_address()) {
+    if (page.time_ns < growing_since_ns_) continue;
+    const uint64_t stretch = address / SAMPLED_PAGE_SPACING;
+    if (stretch - std::exchange(last, stretch) > kWidestHole) end_run();
+    ++all;
+    ++run_pages;
+    run_with_blocks += stretches.count(stretch);
+  }
+  end_run();
+  return 2 * among > all;
 }
 
 void MemoryOwners::DropExplainedPages(int64_t age_ns) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "absl/container/flat_hash_set.h"
 #include "collector/bpf/records.h"
@@ -55,6 +56,8 @@ class MemoryOwners {
   void ReportAllocations(int64_t age_ns);
   void ReportPages(int64_t age_ns, bool may_wait);
   bool ArePagesRecycled() const;
+  // Whether most of the new pages are in a heap that has these blocks.
+  bool ArePagesAmong(std::span<LiveBlock* const> blocks) const;
   void DropExplainedPages(int64_t age_ns);
   void OnFreed(const LiveBlock& block, int64_t time_ns, bool from_allocator);
   void Report(const LiveBlock& block, MemorySample::Fate fate, int64_t time_ns, int64_t bytes,

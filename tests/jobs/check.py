@@ -90,7 +90,8 @@ def judge(entry, truth, report):
     if cause := entry.get("cause"):
         right = [f for f in findings[:2] if any(word in f["text"] for word in cause)]
         if not right:
-            faults["cause"] = f"{cause[0]} is not blamed"
+            texts = [f["text"] for f in findings]
+            faults["cause"] = f"{cause[0]} is not blamed in the first two of {texts}"
         elif "period" in entry and all(f["period"] != entry["period"] for f in right):
             faults["cause"] = f"period {right[0]['period']}, not {entry['period']}"
     return faults
