@@ -114,6 +114,16 @@ std::vector<v1::Finding> FindHangs(const RunState& state) {
   return MergeRanks(state, std::move(hangs));
 }
 
+// Growth brings page faults, often in other lines than the one that keeps the memory.
+void PutGrowthBeforeItsFaults(std::vector<v1::Finding>& findings) {
+  const auto growth =
+      std::ranges::find(findings, v1::Finding::KIND_MEMORY_GROWTH, &v1::Finding::kind);
+  if (growth == findings.end()) return;
+  std::rotate(
+      std::ranges::find(findings.begin(), growth, v1::REASON_PAGE_FAULT, &v1::Finding::reason),
+      growth, growth + 1);
+}
+
 std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& state,
                                    int64_t steps_ns) {
   switch (finding.kind()) {
@@ -204,6 +214,7 @@ class Concluder {
     std::ranges::stable_sort(findings, std::greater(), [&](const v1::Finding& finding) {
       return Importance(finding, state_, stretch.to_ns - stretch.from_ns);
     });
+    PutGrowthBeforeItsFaults(findings);
     findings.resize(std::min<size_t>(findings.size(), kMaxFindings));
     analysis_.mutable_findings()->Add(findings.begin(), findings.end());
     // Room is left for the ids.

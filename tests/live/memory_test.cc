@@ -48,6 +48,9 @@ TEST_F(MemoryTest, TheLineThatKeepsMemoryIsBlamedAndNotTheOneThatTakesItsFaults)
   const F finding = Found(report, F::KIND_MEMORY_GROWTH);
   EXPECT_EQ(finding.culprit().function(), "remember") << finding.text();
   EXPECT_THAT(finding.text(), testing::Not(HasSubstr("featurize")));
+  // On a virtual machine's untouched memory, those faults take a quarter of each step.
+  EXPECT_LT(std::ranges::find(report.findings(), F::KIND_MEMORY_GROWTH, &F::kind),
+            std::ranges::find(report.findings(), v1::REASON_PAGE_FAULT, &F::reason));
   const std::vector<v1::Step> steps = MainSteps(report);
   ASSERT_GT(steps.size(), 250);
   int64_t growth_bytes = 0;
