@@ -122,20 +122,31 @@ int64_t StepStream::median_ns() const {
   return std::llround(Median(std::move(walls)));
 }
 
-double StepStream::LevelAt(size_t at) const {
-  const auto level = [this](size_t begin, size_t end) {
+std::vector<double> StepStream::LevelsUpTo(size_t last) const {
+  // The steps after one step are those before a later one.
+  std::vector<std::optional<double>> of_whole_side(records_.size());
+  const auto level = [&](size_t begin, size_t end) {
+    end = std::min(end, records_.size());
+    const bool is_whole = end == begin + kNeighbours;
+    if (const std::optional<double> known = is_whole ? of_whole_side[begin] : std::nullopt)
+      return *known;
     std::vector<double> times;
     times.reserve(kNeighbours);
-    for (size_t i = begin; i < std::min(end, records_.size()); ++i)
-      times.push_back(records_[i].own_ns);
-    return Quantile(std::move(times), kLevelQuantile);
+    for (size_t i = begin; i < end; ++i) times.push_back(records_[i].own_ns);
+    const double found = Quantile(std::move(times), kLevelQuantile);
+    if (is_whole) of_whole_side[begin] = found;
+    return found;
   };
-  // Near an end, that side is the first or last few steps.
-  const size_t before_end = std::max(at, kFewestNeighbours);
-  const size_t after_begin =
-      std::min(at + 1, records_.size() - std::min(records_.size(), kFewestNeighbours));
-  return std::max(level(before_end - std::min(before_end, kNeighbours), before_end),
-                  level(after_begin, after_begin + kNeighbours));
+  std::vector<double> levels(last);
+  for (size_t at = folded_; at < last; ++at) {
+    // Near an end, that side is the first or last few steps.
+    const size_t before_end = std::max(at, kFewestNeighbours);
+    const size_t after_begin =
+        std::min(at + 1, records_.size() - std::min(records_.size(), kFewestNeighbours));
+    levels[at] = std::max(level(before_end - std::min(before_end, kNeighbours), before_end),
+                          level(after_begin, after_begin + kNeighbours));
+  }
+  return levels;
 }
 
 size_t StepStream::WarmUpCount(size_t end, double spread_ns) const {
@@ -154,12 +165,10 @@ size_t StepStream::WarmUpCount(size_t end, double spread_ns) const {
 }
 
 void StepStream::Fold(size_t end, StepTotals& totals) const {
-  std::vector<double> levels(end);
+  const std::vector<double> levels = LevelsUpTo(end);
   std::vector<double> deviations;
-  for (size_t i = folded_; i < end; ++i) {
-    levels[i] = LevelAt(i);
+  for (size_t i = folded_; i < end; ++i)
     deviations.push_back(std::abs(records_[i].own_ns - levels[i]));
-  }
   const double spread = Quantile(std::move(deviations), kLevelQuantile);
   const auto is_slow = [&](size_t i, double ns) {
     // The spread already holds the scatter that sampled boundaries cause.

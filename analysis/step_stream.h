@@ -59,7 +59,8 @@ class StepStream {
     StepBreakdown breakdown;
   };
 
-  double LevelAt(size_t at) const;
+  // By record, for those before `last` that are not folded yet.
+  std::vector<double> LevelsUpTo(size_t last) const;
   // Sorts the records from `folded_` up to `end` into the totals.
   void Fold(size_t end, StepTotals& totals) const;
 
