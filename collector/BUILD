@@ -1,5 +1,5 @@
 load("//bazel:cc.bzl", "cc_library")
-load("//bazel:unit_test.bzl", "fuzzer")
+load("//bazel:unit_test.bzl", "fuzzer", "unit_test")
 
 # The collector's own parts, and those that it shows its observations to.
 package_group(
@@ -32,6 +32,20 @@ cc_library(
 )
 
 cc_library(
+    name = "poll_interval",
+    hdrs = ["poll_interval.h"],
+    deps = [
+        "//base",
+        "//collector/bpf:records",
+    ],
+)
+
+unit_test(
+    name = "poll_interval_test",
+    deps = [":poll_interval"],
+)
+
+cc_library(
     name = "collector",
     srcs = [
         "collector.cc",
@@ -54,6 +68,7 @@ cc_library(
     deps = [
         ":counts",
         ":observer",
+        ":poll_interval",
         "//collector/access",
         "//collector/bpf",
         "//collector/gpu",

@@ -13,6 +13,7 @@
 #include "collector/bpf/bpf_subscription.h"
 #include "collector/gpu/gpu_watch.h"
 #include "collector/memory/memory_watch.h"
+#include "collector/poll_interval.h"
 #include "collector/reasons/cpu_limits.h"
 #include "collector/reasons/wait_targets.h"
 #include "collector/sample_builder.h"
@@ -22,13 +23,6 @@
 
 namespace stepscope {
 namespace {
-
-// A library can be unloaded soon after it was sampled, and has to be opened before that.
-constexpr int64_t kPollNs = 20 * kMillisecond;
-// Each wake-up costs as much as several samples. This is for a target that has shown nothing but
-// native stacks for a while.
-constexpr int64_t kCalmPollNs = 100 * kMillisecond;
-constexpr int64_t kCalmAfterNs = kSecond;
 
 // What does not come through the subscription's ring, and waits for its place among what does.
 using SideRecord =
@@ -70,8 +64,8 @@ class RingCollector final : public Collector {
 
   bool Poll(int64_t deadline_ns) override {
     const int64_t now = MonotonicNow();
-    const int64_t poll_ns =
-        now - stirred_ns_ > kCalmAfterNs && !limits_.has_quota() ? kCalmPollNs : kPollNs;
+    if (limits_.has_quota() || registers_.NeedsCloseWatch()) interval_.OnChange(now);
+    const int64_t poll_ns = interval_.At(now);
     const int64_t wait_ns = std::min({now + poll_ns, deadline_ns, NextWindowEdge(now),
                                       observer_due_ns_, memory_due_ns_, sweeper_.due_ns()}) -
                             now;
@@ -198,7 +192,7 @@ class RingCollector final : public Collector {
   void Apply(std::span<const uint8_t> bytes) {
     const auto& header = *reinterpret_cast<const record_header*>(bytes.data());
     const bool is_memory = header.kind == RECORD_MEMORY || header.kind == RECORD_MEMORY_STACK;
-    if (header.kind > RECORD_SNAPSHOT && !is_memory) stirred_ns_ = MomentOf(header).time_ns;
+    interval_.OnRecord(header.kind, MomentOf(header).time_ns);
     if (header.kind >= RECORD_FOUND)
       return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
     TargetThread* thread = tree_.ThreadOf(header);
@@ -251,7 +245,7 @@ class RingCollector final : public Collector {
   }
 
   void Apply(const SidebandRecord& record) {
-    if (tree_.threads().contains(record.tid)) stirred_ns_ = record.time_ns;
+    if (tree_.threads().contains(record.tid)) interval_.OnChange(record.time_ns);
     tree_.OnSideband(record);
   }
   void Apply(const SamplingEvent& event) { samples_.set_interval_ns(event.interval_ns()); }
@@ -291,7 +285,7 @@ class RingCollector final : public Collector {
   WaitSweeper sweeper_;
   std::multimap<int64_t, SideRecord> side_;  // By time.
   bool exits_may_be_lost_ = false;
-  int64_t stirred_ns_ = MonotonicNow();
+  PollInterval interval_{MonotonicNow()};
   CollectorCounts counts_;
 };
 

@@ -1,4 +1,5 @@
 #include <bit>
+#include <sstream>
 
 #include "collector/elf/demangle.h"
 #include "collector/perf/sideband.h"
@@ -36,7 +37,7 @@ void Fuzz(std::span<const uint8_t> bytes) {
   PerfMap map;
   map.AddLines(text);
   map.Find(bytes.size());
-  KernelSymbols(text).NameAt(bytes.size());
+  KernelSymbols(std::istringstream(std::string(text))).NameAt(bytes.size());
   PlainName(Demangle(text));
 }
 

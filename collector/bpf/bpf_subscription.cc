@@ -18,6 +18,10 @@
 namespace stepscope {
 namespace {
 
+// The kernel offers a ring's pages twice in a row, so that no record wraps. This much of the second
+// copy holds the end of any record.
+constexpr size_t kLargestRecordBytes = size_t{2} * MAX_STACK_BYTES;
+
 // Room for about a fifth of a second of 16 KiB samples from every CPU, within bounds.
 size_t RingBytes(uint32_t hz) {
   const size_t wanted = size_t{hz} * std::thread::hardware_concurrency() * 16384 / 5;
@@ -76,8 +80,8 @@ absl::Status BpfSubscription::OpenRing(size_t bytes) {
   const int fd = ring_fd_.get();
   const size_t page = getpagesize();
   ASSIGN_OR_RETURN(consumer_page_, SharedMapping::Create(fd, page, PROT_READ | PROT_WRITE));
-  ASSIGN_OR_RETURN(producer_pages_,
-                   SharedMapping::Create(fd, page + 2 * bytes, PROT_READ, getpagesize()));
+  ASSIGN_OR_RETURN(producer_pages_, SharedMapping::Create(fd, page + bytes + kLargestRecordBytes,
+                                                          PROT_READ, getpagesize()));
   ring_ =
       std::make_unique<RingReader>(consumer_page_.as<uint64_t>(), producer_pages_.as<uint64_t>(),
                                    producer_pages_.as<uint8_t>() + page, bytes);

@@ -108,6 +108,7 @@ struct task_struct {
   struct files_struct* files;
   struct signal_struct* signal;
   struct uprobe_task* utask;
+  void* bpf_storage;
   struct thread_struct thread;
 };
 struct linux_binprm {

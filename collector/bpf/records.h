@@ -25,6 +25,8 @@ enum {
   MAX_COUNTERS = 8,  // Of one thread.
   MAX_COUNTER_HOPS = 12,
   COUNTER_WORDS = 8,
+  // After this long without news of its tasks, the collector may read an attachment's ring seldom.
+  CALM_AFTER_NS = 1000000000,
   // One page in each such stretch of addresses is sampled. See memory.bpf.h.
   SAMPLED_PAGE_SPACING = 2 << 20,
   // The flags in the word that glibc's malloc keeps before each block, with the block's size.
@@ -137,6 +139,7 @@ struct attachment_state {
   __u64 first_loss_ns;
   __u64 last_loss_ns;
   __u64 refused_threads;
+  __u64 last_task_ns;  // When a task last began, ran a program or ended.
 };
 
 struct iterator_request {

@@ -12,7 +12,7 @@ namespace stepscope {
 // position, which the collector needs to merge this ring with perf's.
 class RingReader {
  public:
-  // `data` holds `size` bytes twice over, as the kernel maps them, so no record wraps.
+  // After its `size` bytes `data` begins again, as the kernel maps it, so no record wraps.
   RingReader(uint64_t* consumer, const uint64_t* producer, const uint8_t* data, size_t size)
       : consumer_(consumer), producer_(producer), data_(data), size_(size) {}
 

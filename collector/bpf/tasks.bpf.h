@@ -20,9 +20,12 @@ static __always_inline void describe_task(struct task_record* record, struct tas
 
 __attribute__((noinline)) int emit_task(__u32 id, struct task_record* record) {
   if (!record) return 0;
+  struct attachment_state* attachment = attachment_at(id);
   // Step probes must reach a new process or program before it calls anything.
-  int urgent = attachment_at(id)->wake_on_tasks &&
+  int urgent = attachment->wake_on_tasks &&
                (record->header.pid == record->header.tid || record->header.kind == RECORD_EXIT);
+  urgent |= record->header.time_ns > attachment->last_task_ns + CALM_AFTER_NS;
+  attachment->last_task_ns = record->header.time_ns;
   // Those of a forbidden process must go at once.
   urgent |= record->header.kind == RECORD_FORBIDDEN;
   emit_small(id, &record->header, sizeof *record, urgent);

@@ -39,6 +39,8 @@ static __always_inline struct thread_slot* slot_at(__u32 index) {
 
 // Out of range for a task that is not recorded.
 static __always_inline __u32 index_of(struct task_struct* task) {
+  // Most of a host's tasks have no storage at all, and are spared the helper's call.
+  if (!task->bpf_storage) return -1;
   __u32* stored = bpf_task_storage_get(&slot_of_task, task, 0, 0);
   return stored ? *stored - 1 : -1;
 }

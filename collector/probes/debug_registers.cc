@@ -88,6 +88,17 @@ bool DebugRegisters::IsHot(int32_t pid, uint64_t address) const {
          std::ranges::count(found->second.sampled_lines, address / kLineBytes) > 0;
 }
 
+bool DebugRegisters::NeedsCloseWatch() const {
+  const auto needs_it = [](const std::weak_ptr<const Lease>& held) {
+    const LeasePtr lease = held.lock();
+    return lease != nullptr && !(lease->watchpoint.executes && lease->watchpoint.limited);
+  };
+  return std::ranges::any_of(processes_, [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.leases, needs_it) ||
+           std::ranges::any_of(entry.second.lent, IsWatchpoint);
+  });
+}
+
 DebugRegisters::Cost DebugRegisters::WatchpointCostOf(int32_t pid) const {
   const auto found = processes_.find(pid);
   return found == processes_.end() ? Cost() : found->second.cost;

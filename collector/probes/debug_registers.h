@@ -74,6 +74,10 @@ class DebugRegisters final : public TreeObserver {
   // Whether the process has lately been sampled in the cache line of this address.
   bool IsHot(int32_t pid, uint64_t address) const;
 
+  // Whether any is armed whose cost only its holder's quick reply limits. The kernel limits that of
+  // a breakpoint with a grant.
+  bool NeedsCloseWatch() const;
+
   double max_overhead() const { return max_overhead_; }
   // What a process has lost to watchpoints, and the time for which it has had them.
   struct Cost {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <fstream>
 #include <mutex>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "base/file.h"
 
 namespace stepscope {
 namespace {
@@ -22,13 +21,14 @@ std::shared_ptr<const KernelSymbols> KernelSymbols::Running() {
   const std::lock_guard lock(mutex);
   std::shared_ptr<const KernelSymbols> symbols = shared->lock();
   if (symbols == nullptr) {
-    *shared = symbols = std::make_shared<KernelSymbols>(ReadFile("/proc/kallsyms").value_or(""));
+    *shared = symbols = std::make_shared<KernelSymbols>(std::ifstream("/proc/kallsyms"));
   }
   return symbols;
 }
 
-KernelSymbols::KernelSymbols(absl::string_view kallsyms) {
-  for (absl::string_view line : absl::StrSplit(kallsyms, '\n')) {
+KernelSymbols::KernelSymbols(std::istream&& kallsyms) {
+  for (std::string text; std::getline(kallsyms, text);) {
+    absl::string_view line = text;
     uint64_t address = 0;
     line.remove_prefix(std::from_chars(line.begin(), line.end(), address, 16).ptr - line.begin());
     if (address == 0 || line.size() < 4 || !absl::StrContains("tTwW", line[1])) continue;
@@ -39,7 +39,10 @@ KernelSymbols::KernelSymbols(absl::string_view kallsyms) {
         {address, static_cast<uint32_t>(names_.size()), static_cast<uint32_t>(name.size())});
     names_.append(name.data(), name.size());
   }
-  std::ranges::stable_sort(symbols_, {}, &Symbol::address);
+  // Only modules' symbols come out of order.
+  const auto modules = std::ranges::is_sorted_until(symbols_, {}, &Symbol::address);
+  std::ranges::stable_sort(modules, symbols_.end(), {}, &Symbol::address);
+  std::ranges::inplace_merge(symbols_, modules, {}, &Symbol::address);
 }
 
 absl::string_view KernelSymbols::NameAt(uint64_t address) const {

@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_SYMBOLS_KERNEL_SYMBOLS_H_
 
 #include <cstdint>
+#include <istream>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,8 +16,8 @@ class KernelSymbols {
  public:
   // The running kernel's. All that use it at one time share one copy.
   static std::shared_ptr<const KernelSymbols> Running();
-  // From the text of /proc/kallsyms.
-  explicit KernelSymbols(absl::string_view kallsyms);
+  // From the text of /proc/kallsyms, which is several times as large as what is kept of it.
+  explicit KernelSymbols(std::istream&& kallsyms);
 
   // Whether the list was unreadable, or showed zeros in place of addresses.
   bool hidden() const { return symbols_.empty(); }

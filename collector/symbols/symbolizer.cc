@@ -187,7 +187,8 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
 }
 
 DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
-  if (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem)
+  if (module.forgoes_lines() ||
+      (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem))
     return nullptr;
   const auto [has_room, is_new] = has_room_.try_emplace(module.id());
   if (is_new) {

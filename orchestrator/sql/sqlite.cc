@@ -154,7 +154,8 @@ class Sqlite final : public Sql {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path, Durability durability) {
+absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path,
+                                                     Durability durability) {
   // SQLite would let every user read it, whatever rights the API asks for. It is opened only if it
   // is new, since closing any descriptor of a file drops this process's locks on it.
   if (!UniqueFd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid() &&

@@ -212,7 +212,9 @@ int64_t LoopProbes::OnIdle(int64_t now_ns) {
     if (!IsAllowed(armed, now_ns)) Remove(key, armed, now_ns);
     if (armed.removed_ns != 0) continue;
     const bool is_young = armed.uprobe != nullptr && now_ns - armed.since_ns < kYoungUprobeNs;
-    due_ns = std::min(due_ns, now_ns + (is_young ? kYoungUprobeCheckNs : kProbeCheckNs));
+    // A settled register's grant outlasts the collector's longest sleep.
+    if (armed.is_trial || armed.uprobe != nullptr)
+      due_ns = std::min(due_ns, now_ns + (is_young ? kYoungUprobeCheckNs : kProbeCheckNs));
     const int64_t more =
         std::min((now_ns - armed.granted_ns) / kNsForAHit, armed.hits + kGrant - armed.granted);
     if (more < kGrant / 8) continue;

@@ -6,17 +6,12 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from measuring import daemon, measure, own_seconds, report_of, running, show, spread
+from measuring import cpu_ms, daemon, measure, own_seconds, report_of, running, show, spread
 
 SLEEPERS = 2000
 PARKED = 500
 IDLE_SECONDS = 10
 ATTACHES_PER_REPEAT = 4
-
-
-def cpu_ms(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e6
 
 
 class AttachBench:

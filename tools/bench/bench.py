@@ -18,16 +18,18 @@ from attach_bench import AttachBench
 from native_bench import SHORT_ROUNDS, NativeBench
 from orchestrator_bench import OrchestratorBench
 from python_bench import PythonBench
+from scale_bench import ScaleBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
-PARTS = ["defaults", "torch", "native", "python", "server", "attach", "dump", "named", "reading",
-         "diff", "sqlite", "postgresql", "memory"]
+PARTS = ["defaults", "torch", "native", "python", "server", "attach", "scale", "dump", "named",
+         "reading", "view", "diff", "sqlite", "postgresql", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
     stepscope = str(options.programs / "stepscope")
     workloads = options.built / "tests/workloads"
     load = str(workloads / "load")
+    long_recording = str(options.built / "tools/bench/long_recording")
     storing = OrchestratorBench(str(options.programs / "stepscope-orchestrator"),
                                 str(options.built / "tools/bench/fleet_load"), folder)
     return {
@@ -42,11 +44,12 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
         "server": lambda: server_bench.run(stepscope, load, options.frameworks_python,
                                            options.py_spy, folder, options.repeats),
         "attach": lambda: AttachBench(stepscope, workloads, folder).run(options.repeats),
+        "scale": lambda: ScaleBench(stepscope, load, options.py_spy, folder).run(options.repeats),
         "dump": lambda: dump_bench.run(options.programs, options.py_spy, options.torch_python,
                                        folder, options.repeats),
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),
-        "reading": lambda: reading_bench.run(
-            stepscope, str(options.built / "tools/bench/long_recording"), folder),
+        "reading": lambda: reading_bench.run(stepscope, long_recording, folder),
+        "view": lambda: reading_bench.time_view(stepscope, long_recording, folder, options.repeats),
         "diff": lambda: diff_bench.run(stepscope, sys.executable, folder),
         "sqlite": storing.on_sqlite,
         "postgresql": storing.on_postgres,

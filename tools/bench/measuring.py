@@ -57,6 +57,12 @@ def report_of(stepscope: str, recording: str) -> Any:
     return json.loads(subprocess.check_output([stepscope, "report", recording, "--json"]))
 
 
+def cpu_ms(pid: int, tid: int | None = None) -> float:
+    """Of one thread, or of all that are alive."""
+    stats = Path(f"/proc/{pid}/task").glob(f"{tid or '*'}/schedstat")
+    return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e6
+
+
 def status_mb(pid: int, field: str) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) / 1024

@@ -1,0 +1,26 @@
+#include "collector/poll_interval.h"
+
+#include <gtest/gtest.h>
+
+namespace stepscope {
+namespace {
+
+TEST(PollInterval, SamplesAloneAreCalmAfterASecond) {
+  PollInterval interval(kSecond);
+  interval.OnRecord(RECORD_SAMPLE, 2 * kSecond);
+  EXPECT_EQ(interval.At(2 * kSecond), PollInterval::kBusyNs);
+  EXPECT_EQ(interval.At(2 * kSecond + 1), PollInterval::kCalmNs);
+}
+
+TEST(PollInterval, ASteadyPythonLoopIsCalmUntilItForks) {
+  PollInterval interval(kSecond);
+  interval.OnRecord(RECORD_PYTHON, 3 * kSecond);
+  EXPECT_EQ(interval.At(3 * kSecond), PollInterval::kBusyNs);
+  interval.OnRecord(RECORD_WATCH, 7 * kSecond);
+  EXPECT_EQ(interval.At(7 * kSecond), PollInterval::kCalmNs);
+  interval.OnRecord(RECORD_FORK, 8 * kSecond);
+  EXPECT_EQ(interval.At(8 * kSecond), PollInterval::kBusyNs);
+}
+
+}  // namespace
+}  // namespace stepscope

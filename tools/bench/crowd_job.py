@@ -1,0 +1,27 @@
+"""Forked workers that each compute for half a millisecond, ten times a second, until they are ended.
+
+Usage: python3 crowd_job.py PROCESSES
+"""
+import os
+import random
+import sys
+import time
+
+
+def compute() -> None:
+    end = time.thread_time() + 0.0005
+    while time.thread_time() < end:
+        sum(range(100))
+
+
+def main() -> None:
+    for _ in range(int(sys.argv[1]) - 1):
+        if os.fork() == 0:
+            break
+    while True:
+        compute()
+        time.sleep(random.uniform(0.05, 0.15))
+
+
+if __name__ == "__main__":
+    main()
