@@ -58,7 +58,8 @@ absl::Status RunImport::Finish() {
 void RunImport::PassLatest() {
   if (!latest_) return;
   v1::IngestRequest request;
-  *request.mutable_batch() = *std::exchange(latest_, std::nullopt);
+  request.mutable_batch()->Swap(&*latest_);
+  latest_.reset();
   const size_t bytes = request.ByteSizeLong();
   queue_.Push(std::move(request), bytes);
 }

@@ -1,4 +1,4 @@
-"""Forked workers that each compute for half a millisecond, ten times a second, until they are ended.
+"""Forked workers that each compute for half a millisecond, ten times a second, for ever.
 
 Usage: python3 crowd_job.py PROCESSES
 """

@@ -57,7 +57,8 @@ class ScaleBench:
             seconds = SETTLING_S + MEASURED_S
             with running(self.attach(job.pid, "--hz", FLOOD_HZ, "--duration", f"{seconds}s")) as us:
                 time.sleep(seconds - 1)
-                threads_ms = [cpu_ms(us.pid, int(tid)) for tid in os.listdir(f"/proc/{us.pid}/task")]
+                tids = os.listdir(f"/proc/{us.pid}/task")
+                threads_ms = [cpu_ms(us.pid, int(tid)) for tid in tids]
                 us.wait()
         report = report_of(self.stepscope, self.path)
         samples = int(report["summary"]["sampleCount"])
@@ -88,7 +89,8 @@ class ScaleBench:
             for processes in PROCESSES:
                 self.crowd(processes)
             self.flood("load deep", [self.load, "deep", "1000000"])
-            self.flood("python_load.py", [sys.executable, str(WORKLOADS / "python_load.py"), "10000000"])
+            self.flood("python_load.py",
+                       [sys.executable, str(WORKLOADS / "python_load.py"), "10000000"])
             self.bystander()
         for name, values in self.figures.items():
             show(name, spread(values))

@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Callable
 
 from defaults_bench import JOBS
 from measuring import measure, running, show, spread
@@ -26,7 +27,7 @@ def run(stepscope: str, python: str, py_spy: str, folder: Path, repeats: int) ->
     figures: dict[str, list[float]] = defaultdict(list)
     with running([python, "-BW", "ignore", str(endless_job(folder))], subprocess.DEVNULL) as job:
         time.sleep(WARM_UP_S)
-        commands = {
+        commands: dict[str, Callable[[int], list[str]]] = {
             "stepscope": lambda seconds: [stepscope, "attach", str(job.pid), "-o", output,
                                           "--duration", f"{seconds}s"],
             "py-spy": lambda seconds: [py_spy, "record", "-s", "--nonblocking", "-r", "99", "-p",
