@@ -71,11 +71,11 @@ void LoopCounters::Follow(const PythonProcess& process, int32_t tid, const Pytho
 
 bool LoopCounters::Search(const PythonProcess& process, Followed& loop, int64_t time_ns) {
   const PythonCode::Study& study = loop.code->study();
-  const std::optional<Bytecode::Loop> shape =
-      study.bytecode ? LoopAt(*study.bytecode, loop.place.head) : std::nullopt;
-  if (!study.bytecode || !shape || !search_ns_.Take(kNsOfASearch, time_ns)) return false;
+  if (!study.bytecode || !search_ns_.Take(kNsOfASearch, time_ns)) return false;
   loop.pause_ns = std::clamp(loop.pause_ns * 3 / 2, kFirstSearchPauseNs, kLongestSearchPauseNs);
   loop.search_ns = time_ns + loop.pause_ns;
+  const std::optional<Bytecode::Loop> shape = LoopAt(*study.bytecode, loop.place.head);
+  if (!shape) return false;
   const RunningLoop running{&loop.code->head(), &*study.bytecode, *shape, loop.place.frame};
   ObjectReader reader(process.memory.get(), *process.interpreter);
   const auto is_in_loop = [&] {

@@ -1,4 +1,4 @@
-"""Forked workers that each compute for half a millisecond, ten times a second, for ever.
+"""Forked workers that each compute for about half a millisecond, ten times a second, for ever.
 
 Usage: python3 crowd_job.py PROCESSES
 """
@@ -9,9 +9,7 @@ import time
 
 
 def compute() -> None:
-    end = time.thread_time() + 0.0005
-    while time.thread_time() < end:
-        sum(range(100))
+    sum(range(50_000))
 
 
 def main() -> None:

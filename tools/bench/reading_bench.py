@@ -22,7 +22,8 @@ def time_view(stepscope: str, long_recording: str, folder: Path, repeats: int) -
     ready_s, report_s = [], []
     for _ in range(repeats):
         start = time.monotonic()
-        with running([stepscope, "view", str(recording)], subprocess.PIPE) as view:
+        with running(["sh", "-c", 'exec "$@" 2>/dev/null', "sh", stepscope, "view",
+                      str(recording)], subprocess.PIPE) as view:
             assert view.stdout is not None and view.stdout.readline().startswith("http")
             ready_s.append(time.monotonic() - start)
         start = time.monotonic()
