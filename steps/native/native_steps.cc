@@ -160,7 +160,8 @@ class NativeSteps final : public BoundarySource {
       tracker->second.probed.OnStack(seen, {}, context);
       tracker->second.sampled.OnStack(seen, {}, 0, context.emit);
     } else {
-      tracker->second.probed.OnStack(seen, probed->second.functions, context);
+      if (!IsInTrapOfCatch(probed->second, *seen.stack))
+        tracker->second.probed.OnStack(seen, probed->second.functions, context);
       tracker->second.sampled.OnStack(seen, probed->second.sampled_functions,
                                       probed->second.sampled_since_ns, context.emit);
     }
@@ -227,6 +228,15 @@ class NativeSteps final : public BoundarySource {
         processes_.try_emplace(process.pid, &process, subscription_, closer_.get());
     if (is_new) entry->second.probes.Remove(process, sampled_series_).IgnoreError();
     return entry->second;
+  }
+
+  // Such a stack shows only that a step has gone. The hit that follows says that it has thrown.
+  static bool IsInTrapOfCatch(const Probed& probed, const NativeStack& stack) {
+    const CodeRegion* region = stack.frames.empty() ? nullptr : stack.frames[0].region;
+    if (region == nullptr || region->module == nullptr) return false;
+    const uint64_t address = stack.frames[0].address - region->bias;
+    return probed.probes.CatchesAt(region->module->id(), address) ||
+           probed.probes.CatchesAt(region->module->id(), address - kBreakpointSize);
   }
 
   bool IsOwnStack(const TargetProcess& process, const record_header& header, Trackers& trackers,

@@ -127,6 +127,14 @@ int64_t ProbeSet::ProbedSince(uint64_t module_id, uint64_t address) const {
   return INT64_MAX;
 }
 
+bool ProbeSet::CatchesAt(uint64_t module_id, uint64_t address) const {
+  return std::ranges::any_of(groups_, [&](const Group& group) {
+    if (group.module->id() != module_id) return false;
+    const auto site = group.plan->sites.find(address);
+    return site != group.plan->sites.end() && site->second.catches;
+  });
+}
+
 const ModulePtr& ProbeSet::ModuleOf(uint64_t module_id) const {
   static const auto* const none = new ModulePtr();
   const auto found =

@@ -39,6 +39,7 @@ class ProbeSet {
   const ProbePlan::Site* SiteOf(uint64_t tag, int64_t time_ns) const;
   // Since when an address has had a probe; INT64_MAX if it has none.
   int64_t ProbedSince(uint64_t module_id, uint64_t address) const;
+  bool CatchesAt(uint64_t module_id, uint64_t address) const;
   const ModulePtr& ModuleOf(uint64_t module_id) const;
 
  private:
