@@ -24,6 +24,8 @@ constexpr int64_t kReportIntervalNs = 250 * kMillisecond;
 constexpr int64_t kLongestWaitForBlocksNs = 8 * kSecond;
 // A temporary passes for a kept block if its address is taken over before the first look.
 constexpr int64_t kLookInABurstNs = 5 * kMillisecond;
+// A page shows that it is recycled only if it is first looked at within about a step.
+constexpr int64_t kLookForOwnersNs = 20 * kMillisecond;
 // The samples lag by a few seconds and are noisy, so they need account for only a part.
 constexpr double kExplainedShare = 0.25;
 // Bursts count small blocks far too low, the more so where a hit is slow. Less is enough where
@@ -136,7 +138,10 @@ int64_t MemoryOwners::OnIdle(int64_t now_ns) {
     ReportAllocations(kKeptAfterNs);
     ReportPages(kKeptAfterNs, probe_ && now_ns - probe_->since_ns() < kLongestWaitForBlocksNs);
   }
-  return probe_ && probe_->is_in_burst() ? now_ns + kLookInABurstNs : INT64_MAX;
+  if (!probe_) return INT64_MAX;
+  if (probe_->is_in_burst()) return now_ns + kLookInABurstNs;
+  return now_ns - probe_->since_ns() < kLongestWaitForBlocksNs ? now_ns + kLookForOwnersNs
+                                                               : INT64_MAX;
 }
 
 void MemoryOwners::Finish() {
