@@ -8,6 +8,9 @@
 namespace stepscope {
 namespace {
 
+// The rest of a search lies within a block or two of the reader.
+constexpr uint64_t kRowsReadAtOnce = 128;
+
 // Reads forward. After a failure it gives zeros, and ok() stays false.
 class Cursor {
  public:
@@ -137,12 +140,18 @@ std::optional<EhFrame::Row> EhFrame::RowAt(uint64_t index) {
   return Row{header_ + row[0], header_ + row[1]};
 }
 
+std::optional<EhFrame::Row> EhFrame::PivotAt(uint64_t index) {
+  const auto [pivot, is_new] = pivots_.try_emplace(index);
+  if (is_new) pivot->second = RowAt(index);
+  return pivot->second;
+}
+
 std::optional<EhFrame::Entry> EhFrame::Find(uint64_t code_address) {
   if (!indexed_) Index();
   std::optional<Row> best;
   for (uint64_t low = 0, high = row_count_; low < high;) {
     const uint64_t middle = low + (high - low) / 2;
-    const std::optional<Row> row = RowAt(middle);
+    const std::optional<Row> row = high - low > kRowsReadAtOnce ? PivotAt(middle) : RowAt(middle);
     if (row && row->start <= code_address) {
       best = row;
       low = middle + 1;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "collector/elf/elf_file.h"
 
 namespace stepscope {
@@ -36,6 +37,8 @@ class EhFrame {
   // Uses the search table of .eh_frame_hdr, or builds one where there is none (static glibc).
   void Index();
   std::optional<Row> RowAt(uint64_t index);
+  // Remembers the row. The first probes of every search are the same, and far apart in the file.
+  std::optional<Row> PivotAt(uint64_t index);
   std::optional<Entry> Parse(uint64_t address);
 
   const ElfFile* file_;
@@ -45,6 +48,7 @@ class EhFrame {
   uint64_t table_ = 0;
   uint64_t row_count_ = 0;
   std::vector<Row> built_rows_;
+  absl::flat_hash_map<uint64_t, std::optional<Row>> pivots_;
 };
 
 }  // namespace stepscope

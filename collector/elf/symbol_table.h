@@ -1,9 +1,11 @@
 #ifndef STEPSCOPE_COLLECTOR_ELF_SYMBOL_TABLE_H_
 #define STEPSCOPE_COLLECTOR_ELF_SYMBOL_TABLE_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,10 +53,29 @@ class SymbolTable {
     std::vector<uint8_t> kept;
   };
 
-  bool Load(const ElfFile* file, absl::string_view section_name);
+  struct Source {
+    const ElfFile* file;
+    Elf64_Shdr symbols;
+  };
+  // The symbols of one stretch of addresses. A profile touches few, so each is sorted on first use.
+  struct Bucket {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    std::once_flag sorted;
+  };
+  static constexpr size_t kBucketBits = 9;
+
+  // Counts a section's symbols by bucket, in `end`. Returns whether there are any.
+  bool AddSource(const ElfFile* file, absl::string_view section_name, std::vector<Source>* sources);
+  void Fill(std::span<const Source> sources);
+  size_t BucketOf(uint64_t address) const;
+  // By address.
+  std::span<const Symbol> SymbolsIn(size_t bucket) const;
 
   std::vector<Strings> tables_;  // At most two: embedded symbols, and the exported ones.
-  std::vector<Symbol> symbols_;  // By address.
+  int bucket_shift_ = 0;
+  mutable std::array<Bucket, 1 << kBucketBits> buckets_;
+  mutable std::vector<Symbol> symbols_;  // By bucket.
   bool stripped_ = false;
 };
 

@@ -46,17 +46,16 @@ std::vector<int> NumberedEntries(const std::string& folder) {
 std::vector<MappedRange> ParseMaps(absl::string_view text) {
   std::vector<MappedRange> ranges;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const absl::string_view range_and_permissions = line.substr(0, line.find(' ') + sizeof "rwxp");
+    if (range_and_permissions.find('x') == absl::string_view::npos) continue;
     const std::string terminated(line);
     MappedRange range;
-    char permissions[5] = {};
     unsigned major = 0;
     unsigned minor = 0;
     int path_at = 0;
     if (std::sscanf(terminated.c_str(),
-                    "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &range.start,
-                    &range.end, permissions, &range.file_offset, &major, &minor, &range.inode,
-                    &path_at) == 7 &&
-        permissions[2] == 'x') {
+                    "%" SCNx64 "-%" SCNx64 " %*4s %" SCNx64 " %x:%x %" SCNu64 " %n", &range.start,
+                    &range.end, &range.file_offset, &major, &minor, &range.inode, &path_at) == 6) {
       range.device = makedev(major, minor);
       range.path = terminated.substr(path_at);
       ranges.push_back(std::move(range));
