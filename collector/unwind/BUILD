@@ -5,11 +5,11 @@ cc_library(
     name = "unwind",
     srcs = [
         "fallback_rules.cc",
-        "fallback_rules.h",
         "libunwind_engine.cc",
         "unwinder.cc",
     ],
     hdrs = [
+        "fallback_rules.h",
         "libunwind_engine.h",
         "unwinder.h",
     ],

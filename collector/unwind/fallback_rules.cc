@@ -42,13 +42,16 @@ UnwindRule RuleInLinkageTable(const ElfFile::Section& table, uint64_t address) {
           .offset = (pushed + 1) * static_cast<int32_t>(kReturnAddressSize)};
 }
 
-UnwindRule RuleFromCode(const Module& module, const SymbolTable::Symbol& symbol, uint64_t address) {
-  // A cold part is entered by a jump, with its function's frame.
-  if (symbol.size > kLongestDecodedBytes || IsColdPart(module.symbols().NameOf(symbol))) {
-    return {};
-  }
-  const auto code =
-      DecodeAll(module.file()->ReadAddress(symbol.address, symbol.size), symbol.address);
+}  // namespace
+
+UnwindRule FallbackRules::RuleFromCode(const Module& module, const SymbolTable::Symbol& symbol,
+                                       uint64_t address) {
+  const auto& code = functions_.Get(module.id(), symbol.address, [&] {
+    // A cold part is entered by a jump, with its function's frame.
+    return symbol.size > kLongestDecodedBytes || IsColdPart(module.symbols().NameOf(symbol))
+               ? std::nullopt
+               : DecodeAll(module.file()->ReadAddress(symbol.address, symbol.size), symbol.address);
+  });
   const std::optional<FrameShape> shape = code ? FrameShapeAt(*code, address) : std::nullopt;
   if (!shape) return {};
   return {.kind = UnwindRule::Kind::kFromCode,
@@ -57,9 +60,7 @@ UnwindRule RuleFromCode(const Module& module, const SymbolTable::Symbol& symbol,
           .saved = shape->saved};
 }
 
-}  // namespace
-
-UnwindRule FallbackRuleAt(const Module& module, uint64_t address) {
+UnwindRule FallbackRules::RuleAt(const Module& module, uint64_t address) {
   if (const auto place = module.GoPlaceAt(address)) return RuleOf(*place);
   if (const auto* table = module.file()->LinkageTableAt(address))
     return RuleInLinkageTable(*table, address);

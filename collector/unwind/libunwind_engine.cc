@@ -106,27 +106,34 @@ UnwindRule Observe(unw_addr_space_t space, EhFrame& tables, const EhFrame::Entry
   }
   const UnwindRule general{.kind = UnwindRule::Kind::kGeneral, .signal_frame = entry.signal_frame};
   const uint64_t sp = caller[kStackPointer];
-  // Where a value was loaded from, relative to the caller's stack pointer.
-  const auto slot_of = [&](uint64_t value) {
+  // Where a value was loaded from. Zero if it was not.
+  const auto source_of = [&](uint64_t value) -> uint64_t {
     const uint64_t word = (value >> kTagShift) - kFirstWordTag;
     const bool loaded = word < scene.words_read.size() && value == Tagged(kFirstWordTag + word);
-    return loaded ? static_cast<int64_t>(scene.words_read[word] - sp) : INT64_MAX;
+    return loaded ? scene.words_read[word] : 0;
   };
-  const uint64_t base = (sp >> kTagShift) - kFirstRegisterTag;
+  const bool is_realigned = source_of(sp) != 0;
+  const uint64_t by_base = is_realigned ? source_of(sp) : sp;
+  const uint64_t base = (by_base >> kTagShift) - kFirstRegisterTag;
   if (entry.signal_frame || base >= kProgramCounter ||
-      slot_of(caller[kProgramCounter]) != -static_cast<int64_t>(kReturnAddressSize)) {
+      source_of(caller[kProgramCounter]) != sp - kReturnAddressSize) {
     return general;
   }
-  const auto offset = static_cast<int64_t>(sp - scene.registers[base]);
-  UnwindRule rule{.kind = UnwindRule::Kind::kSimple,
+  const auto offset = static_cast<int64_t>(by_base - scene.registers[base]);
+  UnwindRule rule{.kind = is_realigned ? UnwindRule::Kind::kRealigned : UnwindRule::Kind::kSimple,
                   .base = static_cast<uint8_t>(base),
                   .offset = static_cast<int32_t>(offset)};
   if (rule.offset != offset) return general;
   for (size_t i = 0; i < kCalleeSaved.size(); ++i) {
     const uint64_t value = caller[kCalleeSaved[i]];
     if (value == scene.registers[kCalleeSaved[i]]) continue;
-    rule.saved[i] = static_cast<int16_t>(slot_of(value));
-    if (rule.saved[i] == 0 || rule.saved[i] != slot_of(value)) return general;
+    uint64_t origin = sp;
+    if (is_realigned && source_of(value) >> kTagShift == by_base >> kTagShift) {
+      origin = scene.registers[base] + kFrameRecordBytes;
+      rule.saved_by_base |= 1U << i;
+    }
+    rule.saved[i] = static_cast<int16_t>(source_of(value) - origin);
+    if (rule.saved[i] == 0 || origin + rule.saved[i] != source_of(value)) return general;
   }
   return rule;
 }
@@ -153,12 +160,11 @@ UnwindRule LibunwindEngine::Learn(const Module& module, uint64_t address) {
   const std::optional<EhFrame::Entry> entry = module.eh_frame().Find(address);
   if (!entry) return {};
   UnwindRule rule = Observe(space_, module.eh_frame(), *entry, address, 0);
-  if (rule.kind != UnwindRule::Kind::kSimple) return rule;
+  if (rule.kind != UnwindRule::Kind::kSimple && rule.kind != UnwindRule::Kind::kRealigned)
+    return rule;
   // An expression that masks a register would pass for an addition in one trial.
-  const UnwindRule again = Observe(space_, module.eh_frame(), *entry, address, 0xff8);
-  if (again.kind != rule.kind || again.offset != rule.offset || again.saved != rule.saved) {
+  if (Observe(space_, module.eh_frame(), *entry, address, 0xff8) != rule)
     rule.kind = UnwindRule::Kind::kGeneral;
-  }
   return rule;
 }
 

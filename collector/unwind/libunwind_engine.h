@@ -26,18 +26,26 @@ struct StackCopy {
   }
 };
 
+// A saved frame pointer and a return address.
+inline constexpr uint64_t kFrameRecordBytes = 16;
+
 // How to get from one instruction's frame to its caller's.
 struct UnwindRule {
+  bool operator==(const UnwindRule&) const = default;
+
   enum class Kind : uint8_t {
-    kSimple,   // The caller's stack pointer is `base` plus `offset`, with the return address below.
-    kRoot,     // There is no caller.
-    kGeneral,  // Only libunwind can do it: signal frames, realigned stacks.
-    kFromCode,  // As kSimple, but read off the function's instructions, and so to be checked.
-    kNone,      // The module has no usable unwind data here.
+    kSimple,  // The caller's stack pointer is `base` plus `offset`, with the return address below.
+    kRoot,    // There is no caller.
+    kRealigned,  // As kSimple, but the caller's stack pointer is stored at `base` plus `offset`.
+    kGeneral,    // Only libunwind can do it, as for a signal frame.
+    kFromCode,   // As kSimple, but read off the function's instructions, and so to be checked.
+    kNone,       // The module has no usable unwind data here.
   };
   Kind kind = Kind::kNone;
   bool signal_frame = false;  // The caller was interrupted, so its address is no return address.
   uint8_t base = 0;
+  // One bit for each of `saved` that counts from `base` plus kFrameRecordBytes instead.
+  uint8_t saved_by_base = 0;
   int32_t offset = 0;
   // Where each of kCalleeSaved is kept, from the caller's stack pointer; 0 if it is unchanged.
   std::array<int16_t, kCalleeSaved.size()> saved{};

@@ -4,7 +4,6 @@
 
 #include "base/one_off_work.h"
 #include "collector/arch/instructions.h"
-#include "collector/unwind/fallback_rules.h"
 
 namespace stepscope {
 namespace {
@@ -36,6 +35,21 @@ inline bool Apply(const UnwindRule& rule, const StackCopy& stack, Registers& reg
   const uint64_t sp = registers[rule.base] + rule.offset;
   if (!stack.Read(sp - kReturnAddressSize, &registers[kProgramCounter])) return false;
   RestoreSaved(rule, stack, sp, registers);
+  registers[kStackPointer] = sp;
+  return true;
+}
+
+bool ApplyRealigned(const UnwindRule& rule, const StackCopy& stack, Registers& registers) {
+  const uint64_t base = registers[rule.base];
+  uint64_t sp = 0;
+  if (!stack.Read(base + rule.offset, &sp) ||
+      !stack.Read(sp - kReturnAddressSize, &registers[kProgramCounter])) {
+    return false;
+  }
+  for (size_t i = 0; i < kCalleeSaved.size(); ++i) {
+    const uint64_t origin = (rule.saved_by_base >> i & 1) != 0 ? base + kFrameRecordBytes : sp;
+    if (rule.saved[i] != 0) stack.Read(origin + rule.saved[i], &registers[kCalleeSaved[i]]);
+  }
   registers[kStackPointer] = sp;
   return true;
 }
@@ -97,7 +111,7 @@ UnwindRule Unwinder::FindRule(const Module& module, uint64_t address) {
   // Once the cache has overflowed, the same rules are learned again and again.
   const OneOffWork one_off(++counts_.rules_learned <= kMaxRules);
   UnwindRule rule = engine_.Learn(module, address);
-  if (rule.kind == UnwindRule::Kind::kNone) rule = FallbackRuleAt(module, address);
+  if (rule.kind == UnwindRule::Kind::kNone) rule = fallback_.RuleAt(module, address);
   return rules_[key] = rule;
 }
 
@@ -203,6 +217,10 @@ StackEnd Unwinder::Walk(const AddressSpace& space, Registers registers, const St
           registers[kFramePointer] = sp + bytes - rule.offset;
         }
         if (!Apply(rule, stack, registers)) return unreadable;
+        break;
+      case UnwindRule::Kind::kRealigned:
+        ++counts_.cached_steps;
+        if (!ApplyRealigned(rule, stack, registers)) return unreadable;
         break;
       case UnwindRule::Kind::kGeneral:
         ++counts_.general_steps;

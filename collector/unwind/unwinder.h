@@ -10,6 +10,7 @@
 #include "base/recent_lookups.h"
 #include "collector/arch/registers.h"
 #include "collector/process/address_space.h"
+#include "collector/unwind/fallback_rules.h"
 #include "collector/unwind/libunwind_engine.h"
 #include "model/stack.h"
 
@@ -63,6 +64,7 @@ class Unwinder {
   int32_t FrameBytesAt(const CodeRegion& region, uint64_t address);
 
   LibunwindEngine engine_;
+  FallbackRules fallback_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, int32_t> frame_bytes_;  // As `rules_`.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, UnwindRule> rules_;  // By module and address.
   RecentLookups<UnwindRule, 1024> recent_rules_;

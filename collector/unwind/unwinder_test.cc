@@ -119,7 +119,7 @@ TEST_F(UnwinderTest, AgreesWithPlainLibunwindFrameForFrame) {
   }
   const Unwinder::Counts& counts = unwinder_.counts();
   EXPECT_GT(leaves.size(), 50) << "the interruptions fell on many instructions";
-  EXPECT_GT(counts.general_steps, 0) << "signal frames and realigned stacks were met";
+  EXPECT_GT(counts.general_steps, 0) << "signal frames were met";
   EXPECT_GT(counts.cached_steps, 10 * (counts.general_steps + counts.rules_learned))
       << "the cache did the work";
 }
