@@ -20,6 +20,13 @@ namespace {
 
 bool IsContinuation(char byte) { return (static_cast<uint8_t>(byte) & 0xc0) == 0x80; }
 
+// Without an early exit, the compiler takes many bytes at once.
+bool IsAscii(absl::string_view text) {
+  uint8_t bits = 0;
+  for (const char byte : text) bits |= static_cast<uint8_t>(byte);
+  return bits < 0x80;
+}
+
 // Length of the well-formed character that starts `text`, or 0.
 size_t CharacterLength(absl::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
@@ -81,6 +88,7 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 }  // namespace
 
 std::string ValidUtf8(absl::string_view text, size_t max_bytes) {
+  if (text.size() <= max_bytes && IsAscii(text)) return std::string(text);
   std::string out = Escape(text.substr(0, max_bytes + 4), /*controls_too=*/false);
   if (out.size() <= max_bytes) return out;
   size_t keep = std::max<size_t>(max_bytes, 3) - 3;

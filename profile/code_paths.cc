@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -20,7 +21,6 @@ constexpr size_t kMaxFunctions = 8192;
 constexpr size_t kMaxNodes = 65'536;
 constexpr size_t kMaxSitesOfAPath = 1024;
 constexpr size_t kMaxTextBytes = 160;
-constexpr FunctionId kNotRead = UINT32_MAX;
 
 // "ns::f(int) const" is "ns::f".
 absl::string_view WithoutParameters(absl::string_view name) {
@@ -52,26 +52,32 @@ v1::Place Declaration(const v1::Function& function) {
   return place;
 }
 
+std::string KeyByFileName(const v1::Function& function, CodeOrigin origin) {
+  // The job's program may have been renamed too.
+  const absl::string_view module = origin == CodeOrigin::kJob ? "" : BaseName(function.module());
+  return absl::StrCat(function.name(), "\n", BaseName(function.file()), "\n", module, "\n",
+                      static_cast<int>(origin));
+}
+
 }  // namespace
 
 CodePaths::Reader::Reader(const v1::Batch& batch, CodePaths* paths)
-    : view_(batch),
-      classifier_(batch),
-      paths_(paths),
-      functions_(batch.functions_size(), kNotRead) {
+    : view_(batch), classifier_(batch), paths_(paths), functions_(batch.functions_size()) {
   if (paths->functions_.size() > kMaxFunctions || paths->nodes_.size() > kMaxNodes)
     paths->ForgetLightPaths();
   for (const v1::Sample& sample : batch.samples()) {
     if (const PathId path = PathOf(sample.stack()); path != 0)
-      paths->nodes_[path].ns += static_cast<double>(sample.cpu_ns() + sample.blocked_ns());
+      paths->nodes_.Find(path)->ns += static_cast<double>(sample.cpu_ns() + sample.blocked_ns());
   }
 }
 
-CodeSite CodePaths::Reader::SiteOf(uint32_t node) {
-  const v1::Frame& frame = view_.FrameOf(node);
-  FunctionId& id = functions_[frame.function()];
-  if (id == kNotRead) id = paths_->Intern(view_.FunctionOf(frame), classifier_);
-  return {id, frame.line()};
+const CodePaths::Reader::Known& CodePaths::Reader::FunctionOf(const v1::Frame& frame) {
+  Known& known = functions_[frame.function()];
+  if (known.traits == nullptr) {
+    known.id = paths_->Intern(view_.FunctionOf(frame), classifier_);
+    known.traits = &paths_->function(known.id);
+  }
+  return known;
 }
 
 PathId CodePaths::Reader::PathOf(uint32_t stack) {
@@ -82,8 +88,10 @@ PathId CodePaths::Reader::PathOf(uint32_t stack) {
   CodeSite unnamed_leaf;
   for (uint32_t node = stack; node != 0 && kept_.size() < kMaxSitesOfAPath;
        node = view_.ParentOf(node)) {
-    const CodeSite site = SiteOf(node);
-    const Function& function = paths_->function(site.function);
+    const v1::Frame& frame = view_.FrameOf(node);
+    const auto& [id, traits] = FunctionOf(frame);
+    const CodeSite site{id, frame.line()};
+    const Function& function = *traits;
     if (site.function == 0 || (function.is_plumbing && !function.is_python)) continue;
     if (function.is_python || function.origin == CodeOrigin::kJob) {
       kept_.push_back(site);
@@ -120,74 +128,76 @@ SharedStack CodePaths::Reader::InnermostFrames(uint32_t stack, size_t count) {
 FunctionId CodePaths::Intern(const v1::Function& function, const CodeClassifier& classifier) {
   if (function.kind() != v1::FUNCTION_KIND_PYTHON && function.kind() != v1::FUNCTION_KIND_NATIVE)
     return 0;
-  const CodeTraits traits = classifier.Of(function);
-  // The job's program may have been renamed too.
-  const absl::string_view module =
-      traits.origin == CodeOrigin::kJob ? "" : BaseName(function.module());
   const auto [known, added] = function_ids_.try_emplace(
-      matching_ == Matching::kByPath
-          ? FunctionKey(function)
-          : absl::StrCat(function.name(), "\n", BaseName(function.file()), "\n", module, "\n",
-                         static_cast<int>(traits.origin)),
-      last_function_ + 1);
-  if (!added) return known->second;
-  functions_[++last_function_] = {traits, Declaration(function),
-                                  function.name().ends_with("_bootstrap") &&
-                                      function.file().ends_with("/multiprocessing/process.py")};
-  return last_function_;
+      matching_ == Matching::kByPath ? FunctionKey(function)
+                                     : KeyByFileName(function, classifier.Of(function).origin),
+      0);
+  if (added) {
+    const bool starts_process = function.name().ends_with("_bootstrap") &&
+                                function.file().ends_with("/multiprocessing/process.py");
+    known->second = functions_.Add(std::make_unique<const Function>(
+        Function{classifier.Of(function), Declaration(function), starts_process}));
+  }
+  return known->second;
 }
 
 PathId CodePaths::Child(PathId parent, const CodeSite& site) {
-  const auto [known, added] =
-      children_.try_emplace({parent, site.function, site.line}, last_path_ + 1);
-  if (added) nodes_[++last_path_] = {parent, site};
-  return known->second;
+  if (const Node* caller = nodes_.Find(parent)) {
+    if (caller->first_child == 0) {
+      const PathId child = nodes_.Add({.parent = parent, .site = site});
+      return nodes_.Find(parent)->first_child = child;
+    }
+    const Node* first = nodes_.Find(caller->first_child);
+    if (first != nullptr && first->site.function == site.function && first->site.line == site.line)
+      return caller->first_child;
+  }
+  PathId& child = children_[{parent, site.function, site.line}];
+  if (child == 0) child = nodes_.Add({.parent = parent, .site = site});
+  return child;
 }
 
 void CodePaths::ForgetLightPaths() {
   // With its callees, a caller weighs no less than they, and it has a lower number. So it is kept
   // if they are.
   std::map<PathId, double, std::greater<>> weights;
-  for (const auto& [path, node] : nodes_) weights[path] = node.ns;
+  nodes_.ForEach([&](PathId path, const Node& node) { weights[path] = node.ns; });
   std::vector<std::pair<double, PathId>> order;
   order.reserve(weights.size());
   for (const auto& [path, ns] : weights) {
-    if (const PathId parent = nodes_[path].parent; parent != 0) weights[parent] += ns;
+    if (const PathId parent = nodes_.Find(path)->parent; parent != 0) weights[parent] += ns;
     order.emplace_back(-ns, path);
   }
   std::ranges::sort(order);
-  absl::flat_hash_set<FunctionId> kept;
-  size_t count = 0;
+  absl::flat_hash_set<FunctionId> functions;
+  absl::flat_hash_set<PathId> paths;
   for (const auto& [weight, path] : order) {
-    const Node node = nodes_[path];
-    if (count++ < kMaxNodes / 2 && kept.size() < kMaxFunctions / 2) {
-      kept.insert(node.site.function);
-    } else {
-      children_.erase({node.parent, node.site.function, node.site.line});
-      nodes_.erase(path);
-    }
+    if (paths.size() >= kMaxNodes / 2 || functions.size() >= kMaxFunctions / 2) break;
+    paths.insert(path);
+    functions.insert(nodes_.Find(path)->site.function);
   }
-  absl::erase_if(functions_, [&](const auto& entry) { return !kept.contains(entry.first); });
-  absl::erase_if(function_ids_, [&](const auto& entry) { return !kept.contains(entry.second); });
+  nodes_.KeepIf([&](PathId path, const Node&) { return paths.contains(path); });
+  absl::erase_if(children_, [&](const auto& entry) { return !paths.contains(entry.second); });
+  functions_.KeepIf([&](FunctionId id, const auto&) { return functions.contains(id); });
+  absl::erase_if(function_ids_,
+                 [&](const auto& entry) { return !functions.contains(entry.second); });
 }
 
 const CodePaths::Function& CodePaths::function(FunctionId id) const {
   static const auto* const unknown = new Function();
-  const auto found = functions_.find(id);
-  return found == functions_.end() ? *unknown : found->second;
+  const auto* found = functions_.Find(id);
+  return found == nullptr ? *unknown : **found;
 }
 
 const CodePaths::Function& CodePaths::Leaf(PathId path) const {
-  const auto node = nodes_.find(path);
-  return function(node == nodes_.end() ? 0 : node->second.site.function);
+  const Node* node = nodes_.Find(path);
+  return function(node == nullptr ? 0 : node->site.function);
 }
 
 std::vector<CodeSite> CodePaths::Sites(PathId path) const {
-  std::vector<CodeSite> sites;
-  for (auto node = nodes_.find(path); node != nodes_.end(); node = nodes_.find(node->second.parent))
-    sites.push_back(node->second.site);
-  std::ranges::reverse(sites);
-  return sites;
+  absl::InlinedVector<CodeSite, 128> from_leaf;
+  for (const Node* node = nodes_.Find(path); node != nullptr; node = nodes_.Find(node->parent))
+    from_leaf.push_back(node->site);
+  return {from_leaf.rbegin(), from_leaf.rend()};
 }
 
 bool CodePaths::HasOwnCode(PathId path) const {

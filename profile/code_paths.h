@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_map.h"
 #include "profile/code_traits.h"
+#include "profile/numbered_table.h"
 #include "profile/stack_view.h"
 #include "proto/events.pb.h"
 
@@ -52,12 +52,18 @@ class CodePaths {
     SharedStack InnermostFrames(uint32_t stack, size_t count);
 
    private:
-    CodeSite SiteOf(uint32_t node);
+    // One of the batch's functions. `traits` is null until it has been read.
+    struct Known {
+      FunctionId id = 0;
+      const Function* traits = nullptr;
+    };
+
+    const Known& FunctionOf(const v1::Frame& frame);
 
     const StackView view_;
     const CodeClassifier classifier_;
     CodePaths* paths_;
-    std::vector<FunctionId> functions_;
+    std::vector<Known> functions_;
     absl::flat_hash_map<uint32_t, PathId> known_;
     std::vector<CodeSite> kept_;
     absl::flat_hash_map<uint32_t, SharedStack> frames_;
@@ -77,6 +83,7 @@ class CodePaths {
  private:
   struct Node {
     PathId parent = 0;
+    PathId first_child = 0;  // Most nodes have no other. It may have been forgotten.
     CodeSite site;
     double ns = 0;  // Without callees.
   };
@@ -86,12 +93,11 @@ class CodePaths {
   void ForgetLightPaths();
 
   const Matching matching_;
-  absl::node_hash_map<FunctionId, Function> functions_;
+  NumberedTable<std::unique_ptr<const Function>> functions_;
   absl::flat_hash_map<std::string, FunctionId> function_ids_;
-  absl::flat_hash_map<PathId, Node> nodes_;
+  NumberedTable<Node> nodes_;
+  // The roots, and all children but the first.
   absl::flat_hash_map<std::tuple<PathId, FunctionId, uint32_t>, PathId> children_;
-  FunctionId last_function_ = 0;
-  PathId last_path_ = 0;
 };
 
 }  // namespace stepscope

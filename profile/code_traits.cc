@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
@@ -41,8 +42,11 @@ CodeClassifier::CodeClassifier(const v1::Batch& batch)
     const std::string folder = path.substr(0, at) + "/lib/";
     if (std::ranges::count(library_folders_, folder) == 0) library_folders_.push_back(folder);
   };
+  absl::flat_hash_set<absl::string_view> files;
+  absl::flat_hash_set<absl::string_view> modules;
   for (const v1::Function& function : batch.functions()) {
-    note(function.file(), "/lib/python3");
+    if (files.insert(function.file()).second) note(function.file(), "/lib/python3");
+    if (!modules.insert(function.module()).second) continue;
     note(function.module(), "/lib/python3");
     note(function.module(), "/bin/python");
   }
