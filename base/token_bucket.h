@@ -19,6 +19,8 @@ class TokenBucket {
     full_ns_ = std::max(full_ns_, now_ns) + tokens * ns_per_token_;
     return true;
   }
+  // Adds tokens beyond those that time brings, up to the burst.
+  void Give(int64_t tokens) { full_ns_ -= tokens * ns_per_token_; }
 
  private:
   int64_t burst_;

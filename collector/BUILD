@@ -46,6 +46,21 @@ unit_test(
 )
 
 cc_library(
+    name = "known_waits",
+    srcs = ["known_waits.cc"],
+    hdrs = ["known_waits.h"],
+    deps = [
+        "//collector/symbols",
+        "//collector/unwind",
+    ],
+)
+
+unit_test(
+    name = "known_waits_test",
+    deps = [":known_waits"],
+)
+
+cc_library(
     name = "collector",
     srcs = [
         "collector.cc",
@@ -67,6 +82,7 @@ cc_library(
     ],
     deps = [
         ":counts",
+        ":known_waits",
         ":observer",
         ":poll_interval",
         "//collector/access",

@@ -25,8 +25,8 @@ namespace stepscope {
 namespace {
 
 // What does not come through the subscription's ring, and waits for its place among what does.
-using SideRecord =
-    std::variant<SidebandRecord, Subscription::Snapshot, ClockReading, Gap, SamplingEvent>;
+using SideRecord = std::variant<SidebandRecord, Subscription::Snapshot, ClockReading, Gap,
+                                SampleBuilder::Intervals>;
 
 class RingCollector final : public Collector {
  public:
@@ -65,14 +65,17 @@ class RingCollector final : public Collector {
   bool Poll(int64_t deadline_ns) override {
     const int64_t now = MonotonicNow();
     if (limits_.has_quota() || registers_.NeedsCloseWatch()) interval_.OnChange(now);
-    const int64_t poll_ns = interval_.At(now);
-    const int64_t wait_ns = std::min({now + poll_ns, deadline_ns, NextWindowEdge(now),
-                                      observer_due_ns_, memory_due_ns_, sweeper_.due_ns()}) -
-                            now;
+    const int64_t round_ns = std::min({round_ended_ns_ + interval_.At(now), deadline_ns,
+                                       NextWindowEdge(now), observer_due_ns_, sweeper_.due_ns()});
+    const int64_t wait_ns = std::min(round_ns, memory_due_ns_) - now;
     epoll_event ready[16];
     const int count = epoll_wait(
         epoll_.get(), ready, std::size(ready),
         static_cast<int>(std::max<int64_t>(wait_ns + kMillisecond - 1, 0) / kMillisecond));
+    if (count <= 0 && MonotonicNow() < round_ns) {
+      LookAtMemory();
+      return false;
+    }
     Queue(sweeper_.TakeDue(tree_));
     ReadMainThreadClock();
     const std::vector<int32_t> vanished =
@@ -87,6 +90,7 @@ class RingCollector final : public Collector {
     observer_due_ns_ = observer_->OnIdle(MonotonicNow());
     memory_due_ns_ = memory_.OnIdle(MonotonicNow());
     gpus_.OnIdle();
+    round_ended_ns_ = MonotonicNow();
     return std::any_of(ready, ready + std::max(count, 0),
                        [](const epoll_event& event) { return event.data.u32 != 0; });
   }
@@ -109,9 +113,11 @@ class RingCollector final : public Collector {
     return end_ns;
   }
 
-  absl::Status ChangeRate(uint32_t hz) override {
-    RETURN_IF_ERROR(subscription_->ChangeRate(event_.AtRate(hz)));
-    side_.emplace(MonotonicNow(), event_.AtRate(hz));
+  absl::Status ChangeRate(uint32_t hz, uint32_t wait_hz) override {
+    const SamplingEvent event = event_.AtRate(hz);
+    const SampleBuilder::Intervals intervals{event.interval_ns(), kSecond / wait_hz};
+    RETURN_IF_ERROR(subscription_->ChangeRate(event, intervals.wait_ns));
+    side_.emplace(MonotonicNow(), intervals);
     return absl::OkStatus();
   }
 
@@ -123,6 +129,7 @@ class RingCollector final : public Collector {
     counts.gpu_polling_cpu_ns = gpus_.cpu_ns();
     return counts;
   }
+  KernelNamer kernel_namer() const override { return subscription_->kernel_namer(); }
   size_t ring_bytes() const override { return subscription_->ring_bytes(); }
   bool target_forbidden() const override { return tree_.root_forbidden(); }
   RawEvents& output() override { return output_; }
@@ -131,6 +138,15 @@ class RingCollector final : public Collector {
   void Watch(int fd, uint32_t events, bool external) {
     epoll_event event{.events = events, .data = {.u32 = static_cast<uint32_t>(external)}};
     epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
+  }
+
+  // The search for who keeps memory wakes far more often than anything else needs, and a lower rate
+  // would not save that.
+  void LookAtMemory() {
+    const OneOffWork one_off;
+    Drain();
+    registers_.OnIdle(MonotonicNow());
+    memory_due_ns_ = memory_.OnIdle(MonotonicNow());
   }
 
   void Queue(std::vector<Subscription::Snapshot> snapshots) {
@@ -224,6 +240,10 @@ class RingCollector final : public Collector {
     }
     ++counts_.stacks;
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
+    if (header.kind != RECORD_SAMPLE && record.state != STATE_PREEMPTED &&
+        subscription_->features().bpf) {
+      ++counts_.wait_stacks;
+    }
     samples_.Add(*thread, record, bytes.subspan(sizeof record, record.stack_bytes),
                  thread->PythonRecordFor(header));
   }
@@ -248,7 +268,7 @@ class RingCollector final : public Collector {
     if (tree_.threads().contains(record.tid)) interval_.OnChange(record.time_ns);
     tree_.OnSideband(record);
   }
-  void Apply(const SamplingEvent& event) { samples_.set_interval_ns(event.interval_ns()); }
+  void Apply(const SampleBuilder::Intervals& intervals) { samples_.set_intervals(intervals); }
   void Apply(const ClockReading& reading) { output_.Add(reading); }
 
   void Apply(const Subscription::Snapshot& snapshot) {
@@ -286,6 +306,7 @@ class RingCollector final : public Collector {
   std::multimap<int64_t, SideRecord> side_;  // By time.
   bool exits_may_be_lost_ = false;
   PollInterval interval_{MonotonicNow()};
+  int64_t round_ended_ns_ = MonotonicNow();
   CollectorCounts counts_;
 };
 

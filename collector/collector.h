@@ -51,18 +51,21 @@ class Collector {
 
   // Makes Poll return when `fd` becomes readable.
   virtual void WakeOn(int fd) = 0;
-  // Waits up to 100 ms, and not past `deadline_ns`, and then takes in what has happened. Returns
+  // Waits up to 250 ms, and not past `deadline_ns`, and then takes in what has happened. Returns
   // whether a descriptor given to WakeOn was readable.
   virtual bool Poll(int64_t deadline_ns) = 0;
   // Ends every thread's record and removes the probes. Returns the time at which recording stopped.
   // No more is recorded.
   virtual int64_t Finish() = 0;
 
-  virtual absl::Status ChangeRate(uint32_t hz) = 0;
+  // `wait_hz` is at most `hz`. Without BPF, waits always have the rate of CPU samples.
+  virtual absl::Status ChangeRate(uint32_t hz, uint32_t wait_hz) = 0;
 
   // What this way of recording lacks.
   virtual std::vector<Notice> Shortcomings() const = 0;
   virtual CollectorCounts counts() const = 0;
+  // For the Symbolizer. Null without BPF.
+  virtual KernelNamer kernel_namer() const = 0;
   // The kernel's memory for the run.
   virtual size_t ring_bytes() const = 0;
   // Whether the process has become one that the rights do not cover. It is then no longer recorded.

@@ -22,5 +22,14 @@ TEST(PollInterval, ASteadyPythonLoopIsCalmUntilItForks) {
   EXPECT_EQ(interval.At(8 * kSecond), PollInterval::kBusyNs);
 }
 
+TEST(PollInterval, ALongCalmIsSteadyUnlessHitsComeInFlurries) {
+  PollInterval interval(kSecond);
+  int64_t now_ns = kSecond;
+  while (now_ns < 20 * kSecond) interval.OnRecord(RECORD_WATCH, now_ns += 10 * kMillisecond);
+  EXPECT_EQ(interval.At(now_ns), PollInterval::kSteadyNs);
+  for (int hit = 0; hit < 200; ++hit) interval.OnRecord(RECORD_WATCH, now_ns += kMillisecond);
+  EXPECT_EQ(interval.At(now_ns), PollInterval::kCalmNs);
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/hash/hash.h"
+#include "absl/types/span.h"
+
 namespace stepscope {
 namespace {
 
@@ -9,6 +12,11 @@ int32_t SyscallOf(const stack_record& record) {
   const auto number = static_cast<int64_t>(record.registers[REGISTER_SYSCALL]);
   return (record.flags & STACK_HAS_REGISTERS) != 0 && number >= 0 ? static_cast<int32_t>(number)
                                                                   : -1;
+}
+
+bool IsWaitInSyscall(const stack_record& record) {
+  return (record.header.kind == RECORD_WAIT || record.header.kind == RECORD_WAIT_BEGIN) &&
+         SyscallOf(record) >= 0;
 }
 
 void Explain(const WaitObject& object, Sample* sample) {
@@ -35,14 +43,14 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
   if (kind != RECORD_SAMPLE && end.time_ns <= thread.last.time_ns) return;
   if ((record.flags & STACK_BORROWED) != 0) return AddShortPreemption(thread, record);
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
-  const std::optional<StackParts> composed = Compose(thread, record, copy, managed_record);
+  const std::optional<Composed> composed = Compose(thread, record, copy, managed_record);
   if (!composed) return;
-  const StackParts& parts = *composed;
+  const auto& [native, managed, raw] = *composed;
 
   Sample sample = kind == RECORD_SAMPLE       ? CpuSample(thread, record)
                   : kind == RECORD_WAIT_BEGIN ? Sample{.at = end}
                                               : WaitSample(thread, record);
-  if (parts.managed != nullptr) sample.activity = parts.managed->activity;
+  if (managed != nullptr) sample.activity = managed->activity;
   // A thread that has just been given the GIL, or is handing it over, is its last holder itself.
   if (sample.activity.gil_holder == thread.id) sample.activity.gil_holder = sample.waker;
   WaitObject object = kind == RECORD_SAMPLE     ? WaitObject()
@@ -63,25 +71,25 @@ void SampleBuilder::Add(TargetThread& thread, const stack_record& record,
                           .in_copy = (record.flags & STACK_IN_COPY) != 0});
   }
   observer_->OnStack(*thread.process, thread.id.tid,
-                     {sample.at, sample.end(), &native_, &copy, &sample, parts.managed,
+                     {sample.at, sample.end(), &native, &copy, &sample, managed,
                       kind == RECORD_WAIT_BEGIN, record.state != STATE_PREEMPTED, &record});
   thread.last = sample.end();
   sampled_cpu_ns_ += sample.weight.cpu_ns;
   if (kind == RECORD_SAMPLE || (record.state == STATE_PREEMPTED && !sample.yields)) {
-    thread.running_stack = raw_;
+    thread.running_stack = raw;
     thread.running_activity = sample.activity;
     thread.running_yields = sample.yields;
   }
   if (kind == RECORD_WAIT_BEGIN || kind == RECORD_SNAPSHOT) {
-    thread.wait_stack = raw_;
+    thread.wait_stack = raw;
     thread.wait_stack_since_ns = WaitStartOf(record);
     thread.wait_syscall = SyscallOf(record);
     thread.wait_activity = sample.activity;
     thread.wait_object = object;
     if (kind == RECORD_WAIT_BEGIN) return;
   }
-  const RawStack* stack = &raw_;
-  if (kind == RECORD_WAIT && raw_.locations.empty() && thread.wait_stack_since_ns != 0) {
+  const RawStack* stack = &raw;
+  if (kind == RECORD_WAIT && raw.locations.empty() && thread.wait_stack_since_ns != 0) {
     // A short wait is one of many, and an earlier one can stand in for it. A long one is unique.
     const bool own = thread.wait_stack_since_ns == WaitStartOf(record);
     if (own) observer_->OnWaitEnd(thread.id.tid, sample);
@@ -101,25 +109,35 @@ const RawStack* SampleBuilder::StackOf(TargetThread& thread, const stack_record&
                                        std::span<const uint8_t> user_stack,
                                        std::span<const uint8_t> managed_record) {
   const StackCopy copy{record.stack_address, user_stack, (record.flags & STACK_WHOLE) != 0};
-  return Compose(thread, record, copy, managed_record) && !raw_.locations.empty() ? &raw_ : nullptr;
+  const std::optional<Composed> composed = Compose(thread, record, copy, managed_record);
+  return composed && !composed->raw.locations.empty() ? &composed->raw : nullptr;
 }
 
-std::optional<StackParts> SampleBuilder::Compose(TargetThread& thread, const stack_record& record,
-                                                 const StackCopy& copy,
-                                                 std::span<const uint8_t> managed_record) {
+std::optional<SampleBuilder::Composed> SampleBuilder::Compose(
+    TargetThread& thread, const stack_record& record, const StackCopy& copy,
+    std::span<const uint8_t> managed_record) {
   const int64_t time_ns = MomentOf(record.header).time_ns;
-  StackParts parts{
-      .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)}};
-  native_.frames.clear();
-  if ((record.flags & STACK_HAS_REGISTERS) != 0) {
-    Unwind(*thread.process, record, copy);
-    parts.native = &native_;
-    parts.managed = runtime_->Decode(thread.id.pid, managed_record);
-  }
+  const bool has_user_stack = (record.flags & STACK_HAS_REGISTERS) != 0;
+  const StackParts parts{
+      .kernel = {record.kernel_stack, std::min<size_t>(record.kernel_frames, MAX_KERNEL_FRAMES)},
+      .native = has_user_stack ? &native_ : nullptr,
+      .managed = has_user_stack ? runtime_->Decode(thread.id.pid, managed_record) : nullptr};
   if (parts.managed != nullptr && managed_record.empty() && time_ns < attached_ns_)
     return std::nullopt;
+
+  std::optional<uint64_t> key;
+  if (IsWaitInSyscall(record)) {
+    key = absl::HashOf(thread.id.pid, record.registers[REGISTER_PC], record.registers[REGISTER_SP],
+                       absl::MakeConstSpan(parts.kernel.data(), parts.kernel.size()),
+                       parts.managed == nullptr ? 0 : runtime_->HashOf(*parts.managed));
+    if (const KnownWaits::Stacks* known = known_waits_.Find(*key, thread.process->space, copy))
+      return Composed{known->native, parts.managed, known->raw};
+  }
+  native_.frames.clear();
+  if (has_user_stack) Unwind(*thread.process, record, copy);
   ComposeStack(*thread.process, *thread.perf_map, parts, *runtime_, time_ns, &raw_);
-  return parts;
+  if (key) known_waits_.Add(*key, native_, raw_, time_ns);
+  return Composed{native_, parts.managed, raw_};
 }
 
 void SampleBuilder::AddShortPreemption(TargetThread& thread, const stack_record& record) {
@@ -140,7 +158,7 @@ Sample SampleBuilder::CpuSample(TargetThread& thread, const stack_record& record
   if (sample.at.time_ns < thread.last.time_ns) sample.at = thread.last;
   const int64_t used_ns =
       sample.at.cpu_ns - std::exchange(thread.cpu_at_last_sample_ns, sample.at.cpu_ns);
-  sample.weight.cpu_ns = even_intervals_ ? interval_ns_ : std::max<int64_t>(used_ns, 1);
+  sample.weight.cpu_ns = even_intervals_ ? intervals_.cpu_ns : std::max<int64_t>(used_ns, 1);
   return sample;
 }
 
@@ -160,8 +178,8 @@ Sample SampleBuilder::WaitSample(const TargetThread& thread, const stack_record&
   sample.weight = sample.wait;
   if (!sample.ongoing && (record.flags & STACK_EXACT) == 0 &&
       sample.at.time_ns == WaitStartOf(record)) {
-    sample.weight.run_queue_ns = Share(interval_ns_, queued, length);
-    sample.weight.blocked_ns = interval_ns_ - sample.weight.run_queue_ns;
+    sample.weight.run_queue_ns = Share(intervals_.wait_ns, queued, length);
+    sample.weight.blocked_ns = intervals_.wait_ns - sample.weight.run_queue_ns;
   }
   return sample;
 }

@@ -59,8 +59,8 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachment::Start(
   ASSIGN_OR_RETURN(self->sinks_, open_sinks());
   self->sink_errors_.resize(self->sinks_.size());
   self->Announce(*collector);
+  self->export_thread_ = std::thread(&Attachment::Export, self.get(), collector->kernel_namer());
   self->drain_thread_ = std::thread(&Attachment::Drain, self.get(), std::move(collector));
-  self->export_thread_ = std::thread(&Attachment::Export, self.get());
   return self;
 }
 
@@ -132,12 +132,12 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
       settings_.duration_ns == 0 ? INT64_MAX : start_ns + settings_.duration_ns;
   if (auto adjustment = meter_.Begin(*steps_, start_ns))
     HandOver(*collector, {.adjustment = std::move(adjustment)});
+  const int64_t handover_ns = settings_.live ? kLiveHandoverNs : kHandoverNs;
   int64_t handed_ns = start_ns;
   bool said_missing = false;
   bool woken = false;
   for (int64_t now = start_ns; !woken && now < deadline_ns; now = MonotonicNow()) {
-    if (now - handed_ns >= (settings_.live ? kLiveHandoverNs : kHandoverNs) ||
-        collector->output().bytes() >= kHandoverBytes) {
+    if (now - handed_ns >= handover_ns || collector->output().bytes() >= kHandoverBytes) {
       worker.Report();
       KeepToMemoryBudget();
       HandOver(*collector, {.adjustment = meter_.Govern(*collector, *steps_, now)});
@@ -150,7 +150,8 @@ void Attachment::Drain(std::unique_ptr<Collector> collector) {
       progress_.set_pending(why);
     }
     StartCounters();
-    woken = collector->Poll(deadline_ns) || collector->target_forbidden();
+    woken = collector->Poll(std::min(deadline_ns, handed_ns + handover_ns)) ||
+            collector->target_forbidden();
   }
   v1::RunEnd end = Finish(*collector, woken);
   worker.Report();
@@ -206,12 +207,16 @@ void Attachment::HandOver(Collector& collector, Handover handover) {
   queue_.Push(std::move(handover), bytes);
 }
 
-void Attachment::Export() {
+void Attachment::Export(KernelNamer kernel_namer) {
   v1::RunEnd end;
   {
     RunMeter::Worker worker(&meter_);
     const v1::RunPosition& position = settings_.position;
-    Symbolizer symbolizer([this] { return meter_.spare_bytes(); });
+    Symbolizer symbolizer([this] { return meter_.spare_bytes(); },
+                          settings_.collector.interpreter_frames
+                              ? Symbolizer::Lines::kAll
+                              : Symbolizer::Lines::kNotOfRuntimes,
+                          std::move(kernel_namer));
     Analyzer analyzer;
     LiveViewBuilder live(MonotonicNow());
     const auto analyze_and_deliver = [&](v1::Batch& batch) {

@@ -79,7 +79,7 @@ class Attachment {
   void StartCounters();
   v1::RunEnd Finish(Collector& collector, bool woken);
   void HandOver(Collector& collector, Handover handover);
-  void Export();
+  void Export(KernelNamer kernel_namer);
   void Publish(LiveViewBuilder& live, int64_t now_ns);
   void Deliver(const v1::Batch& batch);
 

@@ -48,9 +48,12 @@ Governor::Cost Governor::CostSince(const Usage& before, const Usage& now) const 
   const double own_for_hits =
       hits * std::min<double>(kMostOwnNsOfAHit, own / (hits + kWeightOfAStack * stacks +
                                                        kWeightOfASecond * elapsed / kSecond));
-  Cost cost{.sampling = (stacks * kTargetNsOfAStack + own - own_for_hits) / busy,
-            .steps = (hits * kTargetNsOfAHit + own_for_hits) / busy,
-            .one_off = one_off / busy};
+  Cost cost{
+      .sampling = (stacks * kTargetNsOfAStack + own - own_for_hits) / busy,
+      .share_of_waits = static_cast<double>(now.counts.wait_stacks - before.counts.wait_stacks) /
+                        std::max(stacks, 1.0),
+      .steps = (hits * kTargetNsOfAHit + own_for_hits) / busy,
+      .one_off = one_off / busy};
   uint64_t most = 0;
   for (uint32_t series = 0; series < kMaxSeries; ++series) {
     const uint64_t count = now.counts.hits_of_series[series] - before.counts.hits_of_series[series];
@@ -88,27 +91,31 @@ std::optional<Governor::Change> Governor::Judge(const Usage& now) {
   return Raise(cost, share, allowed);
 }
 
-uint32_t Governor::RateFor(double room, double sampling) const {
+uint32_t Governor::RateFor(uint32_t hz, double room, double cost) const {
   // The part of the cost that no rate changes makes this too high for a cut, so the next round may
   // cut again, and too low for a raise. Neither overshoots.
-  const double hz = sampling > 0 ? hz_ * kAim * room / sampling : full_hz_;
-  return static_cast<uint32_t>(std::clamp<double>(hz, std::min(kLowestHz, full_hz_), full_hz_));
+  const double fitting = cost > 0 ? hz * kAim * room / cost : full_hz_;
+  return static_cast<uint32_t>(
+      std::clamp<double>(fitting, std::min(kLowestHz, full_hz_), full_hz_));
 }
 
 std::optional<Governor::Change> Governor::Raise(const Cost& cost, double share, double allowed) {
   double room = budget_.cap - cost.steps;
   if (!budget_.rate_is_explicit)
     room = std::min(room, budget_.share - (budget_.steps_are_explicit ? 0 : cost.steps));
-  const uint32_t hz = RateFor(room, cost.sampling);
-  if (hz <= hz_ || (hz < full_hz_ && hz < kSmallestRaise * hz_)) {
+  const bool raises_waits = hz_ == full_hz_;
+  uint32_t& raised_hz = raises_waits ? wait_hz_ : hz_;
+  const uint32_t hz = RateFor(raised_hz, room, cost.sampling);
+  if (hz <= raised_hz || (hz < full_hz_ && hz < kSmallestRaise * raised_hz)) {
     rounds_under_ = 0;
     return std::nullopt;
   }
   least_affordable_hz_ = rounds_under_ == 0 ? hz : std::min(least_affordable_hz_, hz);
   if (++rounds_under_ < patience_) return std::nullopt;
   rounds_under_ = 0;
-  hz_ = least_affordable_hz_;
-  return Change{.hz = hz_, .share = share, .allowed_share = allowed};
+  Change change{.share = share, .allowed_share = allowed};
+  (raises_waits ? change.wait_hz : change.hz) = raised_hz = least_affordable_hz_;
+  return change;
 }
 
 std::optional<Governor::Change> Governor::Cut(const Cost& cost, double share, double allowed,
@@ -126,11 +133,18 @@ std::optional<Governor::Change> Governor::Cut(const Cost& cost, double share, do
     return change;
   }
   if (!may_lower) return std::nullopt;
-  const uint32_t hz = RateFor(allowed - (steps_count ? cost.steps : 0), least_sampling_);
+  const double room = allowed - (steps_count ? cost.steps : 0);
+  const uint32_t hz = RateFor(hz_, room, least_sampling_);
   if (hz >= hz_) return std::nullopt;
   // Each cut makes the next raise wait longer, so that a long run's rate does not keep swinging.
   patience_ = std::min(2 * patience_, kMostPatience);
-  change.hz = hz_ = hz;
+  if (cost.share_of_waits > 0.5 && wait_hz() > kLowestHz) {
+    const double of_waits = cost.share_of_waits * least_sampling_;
+    const double left = room - (least_sampling_ - of_waits) / kAim;
+    change.wait_hz = wait_hz_ = RateFor(wait_hz(), left, of_waits);
+  } else {
+    change.hz = hz_ = hz;
+  }
   return change;
 }
 

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_DAEMON_GOVERNOR_H_
 #define STEPSCOPE_DAEMON_GOVERNOR_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -31,13 +32,21 @@ int64_t EstimateTargetOverhead(const CollectorCounts& counts);
 
 // Decides when a run must cost less, and when it may have its rate back. It judges the cost that a
 // lower rate or fewer probes would save: neither one-off work nor what armed debug registers cost.
+//
+// Every thread that waits has stacks at the full rate, but the budget grows only with busy cores.
+// Take a trainer with 100 CPU samples a second, and 16 helpers that each wait 20 times a second.
+// One rate for both would have to fall below 20 Hz before it saved a single wait. So where most
+// stacks are of waits, their rate is lowered first, and raised last.
+//
 // Pure.
 class Governor {
  public:
   static constexpr uint32_t kLowestHz = 5;
 
   struct Change {
-    uint32_t hz = 0;  // Zero if it is a series that changes.
+    // At most one of these two is set. If neither is, it is a series that changes.
+    uint32_t hz = 0;
+    uint32_t wait_hz = 0;
     uint32_t sampled_series = 0;
     double share = 0;
     double allowed_share = 0;
@@ -45,14 +54,17 @@ class Governor {
 
   // A resumed run may begin at a `hz` below its `full_hz`.
   Governor(const CpuBudget& budget, uint32_t full_hz, uint32_t hz, const Usage& start)
-      : budget_(budget), full_hz_(full_hz), hz_(hz), last_(start) {}
+      : budget_(budget), full_hz_(full_hz), hz_(hz), wait_hz_(full_hz), last_(start) {}
 
   // Call about once a second.
   std::optional<Change> Judge(const Usage& now);
+  // The rate at which waits are to be sampled.
+  uint32_t wait_hz() const { return std::min(wait_hz_, hz_); }
 
  private:
   struct Cost {
     double sampling = 0;
+    double share_of_waits = 0;  // Among the stacks.
     double steps = 0;
     double one_off = 0;
     std::optional<uint32_t> busiest_series;
@@ -61,12 +73,13 @@ class Governor {
   Cost CostSince(const Usage& before, const Usage& now) const;
   std::optional<Change> Cut(const Cost& cost, double share, double allowed, bool over_cap);
   std::optional<Change> Raise(const Cost& cost, double share, double allowed);
-  // The highest rate at which sampling would take no more than `room`.
-  uint32_t RateFor(double room, double sampling) const;
+  // The highest rate at which what costs `cost` at `hz` would take no more than `room`.
+  uint32_t RateFor(uint32_t hz, double room, double cost) const;
 
   const CpuBudget budget_;
   const uint32_t full_hz_;
   uint32_t hz_;
+  uint32_t wait_hz_;
   Usage last_;
   uint32_t sampled_series_ = 0;  // One bit each.
   int rounds_over_ = 0;

@@ -10,8 +10,13 @@
 namespace stepscope {
 namespace {
 
+using testing::AllOf;
+using testing::Each;
 using testing::ElementsAre;
+using testing::Ge;
 using testing::IsEmpty;
+using testing::Le;
+using testing::StartsWith;
 
 // A job whose stacks cost the profiler `stack_ns` each, and whose series 1 is hit often.
 struct Job {
@@ -21,16 +26,22 @@ struct Job {
     std::vector<std::string> changes;
     for (; seconds > 0; --seconds) {
       usage.time_ns += kSecond;
-      usage.profiler_cpu_ns += cores * hz * stack_ns + hits * 1000 + one_off_ns;
+      const int64_t waits = helpers * std::min<int64_t>(governor.wait_hz(), 20);
+      usage.counts.wait_stacks += waits;
+      usage.profiler_cpu_ns += (cores * hz + waits) * stack_ns + hits * 1000 + one_off_ns;
       usage.one_off_cpu_ns += one_off_ns;
       usage.counts.probe_cost_ns += probe_cost_ns;
-      usage.counts.stacks += cores * hz;
+      usage.counts.stacks += cores * hz + waits;
       usage.counts.target_cpu_ns += cores * kSecond;
       usage.counts.hits += hits + 10;
       usage.counts.hits_of_series[0] += 10;
       usage.counts.hits_of_series[1] += hits;
       const std::optional<Governor::Change> change = governor.Judge(usage);
       if (!change) continue;
+      if (change->wait_hz != 0) {
+        changes.push_back(absl::StrCat("waits ", change->wait_hz, " Hz"));
+        continue;
+      }
       changes.push_back(change->hz != 0 ? absl::StrCat(hz = change->hz, " Hz")
                                         : absl::StrCat("series ", change->sampled_series));
       if (change->hz == 0) hits = 0;
@@ -40,6 +51,7 @@ struct Job {
 
   uint32_t hz;
   int64_t cores = 1;
+  int64_t helpers = 0;  // Each waits 20 times a second.
   int64_t stack_ns = 20'000;
   int64_t hits = 0;
   // These two are for each second.
@@ -66,6 +78,29 @@ TEST(Governor, LowersTheRateUntilItFitsAndRaisesItAgain) {
   EXPECT_THAT(job.Run(60), ElementsAre("99 Hz"));
   job.stack_ns = kSecond;
   EXPECT_THAT(job.Run(60), ElementsAre("5 Hz"));
+}
+
+TEST(Governor, ThinsTheWaitsOfManyHelpersAndKeepsTheRateOfCpuSamples) {
+  Job job(kDefault);
+  job.helpers = 16;
+  EXPECT_THAT(job.Run(60), Each(StartsWith("waits ")));
+  EXPECT_EQ(job.hz, 99);
+  // At 31 us a stack, the budget has room for 322 a second.
+  EXPECT_LE(99 + 16 * job.governor.wait_hz(), 322);
+  EXPECT_GE(job.governor.wait_hz(), 10);
+}
+
+TEST(Governor, LowersCpuSamplesOnceWaitsAreAtTheirLowestAndRaisesThemFirst) {
+  Job job(kDefault);
+  job.helpers = 16;
+  job.stack_ns = 70'000;
+  EXPECT_EQ(job.Run(60).at(0), "waits 5 Hz");
+  EXPECT_THAT(job.hz, AllOf(Ge(30), Le(43))) << "123 stacks a second fit, and 80 are of waits";
+  job.helpers = 0;
+  job.stack_ns = 1000;
+  const std::vector<std::string> raises = job.Run(3600);
+  EXPECT_EQ(raises.at(0), "99 Hz");
+  EXPECT_EQ(raises.back(), "waits 99 Hz");
 }
 
 TEST(Governor, SamplesOnlyTheStepThatIsCalledTooOften) {

@@ -4,13 +4,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "base/text.h"
 #include "collector/access/target_root.h"
 #include "collector/bpf/watchpoints.h"
 #include "collector/perf/perf_open.h"
 #include "collector/process/procfs.h"
+#include "collector/symbols/kernel_symbols.h"
 
 namespace stepscope {
 namespace {
@@ -20,16 +19,6 @@ bool HasCounters() {
       .type = PERF_TYPE_HARDWARE, .size = sizeof attr, .config = PERF_COUNT_HW_CPU_CYCLES};
   attr.disabled = attr.exclude_kernel = 1;
   return OpenPerfEvent(attr, 0, -1).valid();
-}
-
-// Hidden addresses read as zeros.
-bool SeesKernelSymbols() {
-  std::ifstream symbols("/proc/kallsyms");
-  std::string line;
-  for (int i = 0; i < 100 && std::getline(symbols, line); ++i) {
-    if (line.find_first_not_of('0') < line.find(' ')) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -57,7 +46,7 @@ v1::HostFacts ProbeHost(KernelSource& kernel) {
   host.set_uprobes(probes.ok() && (*probes)->features().uprobes);
   host.set_watchpoints(kernel.features().watchpoints && HasWatchpoints());
   host.set_hardware_counters(HasCounters());
-  host.set_kernel_names(SeesKernelSymbols());
+  host.set_kernel_names(KernelShowsAddresses());
 
   host.set_paths_fail(!TargetRoot::Of(getpid(), AllRights()).Open("/proc/self/status").valid());
 

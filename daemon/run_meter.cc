@@ -64,12 +64,17 @@ std::optional<v1::Adjustment> RunMeter::Govern(Collector& collector, StepSources
   Notice notice{.duration_ns = adjustment.time_unix_ns() - run.start_unix_ns(),
                 .share = change->share,
                 .allowed_share = change->allowed_share};
-  if (change->hz == 0) {
+  if (change->wait_hz != 0) {
+    if (!collector.ChangeRate(hz_, change->wait_hz).ok()) return std::nullopt;
+    adjustment.set_wait_hz(change->wait_hz);
+    notice.code = Notice::Code::kWaitRateChanged;
+    notice.count = change->wait_hz;
+  } else if (change->hz == 0) {
     steps.UseSamplesFor(change->sampled_series);
     adjustment.set_sampled_series(steps.series().all()[change->sampled_series].name);
     notice.code = Notice::Code::kProbesOverBudget;
     notice.subject = adjustment.sampled_series();
-  } else if (collector.ChangeRate(change->hz).ok()) {
+  } else if (collector.ChangeRate(change->hz, governor_->wait_hz()).ok()) {
     adjustment.set_hz(change->hz);
     notice.code = change->hz < hz_ ? Notice::Code::kRateLowered : Notice::Code::kRateRaised;
     notice.count = change->hz;

@@ -71,6 +71,9 @@ struct Notice {
     kTaskSwitchesUnseen,
 
     kGpuUnreadable,
+
+    // As kRateLowered.
+    kWaitRateChanged,
   };
 
   Code code = Code::kUnspecified;

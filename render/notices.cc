@@ -14,7 +14,7 @@ using Code = Notice::Code;
 // A notice has two such fields and a text that repeats them, and a batch allows it 8 KiB.
 constexpr size_t kMaxFieldBytes = 1536;
 
-static_assert(static_cast<int>(Code::kGpuUnreadable) == v1::Notice::Code_MAX);
+static_assert(static_cast<int>(Code::kWaitRateChanged) == v1::Notice::Code_MAX);
 
 // Two significant digits, as in "0.5%" and "18%".
 std::string Percentage(double share) {
@@ -173,6 +173,9 @@ std::string TextOf(Code code, const v1::Notice& notice) {
       return BudgetChange(notice, absl::StrCat("the rate was lowered to ", notice.count(), " Hz"));
     case Code::kRateRaised:
       return BudgetChange(notice, absl::StrCat("the rate was raised to ", notice.count(), " Hz"));
+    case Code::kWaitRateChanged:
+      return BudgetChange(
+          notice, absl::StrCat("the rate for each thread's waits became ", notice.count(), " Hz"));
     case Code::kProbesOverBudget:
       return BudgetChange(notice, absl::StrCat(subject, " fell back to sampled boundaries"));
   }

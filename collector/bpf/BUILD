@@ -41,6 +41,8 @@ cc_library(
         "bpf_subscription.cc",
         "kernel_probes.cc",
         "ring_reader.cc",
+        "type_subset.cc",
+        "type_subset.h",
         "uprobes.cc",
         "watchpoints.cc",
     ],

@@ -121,11 +121,11 @@ void BpfSubscription::Drop(uint32_t slot, int32_t tid) {
   if (View(slot, tid)) Shared(kernel_->used_slots()[slot].attachments) &= ~(1U << id_);
 }
 
-absl::Status BpfSubscription::ChangeRate(const SamplingEvent& event) {
+absl::Status BpfSubscription::ChangeRate(const SamplingEvent& event, int64_t wait_interval_ns) {
   const std::lock_guard lock(kernel_->mutex_);
   ASSIGN_OR_RETURN(sampler_, kernel_->SamplerFor(event));
   Shared(kernel_->attachment(id_).sampler) = sampler_->id;
-  Shared(kernel_->attachment(id_).interval_ns) = event.interval_ns();
+  Shared(kernel_->attachment(id_).interval_ns) = wait_interval_ns;
   return absl::OkStatus();
 }
 

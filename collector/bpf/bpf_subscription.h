@@ -27,9 +27,10 @@ class BpfSubscription final : public Subscription {
   absl::Status Enrol(int pid) override;
   void Drop(uint32_t slot, int32_t tid) override;
   void Withdraw() override;
-  absl::Status ChangeRate(const SamplingEvent& event) override;
+  absl::Status ChangeRate(const SamplingEvent& event, int64_t wait_interval_ns) override;
 
   const KernelFeatures& features() const override { return kernel_->features(); }
+  std::function<std::string(uint64_t)> kernel_namer() const override { return kernel_->Namer(); }
   size_t ring_bytes() const override { return kernel_->attachment(id_).ring_bytes; }
   std::vector<int> descriptors() const override;
 

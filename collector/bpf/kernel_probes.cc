@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -12,6 +13,7 @@
 #include <memory>
 #include "base/status.h"
 #include "collector/bpf/programs.skel.h"
+#include "collector/bpf/type_subset.h"
 #include "collector/bpf/uprobes.h"
 #include "collector/perf/perf_open.h"
 
@@ -50,21 +52,24 @@ absl::StatusOr<std::shared_ptr<KernelProbes>> KernelProbes::Load(KernelFeatures 
 
 absl::Status KernelProbes::Start(KernelFeatures allowed) {
   std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_vmlinux_btf(), btf__free);
+  if (types == nullptr) return ErrnoError("cannot read the kernel's types (BTF)");
   const auto has = [&](const char* type) {
-    return types != nullptr && btf__find_by_name_kind(types.get(), type, BTF_KIND_TYPEDEF) > 0;
+    return btf__find_by_name_kind(types.get(), type, BTF_KIND_TYPEDEF) > 0;
   };
   features_.sched_exit = allowed.sched_exit && has("btf_trace_sched_exit_tp");
   features_.watchpoints = allowed.watchpoints;
   features_.copy_slowdown = allowed.copy_slowdown;
   features_.marks = has("btf_trace_fcntl_setlk");
   const bool has_page_faults = has("btf_trace_page_fault_user");
-  types.reset();
-  // Otherwise libbpf looks among modules for a type that this kernel lacks, which needs
-  // CAP_SYS_ADMIN.
-  const bpf_object_open_opts options{.sz = sizeof options,
-                                     .btf_custom_path = "/sys/kernel/btf/vmlinux"};
+  // Without a file of types, libbpf also looks among modules for a type that this kernel lacks,
+  // which needs CAP_SYS_ADMIN.
+  const UniqueFd subset(memfd_create("types", MFD_CLOEXEC));
+  const std::string subset_path = DescriptorPath(subset.get());
+  const bpf_object_open_opts options{.sz = sizeof options, .btf_custom_path = subset_path.c_str()};
   skeleton_ = programs::open(&options);
   if (skeleton_ == nullptr) return ErrnoError("cannot open the BPF programs");
+  RETURN_IF_ERROR(WriteTypeSubset(types.get(), bpf_object__btf(skeleton_->obj), subset.get()));
+  types.reset();
   skeleton_->rodata->has_sched_exit = static_cast<int>(features_.sched_exit);
   bpf_map__set_max_entries(skeleton_->maps.python_scratch,
                            PYTHON_WALKS_OF_CPU * libbpf_num_possible_cpus());
@@ -131,6 +136,19 @@ absl::StatusOr<std::string> KernelProbes::Iterate(const iterator_request& reques
 }
 
 uint32_t KernelProbes::last_enrolled() const { return skeleton_->bss->request.enrolled; }
+
+std::function<std::string(uint64_t)> KernelProbes::Namer() const {
+  const auto program = std::make_shared<const UniqueFd>(
+      fcntl(bpf_program__fd(skeleton_->progs.name_address), F_DUPFD_CLOEXEC, 0));
+  return [program](uint64_t address) {
+    name_request request{.address = address};
+    bpf_test_run_opts run{.sz = sizeof run, .ctx_in = &request, .ctx_size_in = sizeof request};
+    if (bpf_prog_test_run_opts(program->get(), &run) != 0) return std::string();
+    // The kernel gives "name.isra.0 [module]", or the address itself if it has no name.
+    const std::string name(request.name, strcspn(request.name, ". "));
+    return name.starts_with("0x") ? std::string() : name;
+  };
+}
 
 attachment_state& KernelProbes::attachment(uint32_t id) const {
   return skeleton_->bss->attachments[id];

@@ -2,6 +2,7 @@
 #define STEPSCOPE_COLLECTOR_BPF_KERNEL_PROBES_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -53,6 +54,8 @@ class KernelProbes {
   absl::StatusOr<std::string> Iterate(const iterator_request& request);
   uint32_t last_enrolled() const;
 
+  // It does not keep the other programs loaded.
+  std::function<std::string(uint64_t)> Namer() const;
   attachment_state& attachment(uint32_t id) const;
   std::span<thread_slot> used_slots() const;
   int rings_fd() const;

@@ -151,7 +151,7 @@ __attribute__((noinline)) int emit_python(__u32 id, __u32 user) {
   walk->record.header.kind = RECORD_PYTHON;
   read_counters(walk, id);
   bpf_ringbuf_output(ring, &walk->record, python_record_bytes(walk), BPF_RB_NO_WAKEUP);
-  return has_new_shape(walk, id);
+  return has_new_code(walk, id);
 }
 
 // Sends a scratch record, with the current thread's stack. Not static, so it is verified once.

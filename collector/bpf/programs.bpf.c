@@ -151,5 +151,16 @@ int on_probe(__u64* registers) { return report_probe(registers); }
 SEC("uprobe")
 int on_multi_probe(__u64* registers) { return report_probe(registers); }
 
+// The collector runs this for each new kernel address. A run meets a few thousand, whereas
+// /proc/kallsyms would format over a hundred thousand.
+SEC("syscall")
+int name_address(struct name_request* request) {
+  static const char format[] = "%ps";
+  struct name_request reply = {.address = request->address};
+  bpf_snprintf(reply.name, sizeof reply.name, format, &reply.address, sizeof reply.address);
+  *request = reply;
+  return 0;
+}
+
 // The helpers that read memory need a licence that the kernel counts as GPL-compatible.
 char LICENSE[] SEC("license") = "GPL";

@@ -14,13 +14,13 @@
 // made of two short ones.
 #define LOOP_TURNS 32
 #define NO_THREAD_STATE 1
-#define KNOWN_SHAPES 16384
+#define KNOWN_HASHES 32768
 #define COUNTED_THREADS 2048
 
 struct python_layout python_layouts[MAX_PYTHON_LAYOUTS];
-// Stacks whose code the collector has been woken for. It must read their names before they are
-// freed.
-__u32 known_shapes[KNOWN_SHAPES];
+// Of the stacks and the code objects that an attachment has been sent. The collector is woken for
+// new code, since it must read the names before they are freed.
+__u32 known_hashes[KNOWN_HASHES];
 
 // For SCRATCH_SAMPLE and SCRATCH_SCHEDULER, on each CPU. A walk is too large for a per-CPU map, so
 // the loader sizes this one.
@@ -214,14 +214,30 @@ static __always_inline __u64 python_record_bytes(struct python_walk* walk) {
   return __builtin_offsetof(struct python_record, frames) + count * sizeof(struct python_frame);
 }
 
-static __always_inline int has_new_shape(struct python_walk* walk, __u32 id) {
-  __u64 shape = python_mix(walk->shape, id);
-  __u64 index = shape;
+static __always_inline int is_new_hash(__u32 hash) {
+  __u64 index = hash;
   COMPILER_OPAQUE(index);
-  __u32* known = &known_shapes[index & (KNOWN_SHAPES - 1)];
-  if (*known == shape) return 0;
-  *known = shape;
+  __u32* known = &known_hashes[index & (KNOWN_HASHES - 1)];
+  if (*known == hash) return 0;
+  *known = hash;
   return 1;
+}
+
+static __always_inline int has_new_shape(struct python_walk* walk, __u32 id) {
+  return is_new_hash(python_mix(walk->shape, id));
+}
+
+__attribute__((noinline)) int is_new_code(struct python_walk* walk, __u32 id, __u64 index) {
+  if (!walk || index >= MAX_PYTHON_FRAMES || index >= walk->record.frame_count) return 0;
+  return is_new_hash(python_mix(walk->record.frames[index].fingerprint, ~id));
+}
+
+// A large job keeps showing new stacks of known code for minutes, and those can wait for a poll.
+__attribute__((noinline)) int has_new_code(struct python_walk* walk, __u32 id) {
+  if (!walk || !has_new_shape(walk, id)) return 0;
+  int count = 0;
+  for (int i = 0; i < 2 * LOOP_TURNS; ++i) count += is_new_code(walk, id, i);
+  return count != 0 || walk->record.frame_count > 2 * LOOP_TURNS;
 }
 
 #endif  // STEPSCOPE_COLLECTOR_BPF_PYTHON_BPF_H_

@@ -18,6 +18,7 @@ enum {
   MAX_ATTACHMENTS = 32,
   MAX_THREADS = 32768,
   MAX_KERNEL_FRAMES = 48,
+  KERNEL_NAME_BYTES = 128,
   MAX_STACK_BYTES = 128 * 1024,
   FILE_NAME_PARTS = 3,
   FILE_NAME_BYTES = 48,
@@ -129,7 +130,7 @@ struct thread_slot {
 };
 
 struct attachment_state {
-  __u64 interval_ns;
+  __u64 interval_ns;  // Of waits.
   __u64 ring_bytes;
   __u32 sampler;
   __u16 wake_on_tasks;
@@ -148,6 +149,11 @@ struct iterator_request {
   __s32 root_pid;
   __s32 own_pid;
   __u32 enrolled;
+};
+
+struct name_request {
+  __u64 address;
+  char name[KERNEL_NAME_BYTES];
 };
 
 struct record_header {

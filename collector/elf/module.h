@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_COLLECTOR_ELF_MODULE_H_
 #define STEPSCOPE_COLLECTOR_ELF_MODULE_H_
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -46,10 +45,6 @@ class Module {
   // Only for the thread that unwinds. Needs file().
   EhFrame& eh_frame() const { return eh_frame_; }
 
-  // Its frames are hidden as a rule, and the few that are left do not need their lines.
-  void ForgoLines() const { forgoes_lines_ = true; }
-  bool forgoes_lines() const { return forgoes_lines_; }
-
  private:
   const ElfFile* debug_file() const;
   const ElfFile& file_with_dwarf() const;
@@ -68,7 +63,6 @@ class Module {
   mutable std::unique_ptr<DebugInfo> debug_info_;
   mutable std::once_flag go_table_once_;
   mutable std::unique_ptr<GoTable> go_table_;
-  mutable std::atomic<bool> forgoes_lines_ = false;  // Orders nothing else.
 };
 using ModulePtr = std::shared_ptr<const Module>;
 

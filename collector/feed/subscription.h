@@ -68,12 +68,15 @@ class Subscription : public PythonFeed {
   // Stops new records of one thread, or of all. Those that have been made can still be read.
   virtual void Drop(uint32_t slot, int32_t tid) = 0;
   virtual void Withdraw() = 0;
-  // Takes the same event at another rate.
-  virtual absl::Status ChangeRate(const SamplingEvent& event) = 0;
+  // Takes the same event at another rate. Only BPF can give waits an interval of their own.
+  virtual absl::Status ChangeRate(const SamplingEvent& event, int64_t wait_interval_ns) = 0;
 
   virtual const KernelFeatures& features() const = 0;
   // What a run made this way lacks.
   virtual std::vector<Notice> Shortcomings() const { return {}; }
+  // Asks the kernel for the function at one of its addresses, from any thread and at any later
+  // time. Null if there is no way to ask.
+  virtual std::function<std::string(uint64_t)> kernel_namer() const { return nullptr; }
   // The kernel's memory for its rings.
   virtual size_t ring_bytes() const = 0;
   // Each signals an edge when there is something to read that should not wait.

@@ -19,7 +19,9 @@ class WillingKernel final : public Subscription {
   absl::Status Enrol(int /*pid*/) override { return {}; }
   void Drop(uint32_t /*slot*/, int32_t /*tid*/) override {}
   void Withdraw() override {}
-  absl::Status ChangeRate(const SamplingEvent& /*event*/) override { return {}; }
+  absl::Status ChangeRate(const SamplingEvent& /*event*/, int64_t /*wait_interval_ns*/) override {
+    return {};
+  }
   const KernelFeatures& features() const override { return features_; }
   size_t ring_bytes() const override { return 0; }
   std::vector<int> descriptors() const override { return {}; }

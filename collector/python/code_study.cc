@@ -59,7 +59,7 @@ const PythonCode::Study& StudyCode(Memory& memory, const Interpreter& interprete
   std::optional<Bytecode> bytecode = ObjectReader(&cached, interpreter).BytecodeOf(code.head());
   // Another process that has the same code may yet be read.
   if (!bytecode) return study;
-  const CodeOrigin origin = OriginOf(code.file());
+  const CodeOrigin origin = code.origin();
   const bool is_resumable = (code.head().flags & CodeHead::kResumable) != 0;
   study.outline = std::make_shared<const ManagedCode>(
       ManagedCode{.key = code.key(),

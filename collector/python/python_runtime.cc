@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/hash/hash.h"
 #include "collector/python/code_study.h"
 #include "collector/python/landmarks.h"
 
@@ -80,6 +81,17 @@ void PythonRuntime::Splice(int32_t pid, const NativeStack& native, ManagedStack&
                            const NativeSink& sink, RawStack* out) {
   splicer_.Splice(*processes_.Find(pid)->interpreter, native, static_cast<PythonStack&>(managed),
                   sink, out);
+}
+
+uint64_t PythonRuntime::HashOf(const ManagedStack& managed) const {
+  uint64_t hash = absl::HashOf(managed.end, managed.activity.waiting_for_gil,
+                               managed.activity.collecting_garbage, managed.may_lack_inner_frames);
+  for (const PythonFrame& frame : static_cast<const PythonStack&>(managed).frames) {
+    hash =
+        absl::HashOf(hash, frame.code, frame.code == nullptr ? 0 : frame.code->head().fingerprint,
+                     frame.unit, frame.anchor);
+  }
+  return hash;
 }
 
 Subscription::SnapshotReader PythonRuntime::WaitingThreadReader() const {

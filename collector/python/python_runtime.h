@@ -29,6 +29,7 @@ class PythonRuntime final : public Runtime {
   PythonStack* Decode(int32_t pid, std::span<const uint8_t> record) override;
   void Splice(int32_t pid, const NativeStack& native, ManagedStack& managed, const NativeSink& sink,
               RawStack* out) override;
+  uint64_t HashOf(const ManagedStack& managed) const override;
   Subscription::SnapshotReader WaitingThreadReader() const override;
   void Outline(int32_t pid, const ManagedStack& stack, bool through_imports,
                std::vector<ManagedFrame>* frames) override;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/code_origin.h"
 #include "collector/python/line_table.h"
 #include "collector/python/objects.h"
 #include "collector/runtime/runtime.h"
@@ -22,8 +23,11 @@ class PythonCode : public std::enable_shared_from_this<PythonCode> {
   const CodeHead& head() const { return head_; }
   const std::string& name() const { return function_->name; }
   const std::string& file() const { return function_->file; }
+  CodeOrigin origin() const { return origin_; }
+  // From 3.13 the interpreter puts a frame of its own under a call of __init__.
+  bool is_init_shim() const { return is_init_shim_; }
   const LineTable& lines() const { return lines_; }
-  // The same frame for every unit of a line.
+  // The same frame for every unit of a line. The reference is valid until the next call.
   const FramePtr& FrameAt(int32_t unit) const;
   // The same in every process.
   uint64_t key() const;
@@ -37,6 +41,11 @@ class PythonCode : public std::enable_shared_from_this<PythonCode> {
   Study& study() const { return study_; }
 
  private:
+  const CodeOrigin origin_;
+  const bool is_init_shim_;
+  // A caller is nearly always at the same call as in the stack before.
+  mutable int32_t latest_unit_ = 0;
+  mutable FramePtr latest_frame_;
   mutable Study study_;
   CodeHead head_;
   FunctionPtr function_;

@@ -55,9 +55,6 @@ void Splicer::Splice(const Interpreter& interpreter, const NativeStack& stack, P
     const bool is_root = i + 1 == native.size() && stack.end == StackEnd::kRoot;
     if (hide && spots_[i].in_interpreter && !is_root && IsPlumbing(interpreter, native[i]))
       continue;
-    // Its DWARF can take more memory than all the rest of a run.
-    if (spots_[i].in_interpreter && interpreter.standalone && !show_interpreter_)
-      native[i].region->module->ForgoLines();
     const FramePtr generated = sink.generated_frame(native[i]);
     // With -X perf, each Python frame has a trampoline as well.
     if (hide && generated != nullptr && generated->function->name.starts_with("py::")) continue;

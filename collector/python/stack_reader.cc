@@ -15,9 +15,6 @@ std::optional<int32_t> UnitFrom(uint64_t bytecode, uint32_t instruction, int32_t
   return unit >= -1 && unit <= units ? std::optional(unit) : std::nullopt;
 }
 
-// From 3.13 the interpreter puts a frame of its own under a call of __init__.
-bool IsInitShim(const PythonCode& code) { return code.file() == "__init__"; }
-
 }  // namespace
 
 PythonStack& PythonStackReader::Decode(const PythonProcess& process,
@@ -45,7 +42,7 @@ PythonStack& PythonStackReader::Decode(const PythonProcess& process,
   for (size_t i = record->frame_count; i-- > 0;) {
     const python_frame& raw = record->frames[i];
     const PythonCode* code = CodeOf(process, raw);
-    if (code != nullptr && raw.context == 0 && IsInitShim(*code)) continue;
+    if (code != nullptr && raw.context == 0 && code->is_init_shim()) continue;
     const std::optional<int32_t> unit =
         code == nullptr ? std::nullopt : UnitOf(process, *code, raw.instruction);
     stack_.frames.push_back({.code = unit ? code : nullptr,

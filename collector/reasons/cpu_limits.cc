@@ -67,7 +67,11 @@ void CpuLimits::OnSample(Sample& sample) {
   Thread& thread = found->second;
   const int64_t now_ns = sample.end().time_ns;
   const bool is_asleep = sample.ongoing && sample.thread.tid != sample.thread.pid;
-  if (now_ns >= thread.next_look_ns && !is_asleep) Look(thread, now_ns);
+  // Once its limits are known, a helper that only waits is not held up by a change of them.
+  const bool only_waits = sample.thread.tid != sample.thread.pid &&
+                          thread.facts.host_cpu_count != 0 && sample.weight.cpu_ns == 0 &&
+                          sample.wait.run_queue_ns < kShortestThrottlingNs;
+  if (now_ns >= thread.next_look_ns && !is_asleep && !only_waits) Look(thread, now_ns);
   if (thread.group == nullptr || !thread.group->quota) return;
   thread.group->used_ns = now_ns;
   sample.throttled = sample.wait.run_queue_ns >= kShortestThrottlingNs &&

@@ -27,8 +27,10 @@ void CodeShape::AddLoop(CodeLoop loop, const std::vector<bool>& members) {
 }
 
 uint32_t CodeShape::OrderOf(uint64_t position) const {
+  if (position == latest_.position) return latest_.order;
   const auto after = std::ranges::upper_bound(instructions_, position, {}, &Instruction::position);
-  return after == instructions_.begin() ? 0 : after[-1].order;
+  latest_ = {position, after == instructions_.begin() ? 0 : after[-1].order};
+  return latest_.order;
 }
 
 }  // namespace stepscope

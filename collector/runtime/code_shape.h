@@ -23,7 +23,7 @@ struct CodeLoop {
   size_t size = 0;                                    // In instructions.
 };
 
-// One function's loops, and the order in which a pass goes through its code.
+// One function's loops, and the order in which a pass goes through its code. Used by one thread.
 class CodeShape {
  public:
   struct Instruction {
@@ -45,6 +45,8 @@ class CodeShape {
   uint32_t OrderOf(uint64_t position) const;
 
  private:
+  // A caller is nearly always at the same call as in the stack before.
+  mutable Instruction latest_{UINT64_MAX, 0};
   std::vector<Instruction> instructions_;
   std::vector<CodeLoop> loops_;
 };

@@ -77,6 +77,8 @@ class Runtime : public TreeObserver {
   // it lacks frames that the native stack shows it has.
   virtual void Splice(int32_t pid, const NativeStack& native, ManagedStack& managed,
                       const NativeSink& sink, RawStack* out) = 0;
+  // Equal for stacks that Splice treats alike.
+  virtual uint64_t HashOf(const ManagedStack& managed) const = 0;
   // For one round of snapshots of waiting threads.
   virtual Subscription::SnapshotReader WaitingThreadReader() const = 0;
 

@@ -35,6 +35,11 @@ unit_test(
 )
 
 unit_test(
+    name = "symbolizer_test",
+    deps = [":symbols"],
+)
+
+unit_test(
     name = "stack_labels_test",
     deps = [":symbols"],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <fstream>
+#include <memory>
 #include <mutex>
 
 #include "absl/strings/match.h"
@@ -10,20 +11,31 @@
 namespace stepscope {
 namespace {
 
+constexpr char kSymbolList[] = "/proc/kallsyms";
 // No function is this long; such an address is in code that was loaded later.
 constexpr uint64_t kLongestFunction = 256 << 10;
 
 }  // namespace
 
-std::shared_ptr<const KernelSymbols> KernelSymbols::Running() {
+// Hidden addresses read as zeros. So do the first few on some kernels that hide nothing.
+bool KernelShowsAddresses() {
+  std::ifstream symbols(kSymbolList);
+  std::string line;
+  for (int i = 0; i < 100 && std::getline(symbols, line); ++i) {
+    if (line.find_first_not_of('0') < line.find(' ')) return true;
+  }
+  return false;
+}
+
+KernelNamer KernelSymbols::Running() {
   static std::mutex mutex;
   static auto* const shared = new std::weak_ptr<const KernelSymbols>();
   const std::lock_guard lock(mutex);
   std::shared_ptr<const KernelSymbols> symbols = shared->lock();
   if (symbols == nullptr) {
-    *shared = symbols = std::make_shared<KernelSymbols>(std::ifstream("/proc/kallsyms"));
+    *shared = symbols = std::make_shared<KernelSymbols>(std::ifstream(kSymbolList));
   }
-  return symbols;
+  return [symbols](uint64_t address) { return std::string(symbols->NameAt(address)); };
 }
 
 KernelSymbols::KernelSymbols(std::istream&& kallsyms) {
@@ -39,10 +51,7 @@ KernelSymbols::KernelSymbols(std::istream&& kallsyms) {
         {address, static_cast<uint32_t>(names_.size()), static_cast<uint32_t>(name.size())});
     names_.append(name.data(), name.size());
   }
-  // Only modules' symbols come out of order.
-  const auto modules = std::ranges::is_sorted_until(symbols_, {}, &Symbol::address);
-  std::ranges::stable_sort(modules, symbols_.end(), {}, &Symbol::address);
-  std::ranges::inplace_merge(symbols_, modules, {}, &Symbol::address);
+  std::ranges::stable_sort(symbols_, {}, &Symbol::address);
 }
 
 absl::string_view KernelSymbols::NameAt(uint64_t address) const {

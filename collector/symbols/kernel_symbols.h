@@ -2,8 +2,8 @@
 #define STEPSCOPE_COLLECTOR_SYMBOLS_KERNEL_SYMBOLS_H_
 
 #include <cstdint>
+#include <functional>
 #include <istream>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,16 +11,20 @@
 
 namespace stepscope {
 
-// The kernel's function names. Immutable.
+// Gives the function at an address of the running kernel, or an empty string.
+using KernelNamer = std::function<std::string(uint64_t address)>;
+
+// False where the host hides them from this process, and so wants no kernel code named.
+bool KernelShowsAddresses();
+
+// The kernel's whole list of functions, for where BPF cannot ask for one at a time. Immutable.
 class KernelSymbols {
  public:
   // The running kernel's. All that use it at one time share one copy.
-  static std::shared_ptr<const KernelSymbols> Running();
+  static KernelNamer Running();
   // From the text of /proc/kallsyms, which is several times as large as what is kept of it.
   explicit KernelSymbols(std::istream&& kallsyms);
 
-  // Whether the list was unreadable, or showed zeros in place of addresses.
-  bool hidden() const { return symbols_.empty(); }
   // Empty if no symbol is near.
   absl::string_view NameAt(uint64_t address) const;
 

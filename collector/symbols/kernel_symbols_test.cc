@@ -16,8 +16,8 @@ TEST(KernelSymbols, NamesCodeOnly) {
   EXPECT_EQ(symbols.NameAt(0xffffffffc0000000), "");
 }
 
-TEST(KernelSymbols, ZeroAddressesMeanHidden) {
-  EXPECT_TRUE(KernelSymbols(std::istringstream("0000000000000000 T schedule\n")).hidden());
+TEST(KernelSymbols, HiddenAddressesNameNothing) {
+  EXPECT_EQ(KernelSymbols(std::istringstream("0000000000000000 T schedule\n")).NameAt(16), "");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "collector/symbols/symbolizer.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -35,10 +36,12 @@ const char* CutMarker(StackEnd end) {
   return nullptr;
 }
 
-bool IsInSplitFunction(const Module& module, uint64_t address) {
-  if (module.file() == nullptr || module.file()->Changed()) return false;
-  const SymbolTable::Symbol* symbol = module.symbols().Covering(address);
-  return symbol != nullptr && IsSplitPart(module.symbols().NameOf(*symbol));
+bool IsLanguageRuntime(absl::string_view path) {
+  const absl::string_view name = BaseName(path);
+  return std::ranges::any_of(
+      std::array{"python3", "libpython3", "libc.so", "libm.so", "libpthread.so", "ld-linux",
+                 "ld-musl", "libstdc++.so", "libc++.so", "libgcc_s.so", "libgomp"},
+      [name](const char* start) { return absl::StartsWith(name, start); });
 }
 
 FramePtr MakeFrame(Frame frame) { return std::make_shared<const Frame>(std::move(frame)); }
@@ -52,6 +55,7 @@ std::vector<Event> Symbolizer::Name(RawEvents raw) {
     has_overflowed_ = true;
     places_.clear();
     spins_.clear();
+    symbol_names_.clear();
     functions_.clear();
   }
   for (const RawEvents::StackOfEvent& pending : raw.stacks_) {
@@ -187,7 +191,7 @@ std::vector<FramePtr> Symbolizer::NativeFramesAt(const Module& module, uint64_t 
 }
 
 DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
-  if (module.forgoes_lines() ||
+  if ((lines_ != Lines::kAll && IsLanguageRuntime(module.path())) ||
       (lines_ == Lines::kNotOfSystem && OriginOf(module.path()) == CodeOrigin::kSystem))
     return nullptr;
   const auto [has_room, is_new] = has_room_.try_emplace(module.id());
@@ -204,6 +208,22 @@ DebugInfo* Symbolizer::DebugInfoOf(const Module& module) {
     }
   }
   return has_room->second ? module.debug_info() : nullptr;
+}
+
+const Symbolizer::SymbolName& Symbolizer::NameOf(const Module& module,
+                                                 const SymbolTable::Symbol& symbol) {
+  const auto [name, is_new] = symbol_names_.try_emplace({module.id(), symbol.address});
+  if (is_new) {
+    const std::string mangled = module.symbols().NameOf(symbol);
+    name->second = {Demangle(mangled), IsSplitPart(mangled)};
+  }
+  return name->second;
+}
+
+bool Symbolizer::IsInSplitFunction(const Module& module, uint64_t address) {
+  if (module.file() == nullptr || module.file()->Changed()) return false;
+  const SymbolTable::Symbol* symbol = module.symbols().Covering(address);
+  return symbol != nullptr && NameOf(module, *symbol).is_split_part;
 }
 
 Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
@@ -230,7 +250,7 @@ Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
     if (file->LinkageTableAt(address) != nullptr) {
       function.name = absl::StrCat(BaseName(module.path()), "@plt");
     } else if (symbol != nullptr) {
-      function.name = Demangle(module.symbols().NameOf(*symbol));
+      function.name = NameOf(module, *symbol).demangled;
     }
   }
   if (function.name.empty()) {
@@ -241,12 +261,14 @@ Function Symbolizer::FunctionAt(const Module& module, uint64_t address) {
 }
 
 FramePtr Symbolizer::KernelFrameAt(uint64_t address) {
-  if (kernel_ == nullptr) kernel_ = KernelSymbols::Running();
-  if (kernel_->hidden()) {
+  std::string name;
+  if (may_name_kernel_) {
+    if (kernel_ == nullptr) kernel_ = KernelSymbols::Running();
+    name = kernel_(address);
+  } else {
     NoticeOnce({.code = Notice::Code::kKernelNamesHidden});
   }
-  const absl::string_view name = kernel_->NameAt(address);
-  return MakeFrame({Intern({.name = name.empty() ? "[kernel]" : std::string(name),
+  return MakeFrame({Intern({.name = name.empty() ? "[kernel]" : name,
                             .module = "[kernel]",
                             .kind = FunctionKind::kKernel,
                             .unnamed = name.empty()})});

@@ -21,13 +21,15 @@ namespace stepscope {
 // until the caches fill and are emptied. Used by one thread.
 class Symbolizer {
  public:
-  // Reading the C library's debug information takes longer than all else in a short task.
-  enum class Lines : uint8_t { kAll, kNotOfSystem };
+  // Which files have their debug information read. That of the C library, the C++ library and the
+  // Python interpreter takes more memory than all the rest of a run, and longer than all else in a
+  // short task.
+  enum class Lines : uint8_t { kAll, kNotOfRuntimes, kNotOfSystem };
 
   // `spare_bytes` says how much more memory it may take. Debug information that would not fit is
-  // left unread.
-  explicit Symbolizer(std::function<int64_t()> spare_bytes, Lines lines = Lines::kAll)
-      : spare_bytes_(std::move(spare_bytes)), lines_(lines) {}
+  // left unread. Without `kernel_namer` it reads the kernel's whole list of symbols.
+  Symbolizer(std::function<int64_t()> spare_bytes, Lines lines, KernelNamer kernel_namer = nullptr)
+      : spare_bytes_(std::move(spare_bytes)), lines_(lines), kernel_(std::move(kernel_namer)) {}
 
   std::vector<Event> Name(RawEvents raw);
   // The function at an address, and then those inlined there. It is not cached.
@@ -40,11 +42,19 @@ class Symbolizer {
     bool in_split_function = false;
   };
 
+  struct SymbolName {
+    std::string demangled;
+    bool is_split_part = false;
+  };
+
   StackPtr BuildStack(const RawEvents::StackOfEvent& pending, const RawEvents& raw);
   // A named frame is kept, so that its address cannot come to mean another.
   const Place& PlaceAt(const Location& location, const RawEvents& raw);
   bool SpinsAt(const Location& location, const RawEvents& raw);
   DebugInfo* DebugInfoOf(const Module& module);
+  // Valid until the next call.
+  const SymbolName& NameOf(const Module& module, const SymbolTable::Symbol& symbol);
+  bool IsInSplitFunction(const Module& module, uint64_t address);
   Function FunctionAt(const Module& module, uint64_t address);
   FramePtr KernelFrameAt(uint64_t address);
   FunctionPtr Intern(Function function);
@@ -52,14 +62,16 @@ class Symbolizer {
 
   const std::function<int64_t()> spare_bytes_;
   const Lines lines_;
+  KernelNamer kernel_;
+  const bool may_name_kernel_ = KernelShowsAddresses();
   absl::flat_hash_map<uint64_t, bool> has_room_;  // For its debug information, by module.
 
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Place> places_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, bool> spins_;  // Likewise by location.
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, SymbolName> symbol_names_;  // By its start.
   absl::flat_hash_map<uint64_t, FunctionPtr> functions_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<EhFrame>> bounds_;  // By module, during one call.
   bool has_overflowed_ = false;  // Locations may since be looked up more than once.
-  std::shared_ptr<const KernelSymbols> kernel_;
   absl::flat_hash_set<std::pair<Notice::Code, std::string>> noticed_;
   std::vector<Event> notices_;
   DeviceWaits device_waits_;

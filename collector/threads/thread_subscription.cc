@@ -51,7 +51,7 @@ class ThreadSubscription final : public Subscription {
   void Withdraw() override { rings_.FollowNone(); }
 
   // An event that a thread has inherited cannot be changed.
-  absl::Status ChangeRate(const SamplingEvent& event) override {
+  absl::Status ChangeRate(const SamplingEvent& event, int64_t /*wait_interval_ns*/) override {
     clocks_.Thin(event.interval_ns());
     return absl::OkStatus();
   }

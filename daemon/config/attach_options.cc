@@ -90,7 +90,7 @@ void AddAttachFlags(FlagSet& flags, v1::AttachRequest* request) {
             });
   flags.Add("--event NAME", "the libpfm4 event that triggers samples (cpu-clock)",
             TextSetter([=](const std::string& name) { request->set_event(name); }));
-  flags.Add("--interpreter-frames", "keep CPython's own native frames in stacks",
+  flags.Add("--interpreter-frames", "keep CPython's native frames, and runtimes' lines",
             [=](const std::string&) {
               request->set_interpreter_frames(true);
               return "";

@@ -168,6 +168,7 @@ void LiveLoops::OnMark(const TargetProcess& /*process*/, const record_header& he
 void LiveLoops::OnStack(const TargetProcess& process, int32_t tid, const StackObservation& stack) {
   const Sample& sample = *stack.sample;
   const bool is_cpu_sample = sample.state == ThreadState::kRunning && !stack.begins_wait;
+  probes_.OnCpuTime(sample.weight.cpu_ns);
   if (stack.stack->frames.empty() ||
       (is_cpu_sample && !discovery_.WantsSample(tid, stack.to.time_ns)))
     return;

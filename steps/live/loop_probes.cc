@@ -103,7 +103,8 @@ bool LoopProbes::Arm(const TargetProcess& process, int32_t tid, ProbeId probe, A
   const int64_t now_ns = MonotonicNow();
   const bool needs_stack = armed.recipe.head_of == 0;
   if (process.borrows_memory || (needs_stack && !context_.subscription->features().bpf) ||
-      !IsAllowed(armed, now_ns) || (armed.is_trial && !trial_hits_.Take(kHitsOfArming, now_ns))) {
+      !IsAllowed(armed, now_ns) || job_hits_.IsEmpty(now_ns) ||
+      (armed.is_trial && !trial_hits_.Take(kHitsOfArming, now_ns))) {
     return false;
   }
   if (armed.recipe.uprobe_in != nullptr) {
@@ -177,6 +178,7 @@ LoopProbes::Hit LoopProbes::Count(const Key& key, Armed& armed, int64_t time_ns)
   const Hit hit{key.second, armed.recipe.head_of};
   if (time_ns < armed.asked_ns) return hit;
   ++armed.hits;
+  job_hits_.Take(1, time_ns);
   if (armed.is_trial) trial_hits_.Take(1, time_ns);
   // The grant may have run out before its top-up came.
   bool has_run_out = armed.hits == armed.granted;
@@ -203,6 +205,12 @@ void LoopProbes::Remove(const Key& key, Armed& armed, int64_t time_ns) {
   changes_.push_back({key.first, key.second, time_ns, /*armed=*/false});
 }
 
+void LoopProbes::OnCpuTime(int64_t cpu_ns) {
+  unspent_cpu_ns_ += cpu_ns;
+  job_hits_.Give(unspent_cpu_ns_ / kNsForAHit);
+  unspent_cpu_ns_ %= kNsForAHit;
+}
+
 int64_t LoopProbes::OnIdle(int64_t now_ns) {
   std::erase_if(armed_, [now_ns](const auto& one) {
     return one.second.removed_ns != 0 && now_ns - one.second.removed_ns > kInTheRingNs;
@@ -217,7 +225,7 @@ int64_t LoopProbes::OnIdle(int64_t now_ns) {
       due_ns = std::min(due_ns, now_ns + (is_young ? kYoungUprobeCheckNs : kProbeCheckNs));
     const int64_t more =
         std::min((now_ns - armed.granted_ns) / kNsForAHit, armed.hits + kGrant - armed.granted);
-    if (more < kGrant / 8) continue;
+    if (more < kGrant / 8 || job_hits_.IsEmpty(now_ns)) continue;
     if (armed.lease != nullptr) armed.lease->Grant(static_cast<int>(more));
     armed.granted_ns = MonotonicNow();
     armed.top_ups.push_back({std::exchange(armed.granted, armed.granted + more), armed.granted_ns});

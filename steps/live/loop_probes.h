@@ -44,6 +44,7 @@ class LoopProbes {
   // These two give nothing for a probe that is not theirs.
   std::optional<Hit> OnWatch(int32_t tid, uint64_t address, int64_t time_ns);
   std::optional<Hit> OnProbe(const TargetProcess& process, const probe_record& record);
+  void OnCpuTime(int64_t cpu_ns);
   // Returns by when it wants to be called again.
   int64_t OnIdle(int64_t now_ns);
   void OnThreadEnd(int32_t tid);
@@ -95,6 +96,10 @@ class LoopProbes {
   bool has_breakpoints_ = true;
   // Trials together take a tenth of a percent of the target's time, after 25 ms.
   TokenBucket trial_hits_{3000, 10 * kMillisecond};
+  // A pool of a hundred idle workers must not cost a hundred times what one busy thread may. So all
+  // probes together get 2,000 hits a second, and more for the CPU time that the job uses.
+  TokenBucket job_hits_{10'000, kSecond / 2000};
+  int64_t unspent_cpu_ns_ = 0;
   int64_t idle_ns_ = 0;
 };
 

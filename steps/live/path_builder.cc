@@ -83,6 +83,7 @@ void PathBuilder::AddManaged(const ManagedStack& stack, Thread& thread, Observat
       thread.importing_since_ns != 0 && time_ns - thread.importing_since_ns > kLongestImportNs;
   runtime_->Outline(seen->thread.pid, stack, through_imports, &frames_);
   runtime_->FollowLoops(seen->thread, stack, frames_, time_ns);
+  seen->path.reserve(seen->path.size() + frames_.size() * 3 / 2);  // Some have loops.
   if (!seen->path.empty() && !frames_.empty()) AddHidden(&seen->path);
   bool is_importing = false;
   for (const ManagedFrame& frame : frames_) {

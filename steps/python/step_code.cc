@@ -83,9 +83,7 @@ void AddNewFrame(const python_record& hit, const StepCode& code, PythonStack& st
 
 bool IsLikelyMeant(const StepCode& code, std::span<const StepCodePtr> all) {
   const auto rank = [](const StepCode& one) {
-    return one.first_run_ns != INT64_MAX                    ? 0
-           : OriginOf(one.code->file()) == CodeOrigin::kJob ? 1
-                                                            : 2;
+    return one.first_run_ns != INT64_MAX ? 0 : one.code->origin() == CodeOrigin::kJob ? 1 : 2;
   };
   return std::ranges::none_of(all, [&](const StepCodePtr& other) {
     return other->series == code.series && rank(*other) < rank(code);

@@ -26,7 +26,7 @@ absl::flat_hash_set<uint64_t> CodeOf(std::span<const PythonFrame> frames) {
 // part of some work.
 bool MayAwaitWork(const PythonStack& stack, bool is_main_thread) {
   return std::ranges::count_if(stack.frames, [](const PythonFrame& frame) {
-           return frame.code != nullptr && OriginOf(frame.code->file()) == CodeOrigin::kJob;
+           return frame.code != nullptr && frame.code->origin() == CodeOrigin::kJob;
          }) <= (is_main_thread ? 0 : 1);
 }
 

@@ -59,6 +59,26 @@ class BudgetTest : public ServiceTest {
   }
 };
 
+TEST_F(BudgetTest, TheRateOfWaitsIsLoweredFirstAndTheirTimeStillAddsUp) {
+  StartDaemon("[budget]\ncpu = 0.01%");
+  constexpr char kHelpers[] = R"(
+import threading, time
+def nap(): time.sleep(0.03)
+def doze(): time.sleep(0.01)
+def helper():
+    while True: nap(); doze()
+for _ in range(16): threading.Thread(target=helper).start()
+)";
+  const Process job({"/usr/bin/python3", "-c", kHelpers},
+                    {.environment = {"STEPSCOPE=--window 500ms"}});
+  const v1::Report report = AfterAnAdjustment(RunOf(job));
+  EXPECT_EQ(report.adjustments(0).wait_hz(), 5);
+  EXPECT_THAT(report.notices(), Contains(HasSubstr("each thread's waits became 5 Hz")));
+  const double asleep_ns = 16.0 * static_cast<double>(report.summary().duration_ns());
+  EXPECT_NEAR(Folded("wall", ";nap ") / asleep_ns, 0.75, 0.1);
+  EXPECT_NEAR(Folded("wall", ";doze ") / asleep_ns, 0.25, 0.1);
+}
+
 TEST_F(BudgetTest, TheRateIsLoweredUnlessACommandLineGaveIt) {
   StartDaemon("[budget]\ncpu = 0.01%");
   // Discovery would hold back the steps that follow the adjustment.

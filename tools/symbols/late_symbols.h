@@ -34,7 +34,7 @@ class LateSymbols {
 
   SymbolStore store_;
   std::map<std::string, Build> builds_;  // By id.
-  Symbolizer symbolizer_{[] { return INT64_MAX; }};
+  Symbolizer symbolizer_{[] { return INT64_MAX; }, Symbolizer::Lines::kAll};
   bool has_used_a_folder_ = false;
 };
 
