@@ -44,7 +44,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
         "server": lambda: server_bench.run(stepscope, load, options.frameworks_python,
                                            options.py_spy, folder, options.repeats),
         "attach": lambda: AttachBench(stepscope, workloads, folder).run(options.repeats),
-        "scale": lambda: ScaleBench(stepscope, load, options.py_spy, folder).run(options.repeats),
+        "scale": lambda: ScaleBench(stepscope, load, options.py_spy, folder).run(
+            options.frameworks_python, options.repeats),
         "dump": lambda: dump_bench.run(options.programs, options.py_spy, options.torch_python,
                                        folder, options.repeats),
         "named": lambda: named_bench.run(stepscope, str(workloads / "named"), options.repeats),

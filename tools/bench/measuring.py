@@ -10,7 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
 WORKLOADS = Path(__file__).resolve().parents[2] / "tests/workloads"
 
@@ -41,6 +41,22 @@ def measure(command: list[str]) -> Usage:
 def own_seconds(usage: Usage, clock: str = "wall_s") -> float:
     """The time that the workload printed for itself."""
     return float(json.loads(usage.output)[clock])
+
+
+def slowdowns_between_plain_runs(workload: list[str], disturbed: Iterable[Callable[[], Usage]]
+                                 ) -> Iterator[float]:
+    """Each disturbed run's time, over the mean of the plain runs before and after it."""
+    before = own_seconds(measure(workload))
+    for run in disturbed:
+        seconds = own_seconds(run())
+        after = own_seconds(measure(workload))
+        yield 2 * seconds / (before + after)
+        before = after
+
+
+def without_errors(command: list[str]) -> list[str]:
+    """The same command, with its standard error dropped."""
+    return ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", *command]
 
 
 def show(name: str, figure: str) -> None:
@@ -87,9 +103,9 @@ def daemon(stepscope: str, folder: Path) -> Iterator[tuple[subprocess.Popen[str]
     folder.mkdir(exist_ok=True)
     socket = folder / "socket"
     (folder / "config").touch()
-    with running(["sh", "-c", 'exec "$@" 2>/dev/null', "sh", stepscope + "d", "--socket",
-                  str(socket), "--state-dir", str(folder / "state"), "--config",
-                  str(folder / "config")]) as process:
+    command = [stepscope + "d", "--socket", str(socket), "--state-dir", str(folder / "state"),
+               "--config", str(folder / "config")]
+    with running(without_errors(command)) as process:
         while not socket.exists():
             if process.poll() is not None:
                 sys.exit("bench: the daemon did not start; stepscope doctor says what it lacks")

@@ -4,9 +4,11 @@ import statistics
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Callable
 
-from measuring import Usage, measure, own_seconds, report_of, spread
+from measuring import (Usage, measure, own_seconds, report_of, slowdowns_between_plain_runs,
+                       spread)
 from twins import twins_of
 
 HZ = "999"
@@ -87,7 +89,9 @@ class NativeBench:
         with twins_of([self.load, "turns", str(TURN_ROUNDS)]) as twins:
             ours = twins.slowdown(
                 lambda pid: [self.stepscope, "attach", pid, *out, "--hz", HZ], TWIN_SECONDS)
-            self.figures[name, "stepscope"].append(ours * twins.timer_slowdown(int(HZ)))
+            timer = twins.timer_slowdown(int(HZ))
+            self.figures[name, "stepscope"].append(ours * timer)
+            self.figures["  of which a bare timer", "stepscope"].append(timer)
             self.figures[name, "peer"].append(twins.slowdown(
                 lambda pid: ["perf", "record", "-N", "-p", pid, *out, *PERF_OPTIONS], TWIN_SECONDS))
 
@@ -98,14 +102,10 @@ class NativeBench:
             "stepscope": self.ours(),
             "peer": self.perf("-e", "cpu-clock", "-F", "99", "--switch-events"),
         }
-        before = own_seconds(measure(workload))
-        for _ in range(PAIRS_PER_REPEAT):
-            for tool, profiler in tools.items():
-                seconds = own_seconds(measure(profiler + workload))
-                after = own_seconds(measure(workload))
-                self.figures["Target slowdown, load switches at 99 Hz", tool].append(
-                    2 * seconds / (before + after))
-                before = after
+        turns = list(tools) * PAIRS_PER_REPEAT
+        runs = [partial(measure, tools[tool] + workload) for tool in turns]
+        for tool, slowdown in zip(turns, slowdowns_between_plain_runs(workload, runs)):
+            self.figures["Target slowdown, load switches at 99 Hz", tool].append(slowdown)
 
     def stepping(self) -> None:
         workload = self.deep(STEP_ROUNDS)

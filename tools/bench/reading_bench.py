@@ -3,7 +3,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measuring import measure, running, show, spread
+from measuring import measure, running, show, spread, without_errors
 
 LENGTHS = [100_000, 10_000_000]
 VIEWED_STEPS = 1_000_000
@@ -22,8 +22,7 @@ def time_view(stepscope: str, long_recording: str, folder: Path, repeats: int) -
     ready_s, report_s = [], []
     for _ in range(repeats):
         start = time.monotonic()
-        with running(["sh", "-c", 'exec "$@" 2>/dev/null', "sh", stepscope, "view",
-                      str(recording)], subprocess.PIPE) as view:
+        with running(without_errors([stepscope, "view", str(recording)]), subprocess.PIPE) as view:
             assert view.stdout is not None and view.stdout.readline().startswith("http")
             ready_s.append(time.monotonic() - start)
         start = time.monotonic()

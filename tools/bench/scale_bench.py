@@ -5,8 +5,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from measuring import (WORKLOADS, cpu_ms, measure, own_seconds, report_of, running, show, spread,
-                       status_mb)
+from measuring import (WORKLOADS, Usage, cpu_ms, measure, report_of, running, show,
+                       slowdowns_between_plain_runs, spread, status_mb)
+from torch_bench import WARM_UP_S, endless_job
 
 PROCESSES = [1, 10, 100]
 SETTLING_S = 7
@@ -22,6 +23,7 @@ class ScaleBench:
         self.stepscope = stepscope
         self.load = load
         self.py_spy = py_spy
+        self.folder = folder
         self.path = str(folder / "scale.out")
         self.figures: dict[str, list[float]] = defaultdict(list)
 
@@ -49,11 +51,11 @@ class ScaleBench:
                     }.items():
                         self.figures[f"{name}, {processes} processes: {tool}"].append(value)
 
-    def flood(self, kind: str, command: list[str]) -> None:
+    def flood(self, kind: str, command: list[str], warm_up_s: float = 1) -> None:
         """Samples each CPU as often as 100 CPUs would be at the default rate."""
         launcher = f'for copy in $(seq {FLOOD_THREADS}); do "$@" & done; wait'
         with running(["sh", "-c", launcher, "sh", *command]) as job:
-            time.sleep(1)
+            time.sleep(warm_up_s)
             seconds = SETTLING_S + MEASURED_S
             with running(self.attach(job.pid, "--hz", FLOOD_HZ, "--duration", f"{seconds}s")) as us:
                 time.sleep(seconds - 1)
@@ -74,23 +76,22 @@ class ScaleBench:
         """A job that only switches, while an idle one is recorded."""
         workload = [self.load, "switches", BYSTANDER_TRIPS]
         with running(["sleep", "infinity"]) as idle:
-            before = own_seconds(measure(workload))
-            for _ in range(BYSTANDER_PAIRS):
+            def beside() -> Usage:
                 with running(self.attach(idle.pid)):
                     time.sleep(1)
-                    beside = own_seconds(measure(workload))
-                after = own_seconds(measure(workload))
-                self.figures["Slowdown of load switches beside another's attachment"].append(
-                    2 * beside / (before + after))
-                before = after
+                    return measure(workload)
 
-    def run(self, repeats: int) -> None:
+            self.figures["Slowdown of load switches beside another's attachment"].extend(
+                slowdowns_between_plain_runs(workload, [beside] * BYSTANDER_PAIRS))
+
+    def run(self, frameworks_python: str, repeats: int) -> None:
         for _ in range(repeats):
             for processes in PROCESSES:
                 self.crowd(processes)
             self.flood("load deep", [self.load, "deep", "1000000"])
             self.flood("python_load.py",
                        [sys.executable, str(WORKLOADS / "python_load.py"), "10000000"])
+            self.flood("steady_torch.py", endless_job(frameworks_python, self.folder), WARM_UP_S)
             self.bystander()
         for name, values in self.figures.items():
             show(name, spread(values))

@@ -1,38 +1,48 @@
 """Measures the profiler's own CPU and memory on a PyTorch job with loaders, beside py-spy's."""
 import shutil
-import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Callable
 
 from defaults_bench import JOBS
-from measuring import measure, running, show, spread
+from measuring import daemon, measure, report_of, running, show, spread
 
 SHORT_S = 2
 LONG_S = 22
 WARM_UP_S = 10
 
 
-def endless_job(folder: Path) -> Path:
-    """steady_torch.py, with an epoch that outlasts the benchmark."""
+def endless_job(python: str, folder: Path) -> list[str]:
+    """The command of steady_torch.py, with an epoch that outlasts the benchmark."""
     shutil.copy(JOBS / "truth.py", folder)
     job = folder / "steady_torch.py"
     job.write_text((JOBS / job.name).read_text().replace("32 * 1200", "32 * 1200 * 1000"))
-    return job
+    return [python, "-BW", "ignore", str(job)]
+
+
+def rates_under_budget(attach: list[str], output: str, folder: Path) -> dict[str, float]:
+    """The lowest, of CPU samples and of waits, that a daemon with the default config sets."""
+    stepscope = attach[0]
+    with daemon(stepscope, folder) as (_, socket):
+        measure([*attach, "--socket", socket])
+    report = report_of(stepscope, output)
+    changes = [report["run"], *report.get("adjustments", [])]
+    return {name: min(change[key] for change in changes for key in keys if change.get(key))
+            for name, keys in {"CPU samples": ["hz"], "waits": ["hz", "waitHz"]}.items()}
 
 
 def run(stepscope: str, python: str, py_spy: str, folder: Path, repeats: int) -> None:
     output = str(folder / "torch.out")
     figures: dict[str, list[float]] = defaultdict(list)
-    with running([python, "-BW", "ignore", str(endless_job(folder))], subprocess.DEVNULL) as job:
+    with running(endless_job(python, folder)) as job:
         time.sleep(WARM_UP_S)
         commands: dict[str, Callable[[int], list[str]]] = {
             "stepscope": lambda seconds: [stepscope, "attach", str(job.pid), "-o", output,
                                           "--duration", f"{seconds}s"],
             "py-spy": lambda seconds: [py_spy, "record", "-s", "--nonblocking", "-r", "99", "-p",
                                        str(job.pid), "-o", output, "-d", str(seconds)]}
-        for _ in range(repeats):
+        for repeat in range(repeats):
             start, further = {}, {}
             for tool, command in commands.items():
                 short, long = measure(command(SHORT_S)), measure(command(LONG_S))
@@ -47,5 +57,9 @@ def run(stepscope: str, python: str, py_spy: str, folder: Path, repeats: int) ->
                 start["stepscope"] / start["py-spy"])
             figures["Each further second, py-spy / stepscope"].append(
                 further["py-spy"] / further["stepscope"])
+            rates = rates_under_budget(commands["stepscope"](LONG_S), output,
+                                       folder / f"daemon{repeat}")
+            for kind, hz in rates.items():
+                figures[f"Lowest rate of {kind} under the default budget (Hz)"].append(hz)
     for name, values in figures.items():
         show(name, spread(values))
