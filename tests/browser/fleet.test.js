@@ -127,7 +127,7 @@ describe("a fleet's pages", () => {
       .locator(".heat canvas")
       .click({ position: { x: (width * 50.5) / 70, y: (height * 2.5) / 4 } });
     await card(page, "Step 50").waitFor();
-    assert.ok(page.url().includes(runs[2].id));
+    assert.ok((await page.evaluate(() => location.hash)).includes(runs[2].id));
     await spanOf(page, "read_shard").waitFor();
   });
 

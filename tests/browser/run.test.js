@@ -18,7 +18,9 @@ describe("a run's page", () => {
   const open = async (hash, options) =>
     (page = await openPage(browser, `${stack.url}/#/${hash}`, options));
   const shows = (text) => page.getByText(text).first().waitFor();
-  const parameter = (name) => new URLSearchParams(page.url().split("?")[1]).get(name);
+  // page.url() can lag behind a key that has changed the address.
+  const parameter = async (name) =>
+    new URLSearchParams((await page.evaluate(() => location.hash)).split("?")[1]).get(name);
   const chartOf = (first, last) =>
     page.getByRole("img", { name: `Times of steps ${first} to ${last}`, exact: true });
   const frame = (name) => page.locator(`.flame g[name="${name}"] rect`).first();
@@ -49,7 +51,7 @@ describe("a run's page", () => {
   it("leads from the front page to the cause of a slow step in two clicks", async () => {
     await open("");
     const cause = await findTheCause(page);
-    const step = run.steps[parameter("step")];
+    const step = run.steps[await parameter("step")];
     assert.equal(step.index % 10, 9);
     const slept = step.functions.find(({ name }) => name === "save_checkpoint").wallNs / 1e6;
     assert.ok(Math.abs(cause.match(/\+([\d.]+) ms/)[1] - slept) < 0.1 * slept, cause);
@@ -236,12 +238,10 @@ describe("a run's page", () => {
     await chartOf(0, "69,999").waitFor();
     await shows("with their slowest pale behind it");
     await screenshot(page, "large");
-    while (parameter("range") !== `${slowest}-${slowest}`) {
+    while ((await parameter("range")) !== `${slowest}-${slowest}`) {
       await page.keyboard.press("+");
       await chartOf(
-        ...parameter("range")
-          .split("-")
-          .map((index) => Number(index).toLocaleString("en")),
+        ...(await parameter("range")).split("-").map((index) => Number(index).toLocaleString("en")),
       ).waitFor();
     }
     await page.keyboard.press("s");
