@@ -240,6 +240,11 @@ class RingCollector final : public Collector {
     }
     ++counts_.stacks;
     const auto& record = *reinterpret_cast<const stack_record*>(bytes.data());
+    // Its thread has more waits than stacks, and a long one gets its stack only from a sweep.
+    if (header.kind == RECORD_WAIT && (record.flags & STACK_EXACT) == 0 &&
+        !subscription_->features().sched_exit) {
+      interval_.OnChange(MomentOf(header).time_ns);
+    }
     if (header.kind != RECORD_SAMPLE && record.state != STATE_PREEMPTED &&
         subscription_->features().bpf) {
       ++counts_.wait_stacks;

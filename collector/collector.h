@@ -29,7 +29,7 @@ struct CollectorOptions {
   bool follows_new_code = false;  // The observer must hear of each fork, exec and mapping at once.
   // If not zero, the main thread's clock is read at these intervals, for exact windows.
   int64_t window_ns = 0;
-  // Keeps CPython's own native frames in stacks that have Python frames.
+  // Keeps CPython's own native frames in stacks that have Python frames, and runtimes' lines.
   bool interpreter_frames = false;
   // Set if the process is held until Start returns: the files that it is then expected to load.
   std::optional<std::vector<std::string>> launch_files;

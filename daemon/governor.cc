@@ -99,13 +99,20 @@ uint32_t Governor::RateFor(uint32_t hz, double room, double cost) const {
       std::clamp<double>(fitting, std::min(kLowestHz, full_hz_), full_hz_));
 }
 
+uint32_t Governor::WaitRateFor(double room, double sampling, double share_of_waits) const {
+  const double of_waits = share_of_waits * sampling;
+  const double left = room - (sampling - of_waits) / kAim;
+  return left > 0 ? RateFor(wait_hz(), left, of_waits) : std::min(kLowestHz, full_hz_);
+}
+
 std::optional<Governor::Change> Governor::Raise(const Cost& cost, double share, double allowed) {
   double room = budget_.cap - cost.steps;
   if (!budget_.rate_is_explicit)
     room = std::min(room, budget_.share - (budget_.steps_are_explicit ? 0 : cost.steps));
   const bool raises_waits = hz_ == full_hz_;
   uint32_t& raised_hz = raises_waits ? wait_hz_ : hz_;
-  const uint32_t hz = RateFor(raised_hz, room, cost.sampling);
+  const uint32_t hz = raises_waits ? WaitRateFor(room, cost.sampling, cost.share_of_waits)
+                                   : RateFor(hz_, room, cost.sampling);
   if (hz <= raised_hz || (hz < full_hz_ && hz < kSmallestRaise * raised_hz)) {
     rounds_under_ = 0;
     return std::nullopt;
@@ -139,9 +146,7 @@ std::optional<Governor::Change> Governor::Cut(const Cost& cost, double share, do
   // Each cut makes the next raise wait longer, so that a long run's rate does not keep swinging.
   patience_ = std::min(2 * patience_, kMostPatience);
   if (cost.share_of_waits > 0.5 && wait_hz() > kLowestHz) {
-    const double of_waits = cost.share_of_waits * least_sampling_;
-    const double left = room - (least_sampling_ - of_waits) / kAim;
-    change.wait_hz = wait_hz_ = RateFor(wait_hz(), left, of_waits);
+    change.wait_hz = wait_hz_ = WaitRateFor(room, least_sampling_, cost.share_of_waits);
   } else {
     change.hz = hz_ = hz;
   }

@@ -75,6 +75,8 @@ class Governor {
   std::optional<Change> Raise(const Cost& cost, double share, double allowed);
   // The highest rate at which what costs `cost` at `hz` would take no more than `room`.
   uint32_t RateFor(uint32_t hz, double room, double cost) const;
+  // Likewise for waits, beside the rest of `sampling`.
+  uint32_t WaitRateFor(double room, double sampling, double share_of_waits) const;
 
   const CpuBudget budget_;
   const uint32_t full_hz_;

@@ -96,8 +96,7 @@ TEST(Governor, LowersCpuSamplesOnceWaitsAreAtTheirLowestAndRaisesThemFirst) {
   job.stack_ns = 70'000;
   EXPECT_EQ(job.Run(60).at(0), "waits 5 Hz");
   EXPECT_THAT(job.hz, AllOf(Ge(30), Le(43))) << "123 stacks a second fit, and 80 are of waits";
-  job.helpers = 0;
-  job.stack_ns = 1000;
+  job.helpers = 0;  // CPU samples alone then take 80% of the budget.
   const std::vector<std::string> raises = job.Run(3600);
   EXPECT_EQ(raises.at(0), "99 Hz");
   EXPECT_EQ(raises.back(), "waits 99 Hz");

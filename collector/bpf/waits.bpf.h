@@ -43,7 +43,10 @@ static __always_inline __u64* settled_on_this_cpu(void) {
 
 static __always_inline int take_credit(struct thread_slot* slot, __u64 now, __u64 interval) {
   if (slot->credit_ns > now + CREDIT_BURST * interval) return 0;
-  slot->credit_ns = (slot->credit_ns > now ? slot->credit_ns : now) + interval;
+  // At a fixed price, credit would keep in step with the crossings. It could then fall to the very
+  // waits that should stand for whole intervals, and the rest of the waiting would go unsampled.
+  __u64 price = interval / 2 + bpf_get_prandom_u32() % interval;
+  slot->credit_ns = (slot->credit_ns > now ? slot->credit_ns : now) + price;
   return 1;
 }
 
@@ -118,15 +121,19 @@ static __always_inline void describe_own_stacks(void* ctx, struct stack_record* 
   }
 }
 
+// Not static, so that the verifier follows its branches once and not for each attachment.
+__attribute__((noinline)) int keep_shortest_interval(__u32 id, __u64* shortest) {
+  __u64 interval = attachment_at(id)->interval_ns;
+  if (shortest && (*shortest == 0 || interval < *shortest)) *shortest = interval;
+  return 0;
+}
+
 static __always_inline void copy_stack_as_wait_begins(void* ctx, __u32 index,
                                                       struct thread_slot* slot,
                                                       struct task_struct* task) {
   __u32 mask = slot->attachments;
   __u64 interval = 0;
-  FOR_EACH_ATTACHMENT(id, mask) {
-    interval = attachment_at(id)->interval_ns;
-    break;
-  }
+  FOR_EACH_ATTACHMENT(id, mask) keep_shortest_interval(id, &interval);
   struct stack_record* record = scratch_of(SCRATCH_SCHEDULER);
   if (!record || interval == 0 || !take_credit(slot, slot->since_ns, interval)) return;
   slot->wait_has_stack = 1;

@@ -24,7 +24,7 @@ using ::testing::HasSubstr;
 
 TEST(Symbolizer, ARuntimesFramesHaveNamesAndNoFilesUnlessAllLinesAreWanted) {
   for (const char* path :
-       {"/env/lib/libstdc++.so.6.0.34", "/lib/libc.so.6", "/env/bin/python3.12"}) {
+       {"/env/lib/libstdc++.so.6.0.34", "/lib/libc.so.6", "/lib/libc-2.31.so", "/env/bin/python"}) {
     const Function function = NameSelf(path, Symbolizer::Lines::kNotOfRuntimes);
     EXPECT_THAT(function.name, HasSubstr("NameSelf")) << path;
     EXPECT_EQ(function.file, "") << path;

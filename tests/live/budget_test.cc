@@ -61,10 +61,11 @@ class BudgetTest : public ServiceTest {
 
 TEST_F(BudgetTest, TheRateOfWaitsIsLoweredFirstAndTheirTimeStillAddsUp) {
   StartDaemon("[budget]\ncpu = 0.01%");
+  // A fixed period could keep in step with the sampling.
   constexpr char kHelpers[] = R"(
-import threading, time
-def nap(): time.sleep(0.03)
-def doze(): time.sleep(0.01)
+import random, threading, time
+def nap(): time.sleep(random.uniform(0, 0.06))
+def doze(): time.sleep(random.uniform(0, 0.02))
 def helper():
     while True: nap(); doze()
 for _ in range(16): threading.Thread(target=helper).start()
@@ -75,8 +76,8 @@ for _ in range(16): threading.Thread(target=helper).start()
   EXPECT_EQ(report.adjustments(0).wait_hz(), 5);
   EXPECT_THAT(report.notices(), Contains(HasSubstr("each thread's waits became 5 Hz")));
   const double asleep_ns = 16.0 * static_cast<double>(report.summary().duration_ns());
-  EXPECT_NEAR(Folded("wall", ";nap ") / asleep_ns, 0.75, 0.1);
-  EXPECT_NEAR(Folded("wall", ";doze ") / asleep_ns, 0.25, 0.1);
+  EXPECT_NEAR(Folded("wall", ";nap;") / asleep_ns, 0.75, 0.1);
+  EXPECT_NEAR(Folded("wall", ";doze;") / asleep_ns, 0.25, 0.1);
 }
 
 TEST_F(BudgetTest, TheRateIsLoweredUnlessACommandLineGaveIt) {
