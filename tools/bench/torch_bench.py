@@ -42,7 +42,7 @@ def run(stepscope: str, python: str, py_spy: str, folder: Path, repeats: int) ->
                                           "--duration", f"{seconds}s"],
             "py-spy": lambda seconds: [py_spy, "record", "-s", "--nonblocking", "-r", "99", "-p",
                                        str(job.pid), "-o", output, "-d", str(seconds)]}
-        for repeat in range(repeats):
+        for _ in range(repeats):
             start, further = {}, {}
             for tool, command in commands.items():
                 short, long = measure(command(SHORT_S)), measure(command(LONG_S))
@@ -57,6 +57,8 @@ def run(stepscope: str, python: str, py_spy: str, folder: Path, repeats: int) ->
                 start["stepscope"] / start["py-spy"])
             figures["Each further second, py-spy / stepscope"].append(
                 further["py-spy"] / further["stepscope"])
+        # These come last: reading a report grows this process, and with it each child's peak.
+        for repeat in range(repeats):
             rates = rates_under_budget(commands["stepscope"](LONG_S), output,
                                        folder / f"daemon{repeat}")
             for kind, hz in rates.items():
