@@ -148,7 +148,8 @@ describe("a run's page", () => {
       .first()
       .click();
     await card(page, "Step 19").waitFor();
-    assert.deepEqual(["range", "find", "order"].map(parameter), ["5-24", "back", "selfCpu"]);
+    const shown = await Promise.all(["range", "find", "order"].map(parameter));
+    assert.deepEqual(shown, ["5-24", "back", "selfCpu"]);
     const place = card(page, "Functions")
       .getByText(/python_steps\.py:\d+/)
       .first();
