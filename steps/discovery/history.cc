@@ -15,6 +15,9 @@ constexpr size_t kMaxEntries = 4096;
 constexpr size_t kFewestEntries = 2;
 // Shorter sleeps come several in a row within one call, as a lock's do.
 constexpr int64_t kShortestPassSleepNs = kMillisecond;
+// The default interval between samples. A statement that computes for longer between its waits is
+// never seen to repeat one.
+constexpr int64_t kLongestUnsampledNs = 10 * kMillisecond;
 // Hits without a path seldom come more than a few in a row, unless the loop is too fast to matter.
 constexpr size_t kFurthestPath = 16;
 
@@ -27,15 +30,39 @@ SiteId LoopBefore(const Path& path, size_t index) {
   return 0;
 }
 
-// The same sleep twice over is two passes of the nearest loop.
-Turn TurnOfRepeat(const Observation& before, const Observation& after) {
-  if (before.path.size() != after.path.size() || before.ongoing ||
-      before.kind != Observation::Kind::kWaitForTime || after.kind != before.kind ||
-      before.to.time_ns - before.from.time_ns < kShortestPassSleepNs) {
-    return {};
+size_t SharedLength(const Path& one, const Path& other) {
+  const auto is_same = [](const Place& a, const Place& b) {
+    return a.id == b.id && a.order == b.order;
+  };
+  return std::ranges::mismatch(one, other, is_same).in1 - one.begin();
+}
+
+// Whether the thread is still, or again, at the place of its latest sleep. Hits, samples and waits
+// for a CPU or the GIL come between two sleeps by chance, and must not hide that there were two.
+bool FollowsSleep(const std::deque<HistoryEntry>& entries, const Observation& seen) {
+  bool is_next = true;
+  for (const HistoryEntry& entry :
+       entries | std::views::reverse | std::views::take(kFurthestPath)) {
+    const Observation& was = entry.seen;
+    if (!was.has_path) continue;
+    // A hit's path lacks the native code that a sleep's ends with.
+    if (SharedLength(was.path, seen.path) < std::min(was.path.size(), seen.path.size()))
+      return false;
+    if (was.kind == Observation::Kind::kWaitForTime) {
+      return !was.ongoing && (seen.kind != was.kind || seen.path.size() == was.path.size()) &&
+             (entry.goes_on || was.to.time_ns - was.from.time_ns >= kShortestPassSleepNs) &&
+             (is_next || seen.from.cpu_ns - was.to.cpu_ns < kLongestUnsampledNs);
+    }
+    if (was.waker_tid != 0) return false;
+    is_next = false;
   }
+  return false;
+}
+
+// The same sleep twice over is two passes of the nearest loop.
+Turn TurnOfRepeat(const Path& path) {
   Turn turn{.is_repeat = true};
-  for (const Place& place : after.path | std::views::reverse) {
+  for (const Place& place : path | std::views::reverse) {
     if (place.kind == Place::Kind::kHidden || place.Has(Place::kRuntimes)) continue;
     if (place.kind == Place::Kind::kLoop) {
       turn.loop = place.id;
@@ -46,16 +73,9 @@ Turn TurnOfRepeat(const Observation& before, const Observation& after) {
   return turn;
 }
 
-}  // namespace
-
-Turn TurnBetween(const Observation& before, const Observation& after) {
-  const Path& was = before.path;
-  const Path& is = after.path;
-  size_t at = 0;
-  while (at < was.size() && at < is.size() && was[at].id == is[at].id &&
-         was[at].order == is[at].order)
-    ++at;
-  if (at == was.size() || at == is.size()) return TurnOfRepeat(before, after);
+Turn TurnBetween(const Path& was, const Path& is) {
+  const size_t at = SharedLength(was, is);
+  if (at == was.size() || at == is.size()) return {};
   if (was[at].id != is[at].id) return {.entered_from = at};
   // The same function, at another place. The loops that hold both places follow it.
   size_t end = at + 1;
@@ -68,6 +88,8 @@ Turn TurnBetween(const Observation& before, const Observation& after) {
   if (is[at].Has(Place::kResumable)) return {.entered_from = at};
   return {.loop = LoopBefore(is, at), .call = is[at].id, .entered_from = at};
 }
+
+}  // namespace
 
 bool HistoryEntry::WasArmed(ProbeId probe) const { return std::ranges::count(armed, probe) > 0; }
 
@@ -99,7 +121,12 @@ const HistoryEntry& ObservationHistory::Add(Observation seen, size_t max_places)
     auto recent = entries_ | std::views::reverse | std::views::take(kFurthestPath);
     const auto before =
         std::ranges::find_if(recent, [](const HistoryEntry& one) { return one.seen.has_path; });
-    if (seen.has_path && before != recent.end()) entry.turn = TurnBetween((*before).seen, seen);
+    if (seen.has_path && before != recent.end())
+      entry.turn = TurnBetween((*before).seen.path, seen.path);
+    if (seen.has_path && FollowsSleep(entries_, seen)) {
+      entry.may_have_turned = seen.kind != Observation::Kind::kWaitForTime;
+      if (!entry.may_have_turned) entry.turn = TurnOfRepeat(seen.path);
+    }
     std::erase_if(probes_, [&](const auto& one) { return one.second.until_ns < last.to.time_ns; });
     for (const auto& [probe, armed] : probes_) {
       if (armed.from_ns <= last.to.time_ns && seen.from.time_ns <= armed.until_ns)

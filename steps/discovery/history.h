@@ -19,7 +19,6 @@ struct Turn {
   size_t entered_from = SIZE_MAX;
   bool is_repeat = false;  // All that shows it is the same wait twice over.
 };
-Turn TurnBetween(const Observation& before, const Observation& after);
 
 // An observation, and what has happened since the one before.
 struct HistoryEntry {
@@ -29,6 +28,8 @@ struct HistoryEntry {
   TimeSplit span;        // From the end of the one before to the end of this.
   bool goes_on = false;  // It is the rest of a wait.
   Turn turn;
+  // It is at the place of the sleep before it, which it may be leaving or about to begin again.
+  bool may_have_turned = false;
   absl::InlinedVector<ProbeId, 4> armed;  // All the while.
 };
 

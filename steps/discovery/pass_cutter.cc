@@ -77,7 +77,7 @@ void PassCutter::Add(const HistoryEntry& entry, const PassSigns& signs, const Em
     is_real_ = true;
 
   previous_ = seen.to;
-  unsure_up_to_ = sign.count ? sign.count->most : pass_;
+  unsure_up_to_ = sign.count ? sign.count->most : pass_ + (entry.may_have_turned ? 1 : 0);
   if (unsure_up_to_ <= pass_) earliest_ = seen.to;
   was_armed_ = true;
   has_turned_ = has_reentered_ = false;

@@ -83,9 +83,17 @@ class ScriptedThread final : public Target {
     for (const double ms : waits_ms) {
       const Moment from = now_;
       now_ = now_.After({.blocked_ns = static_cast<int64_t>(ms * 1e6)});
+      path_.push_back({.id = 2, .kind = Place::Kind::kHidden});
       Observe(from, Observation::Kind::kWaitForTime);
+      path_.pop_back();
     }
     NextStatement();
+  }
+
+  // The thread is observed at the statement of its sleep, just before that begins.
+  void SleepAfter(Observation::Kind kind, double ms) {
+    Observe(now_, kind);
+    Sleep(ms);
   }
 
   const Outcome& End() {
@@ -309,6 +317,23 @@ TEST(PassCuttingTest, ALowerRateCostsPrecisionAndNeverTheCount) {
       const StepMark& mark = passes[i].begin;
       ASSERT_EQ(mark.job_index, i) << hz;
       EXPECT_NEAR(mark.at.time_ns, job.HeadsOf(10).at(i), mark.error_ns) << hz << " " << i;
+    }
+  }
+}
+
+TEST(PassCuttingTest, WhatIsSeenBetweenTwoSleepsDoesNotJoinTheirPasses) {
+  using enum Observation::Kind;
+  for (const Observation::Kind kind : {kHit, kRunning, kWaitForWork}) {
+    ScriptedThread job;
+    job.Run({.id = 10, .passes = 100, .has_counter = false}, [&](int pass) {
+      job.Compute(0.5);
+      pass >= 40 && pass < 80 ? job.SleepAfter(kind, 100) : job.Sleep(100);
+    });
+    const std::vector<CutPass> passes = job.End().PassesOf("loop10");
+    ASSERT_EQ(passes.size(), 100) << static_cast<int>(kind);
+    for (size_t i = 0; i < passes.size(); ++i) {
+      const StepMark& mark = passes[i].begin;
+      EXPECT_NEAR(mark.at.time_ns, job.HeadsOf(10).at(i), mark.error_ns) << i;
     }
   }
 }
