@@ -157,6 +157,37 @@ TEST(Levels, AShiftAndAnEpisodeAreNoSlowSteps) {
   }
 }
 
+TEST(Levels, StepsThatOnlyScatterHaveNoChangeAndATrueOneShowsThroughThem) {
+  int invented = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    const int count = 40 + 2 * seed;
+    const auto shifts = [&](double later_ms) {
+      Scene scene;
+      std::mt19937 random(seed);
+      std::uniform_real_distribution<double> ms(5, 95);
+      scene.Steps(count, [&](int i) {
+        scene.run.Do("main;read;fetch", REASON_DISK, ms(random) + (i < count / 2 ? 0 : later_ms));
+      });
+      return std::ranges::count(scene.Findings(), "level", [](const F& finding) {
+        return finding.id().substr(finding.id().rfind('/') + 1);
+      });
+    };
+    invented += static_cast<int>(shifts(0));
+    EXPECT_EQ(shifts(75), 1) << seed;
+  }
+  EXPECT_LE(invented, 1);
+}
+
+TEST(Levels, AJumpAnywhereInAShortRunIsAShift) {
+  for (int first = 10; first <= 20; ++first) {
+    Scene scene;
+    scene.Steps(32, [&](int i) {
+      if (i >= first) scene.run.Do("main;read;fetch", REASON_DISK, 15);
+    });
+    EXPECT_EQ(scene.OnlyFinding().kind(), F::KIND_SHIFT) << first;
+  }
+}
+
 TEST(Alarms, AHangIsRaisedOnceWhileItsStepIsOpenAndThenBecomesASlowStep) {
   Scene scene;
   scene.Steps(100, [](int) {});

@@ -34,6 +34,10 @@ constexpr double kSampleNs = 10 * kMillisecond;
 constexpr double kSampleDeviations = 3;
 // Of the extra time, the share in one function that shows the host not to be the cause.
 constexpr double kConcentratedShare = 0.85;
+// The best of several hundred stretches is taken, so chance alone often gives three deviations.
+// With few values the scatter itself is uncertain, which takes more of them.
+constexpr double kChanceDeviations = 4;
+constexpr double kDeviationsForFewValues = 12;
 
 using Blocks = std::span<const StepBlock* const>;
 
@@ -118,6 +122,21 @@ double RisingShare(std::span<const double> levels) {
   return rising / pairs;
 }
 
+// How far chance can move a single step's time. Its scatter is estimated twice, and each estimate
+// can only be too large. That between steps includes the errors of sampled boundaries, which cancel
+// in a sum. That of the blocks around their fit includes any true change that the fit misses.
+double ChanceOfAStep(const StepTotals& totals, double block_count, double fit_error) {
+  const auto bound = [](double variance, double freedom) {
+    return (kChanceDeviations + kDeviationsForFewValues / freedom) * std::sqrt(variance);
+  };
+  const double steps_of_a_block = totals.usual.step_count() / block_count;
+  const double by_blocks =
+      bound(std::max(fit_error, 0.0) / (block_count - 2) * steps_of_a_block, block_count - 2);
+  if (totals.jitter_count == 0) return by_blocks;
+  return std::min(by_blocks,
+                  bound(totals.jitter_squares / 2 / totals.jitter_count, totals.jitter_count));
+}
+
 std::string MemoryChange(const StepBlock& early, const StepBlock& late) {
   if (early.resident_bytes <= 0 || late.resident_bytes <= 0) return "";
   const auto faults = [](const StepBlock& block) {
@@ -132,10 +151,17 @@ std::string MemoryChange(const StepBlock& early, const StepBlock& late) {
                       FormatCount(faults(early)), " to ", FormatCount(faults(late)), ".");
 }
 
+struct Context {
+  const StepReferences& steps;
+  const CodePaths& paths;
+  double chance_of_a_step_ns;
+};
+
 // `slow` and `usual` are compared, and `affected` are all the steps that are slower.
 std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& headline,
                                     const StepBlock& slow, const StepBlock& usual, Blocks affected,
-                                    const StepReferences& steps, const CodePaths& paths) {
+                                    const Context& context) {
+  const auto& [steps, paths, chance_of_a_step_ns] = context;
   const Explanation explanation = Explain(slow.usual, usual.usual, paths);
   const double usual_ns = usual.usual.mean_ns();
   const Culprit& root = explanation.root();
@@ -153,7 +179,10 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
         kSampleDeviations * std::sqrt(slow.usual.mean_ns() * kSampleNs /
                                       std::min(slow.usual.step_count(), usual.usual.step_count()));
   }
-  if (explanation.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
+  const double chance_ns =
+      chance_of_a_step_ns * std::sqrt(1 / slow.usual.step_count() + 1 / usual.usual.step_count());
+  if (explanation.extra_ns < chance_ns ||
+      explanation.extra_ns - error_ns < std::max(kSmallestChangeNs, (factor - 1) * usual_ns))
     return std::nullopt;
   v1::Finding finding;
   finding.set_kind(kind);
@@ -188,19 +217,20 @@ std::optional<v1::Finding> Describe(v1::Finding::Kind kind, const std::string& h
   return finding;
 }
 
-std::optional<v1::Finding> DescribeTrend(Blocks all, size_t turn, const StepReferences& steps,
-                                         const CodePaths& paths) {
+std::optional<v1::Finding> DescribeTrend(Blocks all, size_t turn, const Context& context) {
   const size_t few = std::max<size_t>(2, all.size() / 6);
   const std::string from =
-      turn > all.size() / 5 ? absl::StrCat(" from about step ", steps.Of(all[turn]->first), " on")
-                            : "";
+      turn > all.size() / 5
+          ? absl::StrCat(" from about step ", context.steps.Of(all[turn]->first), " on")
+          : "";
   return Describe(v1::Finding::KIND_TREND,
                   absl::StrCat("Steps grow slower", from, ": the last take "), Sum(all.last(few)),
-                  Sum(all.first(std::max(few, turn))), all.subspan(turn), steps, paths);
+                  Sum(all.first(std::max(few, turn))), all.subspan(turn), context);
 }
 
 std::optional<v1::Finding> DescribePlateau(Blocks all, const Plateau& plateau,
-                                           const StepReferences& steps, const CodePaths& paths) {
+                                           const Context& context) {
+  const StepReferences& steps = context.steps;
   const Blocks inside = all.subspan(plateau.begin, plateau.end - plateau.begin);
   const Blocks before = all.first(plateau.begin);
   const Blocks after = all.subspan(plateau.end);
@@ -211,7 +241,7 @@ std::optional<v1::Finding> DescribePlateau(Blocks all, const Plateau& plateau,
           ? absl::StrCat("Up to about step ", steps.Of(slow.last), ", steps")
           : absl::StrCat("From about step ", steps.Range(slow.first, slow.last), ", steps");
   return Describe(v1::Finding::KIND_SHIFT, headline + " are slower: ", slow,
-                  Sum(before.size() >= after.size() ? before : after), inside, steps, paths);
+                  Sum(before.size() >= after.size() ? before : after), inside, context);
 }
 
 }  // namespace
@@ -228,16 +258,19 @@ std::optional<v1::Finding> FindLevelChange(const StepTotals& totals, const StepR
   if (all.size() < kFewestBlocks) return std::nullopt;
   const Plateau plateau = BestPlateau(levels);
   const Ramp ramp = BestRamp(levels);
+  const Context context{
+      steps, paths,
+      ChanceOfAStep(totals, static_cast<double>(all.size()), std::min(plateau.error, ramp.error))};
   if (ramp.error < plateau.error &&
       RisingShare(std::span(levels).subspan(ramp.turn)) >= kTrendOrder)
-    return DescribeTrend(all, ramp.turn, steps, paths);
+    return DescribeTrend(all, ramp.turn, context);
   // Growth that slows down fits a plateau better than a ramp, but goes on rising on both sides of
   // the edge.
   if (RisingShare(levels) >= kBendingTrendOrder &&
       plateau.error > kShiftResidue * SquaredDeviations(levels)) {
-    if (auto trend = DescribeTrend(all, 0, steps, paths)) return trend;
+    if (auto trend = DescribeTrend(all, 0, context)) return trend;
   }
-  return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, steps, paths);
+  return plateau.end == 0 ? std::nullopt : DescribePlateau(all, plateau, context);
 }
 
 }  // namespace stepscope

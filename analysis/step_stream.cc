@@ -207,6 +207,10 @@ void StepStream::Fold(size_t end, StepTotals& totals) const {
       if (totals.queued_count++ < StepTotals::kMaxIndexes)
         totals.queued_steps.push_back(record.number);
     }
+    if (is_usual && i > 0 && is_usual_beside(i, i - 1)) {
+      totals.jitter_squares += std::pow(record.own_ns - records_[i - 1].own_ns, 2);
+      ++totals.jitter_count;
+    }
     ++totals.step_count;
     totals.all.Add(record.breakdown.time);
     totals.device_waits += record.breakdown.device_waits;

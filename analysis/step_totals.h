@@ -92,6 +92,9 @@ struct StepTotals {
   uint64_t step_count = 0;
   TimeBreakdown all;
   TimeBreakdown usual;
+  // Of the differences between usual steps that are neighbours.
+  double jitter_squares = 0;
+  double jitter_count = 0;
   uint64_t warm_up_count = 0;
   SteadySteps steady;
   uint64_t device_waits = 0;
