@@ -115,7 +115,8 @@ class Database {
 
 enum class Durability : uint8_t {
   kSynced,
-  kScratch,  // A crash may ruin it, and nothing may read it while it is written.
+  // A crash or a failed write may ruin it, and nothing may read it while it is written.
+  kScratch,
 };
 
 absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& path,

@@ -71,7 +71,7 @@ class Sqlite final : public Sql {
         "PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA temp_store = MEMORY; "
         "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 64000000"));
     if (durability == Durability::kScratch)
-      RETURN_IF_ERROR(sql->RunScript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"));
+      RETURN_IF_ERROR(sql->RunScript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF"));
     return sql;
   }
 

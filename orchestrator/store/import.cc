@@ -21,12 +21,11 @@ absl::Status Commit(Database& database, const std::vector<std::unique_ptr<Delive
   return status;
 }
 
-absl::Status StoreQueued(Database& database, BoundedQueue<v1::IngestRequest>& queue) {
+absl::Status StoreQueued(Database& database, BoundedQueue<std::unique_ptr<Delivery>>& queue) {
   std::vector<std::unique_ptr<Delivery>> waiting;
   size_t bytes = 0;
-  while (std::optional<v1::IngestRequest> request = queue.Pop()) {
-    ASSIGN_OR_RETURN(waiting.emplace_back(), Delivery::Of(*std::move(request)));
-    bytes += waiting.back()->bytes();
+  while (std::optional<std::unique_ptr<Delivery>> delivery = queue.Pop()) {
+    bytes += waiting.emplace_back(*std::move(delivery))->bytes();
     if (bytes < kBytesPerCommit) continue;
     RETURN_IF_ERROR(Commit(database, std::exchange(waiting, {})));
     bytes = 0;
@@ -42,7 +41,7 @@ RunImport::RunImport(Database* database)
 RunImport::~RunImport() { Join(); }
 
 absl::Status RunImport::Add(const v1::Batch& batch) {
-  PassLatest();
+  RETURN_IF_ERROR(PassLatest());
   state_.Add(batch);
   latest_.emplace(batch).clear_analysis();
   return status();
@@ -50,18 +49,21 @@ absl::Status RunImport::Add(const v1::Batch& batch) {
 
 absl::Status RunImport::Finish() {
   if (latest_) *latest_->mutable_analysis() = Conclude(state_);
-  PassLatest();
+  RETURN_IF_ERROR(PassLatest());
   Join();
   return status();
 }
 
-void RunImport::PassLatest() {
-  if (!latest_) return;
+absl::Status RunImport::PassLatest() {
+  if (!latest_) return absl::OkStatus();
   v1::IngestRequest request;
   request.mutable_batch()->Swap(&*latest_);
   latest_.reset();
-  const size_t bytes = request.ByteSizeLong();
-  queue_.Push(std::move(request), bytes);
+  // It is packed here because the database's thread is the busier one.
+  ASSIGN_OR_RETURN(std::unique_ptr<Delivery> delivery, Delivery::Of(std::move(request)));
+  const size_t bytes = delivery->bytes();
+  queue_.Push(std::move(delivery), bytes);
+  return absl::OkStatus();
 }
 
 void RunImport::Join() {

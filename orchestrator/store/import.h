@@ -24,7 +24,7 @@ class RunImport {
   absl::Status Finish();
 
  private:
-  void PassLatest();
+  absl::Status PassLatest();
   void Join();
   void StoreAll();
   absl::Status status();
@@ -32,7 +32,7 @@ class RunImport {
   Database* database_;
   RunState state_{std::make_shared<CodePaths>()};
   std::optional<v1::Batch> latest_;
-  BoundedQueue<v1::IngestRequest> queue_;
+  BoundedQueue<std::unique_ptr<Delivery>> queue_;
   std::mutex mutex_;
   absl::Status status_;  // Guarded by `mutex_`.
   std::thread storer_;

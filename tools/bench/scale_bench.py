@@ -12,7 +12,7 @@ from torch_bench import WARM_UP_S, endless_job
 PROCESSES = [1, 10, 100]
 SETTLING_S = 7
 MEASURED_S = 5
-FLOOD_HZ = "9999"
+FLOOD_HZ = "14999"
 FLOOD_THREADS = 2
 BYSTANDER_PAIRS = 4
 BYSTANDER_TRIPS = "200000"
@@ -52,7 +52,7 @@ class ScaleBench:
                         self.figures[f"{name}, {processes} processes: {tool}"].append(value)
 
     def flood(self, kind: str, command: list[str], warm_up_s: float = 1) -> None:
-        """Samples each CPU as often as 100 CPUs would be at the default rate."""
+        """Samples each CPU as often as 150 CPUs would be at the default rate."""
         launcher = f'for copy in $(seq {FLOOD_THREADS}); do "$@" & done; wait'
         with running(["sh", "-c", launcher, "sh", *command]) as job:
             time.sleep(warm_up_s)
