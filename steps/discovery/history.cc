@@ -50,7 +50,7 @@ bool FollowsSleep(const std::deque<HistoryEntry>& entries, const Observation& se
       return false;
     if (was.kind == Observation::Kind::kWaitForTime) {
       return !was.ongoing && (seen.kind != was.kind || seen.path.size() == was.path.size()) &&
-             (entry.goes_on || was.to.time_ns - was.from.time_ns >= kShortestPassSleepNs) &&
+             was.to.time_ns - entry.began_ns >= kShortestPassSleepNs &&
              (is_next || seen.from.cpu_ns - was.to.cpu_ns < kLongestUnsampledNs);
     }
     if (was.waker_tid != 0) return false;
@@ -113,11 +113,12 @@ Whereabouts Whereabouts::Of(const HistoryEntry& entry, SiteId site, SiteId ancho
 }
 
 const HistoryEntry& ObservationHistory::Add(Observation seen, size_t max_places) {
-  HistoryEntry entry{.span = Between(seen.from, seen.to)};
+  HistoryEntry entry{.span = Between(seen.from, seen.to), .began_ns = seen.from.time_ns};
   if (!entries_.empty()) {
     const Observation& last = entries_.back().seen;
     entry.span = Between(last.to, seen.to);
     entry.goes_on = last.ongoing;
+    if (entry.goes_on) entry.began_ns = entries_.back().began_ns;
     auto recent = entries_ | std::views::reverse | std::views::take(kFurthestPath);
     const auto before =
         std::ranges::find_if(recent, [](const HistoryEntry& one) { return one.seen.has_path; });

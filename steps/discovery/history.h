@@ -27,6 +27,7 @@ struct HistoryEntry {
   Observation seen;
   TimeSplit span;        // From the end of the one before to the end of this.
   bool goes_on = false;  // It is the rest of a wait.
+  int64_t began_ns = 0;  // With the earlier parts of that wait.
   Turn turn;
   // It is at the place of the sleep before it, which it may be leaving or about to begin again.
   bool may_have_turned = false;

@@ -96,6 +96,17 @@ class ScriptedThread final : public Target {
     Sleep(ms);
   }
 
+  // Each wait is told as it begins too, as on a kernel that copies its stack then.
+  void BackOff(int count, double ms) {
+    for (int i = 0; i < count; ++i) {
+      const Moment from = now_;
+      Observe(from, Observation::Kind::kWaitForTime, /*ongoing=*/true);
+      now_ = now_.After({.blocked_ns = static_cast<int64_t>(ms * 1e6)});
+      Observe(from, Observation::Kind::kWaitForTime);
+    }
+    NextStatement();
+  }
+
   const Outcome& End() {
     Compute(static_cast<double>(interval_ns_) / 1e6);
     discovery_.Add(ThreadEnd{{kPid, kPid}, now_, ThreadEndCause::kExit});
@@ -111,11 +122,12 @@ class ScriptedThread final : public Target {
     if (path_.size() > 1) path_.end()[-2].order = path_.back().order;
   }
 
-  void Observe(const Moment& from, Observation::Kind kind) {
+  void Observe(const Moment& from, Observation::Kind kind, bool ongoing = false) {
     discovery_.Add(Observation{.thread = {kPid, kPid},
                                .from = from,
                                .to = now_,
                                .kind = kind,
+                               .ongoing = ongoing,
                                .path = path_,
                                .counts = counts_});
     discovery_.Add(Tick{now_.time_ns});
@@ -336,6 +348,15 @@ TEST(PassCuttingTest, WhatIsSeenBetweenTwoSleepsDoesNotJoinTheirPasses) {
       EXPECT_NEAR(mark.at.time_ns, job.HeadsOf(10).at(i), mark.error_ns) << i;
     }
   }
+}
+
+TEST(PassCuttingTest, ShortSleepsInARowAreNoPasses) {
+  ScriptedThread job;
+  job.Run({.id = 10, .passes = 100, .has_counter = false}, [&](int) {
+    job.Compute(40);
+    job.BackOff(5, 0.2);
+  });
+  EXPECT_EQ(job.End().PassesOf("loop10").size(), 100);
 }
 
 TEST(PassCuttingTest, AStretchThatMayHoldSeveralPassesIsMarkedAndIsNoStep) {
