@@ -39,6 +39,21 @@ TEST(Waits, TimeBeforeAWakersBirthGoesToItsCreator) {
   EXPECT_NEAR(finding.chain(1).wall_ns(), 395e6, 1e6);
 }
 
+TEST(Waits, ShortOnesGoToTheirWakersWorkThoughFewHoldASampleOfIt) {
+  Scene scene;
+  scene.run.AddThread(200, kMain);
+  for (int task = 0; task < 2000; ++task) {
+    // One sample stands for ten tasks.
+    scene.run.Do(200, "work;reduce", REASON_CPU, 1).set_cpu_ns(task % 10 == 9 ? 10'000'000 : 0);
+    scene.run.Do("main;gather", REASON_LOCK, 1, 200);
+    scene.run.Do("main;schedule", REASON_CPU, 2);
+    scene.run.Do(200, "work;get", REASON_LOCK, 2, kMain);
+    if (task % 8 == 7) scene.run.EndStep();
+  }
+  const F finding = scene.OnlyFinding();
+  EXPECT_EQ(finding.culprit().function(), "reduce") << finding.text();
+}
+
 // Two workers compute while a library polls for their results.
 F PoolFinding(double second_workers_ms, uint32_t cpus) {
   Scene scene;

@@ -21,6 +21,8 @@ constexpr double kSmallestFollowedShare = 0.005;
 // Samples come about this far apart, so a longer stretch without one is not the neighbours' to
 // fill.
 constexpr double kUnsampledNs = 25 * kMillisecond;
+// A thread that computes for a quarter of its time has two or three samples in this long.
+constexpr int64_t kRecentWorkNs = 100 * kMillisecond;
 // A library that sleeps for longer at a time is not looking for a result.
 constexpr int64_t kLongestPollNs = 250 * kMillisecond;
 // A timer or a reply is noticed this soon after the thread has woken.
@@ -183,13 +185,35 @@ class WaitFollower {
                              total += seen.emplace_back(&span, weight).second;
                            }
                          });
-    if (total <= 0) return ns;
+    if (total <= 0) return wait.reason == v1::REASON_GIL ? ns : GiveToLatestWork(window, ns);
     const double whole = std::max(total, window.length_ns() - blocked_ns - kUnsampledNs);
     for (const auto& [span, weight] : seen) {
       const double part = ns * weight / whole;
       Emit(span, part < smallest_ns_ ? part : Follow(*span, window.Within(*span), part));
     }
     return ns * (1 - total / whole);
+  }
+
+  // Most waits of a millisecond or two lie between two samples of a busy waker. Its latest one then
+  // stands in, as far as the waker has been computing whenever it was not seen to wait. Returns the
+  // rest of `ns`.
+  double GiveToLatestWork(const Window& window, double ns) {
+    if (window.length_ns() > kUnsampledNs) return ns;
+    const Window recent{std::max(window.to_ns - kRecentWorkNs, chain_.back()->start_unix_ns()),
+                        window.to_ns};
+    const ThreadSpan* latest = nullptr;
+    double cpu_ns = 0;
+    double awake_ns = recent.length_ns();
+    history_.ForEachSpan(chain_.back()->tid(), recent.from_ns, recent.to_ns,
+                         [&](const ThreadSpan& span) {
+                           const double weight = span.WeightIn(recent.from_ns, recent.to_ns);
+                           if (span.on_cpu) latest = &span;
+                           span.on_cpu ? cpu_ns += weight : awake_ns -= weight;
+                         });
+    if (cpu_ns <= 0) return ns;
+    const double part = ns * cpu_ns / std::max(awake_ns, cpu_ns);
+    Emit(latest, part);
+    return ns - part;
   }
 
   void Emit(const ThreadSpan* cause, double ns) {
