@@ -38,7 +38,8 @@ const char* CutMarker(StackEnd end) {
 
 bool IsLanguageRuntime(absl::string_view path) {
   const absl::string_view name = BaseName(path);
-  return std::ranges::any_of(std::array{"python", "libpython", "libc.so", "libc-2.", "libm.so",
+  return name == "python" ||
+         std::ranges::any_of(std::array{"python3", "libpython3", "libc.so", "libc-2.", "libm.so",
                                         "libm-2.", "libpthread", "ld-2.", "ld-linux", "ld-musl",
                                         "libstdc++.so", "libc++.so", "libgcc_s.so", "libgomp"},
                              [name](const char* start) { return absl::StartsWith(name, start); });

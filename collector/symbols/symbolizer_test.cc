@@ -34,7 +34,7 @@ TEST(Symbolizer, ARuntimesFramesHaveNamesAndNoFilesUnlessAllLinesAreWanted) {
 
 TEST(Symbolizer, OtherLibrariesHaveFiles) {
   for (const char* path : {"/env/lib/libtorch_python.so", "/usr/lib/libcurl.so.4",
-                           "/job/fast.cpython-312-x86_64-linux-gnu.so"}) {
+                           "/job/python_worker", "/job/fast.cpython-312-x86_64-linux-gnu.so"}) {
     EXPECT_THAT(NameSelf(path, Symbolizer::Lines::kNotOfRuntimes).file,
                 EndsWith("symbolizer_test.cc"));
   }
