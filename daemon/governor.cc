@@ -64,6 +64,12 @@ Governor::Cost Governor::CostSince(const Usage& before, const Usage& now) const 
   return cost;
 }
 
+// The hits of no series are those of landmarks, which have limits of their own and cannot be taken
+// away here. To make room for them the rate would fall to its floor, and save less than they cost.
+double Governor::BudgetedSteps(const Cost& cost) const {
+  return budget_.steps_are_explicit || !cost.busiest_series ? 0 : cost.steps;
+}
+
 std::optional<Governor::Change> Governor::Judge(const Usage& now) {
   const Cost cost = CostSince(last_, now);
   last_ = now;
@@ -74,8 +80,8 @@ std::optional<Governor::Change> Governor::Judge(const Usage& now) {
   const double total = cost.sampling + cost.steps;
   // A job that runs through new code also has only new stacks, which miss every cache on their way.
   const bool is_starting_up = cost.one_off > kStartUpRatio * cost.sampling;
-  const double budgeted = (budget_.rate_is_explicit || is_starting_up ? 0 : cost.sampling) +
-                          (budget_.steps_are_explicit ? 0 : cost.steps);
+  const double budgeted =
+      (budget_.rate_is_explicit || is_starting_up ? 0 : cost.sampling) + BudgetedSteps(cost);
   const bool over_cap = total > budget_.cap;
   const double share = over_cap ? total : budgeted;
   const double allowed = over_cap ? budget_.cap : budget_.share;
@@ -107,8 +113,7 @@ uint32_t Governor::WaitRateFor(double room, double sampling, double share_of_wai
 
 std::optional<Governor::Change> Governor::Raise(const Cost& cost, double share, double allowed) {
   double room = budget_.cap - cost.steps;
-  if (!budget_.rate_is_explicit)
-    room = std::min(room, budget_.share - (budget_.steps_are_explicit ? 0 : cost.steps));
+  if (!budget_.rate_is_explicit) room = std::min(room, budget_.share - BudgetedSteps(cost));
   const bool raises_waits = hz_ == full_hz_;
   uint32_t& raised_hz = raises_waits ? wait_hz_ : hz_;
   const uint32_t hz = raises_waits ? WaitRateFor(room, cost.sampling, cost.share_of_waits)
@@ -140,7 +145,7 @@ std::optional<Governor::Change> Governor::Cut(const Cost& cost, double share, do
     return change;
   }
   if (!may_lower) return std::nullopt;
-  const double room = allowed - (steps_count ? cost.steps : 0);
+  const double room = allowed - (over_cap ? cost.steps : BudgetedSteps(cost));
   const uint32_t hz = RateFor(hz_, room, least_sampling_);
   if (hz >= hz_) return std::nullopt;
   // Each cut makes the next raise wait longer, so that a long run's rate does not keep swinging.

@@ -71,6 +71,7 @@ class Governor {
   };
 
   Cost CostSince(const Usage& before, const Usage& now) const;
+  double BudgetedSteps(const Cost& cost) const;
   std::optional<Change> Cut(const Cost& cost, double share, double allowed, bool over_cap);
   std::optional<Change> Raise(const Cost& cost, double share, double allowed);
   // The highest rate at which what costs `cost` at `hz` would take no more than `room`.

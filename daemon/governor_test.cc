@@ -33,8 +33,9 @@ struct Job {
       usage.counts.probe_cost_ns += probe_cost_ns;
       usage.counts.stacks += cores * hz + waits;
       usage.counts.target_cpu_ns += cores * kSecond;
-      usage.counts.hits += hits + 10;
-      usage.counts.hits_of_series[0] += 10;
+      usage.counts.hits += hits + (landmark_hits > 0 ? landmark_hits : 10);
+      usage.counts.hits_of_series[0] += landmark_hits > 0 ? 0 : 10;
+      usage.profiler_cpu_ns += landmark_hits * 10'000;
       usage.counts.hits_of_series[1] += hits;
       const std::optional<Governor::Change> change = governor.Judge(usage);
       if (!change) continue;
@@ -54,6 +55,7 @@ struct Job {
   int64_t helpers = 0;  // Each waits 20 times a second.
   int64_t stack_ns = 20'000;
   int64_t hits = 0;
+  int64_t landmark_hits = 0;
   // These two are for each second.
   int64_t one_off_ns = 0;
   int64_t probe_cost_ns = 0;
@@ -62,6 +64,12 @@ struct Job {
 };
 
 constexpr CpuBudget kDefault{.share = 0.01, .cap = 0.5};
+
+TEST(Governor, ABusyLandmarkDoesNotCostTheJobItsSamples) {
+  Job job(kDefault);
+  job.landmark_hits = 600;
+  EXPECT_THAT(job.Run(60), IsEmpty());
+}
 
 TEST(Governor, TheBudgetGrowsWithBusyCoresAndForgivesAPassingCost) {
   Job job(kDefault);
