@@ -38,6 +38,18 @@ unit_test(
 )
 
 unit_test(
+    name = "rank_comparison_test",
+    srcs = [
+        "rank_comparison_test.cc",
+        "test_scene.h",
+    ],
+    deps = [
+        ":analysis",
+        "//tests/support:scripted_run",
+    ],
+)
+
+unit_test(
     name = "explanations_test",
     srcs = [
         "explanations_test.cc",

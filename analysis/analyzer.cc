@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kShortestIntervalNs = 2 * kSecond;
 constexpr int64_t kLongestIntervalNs = 60 * kSecond;
+// Ranks are compared only as far as all have told of their steps.
+constexpr int64_t kLongestRankIntervalNs = 10 * kSecond;
 constexpr size_t kMaxRemembered = 1024;
 
 constexpr size_t kMaxCountingPlaces = 12;
@@ -23,8 +25,9 @@ bool IsAlarm(const v1::Finding& finding) {
 std::optional<v1::Analysis> Analyzer::Renew() {
   const std::set<std::string> alarms = AlarmIds(state_);
   const int64_t elapsed_ns = state_.now_ns() - state_.run().start_unix_ns();
-  const bool is_due =
-      elapsed_ns - renewed_ns_ >= std::clamp(renewed_ns_, kShortestIntervalNs, kLongestIntervalNs);
+  const bool is_due = elapsed_ns - renewed_ns_ >=
+                      std::clamp(renewed_ns_, kShortestIntervalNs,
+                                 has_peers_ ? kLongestRankIntervalNs : kLongestIntervalNs);
   if (!is_due && !state_.has_ended() && alarms == alarms_) return std::nullopt;
   renewed_ns_ = elapsed_ns;
   // An alarm that comes again is news again.
@@ -33,8 +36,13 @@ std::optional<v1::Analysis> Analyzer::Renew() {
   }
   if (raised_.size() > kMaxRemembered) raised_.clear();
   v1::Analysis analysis = Conclude(state_);
+  has_peers_ = std::ranges::any_of(analysis.paces(),
+                                   [](const v1::Pace& pace) { return pace.world_size() != 1; });
+  const std::set<std::string> were_over = std::exchange(over_, {});
   for (const v1::Finding& finding : analysis.findings()) {
     if (finding.kind() == v1::Finding::KIND_TYPICAL) continue;
+    if (finding.is_over()) over_.insert(finding.id());
+    if (!finding.is_over() && were_over.contains(finding.id())) raised_.erase(finding.id());
     if (raised_.insert(finding.id()).second || state_.has_ended())
       analysis.add_raised(finding.id());
   }

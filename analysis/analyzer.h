@@ -23,8 +23,8 @@ class Analyzer {
   void Add(const v1::Batch& batch) { state_.Add(batch); }
   const RunState& state() const { return state_; }
 
-  // The analysis, if it is time for one: at doubling intervals up to a minute, when an alarm comes
-  // or goes, and at the run's end.
+  // The analysis, if it is time for one: at doubling intervals up to a minute, or 10 s for one
+  // of several ranks; when an alarm comes or goes; and at the run's end.
   std::optional<v1::Analysis> Renew();
 
   // For a diagnostic run: the places that have newly turned out to be worth counting items at.
@@ -33,7 +33,9 @@ class Analyzer {
  private:
   RunState state_;
   int64_t renewed_ns_ = 0;  // Since the run's start.
+  bool has_peers_ = false;
   std::set<std::string> alarms_;
+  std::set<std::string> over_;  // The findings whose trouble had passed at the last renewal.
   std::set<std::string> raised_;
   std::set<std::string> counted_;
   int64_t surveyed_ns_ = 0;  // Like renewed_ns_.

@@ -6,7 +6,6 @@
 #include "analysis/conclusions.h"
 #include "analysis/difference.h"
 #include "analysis/slow_steps.h"
-#include "analysis/stragglers.h"
 #include "analysis/test_scene.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -264,69 +263,6 @@ TEST(Alarms, AMainThreadThatWaitsForAWorkingThreadIsNotStuck) {
     scene.run.Seal();
   }
   EXPECT_THAT(scene.Findings(), IsEmpty());
-}
-
-// Each rank is recorded on its own, and `late` says by how much a rank is late in a step.
-std::vector<F> CompareFourRanks(v1::Reason reason,
-                                const std::function<double(int rank, int step)>& late) {
-  std::vector<v1::Pace> paces;
-  for (int rank = 0; rank < 4; ++rank) {
-    Scene scene;
-    scene.run.run().set_rank(rank);
-    scene.Steps(200, [&](int i) {
-      const double longest = std::max({late(0, i), late(1, i), late(2, i), late(3, i)});
-      if (late(rank, i) > 0) scene.run.Do("main;prepare", reason, late(rank, i));
-      scene.run.Do("main;reduce", REASON_LOCK, 2 + longest - late(rank, i));
-    });
-    scene.run.End();
-    paces.push_back(scene.renewals.back().paces(0));
-  }
-  return CompareRanks(paces);
-}
-
-TEST(Stragglers, TheRankThatDoesNotWaitIsNamedEvenIfItWaitsElsewhere) {
-  for (const v1::Reason reason : {REASON_CPU, REASON_SOCKET}) {
-    const std::vector<F> findings =
-        CompareFourRanks(reason, [](int rank, int) { return rank == 2 ? 15 : 0; });
-    ASSERT_EQ(findings.size(), 1U);
-    EXPECT_EQ(findings[0].rank(), 2);
-    EXPECT_THAT(findings[0].text(),
-                AllOf(HasSubstr("wait for rank 2, 15.0 ms"), HasSubstr("in prepare")));
-  }
-}
-
-TEST(Stragglers, RanksThatAreLateInTurnAreListed) {
-  const std::vector<F> findings =
-      CompareFourRanks(REASON_GARBAGE_COLLECTION,
-                       [](int rank, int step) { return step % 50 == 7 + 11 * rank ? 200 : 0; });
-  ASSERT_EQ(findings.size(), 1U);
-  EXPECT_THAT(findings[0].text(),
-              AllOf(HasSubstr("In 16 steps"), HasSubstr("one of ranks 0, 1, 2 and 3"),
-                    HasSubstr("garbage collection")));
-}
-
-TEST(Stragglers, EvenRanksAndACommonCheckpointHaveNone) {
-  EXPECT_THAT(CompareFourRanks(REASON_CPU, [](int rank, int) { return 0.2 * rank; }), IsEmpty());
-  EXPECT_THAT(
-      CompareFourRanks(REASON_DISK, [](int, int step) { return step % 20 == 19 ? 300 : 0; }),
-      IsEmpty());
-}
-
-TEST(Stragglers, RanksThatWereStuckBeforeTheAttachAreGrouped) {
-  std::vector<v1::Pace> paces;
-  for (int rank = 0; rank < 3; ++rank) {
-    Scene scene;
-    scene.run.run().set_rank(rank);
-    scene.run.Do(rank == 1 ? "main;barrier" : "main;reduce", REASON_LOCK, 3000)
-        .mutable_wait()
-        ->set_ongoing(true);
-    scene.run.Seal();
-    paces.push_back(scene.renewals.back().paces(0));
-  }
-  const F finding = CompareRanks(paces).at(0);
-  EXPECT_EQ(finding.rank(), 1);
-  EXPECT_THAT(finding.text(),
-              HasSubstr("3 of 3 ranks make no progress. Rank 1 is waiting for a lock in barrier"));
 }
 
 TEST(Difference, NamesTheSlowerRunsExtraTimeEitherWayRound) {

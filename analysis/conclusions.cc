@@ -9,8 +9,8 @@
 #include "analysis/level_changes.h"
 #include "analysis/memory_findings.h"
 #include "analysis/pace.h"
+#include "analysis/rank_comparison.h"
 #include "analysis/slow_steps.h"
-#include "analysis/stragglers.h"
 #include "analysis/stuck.h"
 #include "analysis/usual_steps.h"
 #include "base/clock.h"
@@ -136,7 +136,7 @@ std::pair<int, int64_t> Importance(const v1::Finding& finding, const RunState& s
     case v1::Finding::KIND_HANG:
       return {4, finding.total_ns()};
     case v1::Finding::KIND_STRAGGLER:
-      return {3, finding.total_ns()};
+      return {finding.is_over() ? 2 : 3, finding.total_ns()};
     case v1::Finding::KIND_FAILURES: {
       const Series* main = state.main_series();
       const bool is_build = main != nullptr && main->about.kind() == v1::Series::KIND_PROCESS;
@@ -193,7 +193,8 @@ class Concluder {
       if (auto verdict = pipeline->Verdict(state_.has_ended())) findings.push_back(*verdict);
     }
     const std::vector<v1::Pace> paces(analysis_.paces().begin(), analysis_.paces().end());
-    for (v1::Finding& finding : CompareRanks(paces)) {
+    ComparedRanks compared = CompareRanks(paces);
+    for (v1::Finding& finding : compared.findings) {
       findings.push_back(std::move(finding));
       std::erase_if(found_, [](const Found& one) { return one.for_peer; });
     }
@@ -360,13 +361,29 @@ class Concluder {
     }
     if (!is_main) return;
     if (!typical_) typical_ = FindTypical(totals, paths, !series.is_loop_or_call());
-    if (rank) {
-      v1::Pace& pace = *analysis_.add_paces() = PaceOf(totals, slow, paths);
-      pace.set_rank(*rank);
-      pace.set_series(series.about.name());
-      pace.set_pid(PidOf(series, rank));
-    }
+    if (rank) AddPace(*rank, slow);
     if (!main_totals_ && series.is_loop_or_call()) main_totals_ = std::move(totals);
+  }
+
+  // A rank that a launcher has not started again belongs to the attempt before.
+  void AddPace(int32_t rank, std::span<const ExplainedFinding> slow) {
+    const auto own = main_->paces.find(rank);
+    if (own == main_->paces.end()) return;
+    const PaceHistory& history = own->second;
+    int64_t restart_ns = 0;
+    for (const PaceHistory& other : main_->paces | std::views::values)
+      restart_ns = std::max(restart_ns, other.replaces_another() ? other.start_ns() : 0);
+    if (history.end_ns() < restart_ns && state_.HasExited(history.pid())) return;
+    if (restart_ns != 0) {
+      analysis_.set_restart_unix_ns(
+          std::min(history.start_ns(),
+                   analysis_.paces().empty() ? restart_ns : analysis_.restart_unix_ns()));
+    }
+    v1::Pace& pace = *analysis_.add_paces() = PaceOf(history, slow, state_.paths());
+    pace.set_rank(rank);
+    pace.set_series(main_->about.name());
+    if (const ThreadInfo thread = state_.history().InfoOf(main_->latest_tids.at(rank)))
+      pace.set_world_size(thread->world_size());
   }
 
   // A rank that was stuck before the attach has no steps, and the orchestrator must hear of it.
@@ -381,6 +398,7 @@ class Concluder {
         paces.Add()->set_rank(*rank);
         pace = paces.end() - 1;
         pace->set_pid(position.thread->pid());
+        pace->set_world_size(position.thread->world_size());
       }
       // Past a wrapper script to the process that it started.
       const bool is_behind_wrapper = pace->stuck().reason() == v1::REASON_CHILD &&

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/difference.h"
 #include "analysis/step_explanations.h"
-#include "analysis/stragglers.h"
 #include "analysis/test_scene.h"
 
 namespace stepscope {
@@ -192,24 +191,6 @@ TEST(Idle, AShortLookAtOneSleepIsNoStuckJob) {
   Scene scene;
   scene.run.Do("main;nap", REASON_SLEEP, 600).mutable_wait()->set_ongoing(true);
   EXPECT_THAT(scene.Findings(), IsEmpty());
-}
-
-TEST(Stragglers, ARankThatQueuesBecauseItComputesIsBlamedForTheComputing) {
-  std::vector<v1::Pace> paces;
-  for (const int rank : {0, 1}) {
-    Scene scene;
-    scene.run.run().set_rank(rank);
-    for (int step = 0; step < 50; ++step) {
-      scene.run.Do("main;tokenize", REASON_CPU, rank == 1 ? 40 : 10);
-      scene.run.Do("main;tokenize", REASON_RUN_QUEUE, rank == 1 ? 80 : 20);
-      scene.run.Do("main;reduce", REASON_LOCK, rank == 1 ? 1 : 91);
-      scene.run.EndStep();
-    }
-    scene.run.End();
-    paces.push_back(scene.renewals.back().paces(0));
-  }
-  EXPECT_THAT(CompareRanks(paces).at(0).text(),
-              AllOf(HasSubstr("wait for rank 1"), HasSubstr("using the CPU in tokenize")));
 }
 
 TEST(SingleSteps, HaveTheFiguresAndTheCulpritOfTheirFinding) {

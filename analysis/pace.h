@@ -3,15 +3,15 @@
 
 #include <span>
 
+#include "analysis/pace_history.h"
 #include "analysis/slow_steps.h"
-#include "analysis/step_stream.h"
 #include "profile/code_paths.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
 
 // Fills in all that the steps of one rank tell.
-v1::Pace PaceOf(const StepTotals& totals, std::span<const ExplainedFinding> slow,
+v1::Pace PaceOf(const PaceHistory& history, std::span<const ExplainedFinding> slow,
                 const CodePaths& paths);
 
 // The two innermost functions of the job's own code on a path, as one name.

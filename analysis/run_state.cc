@@ -21,7 +21,7 @@ constexpr int64_t kDetachNs = kSecond / 10;
 }  // namespace
 
 void RunState::Add(const v1::Batch& batch) {
-  if (batch.run().series_size() != run_.series_size() || run_.id().empty()) run_ = batch.run();
+  if (KnowsMore(batch.run(), run_) || run_.id().empty()) run_ = batch.run();
   while (std::ssize(series_) < run_.series_size())
     series_.push_back({run_.series(static_cast<int>(series_.size()))});
   AddToSummary(batch, &summary_);
@@ -128,19 +128,42 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
   if (!is_recursive && series->is_loop_or_call() && has_own_pauses)
     series->between.AddStep(step, history_, *paths_);
   if (IsWhole(step)) series->lengths.Add(step.wall_ns());
-  if (!IsWhole(step) || is_recursive) return;
   const Rank rank = kind == v1::Series::KIND_PROCESS ? std::nullopt : RankOf(step.tid());
+  PaceHistory* pace = PaceFor(*series, rank, step);
+  if (!IsWhole(step) || is_recursive) {
+    if (pace != nullptr) pace->Add(step, nullptr);
+    return;
+  }
   if (series->streams.size() >= kMaxRanks && !series->streams.contains(rank)) return;
   const int64_t start_ns = step.start_unix_ns();
   series->latest_tids[rank] = step.tid();
   StepBreakdown breakdown = BreakDownStep(step, history_, *paths_);
   series->workers.Add(step, breakdown, history_);
   if (series->about.requests()) series->blocked_loop.Add(step, breakdown);
+  if (pace != nullptr) pace->Add(step, &breakdown.time);
   breakdown.awaited_ns.clear();
   series->streams.try_emplace(rank, paths_.get(), series->about.requests())
       .first->second.Add(step, series->segment, std::move(breakdown),
                          history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()),
                          is_chosen_ && is_chosen_(step));
+}
+
+// A launcher that starts a rank again begins a new attempt, whose steps are compared afresh.
+PaceHistory* RunState::PaceFor(Series& series, Rank rank, const v1::Step& step) const {
+  if (!rank || (series.paces.size() >= kMaxRanks && !series.paces.contains(*rank))) return nullptr;
+  PaceHistory& pace =
+      series.paces.try_emplace(*rank, step.pid(), step.start_unix_ns(), false).first->second;
+  if (pace.pid() != step.pid() && HasExited(pace.pid())) {
+    const ThreadInfo process = history_.InfoOf(step.pid());
+    if (process != nullptr && process->start_unix_ns() >= pace.end_ns())
+      pace = PaceHistory(step.pid(), step.start_unix_ns(), true);
+  }
+  return &pace;
+}
+
+bool RunState::HasExited(int32_t pid) const {
+  const ThreadInfo process = history_.InfoOf(pid);
+  return process == nullptr || process->has_exit_status() || process->has_exit_signal();
 }
 
 void RunState::AddOpenStep(const v1::OpenStep& step) {

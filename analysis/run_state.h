@@ -15,6 +15,7 @@
 #include "analysis/gpu_use.h"
 #include "analysis/memory_history.h"
 #include "analysis/outcomes.h"
+#include "analysis/pace_history.h"
 #include "analysis/progress_watch.h"
 #include "analysis/stages/pipeline.h"
 #include "analysis/step_stream.h"
@@ -37,7 +38,8 @@ class RunState {
     v1::Series about;
     std::map<Rank, StepStream> streams;
     std::map<Rank, int32_t> latest_tids;
-    StepLengths lengths;  // Of whole steps.
+    std::map<int32_t, PaceHistory> paces;  // By rank, of its latest process.
+    StepLengths lengths;                   // Of whole steps.
     BetweenSteps between;
     BlockedLoop blocked_loop;
     WorkerLoad workers;
@@ -79,10 +81,12 @@ class RunState {
   // At the run's end, those whose threads go on in them. Oldest first, and no processes or windows.
   const std::vector<v1::OpenStep>& open_steps() const { return open_steps_; }
   Rank RankOf(int32_t tid) const;
+  bool HasExited(int32_t pid) const;
 
  private:
   void AddGap(const v1::Gap& gap);
   void AddStep(const v1::Step& step, const v1::RunEnd& end);
+  PaceHistory* PaceFor(Series& series, Rank rank, const v1::Step& step) const;
   bool GoesOn(const v1::Step& step, const v1::RunEnd& end) const;
   void AddOpenStep(const v1::OpenStep& step);
   Series* Find(const std::string& name);

@@ -1,16 +1,16 @@
 #ifndef STEPSCOPE_ANALYSIS_STRAGGLERS_H_
 #define STEPSCOPE_ANALYSIS_STRAGGLERS_H_
 
-#include <span>
 #include <vector>
 
+#include "analysis/aligned_paces.h"
 #include "proto/findings.pb.h"
 
 namespace stepscope {
 
-// Compares the ranks of one job: which one the others wait for, and which one is elsewhere when
-// they are stuck. Of several paces of one rank, the last counts; those without a rank do not.
-std::vector<v1::Finding> CompareRanks(std::span<const v1::Pace> all);
+// The ranks that the others wait for: throughout, from some step on, or in single steps. Those that
+// still hold them up come first. `aligned` is of the same paces.
+std::vector<v1::Finding> FindStragglers(const Paces& paces, const AlignedPaces& aligned);
 
 }  // namespace stepscope
 

@@ -23,6 +23,7 @@ cc_library(
         "governor.cc",
         "live_view.cc",
         "memory_account.cc",
+        "pod.cc",
         "run_meter.cc",
         "run_settings.cc",
     ],
@@ -31,6 +32,7 @@ cc_library(
         "governor.h",
         "live_view.h",
         "memory_account.h",
+        "pod.h",
         "run_meter.h",
         "run_settings.h",
     ],
@@ -47,6 +49,7 @@ cc_library(
         "//steps",
         "//timeline",
         "@system//:jemalloc",
+        "@system//:re2",
     ],
 )
 
@@ -111,6 +114,8 @@ cc_library(
         "fleet_link.h",
         "listener.cc",
         "listener.h",
+        "process_list.cc",
+        "process_list.h",
         "resumption.cc",
         "resumption.h",
         "uplink.cc",

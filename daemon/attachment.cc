@@ -112,6 +112,11 @@ v1::Progress Attachment::progress() const {
   return progress;
 }
 
+std::string Attachment::pending() const {
+  const std::lock_guard lock(mutex_);
+  return progress_.pending();
+}
+
 void Attachment::StopFor(StopOrder order) {
   const std::lock_guard lock(mutex_);
   if (!stop_order_) stop_order_ = std::move(order);
@@ -222,6 +227,7 @@ void Attachment::Export(KernelNamer kernel_namer) {
     const auto analyze_and_deliver = [&](v1::Batch& batch) {
       analyzer.Add(batch);
       if (std::optional<v1::Analysis> news = analyzer.Renew()) *batch.mutable_analysis() = *news;
+      batch.set_pending(pending());
       Deliver(batch);
       if (settings_.live) live.Add(batch);
       std::vector<CountingPlace> places = analyzer.TakePlacesToCount();

@@ -40,6 +40,7 @@ class Attachment {
       const std::function<absl::StatusOr<Sinks>()>& open_sinks, std::function<void()> on_done);
   ~Attachment();
 
+  // As it began. The progress has what it has learned since.
   const v1::Run& run() const { return settings_.run; }
   const Rights& rights() const { return *settings_.collector.rights; }
   int64_t memory_bytes() const { return meter_.memory_bytes(); }
@@ -72,6 +73,7 @@ class Attachment {
   };
 
   Attachment(ProcessHandle target, RunSettings settings, std::function<void()> on_done);
+  std::string pending() const;
   void StopFor(StopOrder order);
   void Announce(Collector& collector);
   void Drain(std::unique_ptr<Collector> collector);

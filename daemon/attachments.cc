@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/host.h"
 #include "base/status.h"
 #include "base/systemd.h"
 #include "base/text.h"
@@ -78,7 +79,8 @@ void Attachments::Shutdown() {
 
 absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle target, Order order) {
   ASSIGN_OR_RETURN(const ProcStat stat, CheckTarget(target, order.rights));
-  const Redaction redaction = RedactionOf(setup().get());
+  const std::shared_ptr<const Setup> setup = this->setup();
+  const Redaction redaction = RedactionOf(setup.get());
   if (order.request.has_launch()) {
     auto& words = *order.request.mutable_launch()->mutable_command();
     const std::vector<std::string> kept = redaction.Apply(std::vector(words.begin(), words.end()));
@@ -94,7 +96,9 @@ absl::StatusOr<std::shared_ptr<Attachment>> Attachments::Start(ProcessHandle tar
   run.set_origin(order.origin);
   run.set_trigger(ValidUtf8(order.trigger, 4096));
   run.set_owner_uid(order.rights.uid);
-  Describe(redaction, &run);
+  run.set_host(setup == nullptr ? HostName() : setup->config.host);
+  if (setup != nullptr) run.set_node(setup->config.orchestrator.node);
+  Describe(redaction, stat, &run);
   return Launch(std::move(target), std::move(saved), std::move(order.file));
 }
 

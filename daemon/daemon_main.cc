@@ -22,11 +22,14 @@
 namespace stepscope {
 namespace {
 
+constexpr size_t kMaxHostNameBytes = 253;  // As in DNS.
+
 struct Flags {
   std::string socket = kDefaultSocket;
   std::string state_dir = "/var/lib/stepscope";
   std::string config;
   std::string orchestrator;
+  std::string host_name;
   bool check = false;
 };
 
@@ -50,6 +53,9 @@ absl::StatusOr<Loaded> LoadConfig(const Flags& flags) {
     if (!status.ok() && flags.check) return absl::InvalidArgumentError(trouble);
     if (!status.ok()) Log(Severity::kWarning, trouble);
   }
+  if (flags.host_name.size() > kMaxHostNameBytes || Printable(flags.host_name) != flags.host_name)
+    return absl::InvalidArgumentError("--host-name is no name; give at most 253 printable bytes");
+  if (!flags.host_name.empty()) config.host = flags.host_name;
   ClientOptions& options = config.orchestrator.client;
   if (!flags.orchestrator.empty()) options.addresses = flags.orchestrator;
   Loaded loaded{config};
@@ -208,6 +214,8 @@ int DaemonMain(std::span<const std::string> arguments) {
                 &flags.state_dir);
   set.Add("--orchestrator HOST:PORT", "send every run there, whatever the config's address is",
           AddressesSetter(&flags.orchestrator));
+  set.AddString("--host-name NAME", "the host's name, for a daemon in a container",
+                &flags.host_name);
   return RunCommand(set, arguments, {}, [&](const std::vector<std::string>&) {
     const absl::Status status = Run(flags);
     if (!status.ok()) Log(Severity::kError, status.message());

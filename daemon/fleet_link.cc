@@ -12,6 +12,7 @@
 #include "base/systemd.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "daemon/process_list.h"
 #include "daemon/service.h"
 #include "proto/fleet.grpc.pb.h"
 
@@ -19,11 +20,16 @@ namespace stepscope {
 namespace {
 
 constexpr uint64_t kMegabyte = 1'000'000;
+constexpr size_t kMaxPendingBytes = 512;
 
 const std::string& Instance() {
   static const auto& instance =
       *new std::string(absl::StrFormat("%08x%08x", std::random_device()(), std::random_device()()));
   return instance;
+}
+
+bool IsSearching(const v1::Progress& progress) {
+  return !progress.pending().empty() || progress.summary().step_count() == 0;
 }
 
 }  // namespace
@@ -34,13 +40,21 @@ v1::NodeStatus FleetLink::Status() const {
   utsname host{};
   uname(&host);
   v1::NodeStatus status;
-  status.set_name(Printable(config.node.empty() ? host.nodename : config.node));
+  status.set_name(Printable(config.node.empty() ? setup->config.host : config.node));
   status.set_instance(Instance());
   status.set_profiler_version(kVersion);
   status.set_kernel_release(Printable(host.release));
   status.set_allows_attach(config.allow_attach);
   for (const auto& attachment : attachments_->Live()) {
-    v1::Run& run = *status.add_runs() = attachment->run();
+    const v1::Progress progress = attachment->progress();
+    if (IsSearching(progress)) {
+      v1::NodeStatus::Search& search = *status.add_searches();
+      search.set_run_id(progress.run().id());
+      search.set_pending(ValidUtf8(progress.pending(), kMaxPendingBytes));
+    }
+    v1::Run& run = *status.add_runs() = progress.run();
+    // What is discovered would make the status larger, and have it sent again.
+    *run.mutable_series() = attachment->run().series();
     Abridge(&run);
     const std::string command = ValidUtf8(absl::StrJoin(run.command(), " "), 128);
     run.clear_command();
@@ -52,8 +66,9 @@ v1::NodeStatus FleetLink::Status() const {
   return status;
 }
 
-absl::StatusOr<std::vector<v1::Progress>> FleetLink::Obey(const v1::NodeCommand& command) {
-  if (!attachments_->setup()->config.orchestrator.allow_attach) {
+absl::Status FleetLink::Obey(const v1::NodeCommand& command, v1::CommandResult* result) {
+  const std::shared_ptr<const Setup> setup = attachments_->setup();
+  if (!setup->config.orchestrator.allow_attach) {
     return absl::PermissionDeniedError(
         "the node takes no commands from its orchestrator; set allow_attach = yes under "
         "[orchestrator] in its config");
@@ -62,7 +77,13 @@ absl::StatusOr<std::vector<v1::Progress>> FleetLink::Obey(const v1::NodeCommand&
     ASSIGN_OR_RETURN(
         const v1::AttachmentList ended,
         Service(attachments_).Detach(command.detach().pid(), command.detach().run_id(), Rights()));
-    return std::vector(ended.attachments().begin(), ended.attachments().end());
+    *result->mutable_attachments() = ended.attachments();
+    return absl::OkStatus();
+  }
+  if (command.has_list_processes()) {
+    *result->mutable_processes() =
+        ListNodeProcesses(command.list_processes().search(), setup->config.redaction);
+    return absl::OkStatus();
   }
   if (!command.has_attach()) {
     return absl::UnimplementedError("the node does not know this command; upgrade its stepscoped");
@@ -72,7 +93,8 @@ absl::StatusOr<std::vector<v1::Progress>> FleetLink::Obey(const v1::NodeCommand&
   order.request.set_background(true);
   order.request.clear_launch();
   ASSIGN_OR_RETURN(const auto attachment, attachments_->Start(std::move(target), std::move(order)));
-  return std::vector{attachment->progress()};
+  *result->add_attachments() = attachment->progress();
+  return absl::OkStatus();
 }
 
 int64_t FleetLink::Converse() {
@@ -93,17 +115,16 @@ int64_t FleetLink::Converse() {
   {
     const WorkerThread teller(tell_status);
     for (v1::NodeCommand command; stream->Read(&command);) {
-      const absl::StatusOr<std::vector<v1::Progress>> outcome = Obey(command);
-      if (!outcome.ok()) {
-        Log(Severity::kWarning,
-            absl::StrCat("refused a command of the orchestrator's: ", outcome.status().message()));
-      }
       v1::NodeMessage message;
       v1::CommandResult& result = *message.mutable_result();
+      const absl::Status outcome = Obey(command, &result);
+      if (!outcome.ok()) {
+        Log(Severity::kWarning,
+            absl::StrCat("refused a command of the orchestrator's: ", outcome.message()));
+      }
       result.set_id(command.id());
-      result.set_code(outcome.status().raw_code());
-      result.set_error(ValidUtf8(outcome.status().message(), 4096));
-      if (outcome.ok()) result.mutable_attachments()->Add(outcome->begin(), outcome->end());
+      result.set_code(outcome.raw_code());
+      result.set_error(ValidUtf8(outcome.message(), 4096));
       tell_status();  // So that the caller finds the node as its command has left it.
       const std::lock_guard lock(writing);
       stream->Write(message);

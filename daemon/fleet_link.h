@@ -2,7 +2,6 @@
 #define STEPSCOPE_DAEMON_FLEET_LINK_H_
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/worker_thread.h"
@@ -24,7 +23,7 @@ class FleetLink {
   // Returns when the stream has ended.
   int64_t Converse();
   v1::NodeStatus Status() const;
-  absl::StatusOr<std::vector<v1::Progress>> Obey(const v1::NodeCommand& command);
+  absl::Status Obey(const v1::NodeCommand& command, v1::CommandResult* result);
 
   Client* client_;
   const Spool* spool_;

@@ -1,5 +1,7 @@
 #include "daemon/run_settings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -9,11 +11,10 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
-#include "base/host.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "collector/process/procfs.h"
+#include "daemon/pod.h"
 
 namespace stepscope {
 namespace {
@@ -175,10 +176,9 @@ std::optional<ItemCounter> CounterAt(const CountingPlace& wanted) {
   return ItemCounter{wanted.counter, *std::move(spec), wanted.is_python};
 }
 
-void Describe(const Redaction& redaction, v1::Run* run) {
+void Describe(const Redaction& redaction, const ProcStat& stat, v1::Run* run) {
   std::random_device random;
   run->set_id(absl::StrFormat("%08x%08x", random(), random()));
-  run->set_host(HostName());
   run->set_boot_id(BootId());
   run->set_profiler_version(kVersion);
   run->set_unix_offset_ns(UnixOffset());
@@ -187,7 +187,12 @@ void Describe(const Redaction& redaction, v1::Run* run) {
       absl::LocalTimeZone().At(absl::FromUnixNanos(run->start_unix_ns())).offset);
   if (run->command().empty())
     SetCommand(redaction.Apply(ReadProcStrings(run->pid(), "cmdline")), run);
-  TakeJobFromEnvironment(ReadProcStrings(run->pid(), "environ"), run);
+  const int64_t age_ns = ReadClock(CLOCK_BOOTTIME) -
+                         static_cast<int64_t>(stat.start_ticks) * (kSecond / sysconf(_SC_CLK_TCK));
+  run->set_process_start_unix_ns(run->start_unix_ns() -
+                                 std::clamp<int64_t>(age_ns, 0, run->start_unix_ns()));
+  TakeJob(JobMembership::Of(run->pid()), run);
+  if (std::optional<v1::Pod> pod = PodOf(run->pid())) *run->mutable_pod() = *std::move(pod);
 }
 
 void Abridge(v1::Run* run) {
@@ -195,15 +200,9 @@ void Abridge(v1::Run* run) {
   for (v1::Series& series : *run->mutable_series()) series.set_name(ValidUtf8(series.name(), 32));
 }
 
-void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run) {
-  for (const char* name :
-       {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}) {
-    // torchrun's id is "none" unless the user gave one.
-    const absl::string_view job = ValueIn(environment, name);
-    if (run->job().empty() && job != "none") run->set_job(ValidUtf8(job, kMaxJobBytes));
-  }
-  if (const std::optional<int32_t> rank = RankIn(environment); rank && !run->has_rank())
-    run->set_rank(*rank);
+void TakeJob(const JobMembership& membership, v1::Run* run) {
+  if (run->job().empty()) run->set_job(membership.job);
+  if (membership.rank && !run->has_rank()) run->set_rank(*membership.rank);
 }
 
 }  // namespace stepscope

@@ -3,12 +3,13 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "analysis/stages/item_counts.h"
 #include "collector/collector.h"
+#include "collector/process/launcher.h"
+#include "collector/process/procfs.h"
 #include "daemon/config/attach_options.h"
 #include "daemon/governor.h"
 #include "proto/state.pb.h"
@@ -44,11 +45,11 @@ struct RunSettings {
 // Nothing if the collector cannot be told of such a place.
 std::optional<ItemCounter> CounterAt(const CountingPlace& wanted);
 
-// Adds a new id, the host, the start time, and what the process says of itself.
-void Describe(const Redaction& redaction, v1::Run* run);
+// Adds a new id, the start time, and what the process says of itself.
+void Describe(const Redaction& redaction, const ProcStat& stat, v1::Run* run);
 
-// Fills in a missing job or rank from the variables of torchrun, Slurm and MPI.
-void TakeJobFromEnvironment(std::span<const std::string> environment, v1::Run* run);
+// Fills in a missing job or rank.
+void TakeJob(const JobMembership& membership, v1::Run* run);
 
 // Whether someone has asked for this very run, here or through the orchestrator.
 inline bool IsTyped(const v1::Run& run) {

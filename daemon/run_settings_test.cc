@@ -1,5 +1,9 @@
 #include "daemon/run_settings.h"
 
+#include <filesystem>
+
+#include "base/host.h"
+#include "daemon/pod.h"
 #include "tests/support/protos.h"
 
 namespace stepscope {
@@ -29,12 +33,38 @@ TEST(RunSettings, TheInnermostLauncherNamesTheRankAndAFlagOverridesIt) {
   const std::vector<std::string> environment = {"SLURM_PROCID=1", "LOCAL_RANK=2", "RANK=10",
                                                 "TORCHELASTIC_RUN_ID=none", "SLURM_JOB_ID=77"};
   v1::Run run;
-  TakeJobFromEnvironment(environment, &run);
+  TakeJob(JobMembership::In(environment), &run);
   EXPECT_EQ(run.job(), "77");
   EXPECT_EQ(run.rank(), 10);
   run.set_rank(0);
-  TakeJobFromEnvironment(environment, &run);
+  TakeJob(JobMembership::In(environment), &run);
   EXPECT_EQ(run.rank(), 0);
+}
+
+TEST(RunSettings, AJobWithoutAnIdIsNamedByWhereItsRanksMeet) {
+  const auto membership = [](const std::string& address, const std::string& rank) {
+    return JobMembership::In(std::vector<std::string>{
+        "TORCHELASTIC_RUN_ID=none", "MASTER_PORT=29500", "WORLD_SIZE=4", address, rank});
+  };
+  EXPECT_EQ(membership("MASTER_ADDR=gpu-0", "RANK=3").job, "gpu-0:29500");
+  EXPECT_EQ(membership("MASTER_ADDR=gpu-0", "RANK=3").world_size, 4U);
+  EXPECT_EQ(membership("MASTER_ADDR=127.0.0.1", "RANK=3").job, HostName() + ":29500");
+  EXPECT_EQ(membership("MASTER_ADDR=gpu-0", "").job, "");
+}
+
+TEST(Pods, AreFoundUnderEitherCgroupDriver) {
+  const std::string logs = testing::TempDir() + "pods";
+  const std::string uid = "2c48913c-b29f-11e7-9350-020968147796";
+  std::filesystem::create_directories(logs + "/ml_train-0_" + uid);
+  for (const std::string& cgroups :
+       {"4:cpu,cpuacct:/kubepods/burstable/pod" + uid + "/bca8\n",
+        std::string("0::/kubepods.slice/kubepods-pod2c48913c_b29f_11e7_9350_020968147796.slice/"
+                    "cri-containerd-bca8.scope\n")}) {
+    EXPECT_EQ(FindPod(cgroups, logs).value_or(v1::Pod()).ShortDebugString(),
+              "uid: \"" + uid + "\" name: \"train-0\" namespace: \"ml\"");
+    EXPECT_EQ(FindPod(cgroups, "/absent").value_or(v1::Pod()).uid(), uid);
+  }
+  EXPECT_FALSE(FindPod("0::/system.slice/podman.service\n", logs));
 }
 
 TEST(RunSettings, TheOverheadIsOnePercentUnlessAPercentageIsGiven) {

@@ -92,6 +92,7 @@ void SetFacts(const ThreadFacts& facts, v1::Thread* out) {
   out->set_quota_millicpus(facts.quota_millicpus);
   out->set_quota_cgroup(ValidUtf8(facts.quota_cgroup, kMaxTextBytes));
   if (facts.rank) out->set_rank(*facts.rank);
+  if (facts.rank) out->set_world_size(facts.world_size);
 }
 
 }  // namespace
@@ -123,6 +124,7 @@ void BatchBuilder::Seal(int64_t now_ns) {
 
 void BatchBuilder::SealLast(int64_t now_ns, const v1::RunEnd& end) {
   *batch_->mutable_end() = end;
+  if (end.reason() == v1::RunEnd::REASON_TARGET_EXITED) batch_->mutable_end()->MergeFrom(exit_);
   Seal(now_ns);
 }
 
@@ -339,8 +341,31 @@ void BatchBuilder::OnThread(const ThreadRecord& thread) {
     if (end->cause == ThreadEndCause::kExit && end->signal() == 0)
       out->set_exit_status(end->exit_status());
     out->set_killed_for_memory(end->killed_for_memory);
+    NoteExit(*out);
   }
+  LearnJob(thread.facts);
   Added(*out, thread.start.at.time_ns);
+}
+
+// A thread that ends by itself has status 0, whatever its process's turns out to be.
+void BatchBuilder::NoteExit(const v1::Thread& thread) {
+  if (thread.pid() != run_.pid()) return;
+  if (thread.has_exit_signal()) {
+    exit_.clear_exit_status();
+    exit_.set_exit_signal(thread.exit_signal());
+    if (thread.killed_for_memory()) exit_.set_killed_for_memory(true);
+  } else if (thread.has_exit_status() && !exit_.has_exit_signal() && exit_.exit_status() == 0) {
+    exit_.set_exit_status(thread.exit_status());
+  }
+}
+
+// A launcher gives the job's name only to the ranks that it starts.
+void BatchBuilder::LearnJob(const ThreadFacts& facts) {
+  const bool gains_job = run_.job().empty() && !facts.job.empty();
+  const bool loses_rank = run_.has_rank() && facts.is_launcher && facts.thread.pid == run_.pid();
+  if (gains_job) run_.set_job(facts.job);
+  if (loses_rank) run_.clear_rank();
+  if (gains_job || loses_rank) *batch_->mutable_run() = run_;
 }
 
 void BatchBuilder::OnItems(const ItemCount& items) {

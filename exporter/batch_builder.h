@@ -26,7 +26,7 @@ class BatchBuilder final : public TimelineSink {
   static constexpr size_t kSealBytes = 1 << 20;
   static constexpr size_t kMaxOpenSteps = 64;
 
-  // `deliver` may add the batch's analysis.
+  // `deliver` may add the batch's analysis, and what is pending.
   BatchBuilder(v1::Run run, std::function<void(v1::Batch&)> deliver, uint64_t first_sequence = 0);
 
   void OnStep(const Step& step) override;
@@ -56,6 +56,8 @@ class BatchBuilder final : public TimelineSink {
   void Reset();
   void Added(const google::protobuf::Message& item, int64_t time_ns);
   void AddSample(const Sample& sample, uint32_t series_mask, v1::Sample* out);
+  void NoteExit(const v1::Thread& thread);
+  void LearnJob(const ThreadFacts& facts);
   void Fill(const FunctionTime& time, v1::FunctionTime* out);
   int64_t Unix(int64_t monotonic_ns) const { return monotonic_ns + run_.unix_offset_ns(); }
   int64_t Offset(int64_t monotonic_ns) const { return Unix(monotonic_ns) - run_.start_unix_ns(); }
@@ -64,6 +66,7 @@ class BatchBuilder final : public TimelineSink {
   const std::function<void(v1::Batch&)> deliver_;
   uint64_t sequence_;
   std::optional<v1::Cost> cost_;
+  v1::RunEnd exit_;  // Only how the run's own process has exited.
   int64_t latest_ns_ = 0;
   std::unique_ptr<google::protobuf::Arena> arena_;
   v1::Batch* batch_ = nullptr;  // On the arena.

@@ -171,7 +171,7 @@ absl::StatusOr<RecordingState> ReadRecording(int fd, absl::string_view name,
       fault = "is damaged";
       break;
     }
-    if (batch.run().series_size() > run.series_size()) run = batch.run();
+    if (KnowsMore(batch.run(), run)) run = batch.run();
     ++state.batch_count;
     next_sequence = NextSequence(batch);
     if (batch.has_end()) fault.clear();

@@ -49,6 +49,10 @@ struct ThreadFacts {
   uint32_t quota_millicpus = 0;
   std::string quota_cgroup;
   std::optional<int32_t> rank;
+  uint32_t world_size = 0;
+  std::string job;  // Only with a rank.
+  // Its process had a rank from an outer launcher, and has turned out to start ranks itself.
+  bool is_launcher = false;
 
   bool operator==(const ThreadFacts&) const = default;
 };

@@ -92,6 +92,7 @@ class FleetService final : public v1::FleetService::Service {
   STEPSCOPE_UNARY(ListNodes, ListNodesRequest, ListNodesResponse)
   STEPSCOPE_UNARY(Attach, NodeAttachRequest, NodeAttachResponse)
   STEPSCOPE_UNARY(Detach, NodeDetachRequest, NodeDetachResponse)
+  STEPSCOPE_UNARY(ListProcesses, ListProcessesRequest, ListProcessesResponse)
 
  private:
   Api* api_;

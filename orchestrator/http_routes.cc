@@ -96,6 +96,7 @@ constexpr Route kRoutes[] = {
     {"GET", "session", kTo<&Api::GetSession>},
     {"GET", "events", kTo<&Api::ListEvents>, true},
     {"GET", "nodes", kTo<&Api::ListNodes>},
+    {"GET", "nodes/:node/processes", kTo<&Api::ListProcesses>, true},
     {"POST", "nodes/:node/attach", kTo<&Api::Attach>, true},
     {"POST", "nodes/:node/detach", kTo<&Api::Detach>, true},
 };

@@ -1,6 +1,9 @@
 load("//bazel:cc.bzl", "cc_binary")
 
-exports_files(["stepscoped.conf"])
+exports_files([
+    "kubernetes/daemonset.yaml",
+    "stepscoped.conf",
+])
 
 cc_binary(
     name = "programs",

@@ -46,11 +46,12 @@ absl::Status ValidateRun(const v1::Run& run) {
     return Malformed("the run id must be 1 to 64 letters, digits, '-' or '_'");
   }
   if (run.series_size() > kMaxSeriesPerRun) return Malformed("too many series");
-  if (!AreDates({run.start_unix_ns()})) return Malformed("the run's start is out of range");
+  if (!AreDates({run.start_unix_ns(), run.process_start_unix_ns()}))
+    return Malformed("the run's start is out of range");
   if (run.ByteSizeLong() > kMaxRunBytes) return Malformed("the run's description is over 256 KiB");
-  for (const std::string& label : {run.job(), run.host()}) {
+  for (const std::string& label : {run.job(), run.host(), run.node()}) {
     if (label.size() > kMaxLabelBytes || label.find('\0') != std::string::npos)
-      return Malformed("the job and the host must be text of at most 256 bytes");
+      return Malformed("the job, the host and the node must be text of at most 256 bytes");
   }
   if (run.rank() < 0) return Malformed("the rank is negative");
   return absl::OkStatus();
@@ -61,11 +62,13 @@ absl::Status ValidateRemarks(const v1::Batch& batch) {
   const auto is_short = [](const std::string& text) { return text.size() <= kMaxTextBytes; };
   if (!fits(batch.end()) || !std::ranges::all_of(batch.adjustments(), fits) ||
       !std::ranges::all_of(batch.gaps(), fits) || !std::ranges::all_of(batch.notices(), is_short) ||
-      !std::ranges::all_of(batch.typed_notices(), fits)) {
+      !std::ranges::all_of(batch.typed_notices(), fits) || !is_short(batch.pending())) {
     return Malformed("a notice, gap, adjustment or error is over 8 KiB");
   }
   if (batch.analysis().ByteSizeLong() > kMaxAnalysisBytes)
     return Malformed("its analysis is over 512 KiB");
+  if (!AreDates({batch.analysis().restart_unix_ns()}))
+    return Malformed("the time of its ranks' restart is out of range");
   for (const v1::OpenStep& open : batch.open_steps()) {
     if (!AreDates({open.start_unix_ns()}) || !AreSpans({open.boundary_error_ns()}))
       return Malformed("an open step's start is out of range");
@@ -240,14 +243,20 @@ absl::Status ValidateBatch(const v1::Batch& batch) {
   return absl::OkStatus();
 }
 
+bool KnowsMore(const v1::Run& one, const v1::Run& other) {
+  return one.series_size() > other.series_size() || (!one.job().empty() && other.job().empty()) ||
+         (!one.has_rank() && other.has_rank());
+}
+
 bool IsSameRun(const v1::Run& one, const v1::Run& other) {
-  if (one.series_size() == other.series_size())
-    return one.SerializeAsString() == other.SerializeAsString();
-  if (one.series_size() > other.series_size()) return IsSameRun(other, one);
+  if (KnowsMore(one, other)) return !KnowsMore(other, one) && IsSameRun(other, one);
+  if (!KnowsMore(other, one)) return one.SerializeAsString() == other.SerializeAsString();
   v1::Run earlier = other;
   earlier.mutable_series()->DeleteSubrange(one.series_size(),
                                            other.series_size() - one.series_size());
-  return IsSameRun(one, earlier);
+  if (one.job().empty()) earlier.clear_job();
+  if (one.has_rank() && !other.has_rank()) earlier.set_rank(one.rank());
+  return one.SerializeAsString() == earlier.SerializeAsString();
 }
 
 void NameFunction(const v1::Function& function, v1::FunctionTime* time) {

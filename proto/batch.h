@@ -33,8 +33,16 @@ using FunctionTable = google::protobuf::RepeatedPtrField<v1::Function>;
 // and any other fault INVALID_ARGUMENT.
 absl::Status ValidateBatch(const v1::Batch& batch);
 
-// Whether two batches can be of one run: they describe it alike, but one may have further series.
+// Whether two batches can be of one run. They describe it alike, but for what a run learns as it
+// goes: further series, its job, and that it is a launcher with no rank of its own.
 bool IsSameRun(const v1::Run& one, const v1::Run& other);
+// Of two descriptions of one run, whether the first is from after it has learned more.
+bool KnowsMore(const v1::Run& one, const v1::Run& other);
+
+// The name under which the run's daemon is listed.
+inline const std::string& NodeOf(const v1::Run& run) {
+  return run.node().empty() ? run.host() : run.node();
+}
 
 // Replaces a step's references to its batch's function table with the names.
 void ExpandStep(const FunctionTable& functions, v1::Step* step);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "collector/memory/memory_limit.h"
+#include "collector/process/cgroup_view.h"
 #include "collector/process/cgroups.h"
 #include "collector/process/procfs.h"
 
@@ -32,9 +33,7 @@ int64_t BytesIn(const ProcStatus& status, absl::string_view key) {
 }  // namespace
 
 MemoryWatch::MemoryWatch(DebugRegisters* registers, RawEvents* output)
-    : registers_(registers),
-      output_(output),
-      mounts_(ReadFile("/proc/self/mountinfo").value_or("")) {}
+    : registers_(registers), output_(output) {}
 
 void MemoryWatch::OnActivity(int32_t pid, const Moment& at) {
   const auto found = processes_.find(pid);
@@ -143,10 +142,11 @@ void MemoryWatch::AddLimit(Process& process, MemoryReading* reading) {
   }
   limit_read_ns_ = process.limit_read_ns = now_ns;
   process.bytes_at_limit_read = reading->least_bytes;
-  const absl::StatusOr<std::string> cgroups =
-      ReadFile(absl::StrCat("/proc/", process.target->LiveThread(), "/cgroup"));
-  if (cgroups.ok())
-    reading->limit = NearestMemoryLimit(*cgroups, mounts_, ReadFile("/proc/meminfo").value_or(""));
+  const CgroupView& view = CgroupView::Own();
+  const std::string cgroups = view.CgroupsOf(process.target->LiveThread());
+  if (!cgroups.empty())
+    reading->limit =
+        NearestMemoryLimit(cgroups, view.mounts(), ReadFile("/proc/meminfo").value_or(""));
 }
 
 void MemoryWatch::OnThreadStart(const TargetProcess& process, const NewThread& /*thread*/) {

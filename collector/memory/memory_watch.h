@@ -60,7 +60,6 @@ class MemoryWatch final : public TreeObserver {
 
   DebugRegisters* registers_;
   RawEvents* output_;
-  const std::string mounts_;
   absl::flat_hash_map<int32_t, Process> processes_;
   size_t owner_count_ = 0;
   int64_t limit_read_ns_ = 0;

@@ -3,8 +3,16 @@ load("//bazel:unit_test.bzl", "unit_test")
 
 cc_library(
     name = "procfs",
-    srcs = ["procfs.cc"],
-    hdrs = ["procfs.h"],
+    srcs = [
+        "cgroup_view.cc",
+        "launcher.cc",
+        "procfs.cc",
+    ],
+    hdrs = [
+        "cgroup_view.h",
+        "launcher.h",
+        "procfs.h",
+    ],
     visibility = [
         "//collector:observers",
         "//daemon:__subpackages__",

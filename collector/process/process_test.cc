@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
 #include "base/clock.h"
 #include "collector/process/address_space.h"
+#include "collector/process/cgroup_view.h"
 #include "collector/process/module_cache.h"
 #include "collector/process/perf_map.h"
 #include "collector/process/procfs.h"
@@ -107,6 +109,23 @@ TEST(Procfs, ACommandLineOutlastsTheMainThread) {
   EXPECT_EQ(ReadProcStrings(child, "cmdline"), ReadProcStrings(getpid(), "cmdline"));
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
+}
+
+TEST(CgroupView, GivesTheHostsPathsInsideACgroupNamespace) {
+  const std::string host = testing::TempDir() + "host-cgroups";
+  for (const auto& [folder, members] :
+       {std::pair("/pods/pod1/a", "9\n77\n"), {"/pods/pod2/b", "7\n"}}) {
+    std::filesystem::create_directories(host + folder);
+    std::ofstream(host + folder + "/cgroup.procs") << members;
+  }
+  const std::string own_mount = "1 0 0:1 / /sys/fs/cgroup ro - cgroup2 cgroup rw\n";
+  const CgroupView view(own_mount + "2 0 0:1 /../../.. " + host + " ro - cgroup2 cgroup rw\n",
+                        "0::/\n", 77);
+  EXPECT_EQ(view.WithHostPaths("0::/../../pod2/b\n"), "0::/pods/pod2/b\n");
+  EXPECT_EQ(view.WithHostPaths("0::/\n"), "0::/pods/pod1/a\n");
+  EXPECT_EQ(view.WithHostPaths("0::/../../..\n"), "0::/\n");
+  EXPECT_EQ(view.mounts(), "2 0 0:1 / " + host + " ro - cgroup2 cgroup rw\n");
+  EXPECT_EQ(CgroupView(own_mount, "0::/\n", 77).WithHostPaths("0::/../b\n"), "0::/../b\n");
 }
 
 }  // namespace

@@ -88,16 +88,6 @@ absl::string_view ValueIn(std::span<const std::string> environment, absl::string
   return {};
 }
 
-std::optional<int32_t> RankIn(std::span<const std::string> environment) {
-  // The innermost launcher knows best: one Slurm task may start many of torchrun's ranks.
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (int32_t rank = 0; absl::SimpleAtoi(ValueIn(environment, name), &rank) && rank >= 0)
-      return rank;
-  }
-  return std::nullopt;
-}
-
 bool ProcStat::exiting() const { return (flags & 0x4) != 0; }
 bool ProcStat::is_kernel_thread() const { return (flags & 0x200000) != 0; }
 
@@ -113,6 +103,8 @@ std::optional<ProcStat> ReadStat(int tid) {
   ProcStat stat{text.substr(name_start, name_end - name_start), text[name_end + 2]};
   if (fields.size() < 50 || !absl::SimpleAtoi(field(4), &stat.parent_pid) ||
       !absl::SimpleAtoi(field(9), &stat.flags) || !absl::SimpleAtoi(field(22), &stat.start_ticks) ||
+      !absl::SimpleAtoi(field(14), &stat.user_ticks) ||
+      !absl::SimpleAtoi(field(15), &stat.system_ticks) ||
       !absl::SimpleAtoi(field(52), &stat.wait_status)) {
     return std::nullopt;
   }

@@ -33,9 +33,6 @@ std::vector<std::string> ReadProcStrings(int pid, absl::string_view file);
 // A variable's value among a process's "environ"; empty if it has none.
 absl::string_view ValueIn(std::span<const std::string> environment, absl::string_view name);
 
-// The rank that torchrun, MPI or Slurm has given a process.
-std::optional<int32_t> RankIn(std::span<const std::string> environment);
-
 // From /proc/PID/stat.
 struct ProcStat {
   bool exiting() const;
@@ -47,6 +44,8 @@ struct ProcStat {
   uint32_t flags = 0;
   uint64_t start_ticks = 0;  // Since boot. With the PID, it names one process of a boot.
   int32_t wait_status = 0;
+  uint64_t user_ticks = 0;
+  uint64_t system_ticks = 0;
 };
 std::optional<ProcStat> ReadStat(int tid);
 

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "base/file.h"
+#include "collector/process/cgroup_view.h"
 #include "collector/process/procfs.h"
 
 namespace stepscope {
@@ -58,9 +58,6 @@ bool CpuLimits::Group::Throttled(int64_t end_ns, int64_t length_ns) {
   return after->throttled_ns - before->throttled_ns >= length_ns / 4;
 }
 
-CpuLimits::CpuLimits(RawEvents* output)
-    : output_(output), mounts_(ReadFile("/proc/self/mountinfo").value_or("")) {}
-
 void CpuLimits::OnSample(Sample& sample) {
   const auto found = threads_.find(sample.thread.tid);
   if (found == threads_.end()) return;
@@ -80,14 +77,13 @@ void CpuLimits::OnSample(Sample& sample) {
 
 void CpuLimits::Look(Thread& thread, int64_t now_ns) {
   thread.next_look_ns = now_ns + std::clamp(now_ns - thread.start_ns, kFirstLookNs, kRarestLookNs);
-  const std::string cgroups =
-      ReadFile(absl::StrCat("/proc/", thread.facts.thread.tid, "/cgroup")).value_or("");
+  const std::string cgroups = CgroupView::Own().CgroupsOf(thread.facts.thread.tid);
   if (cgroups.empty()) return;
   std::shared_ptr<Group>& group = groups_[cgroups];
   if (group == nullptr) group = std::make_shared<Group>();
   if (now_ns - group->found_ns >= kQuotaLifeNs) {
     const std::string folder = group->quota.value_or(CpuQuota()).folder;
-    group->quota = CpuQuota::Find(cgroups, mounts_);
+    group->quota = CpuQuota::Find(cgroups, CgroupView::Own().mounts());
     group->found_ns = now_ns;
     if (group->quota.value_or(CpuQuota()).folder != folder) group->readings.clear();
   }
@@ -99,14 +95,38 @@ void CpuLimits::Look(Thread& thread, int64_t now_ns) {
   facts.host_cpu_count = host_cpu_count;
   facts.quota_millicpus = group->quota.value_or(CpuQuota()).millicpus;
   facts.quota_cgroup = group->quota.value_or(CpuQuota()).cgroup;
-  facts.rank = RankOf(facts.thread.pid);
+  const auto& [membership, is_launcher] = ProcessOf(facts.thread.pid);
+  facts.rank = membership.rank;
+  facts.world_size = membership.world_size;
+  facts.job = membership.rank ? membership.job : "";
+  facts.is_launcher = is_launcher;
   if (facts != thread.facts) output_->Add(thread.facts = facts);
 }
 
-std::optional<int32_t> CpuLimits::RankOf(int32_t pid) {
-  const auto [rank, is_new] = ranks_.try_emplace(pid);
-  if (is_new) rank->second = RankIn(ReadProcStrings(pid, "environ"));
-  return rank->second;
+const CpuLimits::Process& CpuLimits::ProcessOf(int32_t pid) {
+  const auto [process, is_new] = processes_.try_emplace(pid);
+  if (is_new) FindLaunchersOf(pid, process->second.membership = JobMembership::Of(pid));
+  return process->second;
+}
+
+// Under `srun torchrun`, the launcher is Slurm's rank 1 and its children are torchrun's 8 to 15. A
+// helper that a rank starts has that rank's own number, whichever variable holds it.
+void CpuLimits::FindLaunchersOf(int32_t pid, const JobMembership& own) {
+  if (!own.rank) return;
+  for (const int32_t ancestor : ListAncestors(pid)) {
+    if (!threads_.contains(ancestor)) return;
+    const JobMembership& outer = ProcessOf(ancestor).membership;
+    if (!outer.rank || outer.rank == own.rank || outer.launcher_level <= own.launcher_level)
+      continue;
+    processes_[ancestor] = {.is_launcher = true};
+    for (auto& [tid, thread] : threads_) {
+      ThreadFacts& facts = thread.facts;
+      if (facts.thread.pid != ancestor) continue;
+      facts.rank.reset();
+      facts.is_launcher = true;
+      output_->Add(facts);
+    }
+  }
 }
 
 bool CpuLimits::has_quota() const {
@@ -136,14 +156,14 @@ void CpuLimits::OnThreadStart(const TargetProcess& process, const NewThread& thr
 
 void CpuLimits::OnThreadEnd(const TargetProcess& process, const ThreadEnd& end) {
   threads_.erase(end.thread.tid);
-  if (process.thread_slots.empty()) ranks_.erase(process.pid);
+  if (process.thread_slots.empty()) processes_.erase(process.pid);
 }
 
 void CpuLimits::OnExec(const TargetProcess& process, int32_t tid, const Moment& /*at*/) {
   // Its first step must have its rank.
   if (const auto thread = threads_.find(tid); thread != threads_.end())
     thread->second.next_look_ns = 0;
-  ranks_.erase(process.pid);
+  processes_.erase(process.pid);
 }
 
 }  // namespace stepscope

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "collector/process/launcher.h"
 #include "collector/process/tree_observer.h"
 #include "collector/reasons/cpu_quota.h"
 #include "collector/symbols/raw_events.h"
@@ -18,7 +19,7 @@ namespace stepscope {
 // CPU the quota caused. Threads that sleep cost nothing.
 class CpuLimits final : public TreeObserver {
  public:
-  explicit CpuLimits(RawEvents* output);
+  explicit CpuLimits(RawEvents* output) : output_(output) {}
 
   // Sets the sample's `throttled`.
   void OnSample(Sample& sample);
@@ -58,13 +59,18 @@ class CpuLimits final : public TreeObserver {
     int64_t next_look_ns = 0;
   };
 
+  struct Process {
+    JobMembership membership;
+    bool is_launcher = false;
+  };
+
   void Look(Thread& thread, int64_t now_ns);
-  std::optional<int32_t> RankOf(int32_t pid);
+  const Process& ProcessOf(int32_t pid);
+  void FindLaunchersOf(int32_t pid, const JobMembership& own);
 
   RawEvents* output_;
-  const std::string mounts_;
   absl::flat_hash_map<int32_t, Thread> threads_;
-  absl::flat_hash_map<int32_t, std::optional<int32_t>> ranks_;  // By process.
+  std::map<int32_t, Process> processes_;
   std::map<std::string, std::shared_ptr<Group>> groups_;
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/host.h"
 #include "base/redaction.h"
 #include "daemon/config/attach_options.h"
 #include "daemon/config/hook.h"
@@ -55,6 +56,8 @@ struct Config {
     int64_t max_hz = 2000;
   } users;
 
+  // It has no key, since one file may serve all nodes. The flag --host-name sets it.
+  std::string host = HostName();
   Redaction redaction;
   SubstraOptions substra;
   std::vector<Rule> rules;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "collector/process/cgroup_view.h"
 #include "collector/process/procfs.h"
 
 namespace stepscope {
@@ -36,7 +37,7 @@ ProcessTraits ProcessTraits::Of(int pid) {
   const std::string executable = std::filesystem::read_symlink(folder + "/exe", ignored);
   ProcessTraits traits{std::string(absl::StripSuffix(executable, " (deleted)")),
                        absl::StrJoin(ReadProcStrings(pid, "cmdline"), " ")};
-  const std::string cgroups = ReadFile(folder + "/cgroup").value_or("");
+  const std::string cgroups = CgroupView::Own().CgroupsOf(pid);
   for (const absl::string_view line : absl::StrSplit(cgroups, '\n', absl::SkipEmpty())) {
     traits.cgroups.emplace_back(line.substr(line.find(':', line.find(':') + 1) + 1));
   }

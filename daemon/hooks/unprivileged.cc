@@ -31,6 +31,19 @@ struct Account {
   gid_t gid = 0;
 };
 
+// Root in a container may lack these. Without CAP_KILL, a hook would outlast its timeout.
+absl::StatusOr<std::optional<Account>> IfSwitchable(Account account) {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  __user_cap_data_struct own[2] = {};
+  constexpr uint32_t kNeeded = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_KILL;
+  if (syscall(SYS_capget, &header, own) == 0 && (own[0].effective & kNeeded) == kNeeded)
+    return account;
+  if (account.uid == 0) return std::nullopt;
+  return absl::PermissionDeniedError(
+      absl::StrCat("the daemon may not run it as user ", account.uid,
+                   "; give the daemon the capabilities SETUID, SETGID and KILL"));
+}
+
 // Nothing if the command stays the daemon's user.
 absl::StatusOr<std::optional<Account>> AccountFor(const std::string& user) {
   if (geteuid() != 0 && user.empty()) return std::nullopt;
@@ -38,10 +51,10 @@ absl::StatusOr<std::optional<Account>> AccountFor(const std::string& user) {
   passwd* found = nullptr;
   char strings[4096];
   getpwnam_r(user.empty() ? "nobody" : user.c_str(), &entry, strings, sizeof strings, &found);
-  if (found == nullptr && user.empty()) return Account{65534, 65534};
+  if (found == nullptr && user.empty()) return IfSwitchable({65534, 65534});
   if (found == nullptr)
     return absl::NotFoundError(absl::StrCat("there is no user ", user, "; correct its key user"));
-  if (geteuid() == 0) return Account{entry.pw_uid, entry.pw_gid};
+  if (geteuid() == 0) return IfSwitchable({entry.pw_uid, entry.pw_gid});
   if (entry.pw_uid == geteuid()) return std::nullopt;
   return absl::PermissionDeniedError(
       "only a daemon that is root can change user; remove its key user");

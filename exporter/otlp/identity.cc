@@ -46,6 +46,12 @@ otlp::Resource ResourceOf(const v1::Run& run) {
   AddKey("process.pid", keys)->set_int_value(run.pid());
   AddKey("process.command_line", keys)
       ->set_string_value(ValidUtf8(absl::StrJoin(run.command(), " "), 1024));
+  for (const auto& [key, value] :
+       {std::pair("k8s.pod.uid", run.pod().uid()), std::pair("k8s.pod.name", run.pod().name()),
+        std::pair("k8s.namespace.name", run.pod().namespace_()),
+        std::pair("stepscope.node", run.node())}) {
+    if (!value.empty()) AddKey(key, keys)->set_string_value(value);
+  }
   if (run.has_rank()) AddKey("stepscope.rank", keys)->set_int_value(run.rank());
   return resource;
 }

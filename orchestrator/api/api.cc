@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/systemd.h"
-#include "orchestrator/store/findings.h"
+#include "orchestrator/store/job_findings.h"
 #include "orchestrator/store/node_table.h"
 #include "orchestrator/store/paging.h"
 #include "orchestrator/store/profile_queries.h"
 #include "orchestrator/store/run_queries.h"
 #include "orchestrator/store/run_row.h"
+#include "orchestrator/store/run_search.h"
 #include "orchestrator/store/schema.h"
 #include "orchestrator/store/step_queries.h"
 
@@ -93,11 +94,8 @@ void Api::Ingest(v1::IngestRequest request, IngestQueue::Done done) {
 
 absl::Status Api::ListRuns(const Call& call, const v1::ListRunsRequest& request,
                            v1::ListRunsResponse* response) {
-  return Read(call, request, [&](Sql& sql) {
-    RETURN_IF_ERROR(
-        stepscope::ListRuns(sql, request, call.room / (request.with_findings() ? 2 : 1), response));
-    return request.with_findings() ? AddFirstFindings(sql, response) : absl::OkStatus();
-  });
+  return Read(call, request,
+              [&](Sql& sql) { return stepscope::ListRuns(sql, request, call.room, response); });
 }
 
 absl::Status Api::GetRun(const Call& call, const v1::GetRunRequest& request,
@@ -211,6 +209,7 @@ absl::Status Api::ListNodes(const Call& call, const v1::ListNodesRequest& reques
     runs.erase(std::remove_if(runs.begin(), runs.end(),
                               [&](const v1::Run& run) { return !owner->Owns(run); }),
                runs.end());
+    node.mutable_status()->clear_searches();
   }
   return absl::OkStatus();
 }
@@ -226,7 +225,22 @@ absl::StatusOr<std::vector<v1::Progress>> Api::Command(const Call& call, const s
       absl::StrCat(command.has_attach() ? "attach to" : "detach from", " process ", pid, " on ",
                    node, command.caller().empty() ? "" : " by token ", command.caller(), ": ",
                    outcome.ok() ? "done" : outcome.status().message()));
-  return outcome;
+  RETURN_IF_ERROR(outcome.status());
+  return std::vector(outcome->attachments().begin(), outcome->attachments().end());
+}
+
+absl::Status Api::ListProcesses(const Call& call, const v1::ListProcessesRequest& request,
+                                v1::ListProcessesResponse* response) {
+  ASSIGN_OR_RETURN(const Permit permit, Admit(call, request, Right::kAttach));
+  if (request.node().empty())
+    return absl::InvalidArgumentError("the request lacks its node; give one");
+  v1::NodeCommand command;
+  command.set_caller(permit.name);
+  *command.mutable_list_processes() = request;
+  ASSIGN_OR_RETURN(const v1::CommandResult result,
+                   switchboard_.Command(request.node(), command, [&] { return IsOver(call); }));
+  *response = result.processes();
+  return absl::OkStatus();
 }
 
 absl::Status Api::Attach(const Call& call, const v1::NodeAttachRequest& request,

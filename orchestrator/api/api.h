@@ -105,6 +105,8 @@ class Api {
                       v1::NodeAttachResponse* response);
   absl::Status Detach(const Call& call, const v1::NodeDetachRequest& request,
                       v1::NodeDetachResponse* response);
+  absl::Status ListProcesses(const Call& call, const v1::ListProcessesRequest& request,
+                             v1::ListProcessesResponse* response);
 
  private:
   absl::StatusOr<Permit> Admit(const Call& call, const google::protobuf::Message& request,

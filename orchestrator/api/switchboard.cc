@@ -173,9 +173,9 @@ int64_t Switchboard::Turn() {
   return SaveChanges().ok() && PassOnCommands().ok() ? kTurnNs : kSecond;
 }
 
-absl::StatusOr<std::vector<v1::Progress>> Switchboard::Command(
-    const std::string& node, const v1::NodeCommand& command,
-    const std::function<bool()>& is_cancelled) {
+absl::StatusOr<v1::CommandResult> Switchboard::Command(const std::string& node,
+                                                       const v1::NodeCommand& command,
+                                                       const std::function<bool()>& is_cancelled) {
   absl::StatusOr<int64_t> id;
   RETURN_IF_ERROR(database_->Write(
       [&](Sql& sql) { return (id = PostCommand(sql, node, command, kTakeNs)).status(); }));
@@ -194,7 +194,7 @@ absl::StatusOr<std::vector<v1::Progress>> Switchboard::Command(
     return absl::Status(static_cast<absl::StatusCode>(std::clamp(result.code(), 1, 15)),
                         absl::StrCat("on node ", node, ": ", Printable(result.error())));
   }
-  return std::vector(result.attachments().begin(), result.attachments().end());
+  return result;
 }
 
 }  // namespace stepscope

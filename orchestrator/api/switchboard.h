@@ -43,10 +43,9 @@ class Switchboard {
   // A daemon whose token has been withdrawn then connects again, with its new one if it has that.
   void CheckTokens();
 
-  // The attachments that the node has started or ended.
-  absl::StatusOr<std::vector<v1::Progress>> Command(const std::string& node,
-                                                    const v1::NodeCommand& command,
-                                                    const std::function<bool()>& is_cancelled);
+  // What the node has refused is an error.
+  absl::StatusOr<v1::CommandResult> Command(const std::string& node, const v1::NodeCommand& command,
+                                            const std::function<bool()>& is_cancelled);
 
  private:
   struct Stream {

@@ -8,6 +8,7 @@
 #include "orchestrator/store/chart_queries.h"
 #include "orchestrator/store/node_table.h"
 #include "orchestrator/store/profile_queries.h"
+#include "orchestrator/store/schema.h"
 #include "orchestrator/store/view_queries.h"
 
 namespace stepscope {
@@ -15,6 +16,7 @@ namespace stepscope {
 absl::Status Api::GetSession(const Call& call, const v1::GetSessionRequest& request,
                              v1::GetSessionResponse* response) {
   ASSIGN_OR_RETURN(const Permit permit, Admit(call, request, Right::kRead));
+  RETURN_IF_ERROR(database_->Read([](Sql& sql) { return Ledger::Read(sql).status(); }));
   response->set_token_name(permit.name);
   response->set_version(kVersion);
   response->set_is_viewer(role_ == Role::kViewer);

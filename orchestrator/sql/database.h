@@ -28,7 +28,8 @@ namespace stepscope {
 //   $FILTER      after a column that is tested within the index that gives the query's order, and
 //                must not lead to another. PostgreSQL keeps to the order anyway, and tests only
 //                bare columns there.
-//   $STORED_RUNS the table `runs`, inside a WITH that takes its name
+//   $STORED      before a table's name, inside a WITH that takes that name
+//   $FIND        the function that gives where one text is in another, or 0
 class Sql {
  public:
   struct Blob {

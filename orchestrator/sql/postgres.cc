@@ -33,7 +33,8 @@ std::string Translate(const std::string& sql) {
   const std::string plain = absl::StrReplaceAll(
       sql, {{"$NOW", "(CAST(extract(epoch FROM statement_timestamp()) * 1e6 AS BIGINT) * 1000)"},
             {"$FOR_UPDATE", "FOR UPDATE"},
-            {"$STORED_RUNS", "runs"},
+            {"$STORED ", ""},
+            {"$FIND", "strpos"},
             {"$KEY", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"},
             {"$ID", "BIGINT PRIMARY KEY"},
             {"$BLOB", "BYTEA"},

@@ -21,7 +21,8 @@ std::string Translate(const std::string& sql) {
   return absl::StrReplaceAll(
       sql, {{"$NOW", "(CAST(round((julianday('now') - 2440587.5) * 864e5) AS INTEGER) * 1000000)"},
             {"$FOR_UPDATE", ""},
-            {"$STORED_RUNS", "main.runs"},
+            {"$STORED ", "main."},
+            {"$FIND", "instr"},
             {"$KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"},
             {"$ID", "INTEGER PRIMARY KEY"},
             {"$BLOB", "BLOB"},

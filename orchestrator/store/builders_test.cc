@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "orchestrator/store/chart_builder.h"
+#include "orchestrator/store/rank_positions.h"
 #include "orchestrator/store/stored_message.h"
 #include "orchestrator/store/timeline_builder.h"
 #include "tests/support/protos.h"
@@ -134,6 +135,41 @@ TEST(TimelineBuilder, WaitsKeepTheirTimesAndAreNamedByTheJobsOwnCode) {
   EXPECT_EQ(timeline.functions(0).name(), "load");
 }
 
-}  // namespace
+// Each row is a run's start, and then its steps' outer passes and numbers. A step takes 10 ns, and
+// -1 is no number. Returns the rows' positions.
+std::string LineUp(const std::vector<std::pair<int64_t, std::vector<std::pair<int, int>>>>& rows) {
+  std::optional<RankPositions> positions(v1::Chart::POSITIONS_JOB_NUMBERS);
+  std::string text;
+  for (; positions; positions = positions->Revised()) {
+    text.clear();
+    for (size_t row = 0; const auto& [start_ns, numbers] : rows) {
+      for (StripStep step{.start_ns = start_ns}; const auto& [outer, inner] : numbers) {
+        step.outer_index = outer;
+        step.job_index = inner < 0 ? std::nullopt : std::optional<int64_t>(inner);
+        const std::optional<uint64_t> position = positions->Place(row, start_ns, step);
+        absl::StrAppend(&text, position ? absl::StrCat(*position) : "-", " ");
+        ++step.index;
+        step.start_ns += 10;
+      }
+      text += ++row < rows.size() ? "| " : "";
+    }
+  }
+  return text;
+}
 
+TEST(RankPositions, AreTheJobsNumbersWhereItHasSome) {
+  EXPECT_EQ(LineUp({{0, {{0, 50}, {0, 51}, {1, 52}}}, {900, {{0, -1}, {1, 52}, {1, 53}}}}),
+            "50 51 52 | - 52 53 ");
+  EXPECT_EQ(LineUp({{0, {{3, 7}, {3, 8}, {4, 0}, {4, 1}}}, {0, {{4, 1}, {4, 2}}}}),
+            "0 1 2 3 | 3 4 ");
+}
+
+TEST(RankPositions, AreCountedFromWhereTheFirstRunWas) {
+  const std::vector<std::pair<int, int>> unnumbered(4, {0, -1});
+  EXPECT_EQ(LineUp({{0, unnumbered}, {3, unnumbered}, {21, unnumbered}, {9000, unnumbered}}),
+            "0 1 2 3 | 0 1 2 3 | 2 3 4 5 | 0 1 2 3 ");
+  EXPECT_EQ(LineUp({{0, {{0, 5}, {0, 6}, {0, 5}}}}), "0 1 2 ");
+}
+
+}  // namespace
 }  // namespace stepscope

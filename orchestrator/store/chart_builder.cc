@@ -33,7 +33,11 @@ void ChartBuilder::Column::Merge(const Column& other) {
            SaturatingSum(total.cpu_ns, other.total.cpu_ns),
            SaturatingSum(total.run_queue_ns, other.total.run_queue_ns),
            SaturatingSum(total.peer_wait_ns, other.total.peer_wait_ns)};
-  if (other.slowest.times.wall_ns > slowest.times.wall_ns) slowest = other.slowest;
+  if (other.slowest.times.wall_ns > slowest.times.wall_ns) {
+    slowest = other.slowest;
+    slowest_position = other.slowest_position;
+  }
+  if (other.busiest.own_ns > busiest.own_ns) busiest = other.busiest;
 }
 
 size_t ChartBuilder::AddRow(v1::Chart::Row row) {
@@ -69,7 +73,9 @@ void ChartBuilder::Add(size_t row, uint64_t position, const StripStep& step) {
                    step.start_ns,
                    step.start_ns + step.times.wall_ns,
                    step.times,
-                   step};
+                   step,
+                   position,
+                   {step.times.wall_ns - step.times.peer_wait_ns, step.index, position}};
   auto& columns = rows_[row].columns;
   const size_t before = columns.size();
   Column& column = columns.try_emplace(columns.end(), position >> shift_, one)->second;
@@ -99,6 +105,9 @@ void ChartBuilder::Finish(v1::Chart* chart) {
       column.set_slowest_index(sums.slowest.index);
       if (sums.slowest.job_index) column.set_slowest_job_index(*sums.slowest.job_index);
       if (sums.slowest.outer_index) column.set_slowest_outer_index(*sums.slowest.outer_index);
+      column.set_slowest_position(sums.slowest_position);
+      column.set_busiest_index(sums.busiest.index);
+      column.set_busiest_position(sums.busiest.position);
       SetTimes(sums.slowest.times, column.mutable_slowest());
     }
     *chart->add_rows() = std::move(row.head);

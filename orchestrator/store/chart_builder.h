@@ -26,6 +26,11 @@ class ChartBuilder {
   void Finish(v1::Chart* chart);
 
  private:
+  struct BusiestStep {
+    int64_t own_ns = 0;  // Without the waits for peers.
+    uint64_t index = 0;
+    uint64_t position = 0;
+  };
   struct Column {
     void Merge(const Column& other);
 
@@ -39,6 +44,8 @@ class ChartBuilder {
     int64_t end_ns = 0;
     StripTimes total;
     StripStep slowest;
+    uint64_t slowest_position = 0;
+    BusiestStep busiest;
   };
   struct Row {
     v1::Chart::Row head;

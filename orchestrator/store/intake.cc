@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "orchestrator/store/findings.h"
+#include "orchestrator/store/job_findings.h"
 #include "orchestrator/store/run_row.h"
 #include "orchestrator/store/schema.h"
 #include "orchestrator/store/step_keys.h"
@@ -140,6 +141,7 @@ class Intake {
           ++duplicates;
           continue;
         }
+        TakeDescription(*item.batch, run);
         RETURN_IF_ERROR(TakeAnalysis(*item.batch, run, &remarks));
         Take(item, remarks, run);
         delivery->new_batches_.push_back(item.batch);
@@ -163,10 +165,22 @@ class Intake {
     return {texts_.emplace_back(WithChecksum(message))};
   }
 
+  static void TakeDescription(const v1::Batch& batch, RunRow& run) {
+    if (KnowsMore(batch.run(), run.info)) {
+      run.info = batch.run();
+      run.info_has_grown = true;
+    }
+    if (NextSequence(batch) == run.state.received().rbegin()->next())
+      run.state.set_pending(batch.pending());
+  }
+
   absl::Status TakeAnalysis(const v1::Batch& batch, RunRow& run, v1::Remarks* remarks) {
     if (batch.has_analysis()) RETURN_IF_ERROR(KeepAnalysis(sql_, batch, run));
     if (!TellsOfItsJob(batch)) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const std::vector<v1::Finding> news, TakeJobNews(sql_, batch.run()));
+    // The job's attempts are read from the database, which must know this run's ranks.
+    ASSIGN_OR_RETURN(const int64_t growth, run.Save(sql_, /*has_news=*/true));
+    added_.summary_bytes += growth;
+    ASSIGN_OR_RETURN(const std::vector<v1::Finding> news, TakeJobNews(sql_, run));
     remarks->mutable_job_findings()->Add(news.begin(), news.end());
     return absl::OkStatus();
   }
@@ -200,10 +214,6 @@ class Intake {
 
   void Take(const Delivery::Item& item, const v1::Remarks& remarks, RunRow& run) {
     const v1::Batch& batch = *item.batch;
-    if (batch.run().series_size() > run.info.series_size()) {
-      run.info = batch.run();
-      run.info_has_grown = true;
-    }
     changed_[batch.run().id()] = &run;
     AddToDigest(batch, &run.digest);
     v1::RunState& state = run.state;

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "orchestrator/store/job_findings.h"
 #include "orchestrator/store/roll_up.h"
 #include "orchestrator/store/run_row.h"
 #include "orchestrator/store/schema.h"
@@ -141,10 +142,16 @@ class Sweep {
       RETURN_IF_ERROR(sql_.Run("DELETE FROM rollups WHERE run = ?", {run->key}));
       RETURN_IF_ERROR(sql_.Run("DELETE FROM threads WHERE run = ?", {run->key}));
       RETURN_IF_ERROR(sql_.Run("DELETE FROM analyses WHERE run = ?", {run->key}));
+      RETURN_IF_ERROR(sql_.Run("DELETE FROM listings WHERE run = ?", {run->key}));
       RETURN_IF_ERROR(sql_.Run("DELETE FROM runs WHERE run = ?", {run->key}));
       jobs.insert(run->info.job());
     }
     for (const std::string& job : jobs) {
+      RETURN_IF_ERROR(LockJobNews(sql_, job));
+      RETURN_IF_ERROR(
+          sql_.Run("DELETE FROM stragglers WHERE job = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE "
+                   "runs.run = stragglers.run)",
+                   {job}));
       RETURN_IF_ERROR(sql_.Run(
           "DELETE FROM job_news WHERE job = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?)",
           {job, job}));

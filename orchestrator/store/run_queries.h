@@ -10,8 +10,6 @@
 
 namespace stepscope {
 
-absl::Status ListRuns(Sql& sql, const v1::ListRunsRequest& request, size_t room,
-                      v1::ListRunsResponse* response);
 absl::Status GetRun(Sql& sql, const v1::GetRunRequest& request, v1::GetRunResponse* response);
 absl::Status ListJobs(Sql& sql, const v1::PageRequest& request, v1::ListJobsResponse* response);
 absl::Status GetJob(Sql& sql, const v1::GetJobRequest& request, v1::GetJobResponse* response);

@@ -10,11 +10,12 @@ class OwnersSql final : public Sql {
   OwnersSql(Sql* sql, const RunOwner* owner) : sql_(sql), owner_(owner) {}
 
   absl::Status Query(const std::string& text, const Values& values, Visitor visit) override {
-    Values all = {int64_t{owner_->uid}, owner_->host};
+    Values all = {int64_t{owner_->uid}, owner_->host, int64_t{owner_->uid}, owner_->host};
     all.insert(all.end(), values.begin(), values.end());
     return sql_->Query(
-        "WITH runs AS NOT MATERIALIZED (SELECT * FROM $STORED_RUNS WHERE owner_uid = ? AND host = "
-        "?) " +
+        "WITH runs AS NOT MATERIALIZED (SELECT * FROM $STORED runs WHERE owner_uid = ? AND host = "
+        "?), listings AS NOT MATERIALIZED (SELECT * FROM $STORED listings WHERE owner_uid = ? AND "
+        "host = ?) " +
             text,
         all, visit);
   }

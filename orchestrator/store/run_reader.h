@@ -19,8 +19,9 @@ struct RunOwner {
   std::string host;
 };
 
-// The database as one caller may read it. For an owner, the table `runs` has only their own rows in
-// every query. All else is found through that table, so no query needs a check of its own.
+// The database as one caller may read it. For an owner, the tables `runs` and `listings` have only
+// their own rows in every query. All else is found through those, so no query needs a check of its
+// own.
 class RunReader {
  public:
   explicit RunReader(Database* database, std::optional<RunOwner> owner = std::nullopt)

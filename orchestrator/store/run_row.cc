@@ -15,13 +15,12 @@ namespace {
 
 // Beyond this, the oldest hole is closed, and its batches would be taken for repeats.
 constexpr int kMaxSpans = 256;
-// A batch is due every second.
-constexpr int64_t kSilenceNs = 60 * kSecond;
 // A run that has no end may go on, once its daemon is back.
 constexpr int64_t kWaitForEndNs = kSecond * 24 * 3600;
-constexpr int64_t kRunRowBytes = 400;  // Its numbers, and its entries in indexes.
+constexpr int64_t kRunRowBytes = 700;  // Its numbers, its listing, and their entries in indexes.
+constexpr int kMaxRanksOfRun = 1024;
 
-absl::StatusOr<RunRow> One(Sql& sql, const std::string& rest, const std::string& id) {
+absl::StatusOr<RunRow> One(Sql& sql, const std::string& rest, Sql::Value id) {
   absl::StatusOr<RunRow> found = NoSuchRun();
   RETURN_IF_ERROR(RunRow::Visit(sql, rest, {id}, [&](RunRow& run) { found = std::move(run); }));
   return found;
@@ -38,19 +37,21 @@ absl::Status NoSuchJob() {
 }
 
 absl::Status RunRow::Visit(Sql& sql, const std::string& rest, const Sql::Values& values,
-                           absl::FunctionRef<void(RunRow&)> visit) {
+                           absl::FunctionRef<void(RunRow&)> visit, Digest digest) {
   absl::Status parsed;
   RETURN_IF_ERROR(sql.Query(
-      "SELECT run, updated_ns, info, state, digest, $NOW FROM runs " + rest, values,
-      [&](const Sql::Row& row) {
+      absl::StrCat("SELECT run, updated_ns, info, state, ",
+                   digest == Digest::kRead ? "digest" : "''", ", $NOW FROM runs ", rest),
+      values, [&](const Sql::Row& row) {
         RunRow run{.key = row.Integer(0), .updated_ns = row.Integer(1), .read_ns = row.Integer(5)};
         parsed.Update(ParseStored(row.Bytes(2), &run.info));
         parsed.Update(ParseStored(row.Bytes(3), &run.state));
         // It is empty only within the transaction that creates it.
-        if (const absl::string_view digest = row.Bytes(4); !digest.empty()) {
-          parsed.Update(UnpackStored(digest, &run.digest));
+        if (const absl::string_view packed = row.Bytes(4); !packed.empty()) {
+          parsed.Update(UnpackStored(packed, &run.digest));
+          run.saved_listing = run.listing();
           run.bytes = kRunRowBytes + std::ssize(row.Bytes(2)) + std::ssize(row.Bytes(3)) +
-                      std::ssize(digest) + run.state.rollup_bytes() + run.state.analysis_bytes();
+                      std::ssize(packed) + run.state.rollup_bytes() + run.state.analysis_bytes();
         }
         if (parsed.ok()) visit(run);
       }));
@@ -59,6 +60,10 @@ absl::Status RunRow::Visit(Sql& sql, const std::string& rest, const Sql::Values&
 
 absl::StatusOr<RunRow> RunRow::Find(Sql& sql, const std::string& id) {
   return One(sql, "WHERE id = ?", id);
+}
+
+absl::StatusOr<RunRow> RunRow::Find(Sql& sql, int64_t key) {
+  return One(sql, "WHERE run = ?", key);
 }
 
 absl::StatusOr<RunRow> RunRow::Lock(Sql& sql, const std::string& id) {
@@ -78,16 +83,21 @@ absl::StatusOr<RunRow> RunRow::LockOrCreate(Sql& sql, const v1::Run& info) {
 }
 
 absl::StatusOr<int64_t> RunRow::Save(Sql& sql, bool has_news) {
+  if (has_news && updated_ns == 0) state.set_first_stored_ns(read_ns);
+  if (has_news) updated_ns = std::max(updated_ns, read_ns);
   const std::string plain_state = WithChecksum(state);
   const std::string packed_digest = Pack(digest);
   const int64_t emptied_ns = updated_ns + (state.has_end() ? 0 : kWaitForEndNs);
-  RETURN_IF_ERROR(sql.Run(absl::StrCat("UPDATE runs SET state = ?, digest = ?, emptied_ns = ?",
-                                       has_news ? ", updated_ns = $NOW" : "", " WHERE run = ?"),
-                          {Sql::Blob{plain_state}, Sql::Blob{packed_digest},
-                           state.batch_count() == 0 ? emptied_ns : 0, key}));
+  RETURN_IF_ERROR(
+      sql.Run("UPDATE runs SET state = ?, digest = ?, emptied_ns = ?, updated_ns = ? WHERE run = ?",
+              {Sql::Blob{plain_state}, Sql::Blob{packed_digest},
+               state.batch_count() == 0 ? emptied_ns : 0, updated_ns, key}));
+  if (std::exchange(saved_listing, listing()) != listing() || info_has_grown)
+    RETURN_IF_ERROR(saved_listing.Save(sql, key, info));
   if (std::exchange(info_has_grown, false)) {
-    RETURN_IF_ERROR(
-        sql.Run("UPDATE runs SET info = ? WHERE run = ?", {Sql::Blob{WithChecksum(info)}, key}));
+    RETURN_IF_ERROR(sql.Run("UPDATE runs SET info = ?, job = ?, job_rank = ? WHERE run = ?",
+                            {Sql::Blob{WithChecksum(info)}, info.job(),
+                             int64_t{info.has_rank() ? info.rank() : -1}, key}));
   }
   const int64_t before = bytes;
   bytes = kRunRowBytes + static_cast<int64_t>(kChecksumBytes + info.ByteSizeLong()) +
@@ -103,11 +113,38 @@ v1::StoredRun RunRow::ToStored(absl::string_view main_series) const {
   *stored.mutable_summary() = Summarize(digest, main_series);
   if (state.has_end()) *stored.mutable_end() = state.end();
   stored.set_updated_unix_ns(updated_ns);
-  stored.set_silent(!state.has_end() && read_ns - updated_ns > kSilenceNs);
+  stored.set_state(listing().StateAt(read_ns));
+  stored.set_silent(stored.state() == v1::StoredRun::STATE_SILENT);
+  if (!state.has_end()) stored.set_pending(state.pending());
+  for (const v1::RunState::RankProcess& process : Ranks()) stored.add_ranks(process.rank());
   uint64_t gone = digest.totals().step_count();
   for (const int64_t count : state.lane_counts()) gone -= count;
   stored.set_rolled_up_step_count(gone);
   return stored;
+}
+
+std::vector<v1::RunState::RankProcess> RunRow::Ranks() const {
+  std::vector ranks(state.ranks().begin(), state.ranks().end());
+  if (ranks.empty() && info.has_rank()) {
+    ranks.emplace_back().set_rank(info.rank());
+    ranks.back().set_pid(info.pid());
+  }
+  std::ranges::sort(ranks, {}, &v1::RunState::RankProcess::rank);
+  return ranks;
+}
+
+void RunRow::NoteAnalysis(const v1::Analysis& analysis) {
+  uint64_t kinds = 0;
+  for (const v1::Finding& finding : analysis.findings()) kinds |= BitOf(finding.kind());
+  state.set_finding_kinds(kinds);
+  state.set_restart_unix_ns(std::max(state.restart_unix_ns(), analysis.restart_unix_ns()));
+  state.clear_ranks();
+  for (const v1::Pace& pace : analysis.paces()) {
+    if (!pace.has_rank() || state.ranks_size() == kMaxRanksOfRun) continue;
+    v1::RunState::RankProcess& process = *state.add_ranks();
+    process.set_rank(pace.rank());
+    process.set_pid(pace.pid() != 0 ? pace.pid() : info.pid());
+  }
 }
 
 bool RunRow::Receive(const v1::Batch& batch) {

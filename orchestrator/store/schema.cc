@@ -1,8 +1,10 @@
 #include "orchestrator/store/schema.h"
 
 #include <map>
+#include <vector>
 
 #include "base/status.h"
+#include "orchestrator/store/run_row.h"
 #include "orchestrator/store/stored_message.h"
 #include "proto/events.pb.h"
 
@@ -166,6 +168,41 @@ constexpr const char* kMigrations[] = {R"sql(
                                        R"sql(
   ALTER TABLE runs ADD COLUMN owner_uid BIGINT NOT NULL DEFAULT 0;
   CREATE INDEX runs_by_owner ON runs (owner_uid, start_ns, run);
+)sql",
+                                       R"sql(
+  -- What runs are searched and ordered by. Its rows are small, and seldom change. See listings.h.
+  CREATE TABLE listings (
+    run $ID,
+    owner_uid BIGINT NOT NULL,
+    job_rank BIGINT NOT NULL,
+    start_ns BIGINT NOT NULL,
+    born_ns BIGINT NOT NULL,
+    seen_ns BIGINT NOT NULL,
+    state BIGINT NOT NULL,       -- StoredRun.State, but never that it is silent
+    findings BIGINT NOT NULL,    -- RunState.finding_kinds
+    job TEXT NOT NULL,
+    host TEXT NOT NULL,
+    node TEXT NOT NULL,
+    command_at BIGINT NOT NULL,  -- Where the command begins in `words`, in characters from 1
+    words TEXT NOT NULL          -- All that a search looks at, in lower case
+  );
+  CREATE INDEX listings_by_start ON listings (start_ns, run);
+  CREATE INDEX listings_by_job ON listings (job, start_ns, run);
+  DROP INDEX runs_by_start;
+  DROP INDEX runs_by_host;
+
+  -- The runs that have a rank which their job's other ranks wait for.
+  CREATE TABLE stragglers (
+    run $ID,
+    job TEXT NOT NULL,
+    finding $BLOB NOT NULL       -- Finding
+  );
+  CREATE INDEX stragglers_by_job ON stragglers (job);
+
+  -- Until FillInListings has read a run, it counts as ended. A damaged one stays so.
+  INSERT INTO listings SELECT run, owner_uid, job_rank, start_ns, start_ns, updated_ns, 7, 0, job,
+    host, host, 1, id FROM runs;
+  UPDATE stepscope SET summary_bytes = summary_bytes + 300 * (SELECT count(*) FROM runs);
 )sql"};
 
 // The part of the migration to version 2 that SQL cannot do. A damaged run is left as root's.
@@ -188,6 +225,38 @@ absl::Status FillInOwners(Sql& sql) {
   }
   return sql.Run("UPDATE stepscope SET summary_bytes = summary_bytes + ?",
                  {count * int64_t{kChecksumBytes}});
+}
+
+absl::Status FillInListing(Sql& sql, const std::string& id, int64_t* growth) {
+  ASSIGN_OR_RETURN(RunRow run, RunRow::Find(sql, id));
+  v1::Analysis analysis;
+  absl::Status parsed;
+  RETURN_IF_ERROR(sql.Query("SELECT findings, paces FROM analyses WHERE run = ?", {run.key},
+                            [&](const Sql::Row& row) {
+                              v1::Analysis paces;
+                              parsed.Update(UnpackStored(row.Bytes(0), &analysis));
+                              parsed.Update(UnpackStored(row.Bytes(1), &paces));
+                              analysis.MergeFrom(paces);
+                            }));
+  if (parsed.ok()) run.NoteAnalysis(analysis);
+  run.info_has_grown = true;
+  ASSIGN_OR_RETURN(const int64_t bytes, run.Save(sql, /*has_news=*/false));
+  *growth += bytes;
+  return absl::OkStatus();
+}
+
+// The part of the migration to version 3 that SQL cannot do.
+absl::Status FillInListings(Sql& sql) {
+  std::vector<std::string> ids;
+  RETURN_IF_ERROR(sql.Query("SELECT id FROM runs", {},
+                            [&](const Sql::Row& row) { ids.push_back(row.Text(0)); }));
+  int64_t growth = 0;
+  for (const std::string& id : ids) {
+    if (absl::Status status = FillInListing(sql, id, &growth);
+        !status.ok() && !absl::IsDataLoss(status))
+      return status;
+  }
+  return sql.Run("UPDATE stepscope SET summary_bytes = summary_bytes + ?", {growth});
 }
 
 absl::Status TooNew() {
@@ -223,6 +292,7 @@ absl::Status Migrate(Database& database, std::span<const char* const> migrations
     for (; version < std::ssize(migrations); ++version) {
       RETURN_IF_ERROR(sql.RunScript(migrations[version]));
       if (version == 1) RETURN_IF_ERROR(FillInOwners(sql));
+      if (version == 2) RETURN_IF_ERROR(FillInListings(sql));
       RETURN_IF_ERROR(sql.Run("UPDATE stepscope SET version = ?", {version + 1}));
     }
     return absl::OkStatus();

@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/status.h"
+#include "orchestrator/store/attempts.h"
 #include "orchestrator/store/lane_scan.h"
 #include "orchestrator/store/paging.h"
 #include "orchestrator/store/run_row.h"
@@ -142,7 +143,12 @@ class StepWalk {
                      ChosenRun& run = runs_[row.Integer(0)] = {row.Text(1), row.Integer(2)};
                      status.Update(ParseStored(row.Bytes(3), &run.state));
                    }));
-    return status;
+    if (!status.ok() || job.empty() || query_.filter().attempt() == 0) return status;
+    ASSIGN_OR_RETURN(const JobAttempt attempt, ReadAttempt(sql_, job, query_.filter().attempt()));
+    std::erase_if(runs_, [&](const auto& entry) {
+      return std::ranges::find(attempt.runs, entry.first, &RunRow::key) == attempt.runs.end();
+    });
+    return absl::OkStatus();
   }
 
   // A series that has no steps yet is no fault.

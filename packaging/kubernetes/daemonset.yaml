@@ -45,10 +45,11 @@ spec:
         - name: stepscoped
           # Build it with the Dockerfile beside this file, and push it to your registry.
           image: stepscope:0.1.0
-          args: [--config, /etc/stepscope/stepscoped.conf]
-          # Where NVIDIA's container runtime is in use, these bring in NVML and the devices without
-          # taking a GPU from the scheduler. If it is not the default, add runtimeClassName: nvidia.
+          args: [--config, /etc/stepscope/stepscoped.conf, --host-name, $(NODE_NAME)]
           env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            # Where NVIDIA's container runtime is in use, these bring in NVML and the devices without
+            # taking a GPU from the scheduler. If it is not the default, add runtimeClassName: nvidia.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           securityContext:
@@ -61,7 +62,8 @@ spec:
             capabilities:
               drop: [ALL]
               # SYS_ADMIN can go on Linux 6.10 or later, if kernel.perf_event_paranoid is at most 2.
-              add: [PERFMON, BPF, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_ADMIN]
+              # SETUID, SETGID and KILL are for hooks, which run as another user.
+              add: [PERFMON, BPF, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_ADMIN, SETUID, SETGID, KILL]
           readinessProbe:
             exec:
               command: [stepscope, list]
@@ -78,6 +80,8 @@ spec:
             - {name: socket, mountPath: /run/stepscope}
             - {name: state, mountPath: /var/lib/stepscope}
             - {name: tmp, mountPath: /tmp}
+            - {name: cgroups, mountPath: /host/cgroup, readOnly: true}
+            - {name: pods, mountPath: /var/log/pods, readOnly: true}
       volumes:
         - name: config
           configMap: {name: stepscope}
@@ -87,3 +91,9 @@ spec:
           hostPath: {path: /var/lib/stepscope, type: DirectoryOrCreate}
         - name: tmp
           emptyDir: {}
+        # The container's own cgroup namespace hides other pods' CPU quotas and memory limits.
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        # Only the names of its folders are read, to label runs with their pods.
+        - name: pods
+          hostPath: {path: /var/log/pods, type: DirectoryOrCreate}

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "collector/process/launcher.h"
 #include "collector/process/procfs.h"
 
 namespace stepscope {
@@ -76,7 +77,7 @@ bool LiveLoops::TellCommand(int32_t pid) {
   const std::string command = absl::StrJoin(redaction_.Apply(ReadProcStrings(pid, "cmdline")), " ");
   if (command.empty()) return false;
   Tell(CommandRead{pid, ValidUtf8(command, kMaxCommandBytes),
-                   RankIn(ReadProcStrings(pid, "environ")).has_value()});
+                   JobMembership::Of(pid).rank.has_value()});
   return true;
 }
 

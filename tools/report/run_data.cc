@@ -6,6 +6,7 @@
 #include "analysis/conclusions.h"
 #include "analysis/step_explanations.h"
 #include "base/status.h"
+#include "proto/batch.h"
 #include "proto/digest.h"
 
 namespace stepscope {
@@ -18,8 +19,7 @@ constexpr int kMaxProcessesWithTasks = 64;
 }  // namespace
 
 void RunData::Add(const v1::Batch& batch) {
-  if (batch.run().series_size() >= outline_.run().series_size())
-    *outline_.mutable_run() = batch.run();
+  if (!KnowsMore(outline_.run(), batch.run())) *outline_.mutable_run() = batch.run();
   analysis_.Add(batch);
   if (batch.has_end()) *outline_.mutable_end() = batch.end();
   AddToDigest(batch, &digest_);

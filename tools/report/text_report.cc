@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "proto/batch.h"
 #include "render/explanations.h"
 #include "tools/report/findings_section.h"
 #include "tools/report/notes.h"
@@ -27,12 +28,18 @@ std::string CostLine(const v1::Summary& summary) {
                       " more in the job, and ", FormatBytes(cost.peak_memory_bytes()), "\n");
 }
 
+std::string InPod(const v1::Run& run) {
+  if (!run.has_pod()) return "";
+  const v1::Pod& pod = run.pod();
+  return ", pod " + Printable(pod.name().empty() ? pod.uid() : pod.namespace_() + "/" + pod.name());
+}
+
 std::string Heading(const v1::Report& report) {
   const v1::Run& run = report.run();
   const v1::Summary& summary = report.summary();
   return absl::StrCat(ValidUtf8(Printable(absl::StrJoin(run.command(), " ")), 100), "\n  Process ",
-                      run.pid(), " on ", Printable(run.host()), run.job().empty() ? "" : ", job ",
-                      Printable(run.job()),
+                      run.pid(), " on ", Printable(NodeOf(run)), InPod(run),
+                      run.job().empty() ? "" : ", job ", Printable(run.job()),
                       run.has_rank() ? absl::StrCat(", rank ", run.rank()) : "", ", run ", run.id(),
                       "\n  Began ", DateAndTime(run.start_unix_ns(), run), "\n  ",
                       FormatDuration(summary.duration_ns()), " at ", run.hz(), " Hz (",

@@ -1,0 +1,23 @@
+#ifndef STEPSCOPE_ANALYSIS_RANK_COMPARISON_H_
+#define STEPSCOPE_ANALYSIS_RANK_COMPARISON_H_
+
+#include <span>
+#include <vector>
+
+#include "proto/findings.pb.h"
+
+namespace stepscope {
+
+struct ComparedRanks {
+  std::vector<v1::Finding> findings;  // The most important first.
+  v1::RankComparison comparison;
+};
+
+// Compares the ranks of one attempt of a job: which one the others wait for, and which one is
+// elsewhere when they are stuck. Of several paces of one rank, the last counts; those without a
+// rank do not.
+ComparedRanks CompareRanks(std::span<const v1::Pace> all);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_ANALYSIS_RANK_COMPARISON_H_
