@@ -77,13 +77,20 @@ void AddHangs(const RunState& state, const Series& series, std::vector<Found>& f
   }
 }
 
+// All ranks slow down with the one that is at fault, but those only wait.
+std::string IdAmongRanks(const v1::Finding& finding) {
+  const bool is_change =
+      finding.kind() == v1::Finding::KIND_SHIFT || finding.kind() == v1::Finding::KIND_TREND;
+  return is_change && IsWaitForOthers(finding.reason()) ? finding.id() + "/waiting" : finding.id();
+}
+
 // Ranks that have the same trouble share one finding.
 std::vector<v1::Finding> MergeRanks(const RunState& state, std::vector<Found> found) {
   std::ranges::stable_sort(found, std::greater(),
                            [](const Found& one) { return one.finding.total_ns(); });
   const auto key = [](const v1::Finding& finding) {
     const bool is_hang = finding.kind() == v1::Finding::KIND_HANG && finding.chain_size() > 0;
-    return is_hang ? absl::StrCat(finding.series(), finding.reason()) : finding.id();
+    return is_hang ? absl::StrCat(finding.series(), finding.reason()) : IdAmongRanks(finding);
   };
   std::map<std::string, std::vector<int64_t>> ranks;
   for (const Found& one : found) {
@@ -98,7 +105,7 @@ std::vector<v1::Finding> MergeRanks(const RunState& state, std::vector<Found> fo
       std::vector<int64_t>& others = node.mapped();
       std::erase(others, *one.rank);
       std::ranges::sort(others);
-      finding.set_id(absl::StrCat(finding.id(), "/ranks"));
+      finding.set_id(absl::StrCat(IdAmongRanks(finding), "/ranks"));
       finding.set_text(absl::StrCat(
           "Rank ", *one.rank, ": ", finding.text(),
           others.empty() ? "" : " Likewise " + Numbered("rank", "ranks", others) + "."));

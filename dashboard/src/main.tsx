@@ -11,6 +11,7 @@ import { NodesPage } from "./pages/nodes";
 import { RunPage } from "./pages/run";
 import { SignIn } from "./pages/sign_in";
 import { Empty, Loaded, Problem, useKeys } from "./parts/basics";
+import { OutageBanner } from "./parts/outage_banner";
 import { SessionContext } from "./parts/session";
 import { ThemeContext, useThemeChoice } from "./parts/theme";
 import "./style/theme.css";
@@ -48,7 +49,7 @@ function Page(route: Route): JSX.Element {
 function App(): JSX.Element {
   const route = useRoute();
   const [theme, toggleTheme] = useThemeChoice();
-  const session = useApi<Session>("session", { everyMs: 10 * LIVE_MS });
+  const session = useApi<Session>("session", { everyMs: 2 * LIVE_MS, isHeartbeat: true });
   const help = useRef<HTMLDialogElement>(null);
   useKeys({ "?": () => help.current?.showModal() });
   const place = route.parts.join("/");
@@ -98,6 +99,7 @@ function App(): JSX.Element {
           </button>
         )}
       </header>
+      <OutageBanner />
       <main>
         {refusal ? (
           <SignIn refusal={refusal} onToken={session.retry} />

@@ -12,7 +12,7 @@
 namespace stepscope {
 
 void StepIndex::AddAllButSteps(const v1::Batch& batch) {
-  if (!KnowsMore(run_, batch.run())) run_ = batch.run();
+  if (run_.id().empty() || KnowsMore(batch.run(), run_)) run_ = batch.run();
   AddToSummary(batch, &summary_);
   end_ns_ = std::max(end_ns_, batch.sealed_unix_ns());
   for (const v1::Thread& thread : batch.threads()) {

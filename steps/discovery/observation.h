@@ -100,6 +100,7 @@ struct CommandRead {
   int32_t pid = 0;
   std::string command;
   bool has_rank = false;
+  bool is_new_rank = false;  // Its parent has another rank, or none.
 };
 
 // While a probe is armed, each of its hits is observed.

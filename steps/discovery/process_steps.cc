@@ -17,6 +17,8 @@ constexpr int64_t kLongestChildHoldNs = 3 * kSecond;
 constexpr int64_t kIdleToolCpuNs = 25 * kMillisecond;
 // One such stack may come of a bad unwind.
 constexpr int kStacksOfAVirtualMachine = 3;
+// More than any tree of processes has.
+constexpr int kLauncherGenerations = 1 << 20;
 
 template <typename T>
 void Remember(std::deque<T>& latest, T value) {
@@ -81,6 +83,10 @@ void ProcessSteps::On(const CommandRead& read) {
   if (process.is_program) Remember(launched_, ProgramOf(read.command));
   process.command = read.command;
   process.has_rank = read.has_rank;
+  if (!read.is_new_rank) return;
+  for (auto above = processes_.find(process.parent);
+       above != processes_.end() && !std::exchange(above->second.launches_ranks, true);)
+    above = processes_.find(above->second.parent);
 }
 
 void ProcessSteps::OnLoopChosen(int32_t pid) {
@@ -182,8 +188,9 @@ std::optional<ProcessSteps::Traits> ProcessSteps::TraitsOf(int32_t pid) const {
   const auto found = processes_.find(pid);
   if (found == processes_.end()) return std::nullopt;
   const Process& process = found->second;
-  Traits traits{.generation = process.generation,
-                .is_virtual_machine = process.generated_stacks >= kStacksOfAVirtualMachine};
+  Traits traits{
+      .generation = process.generation + (process.launches_ranks ? kLauncherGenerations : 0),
+      .is_virtual_machine = process.generated_stacks >= kStacksOfAVirtualMachine};
   if (programs_.size() < 2 || !process.is_program || process.has_rank) return traits;
   const auto works_beside_it = [&](const auto& entry) {
     const Process& other = entry.second;

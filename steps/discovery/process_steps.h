@@ -36,7 +36,9 @@ class ProcessSteps {
   int64_t HoldFrom(int64_t now_ns) const;
 
   struct Traits {
-    int generation = 0;  // From the target.
+    // From the target. A launcher of ranks comes after all others, since its loop only serves
+    // theirs.
+    int generation = 0;
     // When it began, if it is a program that has been started beside others and is no rank of a
     // job.
     std::optional<int64_t> tools_start_ns;
@@ -61,6 +63,7 @@ class ProcessSteps {
     bool found_at_attach = false;
     bool is_program = false;  // It runs another than its parent's.
     bool has_rank = false;
+    bool launches_ranks = false;
     bool is_step = false;
     bool serves_loop = false;
     std::string command;

@@ -34,7 +34,7 @@ class TracedTarget final : public Target {
     const ThreadId thread{event.pid(), event.tid()};
     if (event.has_command_read())
       return CommandRead{event.pid(), event.command_read().program(),
-                         event.command_read().has_rank()};
+                         event.command_read().has_rank(), event.command_read().is_new_rank()};
     const Moment at = ReadMoment(event.pid() == 0 ? 0 : event.tid(), event.at());
     switch (event.what_case()) {
       case trace::Event::kObservation:

@@ -105,6 +105,7 @@ void TraceWriter::Write(const CommandRead& read, trace::Event* out) {
   out->mutable_command_read()->set_program(std::string(BaseName(program)) + " " +
                                            std::to_string(read.command.size()));
   out->mutable_command_read()->set_has_rank(read.has_rank);
+  out->mutable_command_read()->set_is_new_rank(read.is_new_rank);
 }
 
 void TraceWriter::Write(const ThreadEnd& end, trace::Event* out) {

@@ -1,24 +1,10 @@
-// Tokens, nodes and jobs, in Chromium.
+// Tokens and nodes, in Chromium.
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { after, afterEach, before, describe, it } from "node:test";
-import { card, launchBrowser, openPage, screenshot, spanOf } from "../support/browser.js";
+import { card, launchBrowser, openPage, screenshot } from "../support/browser.js";
 import { python, Stack } from "../support/stack.js";
 
 const TOKENS = { write: "0123456789abcdef", read: "aaaaaaaabbbbbbbb", attach: "fedcba9876543210" };
-
-/** Lets the ranks of barrier_rank.py go on once all have come. */
-async function startBarrier(path, ranks) {
-  const waiting = [];
-  const server = createServer((socket) =>
-    socket.on("data", () => {
-      if (waiting.push(socket) === ranks) waiting.splice(0).forEach((rank) => rank.write("."));
-    }),
-  );
-  await once(server.listen(path).unref(), "listening");
-  return path;
-}
 
 describe("a fleet's pages", () => {
   const stack = new Stack();
@@ -31,18 +17,6 @@ describe("a fleet's pages", () => {
     page = await openPage(browser, `${stack.url}/#/${hash}`);
     await signIn(token);
   };
-  /** How warm each rank's row is, near the end. */
-  const redness = (ranks) =>
-    page.locator(".heat canvas").evaluate((canvas, rows) => {
-      const row = (i) =>
-        canvas
-          .getContext("2d")
-          .getImageData(canvas.width / 2, ((i + 0.5) * canvas.height) / rows, canvas.width / 2, 1)
-          .data;
-      return Array.from({ length: rows }, (_, i) =>
-        row(i).reduce((total, value, at) => total + [value, 0, -value, 0][at % 4], 0),
-      );
-    }, ranks);
 
   before(async () => {
     stack.token = TOKENS.read;
@@ -98,57 +72,94 @@ describe("a fleet's pages", () => {
     await page.goBack();
     await page.getByRole("button", { name: "Detach" }).click();
     await page.getByText("Nothing is attached.").waitFor();
+    assert.equal(await page.getByText("Attached to process").count(), 0);
     assert.equal((await stack.get("runs")).runs[0].end.reason, "REASON_DETACHED");
     assert.equal(await job.stop(), "SIGTERM");
   });
 
-  it("shows the slow rank of a job in a heat map, whose cells lead to its steps", async () => {
-    const command = python("barrier_rank.py", await startBarrier(stack.path("job"), 4), 70);
-    const runs = await Promise.all(
-      [0, 1, 2, 3].map((rank) =>
-        stack.record(
-          `${rank}.steps`,
-          ["--step", "train_step", "--job", "resnet", "--rank", rank],
-          ["env", `RANK=${rank}`, ...command],
-        ),
-      ),
-    );
-    await open("jobs/resnet", TOKENS.read);
-    await card(page, "Findings")
-      .getByText(/Rank 2|rank 2/)
-      .first()
-      .waitFor();
-    await card(page, "Ranks").getByRole("link", { name: "Rank 3" }).waitFor();
-    await screenshot(page, "job");
-    const rows = await redness(4);
-    assert.equal(rows.indexOf(Math.max(...rows)), 2);
-    const { width, height } = await page.locator(".heat canvas").boundingBox();
-    await page
-      .locator(".heat canvas")
-      .click({ position: { x: (width * 50.5) / 70, y: (height * 2.5) / 4 } });
-    await card(page, "Step 50").waitFor();
-    assert.ok((await page.evaluate(() => location.hash)).includes(runs[2].id));
-    await spanOf(page, "read_shard").waitFor();
+  it("offers the node's processes to choose from, and only with the right to attach", async () => {
+    const job = stack.start(python("python_steps.py", 100_000));
+    const secret = stack.start([
+      "/usr/bin/python3",
+      "-c",
+      "import time; time.sleep(600)",
+      "--password=hunter2",
+    ]);
+    await job.says(/index/);
+    assert.equal((await stack.fetch("/api/v1/nodes/gpu-7/processes")).status, 403);
+    await open("nodes", TOKENS.attach);
+    await page.getByRole("button", { name: "Choose…" }).click();
+    const row = (program) => page.getByRole("row").filter({ has: choice(program) });
+    const choice = ({ child }) =>
+      page.getByRole("button", { name: `Choose process ${child.pid}`, exact: true });
+    await page.getByLabel("Search processes").fill("time.sleep(600)");
+    await choice(job).waitFor({ state: "detached" });
+    assert.match(await row(secret).innerText(), /--password=\*\*\*/);
+    await page.getByLabel("Search processes").fill("hunter2");
+    await page.getByText("No process matches.").waitFor();
+    await page.getByLabel("Search processes").fill("PYTHON_steps");
+    await choice(job).waitFor();
+    await screenshot(page, "processes");
+    await choice(job).click();
+    assert.equal(await page.getByLabel("Process id").inputValue(), String(job.child.pid));
+    await Promise.all([job.stop(), secret.stop()]);
   });
 
-  it("has the same map for the ranks under one launcher, by keyboard too", async () => {
-    const command = python("barrier_rank.py", await startBarrier(stack.path("launcher"), 3), 50);
-    const launcher = [
-      "sh",
-      "-c",
-      'for rank in 0 1 2; do RANK=$rank "$@" & done; wait',
-      "-",
-      ...command,
-    ];
-    const run = await stack.record("launcher.steps", ["--step", "train_step"], launcher);
-    await open(`runs/${run.id}`, TOKENS.read);
-    await card(page, "Ranks").getByRole("link", { name: "Rank 2" }).waitFor();
-    await screenshot(page, "launcher");
-    const rows = await redness(3);
-    assert.equal(rows.indexOf(Math.max(...rows)), 2);
-    await page.locator(".heat canvas").focus();
-    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "Enter"])
-      await page.keyboard.press(key);
-    await card(page, `Step ${run.steps.filter((step) => step.rank === 1)[1].index}`).waitFor();
+  it("takes a double click on Attach or Detach as one, however quick the node is", async () => {
+    const jobs = [0, 1].map(() => stack.start(python("python_steps.py", 100_000)));
+    const attached = async () =>
+      (await stack.get("nodes")).nodes[0].status.runs.map((run) => run.pid);
+    // The second click comes once the first has had its effect, where the pointer still is.
+    const clickTwice = async (button, hasWorked) => {
+      const { x, y } = await button.boundingBox();
+      await page.mouse.click(x + 5, y + 5);
+      await hasWorked.waitFor();
+      await page.mouse.click(x + 5, y + 5, { clickCount: 2 });
+    };
+    await open("nodes", TOKENS.attach);
+    for (const { child } of jobs) {
+      await page.getByLabel("Process id").fill(String(child.pid));
+      await clickTwice(
+        page.getByRole("button", { name: "Attach" }),
+        page.getByText(`process ${child.pid} ·`),
+      );
+    }
+    await page.getByText(`Attached to process ${jobs[1].child.pid}`).waitFor();
+    assert.deepEqual(
+      await attached(),
+      jobs.map(({ child }) => child.pid),
+    );
+    await clickTwice(
+      page.getByRole("button", { name: "Detach" }).first(),
+      page.getByRole("button", { name: "Ended" }),
+    );
+    await page.getByText(`process ${jobs[0].child.pid} ·`).waitFor({ state: "detached" });
+    assert.deepEqual(await attached(), [jobs[1].child.pid]);
+    await Promise.all(jobs.map((job) => job.stop()));
+  });
+
+  it("says that a function is mistyped while its run goes on, and names the node in the run", async () => {
+    const job = stack.start(python("python_steps.py", 100_000));
+    await job.says(/index/);
+    await open("nodes", TOKENS.attach);
+    await page.getByLabel("Process id").fill(String(job.child.pid));
+    await page.getByRole("combobox", { name: "Steps" }).selectOption("Calls of a function");
+    await page.getByRole("textbox", { name: "Function" }).fill("train_stpe");
+    await page.getByRole("button", { name: "Attach" }).click();
+    const suggestion = page.getByRole("alert").getByText(/train_stpe.*train_step/);
+    await suggestion.waitFor();
+    assert.equal(await page.getByText("Attached to process").count(), 0);
+    await screenshot(page, "mistyped");
+    await page.getByRole("link", { name: "Open the run" }).click();
+    await page.locator(".heading").getByText("on gpu-7").waitFor();
+    await suggestion.waitFor();
+    await page.goBack();
+    await card(page, "gpu-7").getByRole("link", { name: "Its runs" }).click();
+    await page
+      .getByRole("row")
+      .filter({ hasText: "train_stpe" })
+      .getByRole("link", { name: "gpu-7" })
+      .waitFor();
+    await job.stop();
   });
 });

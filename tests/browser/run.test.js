@@ -316,7 +316,7 @@ describe("a run's page", () => {
     // A batch that the kill caught before it was spooled is a second gap.
     await shows(/^(1 gap|2 gaps) in the data/);
     await job.stop();
-    await page.locator(".heading").getByText("Ended").waitFor();
+    await page.locator(".heading").getByText("Killed").waitFor();
     await screenshot(page, "gap");
   });
 

@@ -9,6 +9,7 @@ live_test(
     data = [
         "//:binaries",
         "//docs:api.md",
+        "//packaging:kubernetes/daemonset.yaml",
         "//sdk:python",
         "//tests/data:format-1",
         "//tests/jobs",

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "proto/views.pb.h"
 #include "tests/live/findings_test.h"
 #include "tests/live/orchestrator_test.h"
 #include "tests/support/protos.h"
@@ -66,6 +67,29 @@ TEST_F(LiveJobTest, TheOrchestratorNamesTheSlowRankOfAGlooJob) {
   EXPECT_EQ(std::ranges::count(events, finding.id(),
                                [](const v1::Event& event) { return event.job_finding().id(); }),
             1);
+}
+
+// Slurm's task 1 starts ranks 2 to 4, and then only 2 and 3 again. In the first, rank 4 is slow.
+TEST_F(LiveJobTest, ALauncherTakesItsJobFromItsRanksAndComparesTheLatestOnes) {
+  Orchestrator server(Path("db.sqlite"));
+  const auto daemon = StartDaemon(server);
+  Process cli({Cli(), "run", "--socket", Path("socket"), "-o", Recording(), "--", kDebianPython,
+               Workload("rank_launcher.py"), "--id", "resnet", "2,3,4:100:4:10", "2,3:100"},
+              {{"SLURM_PROCID=1"}});
+  ASSERT_EQ(cli.Wait(), 0) << cli.err();
+  const v1::Report report = ReportOf(Recording());
+  EXPECT_EQ(report.run().job(), "resnet");
+  EXPECT_FALSE(report.run().has_rank());
+  EXPECT_EQ(report.end().exit_status(), 0);
+  EXPECT_TRUE(report.end().has_exit_status());
+  for (const F& finding : report.findings()) EXPECT_NE(finding.rank(), 4) << finding.text();
+  ASSERT_TRUE(Eventually([&] { return server.Run(report.run().id()).has_end(); }));
+  EXPECT_THAT(server.Run(report.run().id()).ranks(), testing::ElementsAre(2, 3));
+  EXPECT_THAT(server.Read<v1::ListFindingsResponse>("jobs/resnet/findings").comparison().text(),
+              HasSubstr("lined up by the job's step numbers"));
+  const v1::Chart chart = server.Read<v1::GetChartResponse>("jobs/resnet/chart").chart();
+  EXPECT_EQ(chart.rows_size(), 2);
+  EXPECT_EQ(chart.positions(), v1::Chart::POSITIONS_JOB_NUMBERS);
 }
 
 TEST_F(LiveJobTest, AHangReachesSubscribersWhileItsStepIsOpen) {

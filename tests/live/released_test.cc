@@ -50,6 +50,10 @@ TEST_F(ReleasedTest, TheDatabaseIsMigratedWhole) {
   EXPECT_EQ(chart.rows(0).columns(7).total().wall_ns(), report.steps(7).wall_ns());
   Tool({Cli(), "fetch", report.run().id(), "--orchestrator", server.grpc(), "-o", Recording()});
   EXPECT_EQ(TimesOf(ReportOf(Recording()).steps()), ReleasedTimes());
+  const auto found =
+      server.Read<v1::ListRunsResponse>("runs?state=ended&search=" + report.run().command(0));
+  ASSERT_EQ(found.runs_size(), 1);
+  EXPECT_EQ(found.runs(0).id(), report.run().id());
   server.Store(SyntheticRun("new", {}).Next(1));
 }
 

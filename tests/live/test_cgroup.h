@@ -23,11 +23,19 @@ class TestCgroup {
     std::error_code error;
     std::filesystem::create_directory(folder_, error);
   }
+  // One below another, which must outlive it.
+  TestCgroup(const TestCgroup& parent, const std::string& name)
+      : is_unified_(parent.is_unified_), folder_(parent.folder_ + "/" + name) {
+    if (is_unified_) parent.Set("cgroup.subtree_control", "+cpu");
+    std::error_code error;
+    std::filesystem::create_directory(folder_, error);
+  }
   ~TestCgroup() {
     Eventually([this] { return rmdir(folder_.c_str()) == 0 || errno != EBUSY; });
   }
 
   bool is_unified() const { return is_unified_; }
+  std::string name() const { return std::filesystem::path(folder_).filename(); }
   bool Set(const std::string& file, const std::string& value) const {
     return (std::ofstream(folder_ + "/" + file) << value << std::flush).good();
   }

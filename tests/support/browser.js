@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { checkout } from "./stack.js";
 
-export function launchBrowser() {
+export function findChromium() {
   const executablePath =
     process.env.STEPSCOPE_TEST_CHROMIUM ??
     process.env.PATH.split(":")
@@ -11,6 +11,10 @@ export function launchBrowser() {
       .find(existsSync);
   if (!executablePath)
     throw new Error("there is no chromium in PATH; install it, or set STEPSCOPE_TEST_CHROMIUM");
+  return executablePath;
+}
+
+export function launchBrowser(executablePath = findChromium()) {
   return chromium.launch({
     executablePath,
     args: [
@@ -38,7 +42,7 @@ export async function openPage(browser, address, options = {}) {
   page.on(
     "request",
     (request) =>
-      /^http(?!:\/\/127\.0\.0\.1)/.test(request.url()) && page.faults.push(request.url()),
+      /^https?:(?!\/\/127\.0\.0\.1)/.test(request.url()) && page.faults.push(request.url()),
   );
   await page.goto(address);
   return page;

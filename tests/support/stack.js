@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -15,6 +16,21 @@ export const python = (name, ...words) => [
   ...words,
 ];
 export const sum = (numbers) => numbers.reduce((total, number) => total + Number(number), 0);
+
+/** Lets the ranks of barrier_rank.py go on once all have come. */
+export async function startBarrier(path, ranks) {
+  const waiting = [];
+  const server = createServer((socket) =>
+    socket
+      .unref()
+      .on("error", () => {})
+      .on("data", () => {
+        if (waiting.push(socket) === ranks) waiting.splice(0).forEach((rank) => rank.write("."));
+      }),
+  );
+  await once(server.listen(path).unref(), "listening");
+  return path;
+}
 
 /** Polls for up to a minute, which a healthy test never needs. Returns the first true value. */
 export async function eventually(check) {
@@ -101,6 +117,18 @@ export class Stack {
       env,
     );
     [, this.grpc, this.url] = await this.orchestrator.says(/gRPC at (\S+), HTTP at (\S+)\n/);
+  }
+
+  /** Records a program in the background. Returns the run's id. */
+  async attachTo({ child }, options = []) {
+    const words = [CLI, "attach", child.pid, "--background", "--socket", this.path("socket")];
+    return (await this.start([...words, ...options]).output()).match(/[0-9a-f]{16}/)[0];
+  }
+
+  /** Starts a job, and records it until it ends. */
+  async attach(command, options = [], env = {}) {
+    const job = this.start(command, env);
+    return { job, id: await this.attachTo(job, options) };
   }
 
   async startDaemon(settings = "") {

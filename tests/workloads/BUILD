@@ -64,6 +64,7 @@ genrule(
 filegroup(
     name = "workloads",
     srcs = [
+        "barrier_rank.py",
         "chain.c",
         "chain.go",
         "chain.rs",
@@ -92,6 +93,7 @@ filegroup(
         "python_shapes.py",
         "python_steps.py",
         "questions.py",
+        "rank_launcher.py",
         "servers.py",
         "short_steps.py",
         "small_leak.cc",

@@ -1,4 +1,16 @@
 cc_binary(
+    name = "fleet_fill",
+    testonly = True,
+    srcs = ["fleet_fill.cc"],
+    deps = [
+        "//exporter:client",
+        "//proto:batch",
+        "//proto:ingest",
+        "//tests/support:synthetic_run",
+    ],
+)
+
+cc_binary(
     name = "fleet_load",
     testonly = True,
     srcs = ["fleet_load.cc"],

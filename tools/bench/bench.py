@@ -9,6 +9,7 @@ from typing import Callable
 import defaults_bench
 import diff_bench
 import dump_bench
+import fleet_view_bench
 import memory_bench
 import named_bench
 import reading_bench
@@ -22,7 +23,7 @@ from scale_bench import ScaleBench
 
 DAEMON_SOCKET = "/run/stepscope/stepscope.sock"
 PARTS = ["defaults", "torch", "native", "python", "server", "attach", "scale", "dump", "named",
-         "reading", "view", "diff", "sqlite", "postgresql", "memory"]
+         "reading", "view", "diff", "sqlite", "postgresql", "fleet", "memory"]
 
 
 def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], None]]:
@@ -54,6 +55,8 @@ def parts(options: argparse.Namespace, folder: Path) -> dict[str, Callable[[], N
         "diff": lambda: diff_bench.run(stepscope, sys.executable, folder),
         "sqlite": storing.on_sqlite,
         "postgresql": storing.on_postgres,
+        "fleet": lambda: fleet_view_bench.run(storing,
+                                              str(options.built / "tools/bench/fleet_fill")),
         "memory": lambda: memory_bench.run(stepscope, load, options.torch_python, folder,
                                            options.minutes),
     }

@@ -1,8 +1,8 @@
-// Prints, as JSON, the seconds from asking for a run's page to its drawn chart, in a new tab each
-// time. Usage: node draw_chart.js ADDRESS REPEATS
+// Prints, as JSON, the seconds from asking for a page until it has drawn all that the selectors
+// name, in a new tab each time. Usage: node draw_chart.js ADDRESS REPEATS SELECTOR...
 import { launchBrowser, openPage } from "../../tests/support/browser.js";
 
-const [address, repeats] = process.argv.slice(2);
+const [address, repeats, ...selectors] = process.argv.slice(2);
 const browser = await launchBrowser();
 const seconds = [];
 try {
@@ -11,13 +11,13 @@ try {
     // The browser is busy starting processes for the tab.
     await page.waitForTimeout(1500);
     // A canvas is drawn as it is made, and is on the screen by the second frame after that.
-    await page.addInitScript(() => {
+    await page.addInitScript((wanted) => {
       const note = () => (window.drawnMs ??= performance.now());
       new MutationObserver(() => {
-        if (document.querySelector(".uplot canvas"))
+        if (wanted.every((selector) => document.querySelector(selector)))
           requestAnimationFrame(() => requestAnimationFrame(note));
       }).observe(document, { childList: true, subtree: true });
-    });
+    }, selectors);
     await page.goto(address);
     seconds.push((await (await page.waitForFunction(() => window.drawnMs)).jsonValue()) / 1000);
     await page.close();

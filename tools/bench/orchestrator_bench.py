@@ -83,6 +83,11 @@ class Server:
     def get(self, route: str) -> Any:
         return json.loads(self.timed(route)[1])
 
+    def drawn(self, page: str, *selectors: str) -> list[float]:
+        """The seconds from an empty tab until the page has all those parts, nine times."""
+        command = ["node", str(DRAW_CHART), f"http://{self.http}/#/{page}", "9", *selectors]
+        return list(json.loads(measure(command).output))
+
     def ingest(self, name: str, daemons: int, steps: int, total: int) -> float:
         """Returns the steps stored each second."""
         sent = self.send(name, daemons, total // daemons // steps, steps, 1, "flat-out")
@@ -181,8 +186,7 @@ class OrchestratorBench:
         server.ingest("small", 1, 100, 100)
         for name, run in [("  From an empty tab to that chart drawn (ms)", "large-0"),
                           ("    The same for a run of 100 steps (ms)", "small-0")]:
-            drawn = measure(["node", str(DRAW_CHART), f"http://{server.http}/#/runs/{run}", "9"])
-            show(name, milliseconds(json.loads(drawn.output)))
+            show(name, milliseconds(server.drawn(f"runs/{run}", ".uplot canvas")))
         return [rate, *(statistics.median(seconds) for seconds in (summary, every, chart))]
 
     def on_sqlite(self) -> None:
@@ -238,13 +242,18 @@ class OrchestratorBench:
         show("    CPU to roll one up: orchestrator, PostgreSQL (ms)",
              f"{own / batches * 1e3:.2f}, {database / batches * 1e3:.2f}")
 
+    @contextlib.contextmanager
+    def postgres(self, name: str) -> Iterator[tuple[int, str]]:
+        """A new server's process id and URL."""
+        self.folder.chmod(0o755)
+        home = self.folder / name
+        command = [str(POSTGRES), str(home), "-c", "shared_buffers=1GB", "-c", "max_wal_size=4GB"]
+        with serving(command, self.folder / "postgres.log", "ready to accept") as (pid, _):
+            yield pid, f"postgresql://stepscope@/postgres?host={home}"
+
     def on_postgres(self) -> None:
         print("The orchestrator on PostgreSQL")
-        self.folder.chmod(0o755)
-        home = self.folder / "postgres"
-        url = f"postgresql://stepscope@/postgres?host={home}"
-        command = [str(POSTGRES), str(home), "-c", "shared_buffers=1GB", "-c", "max_wal_size=4GB"]
-        with serving(command, self.folder / "postgres.log", "ready to accept") as (postgres, _):
+        with self.postgres("postgres") as (postgres, url):
             with self.server(url) as server:
                 self.fleet(server, postgres, url)
             with self.server(url, "--keep-steps", "1s") as server:

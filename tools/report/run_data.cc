@@ -19,7 +19,8 @@ constexpr int kMaxProcessesWithTasks = 64;
 }  // namespace
 
 void RunData::Add(const v1::Batch& batch) {
-  if (!KnowsMore(outline_.run(), batch.run())) *outline_.mutable_run() = batch.run();
+  if (!outline_.has_run() || KnowsMore(batch.run(), outline_.run()))
+    *outline_.mutable_run() = batch.run();
   analysis_.Add(batch);
   if (batch.has_end()) *outline_.mutable_end() = batch.end();
   AddToDigest(batch, &digest_);

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { go, link, type Range } from "../data/route";
+import { go, link, type Range, stepQuery } from "../data/route";
 import type { Chart, ChartRow, Column } from "../data/types";
-import { count, duration } from "../data/words";
+import { count, duration, jobNumber } from "../data/words";
 import { useWidth } from "../parts/basics";
 import { cssColor, Swatch, useTheme } from "../parts/theme";
 
@@ -30,6 +30,30 @@ interface Cell {
 
 function nameOf(row: ChartRow): string {
   return row.rank === undefined ? `Run ${row.runId.slice(0, 6)}` : `Rank ${row.rank}`;
+}
+
+/** Where the job's numbers begin anew in each outer pass, a position is none of them. */
+function stepName(chart: Chart, column: Column): string {
+  const number = jobNumber({
+    jobIndex: column.slowestJobIndex,
+    outerIndex: column.slowestOuterIndex,
+  });
+  return chart.positions === "POSITIONS_OUTER_PASSES" && number ? number : count(column.position);
+}
+
+function stepsOf(chart: Chart, column: Column): string {
+  const others = Number(chart.stepsPerColumn) - 1;
+  const where = chart.positions === "POSITIONS_OUTER_PASSES" ? "around" : "after";
+  return `step ${stepName(chart, column)}${others > 0 ? ` and the ${others} ${where} it` : ""}`;
+}
+
+/** The names of the first and the last step. */
+function endsOf(chart: Chart): string[] {
+  if (chart.positions !== "POSITIONS_OUTER_PASSES")
+    return [chart.firstIndex, chart.lastIndex].map(count);
+  const ends = chart.rows.flatMap(({ columns }) => [columns[0]!, columns.at(-1)!]);
+  ends.sort((a, b) => Number(a.position) - Number(b.position));
+  return [ends[0]!, ends.at(-1)!].map((column) => stepName(chart, column));
 }
 
 export function HeatMap({
@@ -97,13 +121,18 @@ export function HeatMap({
     clamped(Math.floor(event.offsetY / rowPx), Math.floor((event.offsetX / width) * places));
   const open = (cell: Cell): void => {
     const column = columnAt(cell);
-    if (column)
-      go(
-        link(["runs", chart.rows[cell.row]!.runId], {
-          name: chart.name,
-          step: column.slowestIndex,
-        }),
-      );
+    if (!column) return;
+    // A rank's slowest step may be one in which it only waited for another.
+    const [index, position] = [METRICS.wall![1], METRICS.slowest![1]].includes(valueOf)
+      ? [column.slowestIndex, column.slowestPosition]
+      : [column.busiestIndex, column.busiestPosition];
+    const ownCount = chart.positions === "POSITIONS_COUNTED" ? position : undefined;
+    go(
+      link(["runs", chart.rows[cell.row]!.runId], {
+        name: chart.name,
+        ...stepQuery(index, ownCount),
+      }),
+    );
   };
   const release = (event: PointerEvent): void => {
     const cell = cellAt(event);
@@ -130,6 +159,7 @@ export function HeatMap({
   };
 
   const pointed = cursor && columnAt(cursor);
+  const [firstName, lastName] = useMemo(() => endsOf(chart), [chart]);
   const labelEvery = Math.ceil(LABEL_PX / rowPx);
   return (
     <div class="heat">
@@ -176,8 +206,8 @@ export function HeatMap({
           />
         )}
         <p class="axis">
-          <span>Step {count(chart.firstIndex)}</span>
-          <span>{count(chart.lastIndex)}</span>
+          <span>Step {firstName}</span>
+          <span>{lastName}</span>
         </p>
         <p class="legend">
           <span>
@@ -188,7 +218,7 @@ export function HeatMap({
           )}
           <span role="status">
             {pointed
-              ? `${nameOf(chart.rows[cursor.row]!)} on ${chart.rows[cursor.row]!.host}, step ${count(pointed.position)}${steps > 1 ? ` and the ${steps - 1} after it` : ""}: ${duration(valueOf(pointed))}${pointed.failedCount === "0" ? "" : `; ${pointed.failedCount} failed`}`
+              ? `${nameOf(chart.rows[cursor.row]!)} on ${chart.rows[cursor.row]!.host}, ${stepsOf(chart, pointed)}: ${duration(valueOf(pointed))}${pointed.failedCount === "0" ? "" : `; ${pointed.failedCount} failed`}`
               : metricName === "Own time"
                 ? "Own time leaves out waits that may be for other ranks, so a slow rank stands out."
                 : "Click a cell for its step, or drag to zoom."}

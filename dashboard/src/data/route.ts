@@ -65,6 +65,19 @@ export function parseRange(text: string | undefined): Range | undefined {
   return first !== undefined && last !== undefined && first <= last ? { first, last } : undefined;
 }
 
+/**
+ * A step of a rank that has no number of the job's, with the count by which the rank's row or
+ * finding has named it. The step's card then has the same name.
+ */
+export function stepQuery(index: string, ownCount?: string): Query {
+  return { step: index, as: ownCount && ownCount !== index ? `${ownCount}.${index}` : undefined };
+}
+
+export function ownCountIn(query: Route["query"]): number | undefined {
+  const [ownCount, index] = (query.as ?? "").split(".");
+  return index === query.step ? parseIndex(ownCount) : undefined;
+}
+
 export function rangeText(range: Range | undefined): string | undefined {
   return range && `${range.first}-${range.last}`;
 }

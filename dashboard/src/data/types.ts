@@ -10,7 +10,8 @@ import type * as views from "../../../out/types/proto/views";
 export type Int = string;
 
 /** Of the fields that hold a message, those that the dashboard can find unset. */
-type MayBeUnset = "end" | "parent" | "firstFinding" | "explanation" | "culprit";
+type MayBeUnset =
+  "end" | "pod" | "comparison" | "parent" | "firstFinding" | "explanation" | "culprit";
 
 type Json<T> = T extends (infer Item)[]
   ? Json<Item>[]
@@ -31,7 +32,11 @@ export type Stage = Json<findings.Stage>;
 export type StepExplanation = Json<findings.StepExplanation>;
 
 export type FleetNode = Json<fleet.Node>;
+export type NodeStatus = Json<fleet.NodeStatus>;
+export type ProcessList = Json<fleet.ListProcessesResponse>;
 
+export type Attempt = Json<query.Attempt>;
+export type FindingList = Json<query.ListFindingsResponse>;
 export type CallTree = Json<query.CallTree>;
 export type Job = Json<query.Job>;
 export type Pagination = Json<query.Pagination>;

@@ -97,6 +97,11 @@ export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+/** One of the program's messages, which begin in lower case and have no full stop. */
+export function sentence(message: string): string {
+  return capitalised(message) + (message.endsWith("?") ? "" : ".");
+}
+
 export function reasonName(reason: string): string {
   const special: Record<string, string> = {
     cpu: "CPU",
@@ -126,6 +131,22 @@ export function whereIs(code: Pick<Code, "file" | "line"> & Partial<Code>): stri
 export function titleOf(run: Run): string {
   const words = run.command.map((word) => (/^\.{0,2}\/\S*$/.test(word) && baseName(word)) || word);
   return words.join(" ").slice(0, 200) || `process ${run.pid}`;
+}
+
+export function nodeOf(run: Run): string {
+  return run.node || run.host;
+}
+
+export function podName(pod: Run["pod"]): string | undefined {
+  return pod && (pod.name ? `${pod.namespace}/${pod.name}` : pod.uid);
+}
+
+/** "rank 2", "ranks 0 to 7" or "ranks 0, 4". They must rise. */
+export function ranksText(ranks: number[]): string {
+  const [first, last] = [ranks[0] ?? 0, ranks.at(-1) ?? 0];
+  if (ranks.length < 2) return ranks.length === 0 ? "" : `rank ${first}`;
+  const isRange = ranks.length > 2 && last - first + 1 === ranks.length;
+  return `ranks ${isRange ? `${first} to ${last}` : ranks.join(", ")}`;
 }
 
 /** A summary's time, which is zero where no step was seen whole. */

@@ -5,7 +5,7 @@ import { apiPath } from "../data/api";
 import { amended, go, link, rangeText, type Route } from "../data/route";
 import type { Chart, Difference, DifferenceSide, RunList, StoredRun } from "../data/types";
 import { type Resource, useApi } from "../data/use_api";
-import { count, dateTime, duration, titleOf } from "../data/words";
+import { count, dateTime, duration, nodeOf, titleOf } from "../data/words";
 import { Card, Empty, Figures, Loaded, useTitle } from "../parts/basics";
 import { ChangeTable } from "../parts/changes";
 import { Findings } from "../parts/findings";
@@ -39,7 +39,7 @@ function RunChoice({
         {runs.map(({ id, info }) => (
           <option key={id} value={id}>
             {fileOf(id) && `${fileOf(id)} · `}
-            {dateTime(info.startUnixNs)} · {titleOf(info).slice(0, 60)} · {info.host}
+            {dateTime(info.startUnixNs)} · {titleOf(info).slice(0, 60)} · {nodeOf(info)}
             {info.rank !== undefined && ` · rank ${info.rank}`}
           </option>
         ))}

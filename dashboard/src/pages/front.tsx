@@ -3,8 +3,10 @@ import { apiPath } from "../data/api";
 import { link, parseIndex, type Route } from "../data/route";
 import type { Job, Pagination } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
-import { age, plural } from "../data/words";
-import { Card, Pager, useTitle } from "../parts/basics";
+import { plural } from "../data/words";
+import { Age, Card, Pager, useTitle } from "../parts/basics";
+import { filterIn, RunFilters } from "../parts/run_filters";
+import { StateTag } from "../parts/run_state";
 import { RunTable } from "../parts/run_table";
 
 function Jobs({ offset }: { offset?: string }): JSX.Element | null {
@@ -16,12 +18,18 @@ function Jobs({ offset }: { offset?: string }): JSX.Element | null {
   return (
     <Card title="Jobs">
       <div class="tiles">
-        {data.jobs.map((job) => (
-          <a key={job.name} href={link(["jobs", job.name])}>
-            <b>{job.name}</b>
+        {data.jobs.map(({ name, attempt }) => (
+          <a key={name} href={link(["jobs", name])}>
+            <span>
+              <b title={name}>{name}</b>
+              <StateTag state={attempt.state} />
+            </span>
             <span class="muted">
-              {plural(job.runCount, "run")} on {plural(job.hostCount, "host")} ·{" "}
-              {age(job.lastStartUnixNs)}
+              {attempt.number > 1 && `Attempt ${attempt.number} · `}
+              {attempt.rankCount === "0"
+                ? plural(attempt.runCount, "run")
+                : plural(attempt.rankCount, "rank")}{" "}
+              on {plural(attempt.hostCount, "node")} · <Age of={attempt.startUnixNs} />
             </span>
           </a>
         ))}
@@ -33,21 +41,26 @@ function Jobs({ offset }: { offset?: string }): JSX.Element | null {
 
 export function FrontPage({ query }: Route): JSX.Element {
   useTitle("Runs");
-  const { host } = query;
+  const filter = filterIn(query);
+  const isFiltered = Object.keys(filter).length > 0;
   return (
     <>
       <h1 class="unseen">Jobs and runs</h1>
-      {!host && <Jobs offset={query.jobs} />}
-      <Card
-        title={host ? `Runs on ${host}` : "Runs"}
-        tools={host && <a href={link([])}>All hosts</a>}
-      >
-        <RunTable filter={{ host }} offset={query.offset}>
-          <p>
-            <b>No runs yet.</b> Point a daemon at this orchestrator, and attach to a process:
-          </p>
-          <pre>{"stepscoped --orchestrator HOST:7410\nstepscope attach PID"}</pre>
-          <p>The run appears here within seconds.</p>
+      <RunFilters filter={filter} />
+      {!isFiltered && <Jobs offset={query.jobs} />}
+      <Card title="Runs" tools={<span class="hint">What needs attention comes first</span>}>
+        <RunTable filter={filter} offset={query.offset}>
+          {isFiltered ? (
+            "No run matches."
+          ) : (
+            <>
+              <p>
+                <b>No runs yet.</b> Point a daemon at this orchestrator, and attach to a process:
+              </p>
+              <pre>{"stepscoped --orchestrator HOST:7410\nstepscope attach PID"}</pre>
+              <p>The run appears here within seconds.</p>
+            </>
+          )}
         </RunTable>
       </Card>
     </>

@@ -10,6 +10,7 @@ import {
   rangeQuery,
   rangeText,
   type Route,
+  stepQuery,
 } from "../data/route";
 import type { Chart, Finding, StoredRun } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
@@ -17,7 +18,7 @@ import { titleOf } from "../data/words";
 import { Card, Loaded, Problem, useTitle } from "../parts/basics";
 import { ExportMenu } from "../parts/export_menu";
 import { Findings } from "../parts/findings";
-import { useIsLive } from "../parts/run_table";
+import { useIsLive } from "../parts/run_state";
 import { Overview } from "./overview";
 import { ResourcesCard } from "./resources_card";
 import { RunHeading } from "./run_heading";
@@ -50,15 +51,16 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
     apiPath(["runs", run.id, "chart"], { name, columns, ...rangeQuery(range) }),
     live,
   );
-  const stepLink = (series: string, index: string): string => {
+  const stepLink = (series: string, index: string, ownCount?: string): string => {
+    const chosen = stepQuery(index, ownCount);
     if (series !== name)
-      return amended({ name: series, step: index, range: undefined, thread: undefined });
+      return amended({ name: series, ...chosen, range: undefined, thread: undefined });
     // The zoom keeps its width, and moves only if the step is outside it.
     const by = range
       ? Math.min(Number(index) - range.first, 0) + Math.max(Number(index) - range.last, 0)
       : 0;
     return amended({
-      step: index,
+      ...chosen,
       range: rangeText(range && { first: range.first + by, last: range.last + by }),
     });
   };
@@ -75,6 +77,7 @@ function RunView({ route, run }: { route: Route; run: StoredRun }): JSX.Element 
     <>
       <RunHeading run={run} linksJob />
       {run.end?.error && <Problem message={`The run ended with an error: ${run.end.error}`} />}
+      {run.pending && <Problem message={run.pending} />}
       <Card title="Findings" tools={tools}>
         <Loaded from={findings}>
           {({ findings }) =>

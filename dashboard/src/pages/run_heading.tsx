@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { link } from "../data/route";
 import type { StoredRun } from "../data/types";
-import { dateTime, duration, plural, titleOf } from "../data/words";
-import { RunState } from "../parts/run_table";
+import { dateTime, duration, nodeOf, plural, podName, ranksText, titleOf } from "../data/words";
+import { exitOf, RunState } from "../parts/run_state";
 import { SeriesFigures } from "./series_parts";
 
 export function RunHeading({ run, linksJob }: { run: StoredRun; linksJob: boolean }): JSX.Element {
@@ -18,14 +18,15 @@ export function RunHeading({ run, linksJob }: { run: StoredRun; linksJob: boolea
       <div>
         <h1 title={info.command.join(" ")}>{titleOf(info)}</h1>
         <p class="muted">
-          <RunState run={run} />{" "}
+          <RunState run={run} /> {exitOf(run) && `${exitOf(run)} · `}
           {info.job && (
             <>
               {linksJob ? <a href={link(["jobs", info.job])}>{info.job}</a> : info.job}
-              {info.rank !== undefined && `, rank ${info.rank}`} ·{" "}
+              {run.ranks.length > 0 && `, ${ranksText(run.ranks)}`} ·{" "}
             </>
           )}
-          Process {info.pid} on {info.host} · {dateTime(info.startUnixNs)} ·{" "}
+          Process {info.pid} on {nodeOf(info)}
+          {info.pod && `, pod ${podName(info.pod)}`} · {dateTime(info.startUnixNs)} ·{" "}
           {duration(summary.durationNs)}
           {losses.length > 0 && <span class="failed"> · {losses.join(", ")}</span>}
         </p>

@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { columnsOf } from "../charts/step_plot";
 import { apiPath } from "../data/api";
-import { amended, type Range, rangeQuery, type Route } from "../data/route";
+import { amended, ownCountIn, type Range, rangeQuery, type Route } from "../data/route";
 import type {
   CallTree,
   Chart,
@@ -116,6 +116,14 @@ export function StepFacts({ step }: { step: Step }): JSX.Element {
   );
 }
 
+/** A rank's step goes by the number that it has in the other ranks too. */
+function titleOfStep(run: StoredRun, index: number, query: Route["query"], step?: Step): string {
+  if (step?.index !== String(index) || (step.rank ?? run.info.rank) === undefined)
+    return `Step ${count(index)}`;
+  const title = `Step ${count(step.jobIndex ?? ownCountIn(query) ?? index)}`;
+  return step.rank === undefined ? title : `${title} of rank ${step.rank}`;
+}
+
 export function StepDetail({
   run,
   query,
@@ -145,7 +153,7 @@ export function StepDetail({
   return (
     <>
       <Card
-        title={`Step ${count(index)}`}
+        title={titleOfStep(run, index, query, data?.step)}
         tools={<Tools run={run} range={{ first: index, last: index }} close="step" />}
       >
         <Loaded from={reply}>

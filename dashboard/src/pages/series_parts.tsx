@@ -58,12 +58,15 @@ export function Ranks({
   parts,
   query,
   summary,
+  attempt,
   isLive,
-}: Route & { summary: Summary; isLive: boolean }): JSX.Element {
+}: Route & { summary: Summary; attempt?: number; isLive: boolean }): JSX.Element {
   const range = parseRange(query.ranks);
   const path = apiPath([...parts, "chart"], {
     name: summary.mainSeries,
     byRank: true,
+    attempt,
+    latest: query.earlier ? undefined : true,
     columns: 300,
     ...rangeQuery(range),
   });
@@ -77,6 +80,11 @@ export function Ranks({
       {range && (
         <a class="button" href={amended({ ranks: undefined })}>
           All steps
+        </a>
+      )}
+      {chart.data?.chart.lacksEarlierSteps && (
+        <a class="button" href={amended({ earlier: 1, ranks: undefined })}>
+          Show earlier steps too
         </a>
       )}
       <Choice parameter="metric" value={query.metric} options={METRIC_OPTIONS} />

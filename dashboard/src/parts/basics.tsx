@@ -1,9 +1,9 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { amended } from "../data/route";
-import type { Pagination } from "../data/types";
+import type { Int, Pagination } from "../data/types";
 import type { Resource } from "../data/use_api";
-import { capitalised, count } from "../data/words";
+import { age, count, dateTime, sentence } from "../data/words";
 
 type Parent = { children?: ComponentChildren };
 
@@ -30,7 +30,7 @@ export function Empty({ children }: Parent): JSX.Element {
 export function Problem({ message, retry }: { message: string; retry?: () => void }): JSX.Element {
   return (
     <p class="problem" role="alert">
-      <span>{capitalised(message)}.</span>
+      <span>{sentence(message)}</span>
       {retry && <button onClick={retry}>Try again</button>}
     </p>
   );
@@ -132,6 +132,16 @@ export function Pager({
       )}
     </p>
   );
+}
+
+/** "5 min ago". It keeps up with the clock, also when nothing else on the page changes. */
+export function Age({ of }: { of: Int }): JSX.Element {
+  const [, setTicks] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setTicks((ticks) => ticks + 1), 10_000);
+    return () => clearInterval(timer);
+  }, []);
+  return <span title={dateTime(of)}>{age(of)}</span>;
 }
 
 export function useTitle(title: string): void {

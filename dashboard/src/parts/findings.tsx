@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { link, stepQuery } from "../data/route";
 import type { Finding, Stage } from "../data/types";
 import {
   capitalised,
@@ -18,10 +19,14 @@ const SHOWN_STEPS = 6;
 const URGENT = ["KIND_HANG", "KIND_STUCK", "KIND_FAILURES", "KIND_OUT_OF_MEMORY"];
 
 /** Undefined if the step cannot be opened. */
-export type StepLink = (series: string, index: string) => string | undefined;
+export type StepLink = (series: string, index: string, ownCount?: string) => string | undefined;
+
+export function kindName(kind: string): string {
+  return capitalised(enumWords(kind).replace(/[cg]pu/, (word) => word.toUpperCase()));
+}
 
 export function KindTag({ finding }: { finding: Finding }): JSX.Element {
-  const name = capitalised(enumWords(finding.kind).replace(/[cg]pu/, (word) => word.toUpperCase()));
+  const name = kindName(finding.kind);
   if (finding.kind === "KIND_TYPICAL") return <span class="tag">{name}</span>;
   return <span class={URGENT.includes(finding.kind) ? "tag bad" : "tag warn"}>{name}</span>;
 }
@@ -100,6 +105,31 @@ function StageTable({ stages }: { stages: Stage[] }): JSX.Element {
   );
 }
 
+/** A job's finding leads to the run and the step of its rank. */
+function RankLinks({ finding, stepLink }: { finding: Finding; stepLink?: StepLink }): JSX.Element {
+  const { runId, rank, series } = finding;
+  const toStep: StepLink | undefined = runId
+    ? (name, index, ownCount) => link(["runs", runId], { name, ...stepQuery(index, ownCount) })
+    : stepLink;
+  const steps = finding.kind === "KIND_STRAGGLER" ? finding.stepNumbers : [];
+  return (
+    <p class="chips">
+      {runId && (
+        <a href={link(["runs", runId])}>{rank === undefined ? "Its run" : `Rank ${rank}`}</a>
+      )}
+      {toStep &&
+        steps.slice(0, SHOWN_STEPS).map(({ index, jobIndex, rankIndex }) => (
+          <a
+            key={index}
+            href={toStep(series, index, jobIndex === undefined ? rankIndex : undefined)}
+          >
+            Step {count(jobIndex ?? rankIndex ?? index)}
+          </a>
+        ))}
+    </p>
+  );
+}
+
 function Evidence({ finding, stepLink }: { finding: Finding; stepLink?: StepLink }): JSX.Element {
   // A step that hangs is not stored until it ends.
   const indexes = finding.kind === "KIND_HANG" ? [] : finding.stepIndexes.slice(0, SHOWN_STEPS);
@@ -109,9 +139,11 @@ function Evidence({ finding, stepLink }: { finding: Finding; stepLink?: StepLink
     const number = jobNumber(finding.stepNumbers.find((step) => step.index === index));
     return number && number !== index ? ` (the job’s ${number})` : "";
   };
+  const isOfRank = Boolean(finding.runId) || finding.kind === "KIND_STRAGGLER";
   return (
     <>
-      {stepLink && indexes.length > 0 && (
+      {isOfRank && <RankLinks finding={finding} stepLink={stepLink} />}
+      {!isOfRank && stepLink && indexes.length > 0 && (
         <p class="chips">
           {indexes.map((index) => (
             <a key={index} href={stepLink(finding.series, index)}>

@@ -3,38 +3,10 @@ import { apiPath, type Query } from "../data/api";
 import { link, parseIndex } from "../data/route";
 import type { RunList, StoredRun } from "../data/types";
 import { LIVE_MS, useApi } from "../data/use_api";
-import { age, count, dateTime, titleOf, wholeTime } from "../data/words";
-import { Empty, Loaded, Pager } from "./basics";
+import { count, nodeOf, podName, ranksText, sentence, titleOf, wholeTime } from "../data/words";
+import { Age, Empty, Loaded, Pager } from "./basics";
 import { KindTag } from "./findings";
-import { useSession } from "./session";
-
-export function useIsLive(run: StoredRun | undefined): boolean {
-  return !useSession().isViewer && !run?.end;
-}
-
-export function RunState({ run }: { run: StoredRun }): JSX.Element {
-  const isLive = useIsLive(run);
-  if (run.end?.error)
-    return (
-      <span class="tag bad" title={run.end.error}>
-        Error
-      </span>
-    );
-  if (run.end) return <span class="tag">Ended</span>;
-  if (!isLive)
-    return (
-      <span class="tag warn" title="The recording has no end">
-        Cut
-      </span>
-    );
-  return run.silent ? (
-    <span class="tag warn" title="Nothing has come for a minute">
-      Silent
-    </span>
-  ) : (
-    <span class="tag good">Live</span>
-  );
-}
+import { exitOf, RunState } from "./run_state";
 
 function RunRow({ run }: { run: StoredRun }): JSX.Element {
   const { info, summary, firstFinding } = run;
@@ -43,11 +15,13 @@ function RunRow({ run }: { run: StoredRun }): JSX.Element {
     <tr>
       <td>
         <RunState run={run} />
+        <p class="aside">{exitOf(run)}</p>
       </td>
       <td class="wide">
         <a class="name" href={link(["runs", run.id])}>
           {titleOf(info)}
         </a>
+        {run.pending && <p class="headline failed">{sentence(run.pending)}</p>}
         {firstFinding && (
           <p class="headline">
             <KindTag finding={firstFinding} /> {firstFinding.text}
@@ -55,24 +29,31 @@ function RunRow({ run }: { run: StoredRun }): JSX.Element {
         )}
       </td>
       <td class="tight">
-        {info.job && <a href={link(["jobs", info.job])}>{info.job}</a>}
-        {info.rank !== undefined && <span class="muted"> rank {info.rank}</span>}
+        {info.job && (
+          <a href={link(["jobs", info.job])} title={info.job}>
+            {info.job}
+          </a>
+        )}
+        <p class="aside">{ranksText(run.ranks)}</p>
       </td>
       <td class="tight">
-        <a href={link([], { host: info.host })}>{info.host}</a>
+        <a href={link([], { node: nodeOf(info) })}>{nodeOf(info)}</a>
+        <p class="aside" title={podName(info.pod)}>
+          {podName(info.pod)}
+        </p>
       </td>
       <td class="number">{count(main?.stepCount ?? 0)}</td>
       <td class="number">{main && wholeTime(main.p50WallNs)}</td>
       <td class="number">{main && wholeTime(main.maxWallNs)}</td>
       <td class="number failed">{summary.failedCount !== "0" && count(summary.failedCount)}</td>
-      <td class="number muted" title={dateTime(info.startUnixNs)}>
-        {age(info.startUnixNs)}
+      <td class="number muted">
+        <Age of={info.startUnixNs} />
       </td>
     </tr>
   );
 }
 
-/** The children stand in for an empty list. */
+/** What needs attention comes first. The children stand in for an empty list. */
 export function RunTable(props: {
   filter: Query;
   offset?: string;
@@ -83,8 +64,9 @@ export function RunTable(props: {
     offset: parseIndex(props.offset),
     limit: 25,
     withFindings: true,
+    order: "attention",
   };
-  const list = useApi<RunList>(apiPath(["runs"], query), { everyMs: 2 * LIVE_MS });
+  const list = useApi<RunList>(apiPath(["runs"], query), { everyMs: 2 * LIVE_MS, keep: true });
   return (
     <Loaded from={list}>
       {({ runs, pagination }) =>
@@ -98,7 +80,7 @@ export function RunTable(props: {
                   <th>State</th>
                   <th>Command, and first finding</th>
                   <th>Job</th>
-                  <th>Host</th>
+                  <th>Node</th>
                   {["Steps", "Median", "Slowest", "Failed", "Started"].map((name) => (
                     <th key={name} class="number">
                       {name}
