@@ -40,7 +40,7 @@ class PaceHistory {
   // A change that lasts fewer steps moves no median.
   static constexpr size_t kShortestStretch = 5;
 
-  // `replaces_another`: the rank has had an earlier process.
+  // `replaces_another`: its launcher has started it in place of a process that has ended.
   PaceHistory(int32_t pid, int64_t start_ns, bool replaces_another)
       : pid_(pid), start_ns_(start_ns), replaces_another_(replaces_another) {}
 

@@ -11,6 +11,7 @@
 #include "analysis/aligned_paces.h"
 #include "analysis/stragglers.h"
 #include "analysis/stuck.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "profile/reasons.h"
 #include "render/phrases.h"
@@ -21,6 +22,8 @@ namespace {
 constexpr size_t kMaxRankGroups = 12;
 constexpr size_t kSeriesInText = 4;
 constexpr size_t kSeriesNameBytes = 100;
+// Two live runs of one rank tell of it at different moments, but both every 10 s.
+constexpr int64_t kSameNewsNs = 30 * kSecond;
 
 std::optional<v1::Finding> FindStuckRanks(const Paces& paces) {
   std::map<std::string, v1::ThreadGroup> alike;
@@ -82,6 +85,43 @@ std::string WhatEachHas(std::span<const Paces> groups) {
   return Listed(parts);
 }
 
+int64_t EndOf(const v1::Pace& pace) {
+  return pace.stretches().empty() ? 0 : pace.stretches().rbegin()->end_unix_ns();
+}
+
+// One for each rank. A second look at a rank, for a minute or with another step, must not displace
+// the run that has all of its steps.
+Paces BestToCompare(const std::map<int32_t, Paces>& by_rank) {
+  const auto has_steps = [](const v1::Pace* pace) {
+    return pace->step_count() >= kFewestStepsOfRank;
+  };
+  std::set<const v1::Pace*> current;
+  std::map<std::string, std::pair<std::set<int32_t>, uint64_t>> ranks_and_steps;
+  for (const auto& [rank, own] : by_rank) {
+    int64_t end_ns = 0;
+    for (const v1::Pace* pace : own) end_ns = std::max(end_ns, EndOf(*pace));
+    for (const v1::Pace* pace : own) {
+      if (!has_steps(pace) || EndOf(*pace) < end_ns - kSameNewsNs) continue;
+      current.insert(pace);
+      auto& [ranks, step_count] = ranks_and_steps[pace->series()];
+      ranks.insert(rank);
+      step_count += pace->step_count();
+    }
+  }
+  const auto commonest = std::ranges::max_element(ranks_and_steps, {}, [](const auto& entry) {
+    return std::tuple(entry.second.first.size(), entry.first != "window", entry.second.second);
+  });
+  Paces best;
+  for (const Paces& own : by_rank | std::views::values) {
+    best.push_back(std::ranges::max(own, {}, [&](const v1::Pace* pace) {
+      return std::tuple(has_steps(pace) && commonest != ranks_and_steps.end() &&
+                            pace->series() == commonest->first,
+                        current.contains(pace), pace->step_count());
+    }));
+  }
+  return best;
+}
+
 // The ranks by the name of their steps, the largest group first.
 std::vector<Paces> GroupBySeries(const Paces& paces) {
   std::map<std::string, Paces> by_series;
@@ -140,14 +180,15 @@ std::string WhatWasCompared(const Paces& paces, std::span<const Paces> groups,
 }  // namespace
 
 ComparedRanks CompareRanks(std::span<const v1::Pace> all) {
-  std::map<int32_t, const v1::Pace*> by_rank;
+  std::map<int32_t, Paces> by_rank;
   for (const v1::Pace& pace : all) {
-    if (pace.has_rank()) by_rank[pace.rank()] = &pace;
+    if (pace.has_rank()) by_rank[pace.rank()].push_back(&pace);
   }
-  Paces paces;
-  for (const v1::Pace* pace : by_rank | std::views::values) paces.push_back(pace);
+  Paces latest;
+  for (const Paces& own : by_rank | std::views::values) latest.push_back(own.back());
+  const Paces paces = BestToCompare(by_rank);
   ComparedRanks result;
-  if (std::optional<v1::Finding> stuck = paces.size() < 2 ? std::nullopt : FindStuckRanks(paces))
+  if (std::optional<v1::Finding> stuck = latest.size() < 2 ? std::nullopt : FindStuckRanks(latest))
     result.findings.push_back(*std::move(stuck));
   const bool is_stuck = !result.findings.empty();
   const std::vector<Paces> groups = GroupBySeries(paces);

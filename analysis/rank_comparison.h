@@ -14,8 +14,8 @@ struct ComparedRanks {
 };
 
 // Compares the ranks of one attempt of a job: which one the others wait for, and which one is
-// elsewhere when they are stuck. Of several paces of one rank, the last counts; those without a
-// rank do not.
+// elsewhere when they are stuck. A rank that several runs record has several paces, of which the
+// latest news comes last. Those without a rank do not count.
 ComparedRanks CompareRanks(std::span<const v1::Pace> all);
 
 }  // namespace stepscope

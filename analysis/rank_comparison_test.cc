@@ -81,6 +81,22 @@ std::string TextsOf(const std::vector<F>& findings) {
   return texts;
 }
 
+TEST(Stragglers, ASecondRunOfARankDoesNotHideIt) {
+  const ScriptedJob job{LateIn(2, 150, 200, 30)};
+  v1::Pace early = ScriptedJob{.late = job.late, .steps = 20}.PaceOfRank(2);
+  v1::Pace unlike = job.PaceOfRank(2);
+  unlike.set_series("forward");
+  unlike.set_step_count(1000);
+  v1::Pace mistyped;
+  mistyped.set_rank(2);
+  for (const v1::Pace& second : {early, unlike, mistyped}) {
+    std::vector<v1::Pace> paces = job.Paces();
+    paces.push_back(second);
+    EXPECT_THAT(TextsOf(CompareRanks(paces).findings),
+                StartsWith("From step 150 on, the other ranks wait for rank 2"));
+  }
+}
+
 TEST(Stragglers, TheRankThatDoesNotWaitIsNamedEvenIfItWaitsElsewhere) {
   for (const v1::Reason reason : {REASON_CPU, REASON_SOCKET}) {
     const std::vector<F> findings =

@@ -148,17 +148,30 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
                          is_chosen_ && is_chosen_(step));
 }
 
-// A launcher that starts a rank again begins a new attempt, whose steps are compared afresh.
+// A launcher that starts its ranks again begins a new attempt, whose steps are compared afresh. If
+// the job has lost or gained a node, those ranks have other numbers.
 PaceHistory* RunState::PaceFor(Series& series, Rank rank, const v1::Step& step) const {
-  if (!rank || (series.paces.size() >= kMaxRanks && !series.paces.contains(*rank))) return nullptr;
-  PaceHistory& pace =
-      series.paces.try_emplace(*rank, step.pid(), step.start_unix_ns(), false).first->second;
-  if (pace.pid() != step.pid() && HasExited(pace.pid())) {
-    const ThreadInfo process = history_.InfoOf(step.pid());
-    if (process != nullptr && process->start_unix_ns() >= pace.end_ns())
-      pace = PaceHistory(step.pid(), step.start_unix_ns(), true);
+  if (!rank) return nullptr;
+  const ThreadInfo process = history_.InfoOf(step.pid());
+  const auto is_over = [&](const auto& entry) {
+    const PaceHistory& pace = entry.second;
+    return pace.pid() != step.pid() && process != nullptr &&
+           process->start_unix_ns() >= pace.end_ns() && HasExited(pace.pid());
+  };
+  if (const auto own = series.paces.find(*rank); own != series.paces.end()) {
+    if (is_over(*own)) own->second = PaceHistory(step.pid(), step.start_unix_ns(), true);
+    return &own->second;
   }
-  return &pace;
+  const bool is_restart = !series.paces.empty() && std::ranges::all_of(series.paces, is_over);
+  if (series.paces.size() >= kMaxRanks) {
+    const auto gone = std::ranges::find_if(series.paces, is_over);
+    if (gone == series.paces.end()) return nullptr;
+    series.streams.erase(gone->first);
+    series.latest_tids.erase(gone->first);
+    series.paces.erase(gone);
+  }
+  return &series.paces.try_emplace(*rank, step.pid(), step.start_unix_ns(), is_restart)
+              .first->second;
 }
 
 bool RunState::HasExited(int32_t pid) const {

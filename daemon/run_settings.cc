@@ -191,7 +191,12 @@ void Describe(const Redaction& redaction, const ProcStat& stat, v1::Run* run) {
                          static_cast<int64_t>(stat.start_ticks) * (kSecond / sysconf(_SC_CLK_TCK));
   run->set_process_start_unix_ns(run->start_unix_ns() -
                                  std::clamp<int64_t>(age_ns, 0, run->start_unix_ns()));
-  TakeJob(JobMembership::Of(run->pid()), run);
+  const JobMembership membership = JobMembership::Of(run->pid());
+  TakeJob(membership, run);
+  for (const int ancestor : ListAncestors(run->pid())) {
+    if (!membership.rank || JobMembership::Of(ancestor).rank != membership.rank) break;
+    run->add_ancestor_pids(ancestor);
+  }
   if (std::optional<v1::Pod> pod = PodOf(run->pid())) *run->mutable_pod() = *std::move(pod);
 }
 

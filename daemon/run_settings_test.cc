@@ -50,6 +50,9 @@ TEST(RunSettings, AJobWithoutAnIdIsNamedByWhereItsRanksMeet) {
   EXPECT_EQ(membership("MASTER_ADDR=gpu-0", "RANK=3").world_size, 4U);
   EXPECT_EQ(membership("MASTER_ADDR=127.0.0.1", "RANK=3").job, HostName() + ":29500");
   EXPECT_EQ(membership("MASTER_ADDR=gpu-0", "").job, "");
+  const std::vector<std::string> in_pod = {"MASTER_ADDR=localhost", "MASTER_PORT=29500", "RANK=0",
+                                           "HOSTNAME=train-0"};
+  EXPECT_EQ(JobMembership::In(in_pod).job, "train-0:29500");
 }
 
 TEST(Pods, AreFoundUnderEitherCgroupDriver) {

@@ -57,6 +57,10 @@ absl::Status ValidateRun(const v1::Run& run) {
   return absl::OkStatus();
 }
 
+// Comparing ranks takes memory for each part of each rank, however few bytes that part has here.
+constexpr int kMaxPacesOfRun = 256;
+constexpr int kMaxPiecesOfPace = 64;
+
 absl::Status ValidateRemarks(const v1::Batch& batch) {
   const auto fits = [](const auto& message) { return message.ByteSizeLong() <= kMaxTextBytes; };
   const auto is_short = [](const std::string& text) { return text.size() <= kMaxTextBytes; };
@@ -67,6 +71,11 @@ absl::Status ValidateRemarks(const v1::Batch& batch) {
   }
   if (batch.analysis().ByteSizeLong() > kMaxAnalysisBytes)
     return Malformed("its analysis is over 512 KiB");
+  if (batch.analysis().paces_size() > kMaxPacesOfRun ||
+      std::ranges::any_of(batch.analysis().paces(), [](const v1::Pace& pace) {
+        return std::max(pace.parts_size(), pace.stretches_size()) > kMaxPiecesOfPace;
+      }))
+    return Malformed("it has over 256 paces, or one with over 64 parts or stretches");
   if (!AreDates({batch.analysis().restart_unix_ns()}))
     return Malformed("the time of its ranks' restart is out of range");
   for (const v1::OpenStep& open : batch.open_steps()) {

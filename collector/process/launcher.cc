@@ -34,7 +34,10 @@ std::string JobNameIn(std::span<const std::string> environment) {
   const absl::string_view port = ValueIn(environment, "MASTER_PORT");
   if (address.empty() || port.empty() || ValueIn(environment, "RANK").empty()) return "";
   const bool is_local = IsOneOf(address, {"localhost", "::1"}) || absl::StartsWith(address, "127.");
-  return absl::StrCat(is_local ? HostName() : std::string(address), ":", port);
+  if (!is_local) return absl::StrCat(address, ":", port);
+  // Each container has a loopback of its own, and its runtime sets this variable.
+  const absl::string_view container = ValueIn(environment, "HOSTNAME");
+  return absl::StrCat(container.empty() ? HostName() : std::string(container), ":", port);
 }
 
 }  // namespace

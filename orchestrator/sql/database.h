@@ -29,7 +29,7 @@ namespace stepscope {
 //                must not lead to another. PostgreSQL keeps to the order anyway, and tests only
 //                bare columns there.
 //   $STORED      before a table's name, inside a WITH that takes that name
-//   $FIND        the function that gives where one text is in another, or 0
+//   $FIND        the function that is above 0 if its first text has the second
 class Sql {
  public:
   struct Blob {

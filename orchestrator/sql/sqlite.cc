@@ -22,12 +22,21 @@ std::string Translate(const std::string& sql) {
       sql, {{"$NOW", "(CAST(round((julianday('now') - 2440587.5) * 864e5) AS INTEGER) * 1000000)"},
             {"$FOR_UPDATE", ""},
             {"$STORED ", "main."},
-            {"$FIND", "instr"},
+            {"$FIND", "find_bytes"},
             {"$KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"},
             {"$ID", "INTEGER PRIMARY KEY"},
             {"$BLOB", "BLOB"},
             {"$FILTER", "+ 0"},
             {"$CLUSTERED", "WITHOUT ROWID"}});
+}
+
+// SQLite's own instr takes twice as long, since it counts characters.
+void FindBytes(sqlite3_context* context, int /*count*/, sqlite3_value** values) {
+  const auto text = [=](int i) {
+    const auto* bytes = static_cast<const char*>(sqlite3_value_blob(values[i]));
+    return std::string_view(bytes, static_cast<size_t>(sqlite3_value_bytes(values[i])));
+  };
+  sqlite3_result_int(context, text(0).find(text(1)) == std::string_view::npos ? 0 : 1);
 }
 
 class SqliteRow final : public Sql::Row {
@@ -66,6 +75,10 @@ class Sqlite final : public Sql {
       return sql->Error();
     }
     sqlite3_busy_timeout(sql->connection_, kBusyTimeoutMs);
+    if (sqlite3_create_function(sql->connection_, "find_bytes", 2,
+                                SQLITE_UTF8 | SQLITE_DETERMINISTIC, nullptr, FindBytes, nullptr,
+                                nullptr) != SQLITE_OK)
+      return sql->Error();
     // A batch is acknowledged after its commit, so the commit has to survive a power cut. Steps
     // touch index pages all over, and with fewer checkpoints each page is copied less often.
     RETURN_IF_ERROR(sql->RunScript(

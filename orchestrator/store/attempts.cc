@@ -42,7 +42,10 @@ size_t LengthOfFirstAttempt(std::span<const RunRow> runs) {
     for (const v1::RunState::RankProcess& process : run.Ranks()) {
       const Holder& holder =
           holders.try_emplace(process.rank(), Holder{i, process.pid()}).first->second;
-      if (holder.pid == process.pid() && runs[holder.index].info.host() == run.info.host())
+      // A rank's helpers, such as a data loader's workers, inherit its number.
+      if (runs[holder.index].info.host() == run.info.host() &&
+          (holder.pid == process.pid() ||
+           std::ranges::count(run.info.ancestor_pids(), holder.pid) > 0))
         continue;
       // The new attempt may have begun with a rank that the old one lacked.
       std::pair<int64_t, size_t> longest_pause{0, 0};
@@ -57,6 +60,55 @@ size_t LengthOfFirstAttempt(std::span<const RunRow> runs) {
     last_stored_ns = std::max(last_stored_ns, run.updated_ns);
   }
   return runs.size();
+}
+
+void SortAndNumber(std::vector<JobAttempt>& attempts) {
+  std::ranges::stable_sort(attempts, {},
+                           [](const JobAttempt& attempt) { return BirthOf(attempt.runs.front()); });
+  for (int32_t number = 0; JobAttempt & attempt : attempts) attempt.number = ++number;
+}
+
+std::vector<std::pair<std::string, int32_t>> ProcessesOf(const RunRow& run, bool with_ancestors) {
+  std::vector processes{std::pair(run.info.host(), run.info.pid())};
+  for (const v1::RunState::RankProcess& process : run.Ranks())
+    processes.emplace_back(run.info.host(), process.pid());
+  for (int i = 0; with_ancestors && i < run.info.ancestor_pids_size(); ++i)
+    processes.emplace_back(run.info.host(), run.info.ancestor_pids(i));
+  return processes;
+}
+
+// Whoever is on call attaches as root to the processes that a user records already.
+void JoinRootsRunsToUsers(std::vector<JobAttempt>& attempts) {
+  std::map<std::pair<std::string, int32_t>, JobAttempt*> of_users;
+  for (JobAttempt& attempt : attempts) {
+    for (const RunRow& run : attempt.runs) {
+      if (run.info.owner_uid() == 0) break;
+      for (auto& process : ProcessesOf(run, /*with_ancestors=*/false))
+        of_users[std::move(process)] = &attempt;
+    }
+  }
+  if (of_users.empty()) return;
+  const auto users_twin = [&](const JobAttempt& attempt) -> JobAttempt* {
+    for (const RunRow& run : attempt.runs) {
+      if (run.info.owner_uid() != 0) break;
+      for (const auto& process : ProcessesOf(run, /*with_ancestors=*/true)) {
+        if (const auto found = of_users.find(process); found != of_users.end())
+          return found->second;
+      }
+    }
+    return nullptr;
+  };
+  std::vector<std::pair<JobAttempt*, JobAttempt*>> joins;
+  for (JobAttempt& attempt : attempts) {
+    if (JobAttempt* twin = users_twin(attempt)) joins.emplace_back(&attempt, twin);
+  }
+  for (const auto& [roots, users] : joins) {
+    std::ranges::move(roots->runs, std::back_inserter(users->runs));
+    roots->runs.clear();
+    std::ranges::stable_sort(users->runs, {}, BirthOf);
+  }
+  std::erase_if(attempts, [](const JobAttempt& attempt) { return attempt.runs.empty(); });
+  SortAndNumber(attempts);
 }
 
 }  // namespace
@@ -102,19 +154,23 @@ std::vector<JobAttempt> SortIntoAttempts(std::vector<RunRow> runs) {
       left = left.subspan(length);
     }
   }
-  std::ranges::stable_sort(attempts, {},
-                           [](const JobAttempt& attempt) { return BirthOf(attempt.runs.front()); });
-  for (int32_t number = 0; JobAttempt & attempt : attempts) attempt.number = ++number;
+  SortAndNumber(attempts);
   return attempts;
 }
 
-absl::StatusOr<std::vector<JobAttempt>> ReadAttempts(Sql& sql, const std::string& job) {
+absl::StatusOr<std::vector<JobAttempt>> ReadAttemptsByOwner(Sql& sql, const std::string& job) {
   std::vector<RunRow> runs;
   RETURN_IF_ERROR(RunRow::Visit(
       sql, "WHERE job = ? ORDER BY start_ns DESC, run DESC LIMIT ?", {job, kMaxRunsOfAttempts},
       [&](RunRow& run) { runs.push_back(std::move(run)); }, RunRow::Digest::kSkipped));
   if (runs.empty() || job.empty()) return NoSuchJob();
   return SortIntoAttempts(std::move(runs));
+}
+
+absl::StatusOr<std::vector<JobAttempt>> ReadAttempts(Sql& sql, const std::string& job) {
+  ASSIGN_OR_RETURN(std::vector<JobAttempt> attempts, ReadAttemptsByOwner(sql, job));
+  JoinRootsRunsToUsers(attempts);
+  return attempts;
 }
 
 absl::StatusOr<const JobAttempt*> FindAttempt(const std::vector<JobAttempt>& attempts,

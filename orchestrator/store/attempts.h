@@ -12,7 +12,7 @@
 
 namespace stepscope {
 
-// The runs of one job and owner that belong together.
+// The runs of one job that belong together.
 struct JobAttempt {
   v1::Attempt Describe() const;
   // Stays the same as further runs join it.
@@ -35,6 +35,8 @@ struct JobAttempt {
 std::vector<JobAttempt> SortIntoAttempts(std::vector<RunRow> runs);
 
 // Of the job's newest 4,096 runs. It is an error if there are none.
+absl::StatusOr<std::vector<JobAttempt>> ReadAttemptsByOwner(Sql& sql, const std::string& job);
+// The same, but root's runs of a user's processes are in that user's attempt.
 absl::StatusOr<std::vector<JobAttempt>> ReadAttempts(Sql& sql, const std::string& job);
 // `number` is as in a request, and zero takes the latest.
 absl::StatusOr<const JobAttempt*> FindAttempt(const std::vector<JobAttempt>& attempts,

@@ -146,7 +146,7 @@ std::string LineUp(const std::vector<std::pair<int64_t, std::vector<std::pair<in
       for (StripStep step{.start_ns = start_ns}; const auto& [outer, inner] : numbers) {
         step.outer_index = outer;
         step.job_index = inner < 0 ? std::nullopt : std::optional<int64_t>(inner);
-        const std::optional<uint64_t> position = positions->Place(row, start_ns, step);
+        const std::optional<uint64_t> position = positions->Place(row, start_ns, 0, step);
         absl::StrAppend(&text, position ? absl::StrCat(*position) : "-", " ");
         ++step.index;
         step.start_ns += 10;

@@ -79,9 +79,15 @@ class ChartPass {
     const bool by_index = positions_ == nullptr;
     rows_.clear();
     int64_t found = 0;
+    bool lacks_start = false;
+    const uint64_t rank_count = std::max(run.state.ranks_size(), 1);
     const auto add = [&](const StripStep& step) {
-      ++found;
-      if (step.start_ns >= from_ns) AddStep(run.info, step);
+      if (found++ == 0) lacks_start = step.index >= rank_count && step.start_ns >= from_ns;
+      // A launcher's ranks keep in step, and its indexes count the steps of all of them.
+      const uint64_t unread_count = step.rank < 0 ? step.index
+                                    : lacks_start ? step.index / rank_count
+                                                  : 0;
+      if (step.start_ns >= from_ns) AddStep(run.info, unread_count, step);
     };
     v1::Strip strip;
     bool is_sound = true;
@@ -103,7 +109,7 @@ class ChartPass {
   void Finish() { builder_.Finish(&chart_); }
 
  private:
-  void AddStep(const v1::Run& run, const StripStep& step) {
+  void AddStep(const v1::Run& run, uint64_t unread_count, const StripStep& step) {
     if (step.rank >= 0) chart_.set_has_ranks(true);
     const int32_t own_rank = positions_ != nullptr && step.rank >= 0 ? step.rank
                              : run.has_rank()                        ? run.rank()
@@ -118,8 +124,9 @@ class ChartPass {
       row = rows_.emplace(own_rank, builder_.AddRow(std::move(head))).first;
     }
     const std::optional<uint64_t> position =
-        positions_ == nullptr ? step.index
-                              : positions_->Place(row->second, run.start_unix_ns(), step);
+        positions_ == nullptr
+            ? step.index
+            : positions_->Place(row->second, run.start_unix_ns(), unread_count, step);
     if (position && *position >= first_ && *position <= last_)
       builder_.Add(row->second, *position, step);
   }

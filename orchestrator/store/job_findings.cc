@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -26,15 +27,22 @@ constexpr size_t kHeadlineBytes = 1000;
 constexpr int kMaxStuckRunsShown = 3;
 
 absl::StatusOr<ComparedRanks> CompareAttempt(Sql& sql, const JobAttempt& attempt) {
-  // Where two runs have one rank, the later counts.
-  std::multimap<int64_t, const RunRow*> by_start;
-  for (const RunRow& run : attempt.runs) by_start.emplace(run.info.start_unix_ns(), &run);
+  std::multimap<std::pair<int64_t, int64_t>, const RunRow*> by_news;
+  int64_t restart_ns = 0;
+  for (const RunRow& run : attempt.runs) {
+    by_news.emplace(std::pair(run.updated_ns, run.info.start_unix_ns()), &run);
+    restart_ns = std::max(restart_ns, run.state.restart_unix_ns());
+  }
   std::vector<v1::Pace> paces;
-  for (const auto& [start_ns, run] : by_start) {
+  for (const RunRow* run : by_news | std::views::values) {
     if (paces.size() >= kMaxPaces || run->Ranks().empty()) continue;
     ASSIGN_OR_RETURN(v1::Analysis analysis, ReadRunPaces(sql, run->key));
     if (analysis.paces().empty()) analysis.add_paces()->set_rank(run->Ranks()[0].rank());
     for (v1::Pace& pace : *analysis.mutable_paces()) {
+      // One launcher has started its ranks anew, and this one has died or has yet to say so.
+      if (!pace.stretches().empty() && pace.stretches().rbegin()->end_unix_ns() < restart_ns &&
+          run->state.restart_unix_ns() < restart_ns)
+        continue;
       pace.set_run_id(run->info.id());
       paces.push_back(std::move(pace));
     }
@@ -138,7 +146,8 @@ absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const RunRow& run
                             }));
   RETURN_IF_ERROR(parsed);
   if (!is_due) return news;
-  ASSIGN_OR_RETURN(const std::vector<JobAttempt> attempts, ReadAttempts(sql, job));
+  // The news is stored with this run, so it must hold nothing of another owner's.
+  ASSIGN_OR_RETURN(const std::vector<JobAttempt> attempts, ReadAttemptsByOwner(sql, job));
   const auto attempt = std::ranges::find_if(attempts, [&](const JobAttempt& one) {
     return std::ranges::find(one.runs, run.key, &RunRow::key) != one.runs.end();
   });

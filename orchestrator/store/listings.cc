@@ -27,11 +27,9 @@ v1::StoredRun::State StateOf(const v1::RunState& state) {
   return end.has_exit_status() ? Run::STATE_FINISHED : Run::STATE_ENDED;
 }
 
-std::string Searchable(const std::string& text, size_t max_bytes) {
-  return absl::AsciiStrToLower(ValidUtf8(Printable(text), max_bytes));
-}
-
 }  // namespace
+
+std::string Searchable(absl::string_view text) { return absl::AsciiStrToLower(Printable(text)); }
 
 Listing Listing::Of(const v1::Run& info, const v1::RunState& state, int64_t updated_ns) {
   const int64_t process_ns = info.process_start_unix_ns();
@@ -46,21 +44,21 @@ v1::StoredRun::State Listing::StateAt(int64_t now_ns) const {
 
 absl::Status Listing::Save(Sql& sql, int64_t run, const v1::Run& info) const {
   const v1::Pod& pod = info.pod();
-  const std::string labels = Searchable(
-      absl::StrCat(info.id(), " ", info.job(), " ", info.host(), " ", info.node(), " ",
-                   pod.name().empty() ? pod.uid() : pod.namespace_() + "/" + pod.name(), " "),
-      kSearchedLabelBytes);
-  const std::string words =
-      labels + Searchable(absl::StrJoin(info.command(), " "), kSearchedCommandBytes);
+  const std::string labels =
+      ValidUtf8(Searchable(absl::StrCat(
+                    info.id(), " ", info.job(), " ", info.host(), " ", info.node(), " ",
+                    pod.name().empty() ? pod.uid() : pod.namespace_() + "/" + pod.name())),
+                kSearchedLabelBytes);
+  const std::string command =
+      ValidUtf8(Searchable(absl::StrJoin(info.command(), " ")), kSearchedCommandBytes);
   return sql.Run(
       "INSERT INTO listings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (run) DO "
       "UPDATE SET job_rank = excluded.job_rank, born_ns = excluded.born_ns, seen_ns = "
       "excluded.seen_ns, state = excluded.state, findings = excluded.findings, job = excluded.job, "
-      "node = excluded.node, command_at = excluded.command_at, words = excluded.words",
+      "node = excluded.node, labels = excluded.labels, command = excluded.command",
       {run, int64_t{info.owner_uid()}, int64_t{info.has_rank() ? info.rank() : -1},
        info.start_unix_ns(), born_ns, seen_ns, int64_t{state}, static_cast<int64_t>(finding_kinds),
-       info.job(), info.host(), NodeOf(info), static_cast<int64_t>(CharacterCount(labels)) + 1,
-       words});
+       info.job(), info.host(), NodeOf(info), labels, command});
 }
 
 }  // namespace stepscope

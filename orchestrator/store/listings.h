@@ -3,6 +3,7 @@
 
 // A run's row in the table `listings`, by which lists find and order it.
 #include <cstdint>
+#include <string>
 
 #include "absl/status/status.h"
 #include "base/clock.h"
@@ -36,6 +37,9 @@ struct Listing {
   v1::StoredRun::State state = v1::StoredRun::STATE_UNSPECIFIED;  // Never STATE_SILENT.
   uint64_t finding_kinds = 0;
 };
+
+// In the form that the columns `labels` and `command` have.
+std::string Searchable(absl::string_view text);
 
 }  // namespace stepscope
 

@@ -41,15 +41,13 @@ std::optional<uint64_t> RankPositions::FirstCount(int64_t run_start_ns,
 }
 
 std::optional<uint64_t> RankPositions::Place(size_t row_number, int64_t run_start_ns,
-                                             const StripStep& step) {
+                                             uint64_t unread_count, const StripStep& step) {
   rows_.resize(std::max(rows_.size(), row_number + 1));
   Row& row = rows_[row_number];
   Survey(row, step);
   std::optional<uint64_t>& position = row.latest_position;
   if (kind_ == v1::Chart::POSITIONS_COUNTED) {
-    // A run with one rank has counted its steps, also those that are no longer read or kept.
-    const uint64_t own_count = step.rank < 0 ? step.index : 0;
-    position = position ? *position + 1 : FirstCount(run_start_ns, step).value_or(own_count);
+    position = position ? *position + 1 : FirstCount(run_start_ns, step).value_or(unread_count);
     if (row_number == 0 && first_row_starts_ns_.empty()) first_row_count_ = *position;
     if (row_number == 0) first_row_starts_ns_.push_back(step.start_ns);
   } else if (step.job_index && numbers_are_usable_) {

@@ -20,7 +20,9 @@ class RankPositions {
 
   v1::Chart::Positions kind() const { return kind_; }
   // Takes each row's steps in order. Nothing for a step from before its row's first number.
-  std::optional<uint64_t> Place(size_t row_number, int64_t run_start_ns, const StripStep& step);
+  // `unread_count` is the number of the row's steps before its first that are not read or kept.
+  std::optional<uint64_t> Place(size_t row_number, int64_t run_start_ns, uint64_t unread_count,
+                                const StripStep& step);
   // Nothing if the positions so far are right.
   std::optional<RankPositions> Revised() const;
 

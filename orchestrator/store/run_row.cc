@@ -18,7 +18,6 @@ constexpr int kMaxSpans = 256;
 // A run that has no end may go on, once its daemon is back.
 constexpr int64_t kWaitForEndNs = kSecond * 24 * 3600;
 constexpr int64_t kRunRowBytes = 700;  // Its numbers, its listing, and their entries in indexes.
-constexpr int kMaxRanksOfRun = 1024;
 
 absl::StatusOr<RunRow> One(Sql& sql, const std::string& rest, Sql::Value id) {
   absl::StatusOr<RunRow> found = NoSuchRun();
@@ -137,10 +136,13 @@ void RunRow::NoteAnalysis(const v1::Analysis& analysis) {
   uint64_t kinds = 0;
   for (const v1::Finding& finding : analysis.findings()) kinds |= BitOf(finding.kind());
   state.set_finding_kinds(kinds);
-  state.set_restart_unix_ns(std::max(state.restart_unix_ns(), analysis.restart_unix_ns()));
+  if (analysis.restart_unix_ns() > state.restart_unix_ns()) {
+    state.set_restart_unix_ns(analysis.restart_unix_ns());
+    state.set_first_stored_ns(read_ns);
+  }
   state.clear_ranks();
   for (const v1::Pace& pace : analysis.paces()) {
-    if (!pace.has_rank() || state.ranks_size() == kMaxRanksOfRun) continue;
+    if (!pace.has_rank()) continue;
     v1::RunState::RankProcess& process = *state.add_ranks();
     process.set_rank(pace.rank());
     process.set_pid(pace.pid() != 0 ? pace.pid() : info.pid());

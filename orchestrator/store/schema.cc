@@ -183,11 +183,12 @@ constexpr const char* kMigrations[] = {R"sql(
     job TEXT NOT NULL,
     host TEXT NOT NULL,
     node TEXT NOT NULL,
-    command_at BIGINT NOT NULL,  -- Where the command begins in `words`, in characters from 1
-    words TEXT NOT NULL          -- All that a search looks at, in lower case
+    labels TEXT NOT NULL,        -- These two are what a search looks at, in lower case
+    command TEXT NOT NULL
   );
   CREATE INDEX listings_by_start ON listings (start_ns, run);
   CREATE INDEX listings_by_job ON listings (job, start_ns, run);
+  CREATE INDEX listings_by_news ON listings (seen_ns) WHERE state NOT IN (4, 7);
   DROP INDEX runs_by_start;
   DROP INDEX runs_by_host;
 
@@ -201,7 +202,7 @@ constexpr const char* kMigrations[] = {R"sql(
 
   -- Until FillInListings has read a run, it counts as ended. A damaged one stays so.
   INSERT INTO listings SELECT run, owner_uid, job_rank, start_ns, start_ns, updated_ns, 7, 0, job,
-    host, host, 1, id FROM runs;
+    host, host, id, '' FROM runs;
   UPDATE stepscope SET summary_bytes = summary_bytes + 300 * (SELECT count(*) FROM runs);
 )sql"};
 

@@ -65,6 +65,12 @@ describe("the list of runs", () => {
       });
     assert.ok(rank[0] <= rank[1], String(rank));
     await screenshot(page, "attention");
+    const tile = card(page, "Jobs").getByRole("link", { name: /^etl/ });
+    assert.match(await tile.innerText(), /Failed.*Attempt 2/s);
+    await tile.click();
+    await page.locator(".heading").getByText("Failed").waitFor();
+    await page.getByRole("combobox", { name: "Attempt" }).selectOption("1");
+    await page.locator(".heading").getByText("Killed").waitFor();
   });
 
   it("is searched and filtered, and its address keeps that", async () => {

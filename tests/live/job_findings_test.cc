@@ -92,6 +92,20 @@ TEST_F(LiveJobTest, ALauncherTakesItsJobFromItsRanksAndComparesTheLatestOnes) {
   EXPECT_EQ(chart.positions(), v1::Chart::POSITIONS_JOB_NUMBERS);
 }
 
+// As after an elastic job has lost its first node.
+TEST_F(LiveJobTest, RanksThatALauncherStartsUnderNewNumbersReplaceTheOldOnes) {
+  Orchestrator server(Path("db.sqlite"));
+  const auto daemon = StartDaemon(server);
+  Process cli({Cli(), "run", "--socket", Path("socket"), "-o", Recording(), "--", kDebianPython,
+               Workload("rank_launcher.py"), "--id", "resnet", "2,3:60:3:10", "0,1:100"});
+  ASSERT_EQ(cli.Wait(), 0) << cli.err();
+  const std::string id = ReportOf(Recording()).run().id();
+  ASSERT_TRUE(Eventually([&] { return server.Run(id).has_end(); }));
+  EXPECT_THAT(server.Run(id).ranks(), testing::ElementsAre(0, 1));
+  EXPECT_THAT(server.Read<v1::ListFindingsResponse>("jobs/resnet/findings").findings(),
+              testing::IsEmpty());
+}
+
 TEST_F(LiveJobTest, AHangReachesSubscribersWhileItsStepIsOpen) {
   Orchestrator server(Path("db.sqlite"));
   const auto daemon = StartDaemon(server);

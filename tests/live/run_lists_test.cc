@@ -88,6 +88,7 @@ TEST_P(RunListsTest, WhatNeedsAttentionComesFirstAndEachFilterFindsItsRuns) {
                                    {"search=ml/a", "finished"},
                                    {"search=%25", "failed"},
                                    {"search=%27", ""},
+                                   {"search=gpu_7", ""},
                                    {"command=train.py+--data=100%25_%C3%A9", "failed"},
                                    {"command=host-of", ""},
                                    {"job=job&state=live&search=wait", "waits"}}) {
@@ -98,6 +99,27 @@ TEST_P(RunListsTest, WhatNeedsAttentionComesFirstAndEachFilterFindsItsRuns) {
   EXPECT_THAT(slow.runs().at(0).first_finding().text(), HasSubstr("wait for rank 0"));
   EXPECT_THAT(server_->Get("/api/v1/runs?state=dead", "400"), HasSubstr("live, stuck, silent"));
   EXPECT_THAT(server_->Get("/api/v1/runs?search=a+b+c+d+e+f+g+h+i", "400"), HasSubstr("8 words"));
+}
+
+TEST_P(RunListsTest, ManyRunsArePagedInEitherOrder) {
+  std::vector<v1::Batch> batches;
+  for (int i = 0; i < 1200; ++i) {
+    v1::Batch& batch = batches.emplace_back(SyntheticRun(absl::StrCat("run", i), {}).Next(0));
+    batch.mutable_run()->set_start_unix_ns(SyntheticRun::kStartNs + i);
+    batch.mutable_end()->set_exit_status(i < 10 ? 1 : 0);
+    if (batches.size() == 200)
+      ASSERT_EQ(server_->Ingest(std::exchange(batches, {})), absl::OkStatus());
+  }
+  for (const auto& [query, first] : {std::pair("offset=1100", "run99"),
+                                     {"offset=-1", "run0"},
+                                     {"order=attention", "run9"},
+                                     {"order=attention&offset=1100", "run109"}}) {
+    const auto list = server_->Read<v1::ListRunsResponse>(absl::StrCat("runs?limit=1&", query));
+    EXPECT_EQ(list.pagination().total(), 1200);
+    EXPECT_EQ(list.runs().at(0).id(), first) << query;
+  }
+  EXPECT_EQ(Found("search=run7+host-of-run77&order=attention"),
+            "run779 run778 run777 run776 run775 run774 run773 run772 run771 run770 run77");
 }
 
 TEST_P(RunListsTest, ASecondAttemptHasNoRankOfTheFirst) {
@@ -129,6 +151,54 @@ TEST_P(RunListsTest, ASecondAttemptHasNoRankOfTheFirst) {
   }
   EXPECT_THAT(told, testing::ElementsAre("a2", "c2"));
   EXPECT_THAT(server_->Get("/api/v1/jobs/job/findings?attempt=4", "404"), HasSubstr("from 1 to 3"));
+}
+
+TEST_P(RunListsTest, ANodeThatAnElasticJobHasLostIsNotInItsNextAttempt) {
+  const auto ranks = [](int first, int64_t end_s) {
+    std::string text = "run { job: 'job' } analysis { ";
+    for (const int rank : {first, first + 1}) {
+      absl::StrAppend(&text, "paces { rank: ", rank, " pid: ", 100 * end_s + rank,
+                      " series: 'step' step_count: 10 stretches { step_count: 10 end_unix_ns: ",
+                      SyntheticRun::kStartNs + end_s * kSecond, " } } ");
+    }
+    return text + "} ";
+  };
+  Store("stays", 0, 40, ranks(0, 40));
+  Store("dies", 1, 45, ranks(2, 40));
+  const auto compared = [&] {
+    return server_->Read<v1::ListFindingsResponse>("jobs/job/findings").comparison().text();
+  };
+  EXPECT_THAT(compared(), HasSubstr("Compared 4 ranks"));
+  const auto restart = [&](int sequence, int64_t at_s) {
+    Store("stays", 0, at_s + 10,
+          absl::StrCat(ranks(0, at_s + 10), "sequence: ", sequence, " analysis { restart_unix_ns: ",
+                       SyntheticRun::kStartNs + at_s * kSecond, " }"));
+  };
+  // For a minute, the dead node may only be late with its batches.
+  restart(1, 50);
+  EXPECT_THAT(compared(), HasSubstr("Compared 2 ranks"));
+  Store("dies", 1, 46, "sequence: 1 run { job: 'job' } end { exit_signal: 9 }");
+  restart(2, 70);
+  EXPECT_EQ(Found("job=job&attempt=-1"), "stays");
+  EXPECT_EQ(server_->Read<v1::GetJobResponse>("jobs/job").job().attempt().state(),
+            v1::StoredRun::STATE_LIVE);
+}
+
+TEST_P(RunListsTest, ASecondLookAtARankOrItsWorkerIsNoAttempt) {
+  for (const int rank : {0, 1}) {
+    Store(absl::StrCat("user", rank), rank, 90,
+          RankOfJob(rank, rank == 1,
+                    absl::StrCat("run { host: 'a' owner_uid: 1000 pid: ", 50 + rank, " }")));
+  }
+  Store("root", 2, 90,
+        "run { job: 'job' rank: 1 host: 'a' pid: 51 } end { reason: REASON_DETACHED }");
+  Store("worker", 3, 90,
+        "run { job: 'job' rank: 1 host: 'a' pid: 60 ancestor_pids: 51 owner_uid: 1000 }");
+  EXPECT_EQ(Found("job=job&attempt=1"), "worker root user1 user0");
+  EXPECT_EQ(Blamed(), "user1");
+  // Another user's job only shares the name.
+  Store("other", 4, 90, RankOfJob(0, false, "run { host: 'a' owner_uid: 1001 pid: 70 }"));
+  EXPECT_EQ(Found("job=job&attempt=-1"), "other");
 }
 
 TEST_P(RunListsTest, RanksThatAreAttachedOneAfterAnotherAreOneAttempt) {

@@ -13,8 +13,8 @@ RUNS = 100_000
 # As the front page asks.
 PAGE = "runs?limit=25&withFindings&order=attention"
 FILTERS = ["", "search=train", "search=model-77+team-3", "search=nothing-has-this",
-           "command=checkpoints/4242", "job=experiment-99", "node=gpu-7.cluster.example",
-           "state=failed", "finding=straggler"]
+           "search=team-21", "command=checkpoints/4242", "command=train.py", "job=experiment-99",
+           "node=gpu-7.cluster.example", "state=failed", "finding=straggler"]
 JOB_PARTS = [".heat canvas", ".findings li", "table.runs"]
 
 
