@@ -1,6 +1,7 @@
 #include <cctype>
 #include "collector/symbols/device_waits.h"
 #include "collector/symbols/kernel_work.h"
+#include "collector/symbols/mpi_waits.h"
 #include "gtest/gtest.h"
 
 namespace stepscope {
@@ -39,6 +40,21 @@ Sample Launch(const std::string& leaf) {
                    {"1", kCudart},
                    {"2", kCuda},
                    {leaf, kCuda}});
+}
+
+TEST(MpiWaits, PollingInACallThatWaitsIsNoWork) {
+  constexpr char kMpi[] = "/usr/lib/libmpi.so.40";
+  const auto polls = [](const NamedFrames& frames) { return PollsInMpi(*SampleIn(frames).stack); };
+  const auto in_reduce = [&](const std::string& leaf, const std::string& module) {
+    return polls({{"solve", "/opt/job"}, {"PMPI_Allreduce", kMpi}, {"1", kMpi}, {leaf, module}});
+  };
+  EXPECT_TRUE(in_reduce("opal_progress", "/usr/lib/libopen-pal.so.80"));
+  EXPECT_TRUE(in_reduce("pthread_mutex_lock", kLibc));
+  EXPECT_FALSE(in_reduce("__memmove_avx_unaligned_erms", kLibc));
+  EXPECT_FALSE(in_reduce("ompi_op_avx_2buff_add_double_avx512", kMpi));
+  EXPECT_FALSE(in_reduce("merge_histograms", "/opt/job"));
+  EXPECT_FALSE(polls({{"MPI_Pack", kMpi}}));
+  EXPECT_FALSE(polls({{"MPI_Wait", "/opt/job"}}));
 }
 
 TEST(DeviceWaits, ANameOutsideADriverIsNoEvidence) {

@@ -11,6 +11,7 @@
 #include "collector/arch/instructions.h"
 #include "collector/elf/demangle.h"
 #include "collector/symbols/kernel_work.h"
+#include "collector/symbols/mpi_waits.h"
 
 namespace stepscope {
 namespace {
@@ -118,7 +119,7 @@ StackPtr Symbolizer::BuildStack(const RawEvents::StackOfEvent& pending, const Ra
   }
   const auto leaf = std::ranges::find_if(
       locations, [](const Location& location) { return location.module != Location::kKernel; });
-  stack.spins = leaf != locations.end() && SpinsAt(*leaf, raw);
+  stack.spins = (leaf != locations.end() && SpinsAt(*leaf, raw)) || PollsInMpi(stack);
   LabelKernelWork(stack);
   LabelDeviceCall(stack);
   return std::make_shared<const Stack>(std::move(stack));

@@ -83,6 +83,7 @@ filegroup(
         "greenlets.py",
         "loops.py",
         "memory_jobs.py",
+        "mpi_ranks.py",
         "named.py",
         "native_server.c",
         "odd_pipelines.py",

@@ -12,7 +12,7 @@ declare -A matrix=(
   [3.12]=python=3.12 [3.13-torch]='python=3.13 pytorch-cpu' [3.14]='python=3.14 gevent uvloop'
   [3.15]=python=3.15 [3.13t]=python-freethreading=3.13
   [3.14t]=python-freethreading=3.14 [py-spy]=py-spy [grpcurl]=grpcurl [torchx]='python=3.11 torchx'
-  [otlp]='python=3.13 opentelemetry-proto=1.45 grpcio'
+  [otlp]='python=3.13 opentelemetry-proto=1.45 grpcio' [mpi]='python=3.12 openmpi mpi4py'
   [frameworks]='python=3.12 pytorch-cpu lightning transformers accelerate scikit-learn pandas gevent gunicorn tqdm fastapi uvicorn uvloop'
 )
 
