@@ -199,6 +199,7 @@ class Concluder {
       });
       if (auto verdict = pipeline->Verdict(state_.has_ended())) findings.push_back(*verdict);
     }
+    AddPacesWithoutSteps();
     const std::vector<v1::Pace> paces(analysis_.paces().begin(), analysis_.paces().end());
     ComparedRanks compared = CompareRanks(paces);
     for (v1::Finding& finding : compared.findings) {
@@ -368,17 +369,32 @@ class Concluder {
     }
     if (!is_main) return;
     if (!typical_) typical_ = FindTypical(totals, paths, !series.is_loop_or_call());
-    if (rank) AddPace(*rank, slow);
+    if (rank) AddPace(series, *rank, slow);
     if (!main_totals_ && series.is_loop_or_call()) main_totals_ = std::move(totals);
   }
 
+  // A launcher's own windows follow only one of its ranks.
+  void AddPacesWithoutSteps() {
+    // Ranks take turns as they start up, before their loop has been found.
+    constexpr uint64_t kFewestSeconds = 10;
+    const Series& seconds = state_.rank_seconds();
+    if (seconds.paces.size() < 2) return;
+    analysis_.clear_paces();
+    for (const int32_t rank : seconds.paces | std::views::keys) AddPace(seconds, rank, {});
+    for (v1::Pace& pace : *analysis_.mutable_paces()) {
+      pace.set_series("window");
+      pace.set_has_no_steps(true);
+      if (pace.step_count() < kFewestSeconds) pace.clear_step_count();
+    }
+  }
+
   // A rank that a launcher has not started again belongs to the attempt before.
-  void AddPace(int32_t rank, std::span<const ExplainedFinding> slow) {
-    const auto own = main_->paces.find(rank);
-    if (own == main_->paces.end()) return;
+  void AddPace(const Series& series, int32_t rank, std::span<const ExplainedFinding> slow) {
+    const auto own = series.paces.find(rank);
+    if (own == series.paces.end()) return;
     const PaceHistory& history = own->second;
     int64_t restart_ns = 0;
-    for (const PaceHistory& other : main_->paces | std::views::values)
+    for (const PaceHistory& other : series.paces | std::views::values)
       restart_ns = std::max(restart_ns, other.replaces_another() ? other.start_ns() : 0);
     if (history.end_ns() < restart_ns && state_.HasExited(history.pid())) return;
     if (restart_ns != 0) {
@@ -388,8 +404,8 @@ class Concluder {
     }
     v1::Pace& pace = *analysis_.add_paces() = PaceOf(history, slow, state_.paths());
     pace.set_rank(rank);
-    pace.set_series(main_->about.name());
-    if (const ThreadInfo thread = state_.history().InfoOf(main_->latest_tids.at(rank)))
+    pace.set_series(series.about.name());
+    if (const ThreadInfo thread = state_.history().InfoOf(series.latest_tids.at(rank)))
       pace.set_world_size(thread->world_size());
   }
 

@@ -44,6 +44,7 @@ void RunState::Add(const v1::Batch& batch) {
   for (const v1::Gap& gap : batch.gaps()) AddGap(gap);
   for (const v1::OpenStep& step : batch.open_steps()) AddOpenStep(step);
   for (const v1::Step& step : batch.steps()) AddStep(step, batch.end());
+  AddRankWindows();
   std::ranges::stable_sort(open_steps_, {}, &v1::OpenStep::start_unix_ns);
 
   int64_t keep_from_ns = now_ns_ - kShortestMemoryNs;
@@ -146,6 +147,21 @@ void RunState::AddStep(const v1::Step& step, const v1::RunEnd& end) {
       .first->second.Add(step, series->segment, std::move(breakdown),
                          history_.ProcessesStarted(start_ns, start_ns + step.wall_ns()),
                          is_chosen_ && is_chosen_(step));
+}
+
+void RunState::AddRankWindows() {
+  const Series* main = main_series();
+  if (run_.has_rank() || (main != nullptr && main->is_loop_or_call())) {
+    rank_seconds_.paces.clear();
+    return;
+  }
+  for (const v1::Step& window : rank_windows_.Take(watch_, now_ns_)) {
+    PaceHistory* pace = PaceFor(rank_seconds_, window.rank(), window);
+    if (pace == nullptr) continue;
+    rank_seconds_.latest_tids[window.rank()] = window.tid();
+    const StepBreakdown breakdown = BreakDownStep(window, history_, *paths_);
+    pace->Add(window, &breakdown.time);
+  }
 }
 
 // A launcher that starts its ranks again begins a new attempt, whose steps are compared afresh. If

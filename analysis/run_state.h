@@ -17,6 +17,7 @@
 #include "analysis/outcomes.h"
 #include "analysis/pace_history.h"
 #include "analysis/progress_watch.h"
+#include "analysis/rank_windows.h"
 #include "analysis/stages/pipeline.h"
 #include "analysis/step_stream.h"
 #include "analysis/worker_load.h"
@@ -74,6 +75,8 @@ class RunState {
   // Null unless the run is diagnostic.
   const Pipeline* pipeline() const { return pipeline_.get(); }
   const std::vector<Series>& series() const { return series_; }
+  // Under a launcher without a loop. It has only paces and their threads. See RankWindows.
+  const Series& rank_seconds() const { return rank_seconds_; }
   // See Summary.main_series. Null if there are no steps.
   const Series* main_series() const;
   // Null if the run has none of that name.
@@ -86,6 +89,7 @@ class RunState {
  private:
   void AddGap(const v1::Gap& gap);
   void AddStep(const v1::Step& step, const v1::RunEnd& end);
+  void AddRankWindows();
   PaceHistory* PaceFor(Series& series, Rank rank, const v1::Step& step) const;
   bool GoesOn(const v1::Step& step, const v1::RunEnd& end) const;
   void AddOpenStep(const v1::OpenStep& step);
@@ -104,6 +108,8 @@ class RunState {
   GpuUse gpus_;
   std::unique_ptr<Pipeline> pipeline_;
   std::vector<Series> series_;
+  RankWindows rank_windows_;
+  Series rank_seconds_;
   std::vector<v1::OpenStep> open_steps_;
 };
 

@@ -204,6 +204,12 @@ class EpisodeFinder {
     finding->set_is_over(StepsIn(&pace, range.last + 1, spans_.size()) >=
                          PaceHistory::kShortestStretch);
     const bool has_begun = StepsIn(&pace, 0, range.first) >= PaceHistory::kShortestStretch;
+    if (pace.has_no_steps()) {
+      const std::string time = Time(static_cast<double>(finding->step_count()) * kSecond);
+      return finding->is_over() ? "For " + time + ", "
+             : has_begun        ? "For the last " + time + ", "
+                                : "";
+    }
     const v1::StepNumber* first = has_begun ? aligned_.FirstStepOf(pace, range) : nullptr;
     const v1::StepNumber* last = finding->is_over() ? aligned_.LastStepOf(pace, range) : nullptr;
     // A run's first step warms up, so a steady straggler is shown by a later one.
@@ -231,16 +237,18 @@ class EpisodeFinder {
     finding.set_extra_ns(RoundedAmount(late.ns));
     finding.set_total_ns(RoundedAmount(late.ns * own.step_count));
     std::string text = AddSteps(own, range, &finding);
+    const bool in_seconds = own.pace->has_no_steps();
     if (late.is_awaited) {
-      absl::StrAppend(&text, "the other ranks wait for rank ", rank, ", ", Time(late.ns),
-                      " of a mean step of ", Time(late.others_step_ns), ".");
+      absl::StrAppend(
+          &text, "the other ranks wait for rank ", rank, ", ", Time(late.ns),
+          in_seconds ? " of each second" : " of a mean step of " + Time(late.others_step_ns), ".");
     } else {
       absl::StrAppend(&text, "rank ", rank, "'s mean step is ", Time(late.ns),
                       " longer than the other ranks' ", Time(late.others_step_ns), ".");
     }
     if (excess.part != nullptr) {
       absl::StrAppend(&text, " It ", excess.part->text(), ". That takes it ", Time(excess.ns),
-                      " longer in each step than the others.");
+                      " longer in each ", in_seconds ? "second" : "step", " than the others.");
       finding.mutable_chain(0)->set_wall_ns(RoundedAmount(excess.ns));
     }
     finding.set_text(Capitalized(text) + (finding.is_over() ? " It has caught up since." : ""));

@@ -51,6 +51,19 @@ TEST_F(MpiTest, TheRankThatTurnsSlowIsNamedAlthoughAllUseTheCpu) {
             HasSubstr("refine_mesh")));
 }
 
+TEST_F(MpiTest, RanksAreComparedWithoutALoop) {
+  Process cli(Words{Cli(), "run", "--window", "1s", "-o", Recording(), "--"} + mpirun_ +
+              Words{"500", "0"});
+  ASSERT_EQ(cli.Wait(), 0) << cli.err();
+  const v1::Report report = ReportOf(Recording());
+  ASSERT_GE(report.findings_size(), 1);
+  const v1::Finding& finding = report.findings(0);
+  EXPECT_THAT(finding.text(),
+              ContainsRegex("^The other ranks wait for rank 1, .* of each second.*refine_mesh"));
+  EXPECT_NEAR(finding.extra_ns(), 667e6, 150e6) << "it takes 20 of each 30 ms";
+  EXPECT_EQ(finding.step_indexes_size(), 0);
+}
+
 TEST_F(MpiTest, RanksThatWaitForEachOthersMessagesAreStuck) {
   Process job(mpirun_ + Words{"10", "10", "hang"});
   ASSERT_TRUE(job.Says("hangs")) << job.err();
