@@ -199,6 +199,7 @@ class Concluder {
       });
       if (auto verdict = pipeline->Verdict(state_.has_ended())) findings.push_back(*verdict);
     }
+    if (main_ != nullptr) NoteRestart(*main_);
     AddPacesWithoutSteps();
     const std::vector<v1::Pace> paces(analysis_.paces().begin(), analysis_.paces().end());
     ComparedRanks compared = CompareRanks(paces);
@@ -380,6 +381,7 @@ class Concluder {
     const Series& seconds = state_.rank_seconds();
     if (seconds.paces.size() < 2) return;
     analysis_.clear_paces();
+    NoteRestart(seconds);
     for (const int32_t rank : seconds.paces | std::views::keys) AddPace(seconds, rank, {});
     for (v1::Pace& pace : *analysis_.mutable_paces()) {
       pace.set_series("window");
@@ -389,20 +391,27 @@ class Concluder {
   }
 
   // A rank that a launcher has not started again belongs to the attempt before.
+  bool IsOfEarlierAttempt(const Series& series, const PaceHistory& history) const {
+    return state_.HasExited(history.pid()) &&
+           std::ranges::any_of(series.paces | std::views::values, [&](const PaceHistory& other) {
+             return other.replaces_another() && history.end_ns() < other.start_ns();
+           });
+  }
+
+  void NoteRestart(const Series& series) {
+    const auto histories = series.paces | std::views::values;
+    if (std::ranges::none_of(histories, &PaceHistory::replaces_another)) return;
+    int64_t start_ns = INT64_MAX;
+    for (const PaceHistory& history : histories) {
+      if (!IsOfEarlierAttempt(series, history)) start_ns = std::min(start_ns, history.start_ns());
+    }
+    if (start_ns != INT64_MAX) analysis_.set_restart_unix_ns(start_ns);
+  }
+
   void AddPace(const Series& series, int32_t rank, std::span<const ExplainedFinding> slow) {
     const auto own = series.paces.find(rank);
-    if (own == series.paces.end()) return;
-    const PaceHistory& history = own->second;
-    int64_t restart_ns = 0;
-    for (const PaceHistory& other : series.paces | std::views::values)
-      restart_ns = std::max(restart_ns, other.replaces_another() ? other.start_ns() : 0);
-    if (history.end_ns() < restart_ns && state_.HasExited(history.pid())) return;
-    if (restart_ns != 0) {
-      analysis_.set_restart_unix_ns(
-          std::min(history.start_ns(),
-                   analysis_.paces().empty() ? restart_ns : analysis_.restart_unix_ns()));
-    }
-    v1::Pace& pace = *analysis_.add_paces() = PaceOf(history, slow, state_.paths());
+    if (own == series.paces.end() || IsOfEarlierAttempt(series, own->second)) return;
+    v1::Pace& pace = *analysis_.add_paces() = PaceOf(own->second, slow, state_.paths());
     pace.set_rank(rank);
     pace.set_series(series.about.name());
     if (const ThreadInfo thread = state_.history().InfoOf(series.latest_tids.at(rank)))

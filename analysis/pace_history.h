@@ -42,7 +42,7 @@ class PaceHistory {
 
   // `replaces_another`: its launcher has started it in place of a process that has ended.
   PaceHistory(int32_t pid, int64_t start_ns, bool replaces_another)
-      : pid_(pid), start_ns_(start_ns), replaces_another_(replaces_another) {}
+      : pid_(pid), start_ns_(start_ns), replaces_another_(replaces_another), end_ns_(start_ns) {}
 
   // Takes all of the rank's steps, in order. `time` is null for one that was not seen whole.
   void Add(const v1::Step& step, const TimeBreakdown* time);
@@ -51,7 +51,7 @@ class PaceHistory {
 
   int32_t pid() const { return pid_; }
   bool replaces_another() const { return replaces_another_; }
-  // Of its first step, and of its latest.
+  // Of its first step or its process, and of its latest step.
   int64_t start_ns() const { return start_ns_; }
   int64_t end_ns() const { return end_ns_; }
   uint64_t whole_count() const { return whole_count_; }
@@ -77,7 +77,7 @@ class PaceHistory {
   int32_t pid_;
   int64_t start_ns_;
   bool replaces_another_;
-  int64_t end_ns_ = 0;
+  int64_t end_ns_;
   uint64_t step_count_ = 0;
   uint64_t whole_count_ = 0;
   std::deque<HeldStep> held_;

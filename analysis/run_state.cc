@@ -1,6 +1,7 @@
 #include "analysis/run_state.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.h"
 #include "profile/step_breakdown.h"
@@ -45,6 +46,7 @@ void RunState::Add(const v1::Batch& batch) {
   for (const v1::OpenStep& step : batch.open_steps()) AddOpenStep(step);
   for (const v1::Step& step : batch.steps()) AddStep(step, batch.end());
   AddRankWindows();
+  AddRestartedRanks();
   std::ranges::stable_sort(open_steps_, {}, &v1::OpenStep::start_unix_ns);
 
   int64_t keep_from_ns = now_ns_ - kShortestMemoryNs;
@@ -164,6 +166,21 @@ void RunState::AddRankWindows() {
   }
 }
 
+// New ranks may hang before their first step, and the old ones must not be blamed meanwhile.
+void RunState::AddRestartedRanks() {
+  const Series* main = main_series();
+  if (run_.has_rank() || main == nullptr || main->paces.empty()) return;
+  for (const ThreadPosition& position : watch_.positions() | std::views::values) {
+    const v1::Thread& thread = *position.thread;
+    if (!position.is_main() || !thread.has_rank() || thread.parent_pid() != main->launcher_pid)
+      continue;
+    v1::Step start;
+    start.set_pid(thread.pid());
+    start.set_start_unix_ns(thread.start_unix_ns());
+    PaceFor(*Find(main->about.name()), thread.rank(), start);
+  }
+}
+
 // A launcher that starts its ranks again begins a new attempt, whose steps are compared afresh. If
 // the job has lost or gained a node, those ranks have other numbers.
 PaceHistory* RunState::PaceFor(Series& series, Rank rank, const v1::Step& step) const {
@@ -178,6 +195,7 @@ PaceHistory* RunState::PaceFor(Series& series, Rank rank, const v1::Step& step) 
     if (is_over(*own)) own->second = PaceHistory(step.pid(), step.start_unix_ns(), true);
     return &own->second;
   }
+  if (process != nullptr) series.launcher_pid = process->parent_pid();
   const bool is_restart = !series.paces.empty() && std::ranges::all_of(series.paces, is_over);
   if (series.paces.size() >= kMaxRanks) {
     const auto gone = std::ranges::find_if(series.paces, is_over);

@@ -40,6 +40,7 @@ class RunState {
     std::map<Rank, StepStream> streams;
     std::map<Rank, int32_t> latest_tids;
     std::map<int32_t, PaceHistory> paces;  // By rank, of its latest process.
+    int32_t launcher_pid = 0;              // The parent of those processes.
     StepLengths lengths;                   // Of whole steps.
     BetweenSteps between;
     BlockedLoop blocked_loop;
@@ -90,6 +91,7 @@ class RunState {
   void AddGap(const v1::Gap& gap);
   void AddStep(const v1::Step& step, const v1::RunEnd& end);
   void AddRankWindows();
+  void AddRestartedRanks();
   PaceHistory* PaceFor(Series& series, Rank rank, const v1::Step& step) const;
   bool GoesOn(const v1::Step& step, const v1::RunEnd& end) const;
   void AddOpenStep(const v1::OpenStep& step);

@@ -32,7 +32,8 @@ std::string JobNameIn(std::span<const std::string> environment) {
   // All ranks meet at one address, which no other job can have at the same time.
   const absl::string_view address = ValueIn(environment, "MASTER_ADDR");
   const absl::string_view port = ValueIn(environment, "MASTER_PORT");
-  if (address.empty() || port.empty() || ValueIn(environment, "RANK").empty()) return "";
+  if (address.empty() || port.empty()) return "";
+  if (ValueIn(environment, "RANK").empty() && ValueIn(environment, "LOCAL_RANK").empty()) return "";
   const bool is_local = IsOneOf(address, {"localhost", "::1"}) || absl::StartsWith(address, "127.");
   if (!is_local) return absl::StrCat(address, ":", port);
   // Each container has a loopback of its own, and its runtime sets this variable.
@@ -44,15 +45,21 @@ std::string JobNameIn(std::span<const std::string> environment) {
 
 JobMembership JobMembership::In(std::span<const std::string> environment) {
   JobMembership found{ValidUtf8(JobNameIn(environment), kMaxJobNameBytes)};
+  const auto take = [&](const RankVariables& names) {
+    int32_t rank = 0;
+    if (!absl::SimpleAtoi(ValueIn(environment, names.rank), &rank) || rank < 0) return false;
+    found.rank = rank;
+    if (uint32_t size = 0; absl::SimpleAtoi(ValueIn(environment, names.world_size), &size))
+      found.world_size = size;
+    return true;
+  };
   for (const RankVariables& names : kRankVariables) {
-    if (int32_t rank = 0; absl::SimpleAtoi(ValueIn(environment, names.rank), &rank) && rank >= 0) {
-      found.rank = rank;
-      if (uint32_t size = 0; absl::SimpleAtoi(ValueIn(environment, names.world_size), &size))
-        found.world_size = size;
-      break;
-    }
+    if (take(names)) return found;
     ++found.launcher_level;
   }
+  // On other nodes, the rank depends on a count of processes that no variable gives.
+  found.is_started_by_rank =
+      ValueIn(environment, "NODE_RANK") == "0" && take({"LOCAL_RANK", "WORLD_SIZE"});
   return found;
 }
 

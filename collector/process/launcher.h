@@ -19,6 +19,8 @@ struct JobMembership {
   uint32_t world_size = 0;  // Zero if unknown.
   // How far out the launcher that gave the rank is, from 0 for torchrun.
   int launcher_level = 0;
+  // It has only LOCAL_RANK, as when Lightning's first process starts the others and is rank 0.
+  bool is_started_by_rank = false;
 };
 
 }  // namespace stepscope

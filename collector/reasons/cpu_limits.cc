@@ -113,6 +113,7 @@ const CpuLimits::Process& CpuLimits::ProcessOf(int32_t pid) {
 // helper that a rank starts has that rank's own number, whichever variable holds it.
 void CpuLimits::FindLaunchersOf(int32_t pid, const JobMembership& own) {
   if (!own.rank) return;
+  if (own.is_started_by_rank) return FindFirstRank(pid, own);
   for (const int32_t ancestor : ListAncestors(pid)) {
     if (!threads_.contains(ancestor)) return;
     const JobMembership& outer = ProcessOf(ancestor).membership;
@@ -126,6 +127,19 @@ void CpuLimits::FindLaunchersOf(int32_t pid, const JobMembership& own) {
       facts.is_launcher = true;
       output_->Add(facts);
     }
+  }
+}
+
+// Rank 0 has set its variables after its start, so /proc does not show them.
+void CpuLimits::FindFirstRank(int32_t pid, const JobMembership& own) {
+  const auto is_first = [](const auto& entry) { return entry.second.membership.rank == 0; };
+  const int32_t parent = ReadStat(pid).value_or(ProcStat()).parent_pid;
+  if (!threads_.contains(parent) || std::ranges::any_of(processes_, is_first) ||
+      ProcessOf(parent).membership.rank)
+    return;
+  processes_[parent].membership = {.job = own.job, .rank = 0, .world_size = own.world_size};
+  for (auto& [tid, thread] : threads_) {
+    if (thread.facts.thread.pid == parent) thread.next_look_ns = 0;
   }
 }
 

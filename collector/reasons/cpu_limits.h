@@ -67,6 +67,7 @@ class CpuLimits final : public TreeObserver {
   void Look(Thread& thread, int64_t now_ns);
   const Process& ProcessOf(int32_t pid);
   void FindLaunchersOf(int32_t pid, const JobMembership& own);
+  void FindFirstRank(int32_t pid, const JobMembership& own);
 
   RawEvents* output_;
   absl::flat_hash_map<int32_t, Thread> threads_;

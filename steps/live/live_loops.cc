@@ -76,9 +76,11 @@ bool LiveLoops::TellCommand(int32_t pid) {
   if (!searches_) return true;
   const std::string command = absl::StrJoin(redaction_.Apply(ReadProcStrings(pid, "cmdline")), " ");
   if (command.empty()) return false;
-  const std::optional<int32_t> rank = JobMembership::Of(pid).rank;
+  const JobMembership membership = JobMembership::Of(pid);
+  const std::optional<int32_t>& rank = membership.rank;
   const bool is_new_rank =
-      rank && rank != JobMembership::Of(ReadStat(pid).value_or(ProcStat()).parent_pid).rank;
+      rank && !membership.is_started_by_rank &&
+      rank != JobMembership::Of(ReadStat(pid).value_or(ProcStat()).parent_pid).rank;
   Tell(CommandRead{pid, ValidUtf8(command, kMaxCommandBytes), rank.has_value(), is_new_rank});
   return true;
 }

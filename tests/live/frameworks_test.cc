@@ -51,6 +51,18 @@ TEST_F(FrameworksTest, ASteadyJobIsSteadyThroughADaemon) {
   }
 }
 
+TEST_F(FrameworksTest, RanksThatLightningStartsItselfAreCompared) {
+  options_.environment.emplace_back("GLOO_SOCKET_IFNAME=lo");
+  const v1::Report report = Run({}, {FrameworksPython(), Workload("lightning_ranks.py")});
+  EXPECT_NE(report.run().job(), "");
+  ASSERT_FALSE(report.findings().empty());
+  // A step next to the change can be as slow by the host's doing.
+  EXPECT_THAT(
+      report.findings(0).text(),
+      testing::ContainsRegex(
+          "^From step (19[89]|20[012]) on, the other ranks wait for rank 1.*build_features"));
+}
+
 TEST_F(FrameworksTest, ABuildGivesItsProcesses) {
   const v1::Report report = Run({}, {JobFile("build.sh")});
   EXPECT_EQ(report.summary().main_series(), "process");

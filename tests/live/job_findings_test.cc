@@ -92,6 +92,19 @@ TEST_F(LiveJobTest, ALauncherTakesItsJobFromItsRanksAndComparesTheLatestOnes) {
   EXPECT_EQ(chart.positions(), v1::Chart::POSITIONS_JOB_NUMBERS);
 }
 
+TEST_F(LiveJobTest, ARankIsNotBlamedOnceItsLauncherHasStartedOthersThatHang) {
+  Orchestrator server(Path("db.sqlite"));
+  const auto daemon = StartDaemon(server);
+  Process cli({Cli(), "run", "--socket", Path("socket"), "--", kDebianPython,
+               Workload("rank_launcher.py"), "--id", "resnet", "0,1,2:60:2:10", "0,1:hang"});
+  ASSERT_TRUE(Eventually(
+      [&] { return !server.Read<v1::ListRunsResponse>("runs?state=stuck").runs().empty(); }));
+  const auto found = server.Read<v1::ListFindingsResponse>("jobs/resnet/findings");
+  ASSERT_EQ(found.findings_size(), 1) << found.DebugString();
+  EXPECT_THAT(found.findings(0).text(), HasSubstr("2 of 2 ranks make no progress"));
+  ASSERT_EQ(cli.Wait(), 0) << cli.err();
+}
+
 // As after an elastic job has lost its first node.
 TEST_F(LiveJobTest, RanksThatALauncherStartsUnderNewNumbersReplaceTheOldOnes) {
   Orchestrator server(Path("db.sqlite"));

@@ -81,6 +81,7 @@ filegroup(
         "gpu_stand_in/nvml.c",
         "gpu_stand_in/runtime.c",
         "greenlets.py",
+        "lightning_ranks.py",
         "loops.py",
         "memory_jobs.py",
         "mpi_ranks.py",

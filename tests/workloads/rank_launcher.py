@@ -2,12 +2,14 @@
 
 Usage: rank_launcher.py [--id JOB] ATTEMPT...
 An attempt is RANKS:STEPS or RANKS:STEPS:SLOW_RANK:FIRST_SLOW_STEP, such as 0,1,2:1000:2:900.
+With `hang` for STEPS, the ranks wait 8 s for a barrier that never opens.
 """
 import argparse
 import os
 import socket
 import subprocess
 import sys
+import time
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--id", default="none")
@@ -31,7 +33,12 @@ def launch(server, ranks, steps, slow_rank="-1", first_slow="0"):
                          env={**os.environ, "RANK": rank, "TORCHELASTIC_RUN_ID": options.id})
         for rank in ranks.split(",")
     ]
-    serve(server, len(children))
+    if steps == "hang":
+        time.sleep(8)
+        for child in children:
+            child.kill()
+    else:
+        serve(server, len(children))
     for child in children:
         child.wait()
 
