@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/conclusions.h"
+#include "analysis/rank_comparison.h"
 #include "base/clock.h"
 
 namespace stepscope {
@@ -41,6 +42,7 @@ std::optional<v1::Analysis> Analyzer::Renew() {
   const std::set<std::string> were_over = std::exchange(over_, {});
   for (const v1::Finding& finding : analysis.findings()) {
     if (finding.kind() == v1::Finding::KIND_TYPICAL) continue;
+    if (IsTooSmallForAnEvent(finding) && !state_.has_ended()) continue;
     if (finding.is_over()) over_.insert(finding.id());
     if (!finding.is_over() && were_over.contains(finding.id())) raised_.erase(finding.id());
     if (raised_.insert(finding.id()).second || state_.has_ended())

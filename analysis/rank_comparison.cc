@@ -179,6 +179,10 @@ std::string WhatWasCompared(const Paces& paces, std::span<const Paces> groups,
 
 }  // namespace
 
+bool IsTooSmallForAnEvent(const v1::Finding& finding) {
+  return finding.kind() == v1::Finding::KIND_STRAGGLER && finding.total_ns() < kSecond;
+}
+
 ComparedRanks CompareRanks(std::span<const v1::Pace> all) {
   std::map<int32_t, Paces> by_rank;
   for (const v1::Pace& pace : all) {

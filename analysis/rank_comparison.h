@@ -18,6 +18,10 @@ struct ComparedRanks {
 // latest news comes last. Those without a rank do not count.
 ComparedRanks CompareRanks(std::span<const v1::Pace> all);
 
+// In a run's first seconds a hiccup is a large share of all time. So while the run goes on, a
+// straggler raises no event until it has cost a second.
+bool IsTooSmallForAnEvent(const v1::Finding& finding);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_ANALYSIS_RANK_COMPARISON_H_

@@ -172,6 +172,7 @@ class Intake {
     }
     if (NextSequence(batch) == run.state.received().rbegin()->next())
       run.state.set_pending(batch.pending());
+    if (batch.has_end()) *run.state.mutable_end() = batch.end();
   }
 
   absl::Status TakeAnalysis(const v1::Batch& batch, RunRow& run, v1::Remarks* remarks) {
@@ -217,7 +218,6 @@ class Intake {
     changed_[batch.run().id()] = &run;
     AddToDigest(batch, &run.digest);
     v1::RunState& state = run.state;
-    if (batch.has_end()) *state.mutable_end() = batch.end();
     state.set_batch_count(state.batch_count() + 1);
     state.set_gap_count(state.gap_count() + batch.gaps_size());
     state.set_longest_batch_ns(

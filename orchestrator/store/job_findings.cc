@@ -158,6 +158,9 @@ absl::StatusOr<std::vector<v1::Finding>> TakeJobNews(Sql& sql, const RunRow& run
   v1::Analysis standing = ToldOfOthers(told, attempts, *attempt);
   for (const v1::Finding& finding : compared.findings) {
     const std::vector<std::string> keys = NewsKeys(*attempt, finding);
+    if (IsTooSmallForAnEvent(finding) && !run.state.has_end() &&
+        std::ranges::count(told.raised(), keys.back()) == 0)
+      continue;
     standing.mutable_raised()->Add(keys.begin(), keys.end());
     if (std::ranges::count(told.raised(), keys.back()) == 0) news.push_back(finding);
   }

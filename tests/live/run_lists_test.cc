@@ -1,6 +1,7 @@
 // Finding runs, and sorting a job's runs into attempts.
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/clock.h"
 #include "orchestrator/sql/database.h"
 #include "proto/views.pb.h"
@@ -32,7 +33,7 @@ class RunListsTest : public BothDatabasesTest {
   // A rank that waits for 30 of its 50 ms, or else spends them itself.
   static std::string RankOfJob(int rank, bool is_slow, const std::string& more = "") {
     return absl::StrCat("run { job: 'job' rank: ", rank, " } analysis { paces { rank: ", rank,
-                        " series: 'step' step_count: 10 wall_ns: 50000000 parts { ",
+                        " series: 'step' step_count: 100 wall_ns: 50000000 parts { ",
                         is_slow ? "key: 'own' text: 'is reading'" : "key: 'peer' for_peer: true",
                         " activity { wall_ns: 30000000 } } } } ", more);
   }
@@ -199,6 +200,19 @@ TEST_P(RunListsTest, ASecondLookAtARankOrItsWorkerIsNoAttempt) {
   // Another user's job only shares the name.
   Store("other", 4, 90, RankOfJob(0, false, "run { host: 'a' owner_uid: 1001 pid: 70 }"));
   EXPECT_EQ(Found("job=job&attempt=-1"), "other");
+}
+
+TEST_P(RunListsTest, AStragglerIsNoEventUntilItHasCostASecondOrTheRunEnds) {
+  const auto store = [&](int rank, const std::string& more) {
+    Store(absl::StrCat("rank", rank), rank, 9,
+          absl::StrReplaceAll(RankOfJob(rank, rank == 1, more), {{"count: 100", "count: 10"}}));
+    const auto events = server_->Read<v1::ListEventsResponse>("events?brief&limit=1000");
+    return std::ranges::count_if(events.events(), &v1::Event::has_job_finding);
+  };
+  store(0, "");
+  EXPECT_EQ(store(1, ""), 0);
+  EXPECT_EQ(Blamed(), "rank1");
+  EXPECT_EQ(store(1, "sequence: 1 end { exit_status: 0 }"), 1);
 }
 
 TEST_P(RunListsTest, RanksThatAreAttachedOneAfterAnotherAreOneAttempt) {
