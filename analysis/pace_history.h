@@ -50,6 +50,7 @@ class PaceHistory {
   std::vector<StepStretch> Stretches() const;
 
   int32_t pid() const { return pid_; }
+  void set_pid(int32_t pid) { pid_ = pid; }
   bool replaces_another() const { return replaces_another_; }
   // Of its first step or its process, and of its latest step.
   int64_t start_ns() const { return start_ns_; }

@@ -158,6 +158,13 @@ void RunState::AddRankWindows() {
     return;
   }
   for (const v1::Step& window : rank_windows_.Take(watch_, now_ns_)) {
+    // A wrapper's next command goes on where its last one has ended.
+    const auto own = rank_seconds_.paces.find(window.rank());
+    const ThreadInfo process = history_.InfoOf(window.pid());
+    const ThreadInfo wrapper = process == nullptr ? nullptr : WrapperOf(*process);
+    if (own != rank_seconds_.paces.end() && wrapper != nullptr &&
+        wrapper->start_unix_ns() <= own->second.start_ns() && HasExited(own->second.pid()))
+      own->second.set_pid(window.pid());
     PaceHistory* pace = PaceFor(rank_seconds_, window.rank(), window);
     if (pace == nullptr) continue;
     rank_seconds_.latest_tids[window.rank()] = window.tid();
@@ -173,6 +180,10 @@ void RunState::AddRestartedRanks() {
   for (const ThreadPosition& position : watch_.positions() | std::views::values) {
     const v1::Thread& thread = *position.thread;
     if (!position.is_main() || !thread.has_rank() || thread.parent_pid() != main->launcher_pid)
+      continue;
+    const bool have_all_exited = std::ranges::all_of(
+        main->paces, [this](const auto& one) { return HasExited(one.second.pid()); });
+    if (WrapperOf(thread) != nullptr || !(have_all_exited || main->paces.contains(thread.rank())))
       continue;
     v1::Step start;
     start.set_pid(thread.pid());
@@ -206,6 +217,12 @@ PaceHistory* RunState::PaceFor(Series& series, Rank rank, const v1::Step& step) 
   }
   return &series.paces.try_emplace(*rank, step.pid(), step.start_unix_ns(), is_restart)
               .first->second;
+}
+
+ThreadInfo RunState::WrapperOf(const v1::Thread& process) const {
+  const ThreadInfo parent = history_.InfoOf(process.parent_pid());
+  return parent != nullptr && parent->has_rank() && parent->rank() == process.rank() ? parent
+                                                                                     : nullptr;
 }
 
 bool RunState::HasExited(int32_t pid) const {

@@ -92,6 +92,8 @@ class RunState {
   void AddStep(const v1::Step& step, const v1::RunEnd& end);
   void AddRankWindows();
   void AddRestartedRanks();
+  // Its parent, if that has the same rank.
+  ThreadInfo WrapperOf(const v1::Thread& process) const;
   PaceHistory* PaceFor(Series& series, Rank rank, const v1::Step& step) const;
   bool GoesOn(const v1::Step& step, const v1::RunEnd& end) const;
   void AddOpenStep(const v1::OpenStep& step);

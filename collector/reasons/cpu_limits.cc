@@ -132,11 +132,9 @@ void CpuLimits::FindLaunchersOf(int32_t pid, const JobMembership& own) {
 
 // Rank 0 has set its variables after its start, so /proc does not show them.
 void CpuLimits::FindFirstRank(int32_t pid, const JobMembership& own) {
-  const auto is_first = [](const auto& entry) { return entry.second.membership.rank == 0; };
   const int32_t parent = ReadStat(pid).value_or(ProcStat()).parent_pid;
-  if (!threads_.contains(parent) || std::ranges::any_of(processes_, is_first) ||
-      ProcessOf(parent).membership.rank)
-    return;
+  // Rank 0's helpers have its number.
+  if (own.rank == 0 || !threads_.contains(parent) || ProcessOf(parent).membership.rank) return;
   processes_[parent].membership = {.job = own.job, .rank = 0, .world_size = own.world_size};
   for (auto& [tid, thread] : threads_) {
     if (thread.facts.thread.pid == parent) thread.next_look_ns = 0;

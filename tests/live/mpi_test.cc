@@ -64,6 +64,19 @@ TEST_F(MpiTest, RanksAreComparedWithoutALoop) {
   EXPECT_EQ(finding.step_indexes_size(), 0);
 }
 
+TEST_F(MpiTest, AWrappersNextCommandIsNoRestart) {
+  mpirun_.insert(mpirun_.end() - 2, {"/bin/sh", "-c", R"("$@"; /bin/sleep 4; true)", "sh"});
+  for (const Words& options : {Words{}, Words{"--window", "1s"}}) {
+    Process cli(Words{Cli(), "run", "-o", Recording()} + options + Words{"--"} + mpirun_ +
+                Words{options.empty() ? "100" : "400", "0"});
+    ASSERT_EQ(cli.Wait(), 0) << cli.err();
+    EXPECT_THAT(ReportOf(Recording()).findings(),
+                testing::Contains(testing::Property(&v1::Finding::text,
+                                                    ContainsRegex("wait for rank 1.*refine_mesh"))))
+        << cli.err();
+  }
+}
+
 TEST_F(MpiTest, RanksThatWaitForEachOthersMessagesAreStuck) {
   Process job(mpirun_ + Words{"10", "10", "hang"});
   ASSERT_TRUE(job.Says("hangs")) << job.err();
