@@ -152,7 +152,7 @@ class FindingsApiTest : public BothDatabasesTest {
   }
   static std::string PaceWith(int rank, const std::string& part) {
     return absl::StrCat("paces { rank: ", rank,
-                        " series: 'work' step_count: 10 wall_ns: 50000000 parts { ", part,
+                        " series: 'work' step_count: 100 wall_ns: 50000000 parts { ", part,
                         " activity { wall_ns: 30000000 } } }");
   }
 };

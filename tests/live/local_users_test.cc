@@ -132,7 +132,7 @@ TEST_P(LocalUsersTest, RanksAreComparedOnlyWithThoseOfTheSameUser) {
     batch.mutable_run()->set_host(HostName());
     v1::Pace& pace = *batch.mutable_analysis()->add_paces();
     pace.set_rank(rank);
-    pace.set_step_count(9);
+    pace.set_step_count(90);
     pace.set_wall_ns(wall_ns);
     pace.add_parts()->mutable_activity()->set_wall_ns(wall_ns);
     server_->Store(batch);
