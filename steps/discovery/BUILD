@@ -79,6 +79,8 @@ cc_library(
 unit_test(
     name = "discovery_test",
     srcs = [
+        "first_passes_test.cc",
+        "landmark_tally_test.cc",
         "outcome.h",
         "replay_test.cc",
         "scripted_test.cc",

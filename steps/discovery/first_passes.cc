@@ -1,8 +1,10 @@
 #include "steps/discovery/first_passes.h"
 
 #include <algorithm>
+#include <span>
 
 #include "steps/discovery/pass_signs.h"
+#include "steps/discovery/policy.h"
 
 namespace stepscope {
 namespace {
@@ -10,7 +12,37 @@ namespace {
 // A counter is found within a few samples. More passes than this are those of an earlier process.
 constexpr int64_t kMostFirstPasses = 128;
 
+// INT64_MAX if no pass has two exact boundaries.
+int64_t QuickestTimedPassNs(std::span<const StepMark> arrivals) {
+  int64_t quickest_ns = INT64_MAX;
+  for (size_t i = 1; i < arrivals.size(); ++i) {
+    if (!arrivals[i - 1].sampled && !arrivals[i].sampled)
+      quickest_ns = std::min(quickest_ns, arrivals[i].at.time_ns - arrivals[i - 1].at.time_ns);
+  }
+  return quickest_ns;
+}
+
 }  // namespace
+
+void DoubtFirstPasses(std::vector<StepMark>& marks, int64_t first_number, int64_t stride) {
+  const auto run_end = std::ranges::find_if(
+      marks, [](const StepMark& mark) { return mark.kind != StepMark::Kind::kArrival; });
+  const auto numbered = std::find_if(
+      marks.begin(), run_end, [](const StepMark& mark) { return mark.job_index.has_value(); });
+  if (numbered == run_end) return;
+  const auto sure =
+      std::find_if(marks.begin(), numbered, [](const StepMark& mark) { return !mark.sampled; });
+  const int64_t passes = (numbered->job_index.value_or(0) - first_number) / stride;
+  const int64_t missing = passes - (numbered - marks.begin());
+  const double hiding_ns =
+      Policy::kHidingShare * static_cast<double>(QuickestTimedPassNs({marks.begin(), run_end}));
+  // A sampled mark lies midway between two samples.
+  const auto wide_gaps = std::count_if(marks.begin(), sure, [&](const StepMark& mark) {
+    return 2 * static_cast<double>(mark.error_ns) >= hiding_ns;
+  });
+  if (missing > 0 && missing <= wide_gaps && passes <= kMostFirstPasses)
+    marks.insert(sure, {.at = sure->at, .kind = StepMark::Kind::kUncounted});
+}
 
 // No count is below zero, so an uncounted stretch before pass 1 is pass 0, and one before pass 0 is
 // nothing.

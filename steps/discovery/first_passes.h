@@ -10,6 +10,11 @@ namespace stepscope {
 
 // A counter is found some passes into its loop. These mend one thread's marks from before then.
 
+// Marks the passes that only samples showed as uncounted, if the first number that was read says
+// that there were more, and the quickest timed pass would have fitted between two samples. The
+// loop's period does not tell that yet, since warming up and the probes on trial lengthen it.
+void DoubtFirstPasses(std::vector<StepMark>& marks, int64_t first_number, int64_t stride);
+
 // Numbers them by counting back. `spans_runs` says that the counter goes on from run to run.
 void NumberEarlierPasses(std::vector<StepMark>& marks, int64_t stride, bool spans_runs);
 

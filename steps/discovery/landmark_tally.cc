@@ -8,8 +8,9 @@
 namespace stepscope {
 namespace {
 
-// Lightning calls next() from about thirty places in a step.
-constexpr size_t kMaxSignatures = 48;
+// Of each probe, so that a busy one leaves room for the others. Lightning calls next() from about
+// thirty places in a step.
+constexpr int64_t kMaxSignatures = 48;
 // With passes of 2 ms, a sample shows one turn in five.
 constexpr int64_t kUnconfirmedForAnEarlyHit = 7;
 
@@ -62,7 +63,9 @@ void LandmarkTally::AddHit(const Observation& hit, size_t index) {
   const Landmark landmark = Landmark::Of(hit, index);
   auto hits = std::ranges::find(hits_, landmark, &Hits::landmark);
   if (hits == hits_.end()) {
-    if (has_sample_in_pass_ || hits_.size() == kMaxSignatures) return;
+    const auto probe_of = [](const Hits& one) { return one.landmark.probe; };
+    if (has_sample_in_pass_ || std::ranges::count(hits_, hit.probe, probe_of) == kMaxSignatures)
+      return;
     hits = hits_.insert(hits, {landmark});
     for (const Place& place : std::span(hit.path).subspan(index)) {
       hits->is_in_inner_loop |= !hits->orders.empty() && place.kind == Place::Kind::kLoop;

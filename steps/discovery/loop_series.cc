@@ -34,9 +34,10 @@ void LoopSeries::CutHistory(const ThreadLoops& thread, int64_t from_ns, LateMark
   for (const HistoryEntry& entry : entries)
     cutter.Add(entry, signs, [&](StepMark mark) { marks.push_back(std::move(mark)); });
   cutter.set_backdating(false);
+  const std::optional<int64_t> first_number = cutter.first_number();
+  if (first_number) DoubtFirstPasses(marks, *first_number, cutter.stride());
   NumberEarlierPasses(marks, cutter.stride(), !signs.has_counter);
-  if (const std::optional<int64_t> number = cutter.first_number())
-    CountFirstPasses(marks, *number, cutter.stride(), signs.period_ns);
+  if (first_number) CountFirstPasses(marks, *first_number, cutter.stride(), signs.period_ns);
   for (StepMark& mark : marks) {
     if (mark.at.time_ns >= from_ns) late->marks.push_back(Complete(std::move(mark), thread.id()));
   }
