@@ -68,9 +68,9 @@ describe("the list of runs", () => {
     const tile = card(page, "Jobs").getByRole("link", { name: /^etl/ });
     assert.match(await tile.innerText(), /Failed.*Attempt 2/s);
     await tile.click();
-    await page.locator(".heading").getByText("Failed").waitFor();
+    await page.locator(".heading .tag").getByText("Failed").waitFor();
     await page.getByRole("combobox", { name: "Attempt" }).selectOption("1");
-    await page.locator(".heading").getByText("Killed").waitFor();
+    await page.locator(".heading .tag").getByText("Killed").waitFor();
   });
 
   it("is searched and filtered, and its address keeps that", async () => {
