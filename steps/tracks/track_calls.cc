@@ -273,7 +273,10 @@ void TrackCalls::Advance(const View& view, Call& call, size_t index) {
                look.kind != TrackLook::Kind::kWakeUp) {
       GuessRepeat(view, call, index);
     }
-    call.pass = PassOf(look, index, code);
+    const std::optional<CallerPass> before = std::exchange(call.pass, PassOf(look, index, code));
+    // A new step would have been a hit, so other tracks have moved the counter.
+    if (look.resumed && view.Watches(code) && CallerPass::Differ(before, call.pass))
+      call.code->shares_counter = true;
     if (look.suspends() && call.first_wait == 0) call.first_wait = PlaceOf(*look.stack, index + 1);
     if (code.is_loop) AdvanceLoop(view, call, index);
   }
@@ -314,7 +317,8 @@ TrackCalls::Repeat TrackCalls::RepeatOf(const View& view, const Call& call, size
     // No look shows a greenlet's counter as it resumes, and others may have moved it.
     const bool is_greenlet = view.track.kind == TrackKind::kGreenlet;
     call.code->shares_counter |= is_greenlet && passes > 1;
-    if (!call.code->shares_counter) return passes <= 1 ? Repeat::kNext : Repeat::kUnknown;
+    if (!call.code->shares_counter || !(is_greenlet || look.resumed))
+      return passes <= 1 ? Repeat::kNext : Repeat::kUnknown;
     if (passes <= 1 && waits_again) return Repeat::kNext;
   }
   if (goes_back) return Repeat::kNext;

@@ -35,7 +35,7 @@ struct TrackedCode : StepCode {
   int64_t planned_ns = INT64_MAX;  // When it could first have had a register.
   bool was_freed = false;
   bool is_stale = false;
-  bool shares_counter = false;  // Several greenlets take their items from one iterator.
+  bool shares_counter = false;  // Several tracks take their items from one iterator.
   int64_t exit_watched_since_ns = INT64_MAX;
   // A server's loop waits for its next request at the first line at which it has suspended.
   bool serves = false;

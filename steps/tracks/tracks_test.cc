@@ -125,6 +125,25 @@ TEST_F(TasksTest, ASampleOfATaskThatIsResumingEndsNoCall) {
   EXPECT_THAT(marks_, ElementsAre("begin 1 at 2+-1", "end 1 at 8+-1"));
 }
 
+TEST_F(TasksTest, ACallGoesOnPastLostHitsThoughOtherTasksMoveItsCallersIterator) {
+  const auto root = std::make_shared<PythonCode>(
+      CodeHead{.address = 0x3000, .flags = CodeHead::kCoroutine}, "root", "f.py", LineTable());
+  const auto look = [&](LookKind kind, int32_t unit, int64_t pass) {
+    now_ = now_.After({.cpu_ns = 2 * kMillisecond});
+    PythonStack stack;
+    stack.frames = {{code_->code.get(), 0x100, unit}, {root.get(), 0x200, 7}};
+    stack.counts = {{{.frame = 0x200}, {.least = pass, .most = pass}}};
+    Show(kind, stack);
+  };
+  look(LookKind::kAwait, 3, 0);
+  code_->watched_since_ns = 0;
+  look(LookKind::kWakeUp, 3, 3);
+  look(LookKind::kAwait, 5, 3);
+  code_->watched_since_ns = now_.time_ns + 1;
+  look(LookKind::kSample, 7, 6);
+  EXPECT_THAT(marks_, ElementsAre("begin 1 at 2+-1"));
+}
+
 TEST_F(TasksTest, ATaskThatIsFirstSeenAsItWakesUpIsNoStep) {
   Look(3, LookKind::kWakeUp, 0x100);
   Look(5, LookKind::kAwait, 0x100);
