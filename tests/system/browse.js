@@ -4,7 +4,9 @@ import { findTheCause, launchBrowser, openPage } from "../support/browser.js";
 
 const browser = await launchBrowser();
 try {
-  console.log(await findTheCause(await openPage(browser, "http://127.0.0.1:7411/")));
+  // The whole list begins with the job that an earlier test has killed.
+  const page = await openPage(browser, "http://127.0.0.1:7411/#/?state=ended");
+  console.log(await findTheCause(page));
 } finally {
   await browser.close();
 }
