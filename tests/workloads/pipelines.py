@@ -24,10 +24,11 @@ BLOCK = bytes(1 << 20)
 LOCK = threading.Lock()
 NAMES = ["fetch", "decode", "store"]
 totals = {name: [] for name in NAMES}
+unfinished = {name: {} for name in NAMES}
 
 
 def work(position):
-    start = time.monotonic_ns()
+    start = unfinished[NAMES[position]][threading.get_ident()] = time.monotonic_ns()
     if position != POSITION:
         time.sleep(0.002)
     elif KIND == "io":
@@ -42,6 +43,7 @@ def work(position):
                 hashlib.sha256(BLOCK).digest()
             else:
                 sum(i * i for i in range(2000))
+    del unfinished[NAMES[position]][threading.get_ident()]
     totals[NAMES[position]].append((start, time.monotonic_ns()))
 
 
@@ -64,6 +66,8 @@ def say_totals():
     for name, calls in totals.items():
         if calls:
             busy = sum(end - start for start, end in calls)
+            # A lock is not fair, so one call can have waited for it for most of the run.
+            busy += sum(time.monotonic_ns() - start for start in list(unfinished[name].values()))
             wall = max(end for _, end in calls) - calls[0][0]
             os.write(1, f"stage {name} {len(calls)} {busy} {wall}\n".encode())
 
