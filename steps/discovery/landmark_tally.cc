@@ -43,6 +43,10 @@ void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pas
     ++samples_;
     if (!is_new_pass) return;
   }
+  ChooseBest(entry, index);
+}
+
+void LandmarkTally::ChooseBest(const HistoryEntry& entry, size_t index) {
   const Hits* best = nullptr;
   const auto is_before = [&](const Hits& one, const Hits& other) {
     const bool is_armed = entry.WasArmed(one.landmark.probe);
@@ -51,7 +55,15 @@ void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pas
   for (const Hits& hits : hits_) {
     if (IsGood(hits) && (best == nullptr || is_before(hits, *best))) best = &hits;
   }
-  best_ = best == nullptr ? std::nullopt : std::optional(best->landmark);
+  if (best == nullptr) return best_.reset();
+  // One landmark takes over from another only at a hit of its own. At any other time that hit may
+  // be past and the other's still to come, which would leave the pass with neither.
+  if (!best_ || (entry.seen.kind == Observation::Kind::kHit &&
+                 Landmark::Of(entry.seen, index) == best->landmark)) {
+    best_ = best->landmark;
+  } else if (!IsGood(*std::ranges::find(hits_, *best_, &Hits::landmark))) {
+    best_.reset();
+  }
 }
 
 void LandmarkTally::OnLeave() {

@@ -53,6 +53,7 @@ class LandmarkTally {
   };
 
   void AddHit(const Observation& hit, size_t index);
+  void ChooseBest(const HistoryEntry& entry, size_t index);
   bool IsGood(const Hits& hits) const;
 
   std::vector<Hits> hits_;

@@ -130,13 +130,16 @@ TEST(ReplayedJobTest, AnEpochOfTwentyFiveBatchesHasTwentyFiveSteps) {
   EXPECT_THAT(epochs, testing::Each(testing::Pair(testing::Ge(0), 25)));
 }
 
-// A better landmark is found in the middle of a pass, 60 us after the hit of the one before it.
-TEST(ReplayedJobTest, AChangeOfLandmarkAddsNoPass) {
-  const std::vector<CutPass> passes =
-      ReplayOf("lightning_attach").PassesOf("loops/training_epoch_loop.py");
-  ASSERT_GT(passes.size(), 90);
-  for (size_t i = 1; i < passes.size(); ++i)
-    EXPECT_EQ(passes[i].begin.job_index, passes[i - 1].begin.job_index.value_or(0) + 1) << i;
+// In the first, a better landmark is found in the middle of a pass, 60 us after the hit of the one
+// before it. In the second, one is armed again just before its hit, 24 us ahead of the other's.
+TEST(ReplayedJobTest, AChangeOfLandmarkNeitherAddsNorLosesAPass) {
+  for (const char* name : {"lightning_attach", "lightning_rearmed"}) {
+    SCOPED_TRACE(name);
+    const std::vector<CutPass> passes = ReplayOf(name).PassesOf("loops/training_epoch_loop.py");
+    ASSERT_GT(passes.size(), 90);
+    for (size_t i = 1; i < passes.size(); ++i)
+      EXPECT_EQ(passes[i].begin.job_index, passes[i - 1].begin.job_index.value_or(0) + 1) << i;
+  }
 }
 
 TEST(ReplayedJobTest, ErrorsAreBoundsWhereOnlyAGuessedCounterIsLeft) {
