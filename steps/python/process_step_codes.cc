@@ -1,6 +1,7 @@
 #include "steps/python/process_step_codes.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/clock.h"
 
@@ -57,6 +58,12 @@ void ProcessStepCodes::ExamineStack(const PythonProcess& process, const PythonSt
       Memory& memory = *process.memory;
       ObjectReader reader(&memory, *process.interpreter);
       Examine(reader, *process.interpreter, *frame.code);
+      // Code that was gone before it could be read may be made again, with the same fingerprint.
+      if (const std::optional<CodeHead> now = reader.Code(head.address);
+          now && now->fingerprint != head.fingerprint) {
+        examined_.erase({head.address, head.fingerprint});
+        continue;
+      }
     }
     if (AllSeenRunning()) continue;
     CodeSearch defined;
@@ -133,6 +140,8 @@ void ProcessStepCodes::Add(StepCodePtr code) {
   std::erase_if(here, [&](const StepCodePtr& old) {
     if (old->IsCodeOf({.code = code->code.get()})) return false;
     std::erase(in_order_, old);
+    // Code that a job makes anew for each task comes back with fingerprints that it had before.
+    examined_.erase({old->code->head().address, old->code->head().fingerprint});
     return true;
   });
   here.push_back(code);

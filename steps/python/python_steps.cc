@@ -278,7 +278,9 @@ class PythonSteps final : public BoundarySource {
       const auto since = [&](const std::optional<Watchpoint>& watchpoint) {
         return watchpoint ? process.watches.Since(*watchpoint) : 0;
       };
-      code->watched_since_ns = std::max(since(code->arrival), since(code->exit));
+      // A watchpoint may be left from earlier code at this address, whose hits were not this one's.
+      code->watched_since_ns = std::max(
+          {std::min(code->watched_since_ns, now_ns), since(code->arrival), since(code->exit)});
       if (code->is_header)
         loops_->OnWatched(target, code->code->key(), code->site, code->watched_since_ns);
       if (since(code->raise) == INT64_MAX && code->exit_kind == StepCode::Exit::kRelease &&
