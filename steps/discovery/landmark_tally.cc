@@ -50,16 +50,20 @@ void LandmarkTally::ChooseBest(const HistoryEntry& entry, size_t index) {
   const Hits* best = nullptr;
   const auto is_before = [&](const Hits& one, const Hits& other) {
     const bool is_armed = entry.WasArmed(one.landmark.probe);
-    return is_armed != entry.WasArmed(other.landmark.probe) ? is_armed : one.orders < other.orders;
+    if (is_armed != entry.WasArmed(other.landmark.probe)) return is_armed;
+    if (one.orders != other.orders) return one.orders < other.orders;
+    // A busy probe costs the job more, and soon uses up the hits that it is allowed.
+    return HitsInAPass(one.landmark.probe) < HitsInAPass(other.landmark.probe);
   };
   for (const Hits& hits : hits_) {
     if (IsGood(hits) && (best == nullptr || is_before(hits, *best))) best = &hits;
   }
   if (best == nullptr) return best_.reset();
-  // One landmark takes over from another only at a hit of its own. At any other time that hit may
-  // be past and the other's still to come, which would leave the pass with neither.
-  if (!best_ || (entry.seen.kind == Observation::Kind::kHit &&
-                 Landmark::Of(entry.seen, index) == best->landmark)) {
+  // One landmark takes over from an armed one only at a hit of its own. At any other time that hit
+  // may be past and the other's still to come, which would leave the pass with neither.
+  const bool is_its_hit = entry.seen.kind == Observation::Kind::kHit &&
+                          Landmark::Of(entry.seen, index) == best->landmark;
+  if (!best_ || is_its_hit || (!entry.WasArmed(best_->probe) && !best->is_in_pass)) {
     best_ = best->landmark;
   } else if (!IsGood(*std::ranges::find(hits_, *best_, &Hits::landmark))) {
     best_.reset();
@@ -72,6 +76,7 @@ void LandmarkTally::OnLeave() {
 }
 
 void LandmarkTally::AddHit(const Observation& hit, size_t index) {
+  ++hit_counts_[hit.probe];
   const Landmark landmark = Landmark::Of(hit, index);
   auto hits = std::ranges::find(hits_, landmark, &Hits::landmark);
   if (hits == hits_.end()) {
@@ -108,6 +113,10 @@ bool LandmarkTally::IsGood(const Hits& hits) const {
                            hits.unconfirmed <= kUnconfirmedForAnEarlyHit * hits.early));
 }
 
+double LandmarkTally::HitsInAPass(ProbeId probe) const {
+  return static_cast<double>(hit_counts_.at(probe)) / static_cast<double>(passes_.at(probe));
+}
+
 bool LandmarkTally::HasFailed(ProbeId probe) const {
   const auto passes = passes_.find(probe);
   return passes != passes_.end() && passes->second >= Policy::kPassesOfATrial &&
@@ -118,6 +127,7 @@ bool LandmarkTally::HasFailed(ProbeId probe) const {
 
 void LandmarkTally::Forget(ProbeId probe) {
   passes_.erase(probe);
+  hit_counts_.erase(probe);
   std::erase(counted_, probe);
   std::erase_if(hits_, [probe](const Hits& hits) { return hits.landmark.probe == probe; });
   if (best_ && best_->probe == probe) best_.reset();

@@ -33,7 +33,8 @@ class LandmarkTally {
   void Add(const HistoryEntry& entry, size_t index, bool is_new_pass, bool has_counter);
   void OnLeave();
 
-  // The earliest in the pass that is good, preferring those that are armed.
+  // The earliest in the pass that is good, preferring those that are armed. Of two at one place, it
+  // is the one whose probe has fewer hits.
   const std::optional<Landmark>& best() const { return best_; }
   // Whether the probe has had its trial, and has given no landmark.
   bool HasFailed(ProbeId probe) const;
@@ -55,10 +56,13 @@ class LandmarkTally {
   void AddHit(const Observation& hit, size_t index);
   void ChooseBest(const HistoryEntry& entry, size_t index);
   bool IsGood(const Hits& hits) const;
+  // Of a probe that has a good landmark, with all its stacks.
+  double HitsInAPass(ProbeId probe) const;
 
   std::vector<Hits> hits_;
   std::map<ProbeId, int64_t> passes_;  // That began while the probe was armed.
   std::vector<ProbeId> counted_;       // For which the present pass is among those.
+  std::map<ProbeId, int64_t> hit_counts_;
   std::optional<Landmark> best_;
   int64_t samples_ = 0;
   bool has_sample_in_pass_ = false;

@@ -5,25 +5,42 @@
 namespace stepscope {
 namespace {
 
-TEST(LandmarkTallyTest, AProbeWithManyCallersLeavesRoomForAnother) {
-  constexpr ProbeId kBusy = 1;
-  constexpr ProbeId kQuiet = 2;
-  LandmarkTally tally;
-  const auto add = [&](Observation::Kind kind, ProbeId probe, uint32_t order, bool is_new_pass) {
+class LandmarkTallyTest : public testing::Test {
+ protected:
+  static constexpr ProbeId kBusy = 1;
+  static constexpr ProbeId kQuiet = 2;
+
+  void Add(Observation::Kind kind, ProbeId probe, uint32_t order, bool is_new_pass = false) {
     HistoryEntry entry{.seen = {.kind = kind,
                                 .path = {{.id = 10, .order = order, .kind = Place::Kind::kLoop}},
                                 .probe = probe}};
     entry.armed = {kBusy, kQuiet};
-    tally.Add(entry, /*index=*/0, is_new_pass, /*has_counter=*/true);
-  };
-  // The probes are armed in the middle of a pass.
-  for (uint32_t order = 100; order < 300; ++order)
-    add(Observation::Kind::kHit, kBusy, order, false);
-  for (int pass = 0; pass < 5; ++pass) {
-    add(Observation::Kind::kHit, kQuiet, 1, true);
-    add(Observation::Kind::kRunning, 0, 50, false);
+    tally_.Add(entry, /*index=*/0, is_new_pass, /*has_counter=*/true);
   }
-  EXPECT_EQ(tally.best().value_or(Landmark()).probe, kQuiet);
+  ProbeId BestProbe() const { return tally_.best().value_or(Landmark()).probe; }
+
+ private:
+  LandmarkTally tally_;
+};
+
+TEST_F(LandmarkTallyTest, AProbeWithManyCallersLeavesRoomForAnother) {
+  // The probes are armed in the middle of a pass.
+  for (uint32_t order = 100; order < 300; ++order) Add(Observation::Kind::kHit, kBusy, order);
+  for (int pass = 0; pass < 5; ++pass) {
+    Add(Observation::Kind::kHit, kQuiet, 1, /*is_new_pass=*/true);
+    Add(Observation::Kind::kRunning, 0, 50);
+  }
+  EXPECT_EQ(BestProbe(), kQuiet);
+}
+
+TEST_F(LandmarkTallyTest, OfTwoProbesAtOnePlaceTheQuietOneIsChosen) {
+  for (int pass = 0; pass < 5; ++pass) {
+    Add(Observation::Kind::kHit, kBusy, 1, /*is_new_pass=*/true);
+    Add(Observation::Kind::kHit, kQuiet, 1);
+    for (uint32_t order = 2; order < 20; ++order) Add(Observation::Kind::kHit, kBusy, order);
+    Add(Observation::Kind::kRunning, 0, 50);
+  }
+  EXPECT_EQ(BestProbe(), kQuiet);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "steps/discovery/probe_planner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "steps/discovery/policy.h"
 
@@ -56,7 +57,12 @@ std::vector<ProbeRequest> ProbePlanner::RequestsFor(const ThreadId& thread, Loop
                                                     int64_t now_ns, Target& target) {
   const auto is_due = [&](ProbeId probe) { return now_ns >= trials_[{loop.id(), probe}].retry_ns; };
   const PassSigns& signs = loop.signs();
-  for (const ProbeId known : {signs.head_probe, signs.landmark ? signs.landmark->probe : 0}) {
+  ProbeId first = signs.head_probe;
+  ProbeId second = signs.landmark ? signs.landmark->probe : 0;
+  // A head's probe that has been withdrawn is likely to be again, and each change costs exact
+  // boundaries. So it does not displace a landmark that works.
+  if (first != 0 && trials_[{loop.id(), first}].pause_ns != 0) std::swap(first, second);
+  for (const ProbeId known : {first, second}) {
     // A pinned loop's own watchpoint has its site's id, and is not for this to arm.
     if (known != 0 && known != loop.id() && is_due(known)) return {{known, loop.id()}};
   }
