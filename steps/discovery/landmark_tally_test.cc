@@ -14,10 +14,12 @@ class LandmarkTallyTest : public testing::Test {
     HistoryEntry entry{.seen = {.kind = kind,
                                 .path = {{.id = 10, .order = order, .kind = Place::Kind::kLoop}},
                                 .probe = probe}};
-    entry.armed = {kBusy, kQuiet};
+    entry.armed = armed_;
     tally_.Add(entry, /*index=*/0, is_new_pass, /*has_counter=*/true);
   }
   ProbeId BestProbe() const { return tally_.best().value_or(Landmark()).probe; }
+
+  decltype(HistoryEntry::armed) armed_ = {kBusy, kQuiet};
 
  private:
   LandmarkTally tally_;
@@ -41,6 +43,23 @@ TEST_F(LandmarkTallyTest, OfTwoProbesAtOnePlaceTheQuietOneIsChosen) {
     Add(Observation::Kind::kRunning, 0, 50);
   }
   EXPECT_EQ(BestProbe(), kQuiet);
+}
+
+TEST_F(LandmarkTallyTest, AnEarlierLandmarkTakesOverOnlyAtItsOwnHit) {
+  for (int pass = 0; pass < 5; ++pass) {
+    Add(Observation::Kind::kHit, kBusy, 1, /*is_new_pass=*/true);
+    Add(Observation::Kind::kHit, kQuiet, 2);
+    Add(Observation::Kind::kRunning, 0, 50);
+  }
+  armed_ = {kQuiet};
+  Add(Observation::Kind::kHit, kQuiet, 2, /*is_new_pass=*/true);
+  // The earlier probe is armed again just before its hit, which so begins no pass.
+  Add(Observation::Kind::kHit, kBusy, 1, /*is_new_pass=*/true);
+  armed_ = {kBusy, kQuiet};
+  Add(Observation::Kind::kHit, kQuiet, 2);
+  EXPECT_EQ(BestProbe(), kQuiet);
+  Add(Observation::Kind::kHit, kBusy, 1, /*is_new_pass=*/true);
+  EXPECT_EQ(BestProbe(), kBusy);
 }
 
 }  // namespace
