@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/file.h"
+#include "collector/process/procfs.h"
 
 namespace stepscope {
 namespace {
@@ -79,7 +80,14 @@ CgroupView::CgroupView(absl::string_view mounts, absl::string_view own_cgroups, 
 }
 
 std::string CgroupView::CgroupsOf(int tid) const {
-  return WithHostPaths(ReadFile(absl::StrCat("/proc/", tid, "/cgroup")).value_or(""));
+  const std::string cgroups = ReadFile(absl::StrCat("/proc/", tid, "/cgroup")).value_or("");
+  // Cgroup v1, whose lines come first, shows an exiting thread at the root, where there are no
+  // limits. Exiting is never undone, so a check after the read leaves no gap.
+  if (!cgroups.starts_with("0::")) {
+    const std::optional<ProcStat> stat = ReadStat(tid);
+    if (!stat || stat->exiting()) return "";
+  }
+  return WithHostPaths(cgroups);
 }
 
 std::string CgroupView::WithHostPaths(absl::string_view cgroups) const {

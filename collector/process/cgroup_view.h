@@ -20,7 +20,7 @@ class CgroupView {
   // Takes the text of a process's "mountinfo" and "cgroup" files, and its id.
   CgroupView(absl::string_view mounts, absl::string_view own_cgroups, int pid);
 
-  // As /proc/TID/cgroup. Empty if the thread has ended.
+  // As /proc/TID/cgroup. Empty if the thread has ended, or is too near its end to tell.
   std::string CgroupsOf(int tid) const;
   std::string WithHostPaths(absl::string_view cgroups) const;
   // The lines of mountinfo for cgroups, with roots that agree with those paths.

@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <fcntl.h>
@@ -108,6 +109,19 @@ TEST(Procfs, ACommandLineOutlastsTheMainThread) {
   while (!ReadFile(path).value_or("").empty()) usleep(1000);
   EXPECT_EQ(ReadProcStrings(child, "cmdline"), ReadProcStrings(getpid(), "cmdline"));
   kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+}
+
+TEST(CgroupView, AThreadThatExitsIsNotPutInOtherCgroups) {
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) _exit(pause());
+  const std::string own = CgroupView::Own().CgroupsOf(child);
+  EXPECT_NE(own, "");
+  kill(child, SIGKILL);
+  siginfo_t info;
+  ASSERT_EQ(waitid(P_PID, child, &info, WEXITED | WNOWAIT), 0);
+  EXPECT_THAT(CgroupView::Own().CgroupsOf(child), testing::AnyOf("", own));
   waitpid(child, nullptr, 0);
 }
 
