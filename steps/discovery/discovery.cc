@@ -51,12 +51,17 @@ void Discovery::Pin(SiteId site, uint32_t series) {
   series_.push_back({LoopSeries(site, series, /*is_pinned=*/true, output_)});
 }
 
-bool Discovery::WantsSample(int32_t tid, int64_t time_ns) const {
-  const auto thread = threads_.find(tid);
-  if (thread == threads_.end()) return options_.searches && series_.empty();
-  const std::deque<HistoryEntry>& entries = thread->second.loops.history().entries();
-  return !series_.empty() || entries.size() < kCloseSamples ||
-         time_ns - entries.back().seen.to.time_ns >= kSampleSpacingNs;
+bool Discovery::AcceptsSample(int32_t tid, int64_t time_ns) {
+  const auto found = threads_.find(tid);
+  if (found == threads_.end()) return options_.searches && series_.empty();
+  Thread& thread = found->second;
+  // Hits and waits do not count as samples here, or a loop with one in each quick pass gets none.
+  if (series_.empty() && thread.loops.history().entries().size() >= kCloseSamples &&
+      time_ns - thread.sampled_ns < kSampleSpacingNs) {
+    return false;
+  }
+  thread.sampled_ns = time_ns;
+  return true;
 }
 
 bool Discovery::HasLandmark(SiteId site) const {

@@ -41,8 +41,8 @@ class Discovery {
   // Makes steps of a loop that the user has named.
   void Pin(SiteId site, uint32_t series);
 
-  // Whether a CPU sample of the thread at this time would tell it anything.
-  bool WantsSample(int32_t tid, int64_t time_ns) const;
+  // Whether to add a CPU sample of the thread at this time. Call it once for each sample.
+  bool AcceptsSample(int32_t tid, int64_t time_ns);
   // Whether a breakpoint times a pinned loop on some thread.
   bool HasLandmark(SiteId site) const;
   Rival RivalOf(const ThreadId& id, absl::FunctionRef<bool(int32_t tid)> is_exempt) const;
@@ -60,7 +60,8 @@ class Discovery {
     ProbePlanner planner;
     ProcessSteps::Traits process;  // As of its latest survey, or its end.
     std::vector<SiteId> undecided;
-    int64_t named_ns = 0;  // Its latest mark of a named step.
+    int64_t named_ns = 0;    // Its latest mark of a named step.
+    int64_t sampled_ns = 0;  // Its latest CPU sample that was accepted.
     bool has_ended = false;
   };
   struct Series {

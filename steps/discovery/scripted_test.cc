@@ -146,6 +146,35 @@ class ScriptedThread final : public Target {
 
 auto AreOnly(const std::string& name) { return ElementsAre(Field(&SeriesFound::name, name)); }
 
+// The share of a searching thread's CPU samples that are accepted, if one observation of another
+// kind comes before each.
+double AcceptedShare(int64_t interval_ns, Observation::Kind other) {
+  constexpr ThreadId kThread{100, 100};
+  constexpr int kSamples = 10'000;
+  ScriptedThread target;
+  SeriesNames names;
+  Discovery discovery({kThread.pid}, &names, &target, [](const Event& /*event*/) {});
+  Moment now{.time_ns = kSecond};
+  discovery.Add(ThreadBegan{kThread, now});
+  int accepted = 0;
+  for (int i = 0; i < kSamples; ++i) {
+    now = now.After({.cpu_ns = interval_ns / 2});
+    discovery.Add(Observation{.thread = kThread, .from = now, .to = now, .kind = other});
+    now = now.After({.cpu_ns = interval_ns / 2});
+    if (!discovery.AcceptsSample(kThread.tid, now.time_ns)) continue;
+    discovery.Add(Observation{.thread = kThread, .from = now, .to = now});
+    ++accepted;
+  }
+  return static_cast<double>(accepted) / kSamples;
+}
+
+TEST(SampleThinningTest, OnlyARateAboveTheDefaultIsThinnedWhateverComesBetween) {
+  for (const auto other : {Observation::Kind::kHit, Observation::Kind::kWaitForTime}) {
+    EXPECT_EQ(AcceptedShare(10 * kMillisecond, other), 1);
+    EXPECT_NEAR(AcceptedShare(kMillisecond, other), 0.12, 0.02);
+  }
+}
+
 TEST(LoopChoiceTest, BatchesGoBeforeEpochsAndKnowTheirEpoch) {
   ScriptedThread job;
   job.Run({10, 4}, [&](int) {

@@ -175,7 +175,7 @@ void LiveLoops::OnStack(const TargetProcess& process, int32_t tid, const StackOb
   const bool is_cpu_sample = sample.state == ThreadState::kRunning && !stack.begins_wait;
   probes_.OnCpuTime(sample.weight.cpu_ns);
   if (stack.stack->frames.empty() ||
-      (is_cpu_sample && !discovery_.WantsSample(tid, stack.to.time_ns)))
+      (is_cpu_sample && !discovery_.AcceptsSample(tid, stack.to.time_ns)))
     return;
   Observation seen{.thread = {process.pid, tid}, .from = stack.from, .to = stack.to};
   if (is_cpu_sample && stack.managed != nullptr && !context_.subscription->features().bpf)
