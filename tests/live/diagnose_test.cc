@@ -43,24 +43,49 @@ std::vector<Plant> Plants(bool for_variable) {
   return plants;
 }
 
-// Holds the figures against the pipeline's own record, of all its run.
-void ExpectFiguresOf(const Stage& stage, const std::string& name, const std::string& output) {
+// What the pipeline says of one stage, over all its run.
+struct OwnRecord {
+  OwnRecord(const std::string& name, const std::string& output) {
+    std::istringstream lines(output);
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.starts_with("stage " + name)) continue;
+      double own[3] = {};
+      std::istringstream(line.substr(6 + name.size())) >> own[0] >> own[1] >> own[2];
+      items += own[0];
+      busy_ns += own[1];
+      wall_ns = std::max(wall_ns, own[2]);
+    }
+  }
+
   double items = 0;
   double busy_ns = 0;
   double wall_ns = 0;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with("stage " + name)) continue;
-    double own[3] = {};
-    std::istringstream(line.substr(6 + name.size())) >> own[0] >> own[1] >> own[2];
-    items += own[0];
-    busy_ns += own[1];
-    wall_ns = std::max(wall_ns, own[2]);
-  }
+};
+
+void ExpectFiguresOf(const Stage& stage, const std::string& name, const std::string& output) {
+  const OwnRecord own(name, output);
   // Ours begin once the stage is found, and so leave out the pipeline's filling.
   constexpr double kMargin = 0.3;
-  EXPECT_NEAR(stage.items_per_second() / (1e9 * items / wall_ns), 1, kMargin) << output;
-  EXPECT_NEAR(static_cast<double>(stage.item_ns()) / (busy_ns / items), 1, kMargin) << output;
+  EXPECT_NEAR(stage.items_per_second() / (1e9 * own.items / own.wall_ns), 1, kMargin) << output;
+  EXPECT_NEAR(static_cast<double>(stage.item_ns()) / (own.busy_ns / own.items), 1, kMargin)
+      << output;
+}
+
+// A stage waits on the side of the bottleneck, unless it or one on its other side is busy too.
+// Beside two threads that hold the GIL, a light stage can wait for it as long as their items take.
+void ExpectWaitsOf(int position, const v1::Finding& verdict, const Plant& plant,
+                   const std::string& output) {
+  const bool is_before = position < plant.position;
+  for (int i = position; i >= 0 && i < verdict.stages_size(); i += is_before ? -1 : 1) {
+    if (const OwnRecord own(kNames[i], output); own.busy_ns > own.wall_ns / 2) {
+      EXPECT_GT(verdict.stages(i).busy(), 0.4) << output;
+      return;
+    }
+  }
+  const Stage& stage = verdict.stages(position);
+  EXPECT_GT(is_before ? stage.held_back() : stage.starved(),
+            is_before ? stage.starved() : stage.held_back())
+      << output;
 }
 
 void ExpectVerdict(const v1::Finding& verdict, const Plant& plant, const std::string& output) {
@@ -73,9 +98,7 @@ void ExpectVerdict(const v1::Finding& verdict, const Plant& plant, const std::st
     EXPECT_EQ(stage.is_bottleneck(), i == plant.position);
     // A stage that does little may be found too late in these few seconds to be counted.
     EXPECT_TRUE(stage.items_per_second() > 0 || (i != plant.position && stage.waits_are_merged()));
-    if (i == plant.position || stage.waits_are_merged()) continue;
-    EXPECT_GT(i < plant.position ? stage.held_back() : stage.starved(),
-              i < plant.position ? stage.starved() : stage.held_back());
+    if (i != plant.position && !stage.waits_are_merged()) ExpectWaitsOf(i, verdict, plant, output);
   }
   const Stage& stage = verdict.stages(plant.position);
   ExpectFiguresOf(stage, kNames[plant.position], output);
