@@ -119,7 +119,10 @@ void MemoryWatch::ReadSharedMemory(Process& process) {
   if (std::abs(process.mapped_bytes - process.mapped_bytes_at_read) < kSmallestChangeOfMappedBytes)
     return;
   process.mapped_bytes_at_read = process.mapped_bytes;
-  const int64_t own = BytesIn(ProcStatus(process.target->LiveThread()), "RssShmem");
+  const ProcStatus status(process.target->LiveThread());
+  // A process that has exited since its record shows no memory, which is not a fall to zero.
+  if (status.Numbers("RssShmem").empty()) return;
+  const int64_t own = BytesIn(status, "RssShmem");
   if (own == 0 && !process.last_shared) return;
   const int64_t hosts = NumberAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:").value_or(0)
                         << 10;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "collector/process/procfs.h"
 #include "gmock/gmock.h"
 #include "tests/live/findings_test.h"
 #include "tests/live/test_cgroup.h"
@@ -144,6 +145,29 @@ TEST_F(MemoryTest, TheTimeLeftIsThatToTheCgroupsLimitAndAKillThereIsTold) {
   EXPECT_EQ(killed.findings(0).kind(), F::KIND_OUT_OF_MEMORY) << Texts(killed);
   EXPECT_THAT(killed.findings(0).text(), HasSubstr("the limit of 419 MB of its cgroup"));
   EXPECT_EQ(CountOf(killed, F::KIND_MEMORY_GROWTH), 1) << Texts(killed);
+}
+
+TEST_F(MemoryTest, AKillIsToldRightByAProfilerThatHasFallenBehind) {
+  const TestCgroup cgroup("memory");
+  if (!Limit(cgroup, "400M")) GTEST_SKIP() << "needs a cgroup with the memory controller";
+  const Words job = {kDebianPython, "-uc", R"(
+import mmap, os, time
+kept = []
+while True:
+    kept.append(mmap.mmap(-1, 4 << 20))
+    kept[-1].write(bytes(4 << 20))
+    if len(kept) == 45: print("pid", os.getpid(), "holds 189 MB")
+    time.sleep(0.04))"};
+  Process run(Words{Cli(), "run", "-o", Recording(), "--"} + cgroup.Inside(job), options_);
+  ASSERT_TRUE(run.Says("189 MB"));
+  run.Signal(SIGSTOP);
+  const auto pid = static_cast<int>(NumbersAfter("pid", run.out()).at(0));
+  EXPECT_TRUE(Eventually([pid] { return ReadStat(pid).value_or(ProcStat()).state == 'Z'; }));
+  run.Signal(SIGCONT);
+  ASSERT_EQ(run.Wait(), 128 + SIGKILL) << run.err();
+  EXPECT_THAT(Found(ReportOf(Recording()), F::KIND_OUT_OF_MEMORY).text(),
+              testing::ContainsRegex(
+                  "hold ([5-9][0-9]\\.[0-9]|[1-4][0-9][0-9]) MB, against the limit of 419 MB"));
 }
 
 TEST_F(MemoryTest, AnotherKillIsNotPutDownToMemory) {
