@@ -31,10 +31,12 @@ void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pas
     OnLeave();
     has_sample_in_pass_ = false;
     counted_.assign(entry.armed.begin(), entry.armed.end());
-    for (const ProbeId probe : counted_) ++passes_[probe];
+    for (const ProbeId probe : counted_) ++counts_[probe].passes;
   }
+  std::optional<Landmark> hit;
   if (entry.seen.kind == Observation::Kind::kHit) {
-    AddHit(entry.seen, index);
+    hit = Landmark::Of(entry.seen, index);
+    AddHit(entry.seen, index, *hit);
   } else {
     // A preemption is no sample of the job's time. An earlier hit often causes one, by waking the
     // profiler.
@@ -43,10 +45,10 @@ void LandmarkTally::Add(const HistoryEntry& entry, size_t index, bool is_new_pas
     ++samples_;
     if (!is_new_pass) return;
   }
-  ChooseBest(entry, index);
+  ChooseBest(entry, hit);
 }
 
-void LandmarkTally::ChooseBest(const HistoryEntry& entry, size_t index) {
+void LandmarkTally::ChooseBest(const HistoryEntry& entry, const std::optional<Landmark>& hit) {
   const Hits* best = nullptr;
   const auto is_before = [&](const Hits& one, const Hits& other) {
     const bool is_armed = entry.WasArmed(one.landmark.probe);
@@ -61,9 +63,7 @@ void LandmarkTally::ChooseBest(const HistoryEntry& entry, size_t index) {
   if (best == nullptr) return best_.reset();
   // One landmark takes over from an armed one only at a hit of its own. At any other time that hit
   // may be past and the other's still to come, which would leave the pass with neither.
-  const bool is_its_hit = entry.seen.kind == Observation::Kind::kHit &&
-                          Landmark::Of(entry.seen, index) == best->landmark;
-  if (!best_ || is_its_hit || (!entry.WasArmed(best_->probe) && !best->is_in_pass)) {
+  if (!best_ || hit == best->landmark || (!entry.WasArmed(best_->probe) && !best->is_in_pass)) {
     best_ = best->landmark;
   } else if (!IsGood(*std::ranges::find(hits_, *best_, &Hits::landmark))) {
     best_.reset();
@@ -75,9 +75,8 @@ void LandmarkTally::OnLeave() {
   counted_.clear();
 }
 
-void LandmarkTally::AddHit(const Observation& hit, size_t index) {
-  ++hit_counts_[hit.probe];
-  const Landmark landmark = Landmark::Of(hit, index);
+void LandmarkTally::AddHit(const Observation& hit, size_t index, const Landmark& landmark) {
+  ++counts_[hit.probe].hits;
   auto hits = std::ranges::find(hits_, landmark, &Hits::landmark);
   if (hits == hits_.end()) {
     const auto probe_of = [](const Hits& one) { return one.landmark.probe; };
@@ -101,33 +100,30 @@ void LandmarkTally::AddHit(const Observation& hit, size_t index) {
 }
 
 bool LandmarkTally::IsGood(const Hits& hits) const {
-  const auto passes = passes_.find(hits.landmark.probe);
-  if (passes == passes_.end() || hits.early < Policy::kFewestEarlyHits ||
-      samples_ < Policy::kFewestEarlyHits) {
-    return false;
-  }
+  if (hits.early < Policy::kFewestEarlyHits || samples_ < Policy::kFewestEarlyHits) return false;
   // The present pass may not have got there yet.
-  const int64_t misses = passes->second - hits.early - (hits.is_in_pass ? 0 : 1);
+  const int64_t misses =
+      counts_.at(hits.landmark.probe).passes - hits.early - (hits.is_in_pass ? 0 : 1);
   return misses <= (hits.early + Policy::kEarlyHitsForAMiss * 3 / 2) / Policy::kEarlyHitsForAMiss &&
          (has_counter_ || (!hits.is_in_inner_loop && !hits.repeats &&
                            hits.unconfirmed <= kUnconfirmedForAnEarlyHit * hits.early));
 }
 
 double LandmarkTally::HitsInAPass(ProbeId probe) const {
-  return static_cast<double>(hit_counts_.at(probe)) / static_cast<double>(passes_.at(probe));
+  const ProbeCounts& counts = counts_.at(probe);
+  return static_cast<double>(counts.hits) / static_cast<double>(counts.passes);
 }
 
 bool LandmarkTally::HasFailed(ProbeId probe) const {
-  const auto passes = passes_.find(probe);
-  return passes != passes_.end() && passes->second >= Policy::kPassesOfATrial &&
+  const auto counts = counts_.find(probe);
+  return counts != counts_.end() && counts->second.passes >= Policy::kPassesOfATrial &&
          samples_ >= Policy::kFewestEarlyHits && std::ranges::none_of(hits_, [&](const Hits& hits) {
            return hits.landmark.probe == probe && IsGood(hits);
          });
 }
 
 void LandmarkTally::Forget(ProbeId probe) {
-  passes_.erase(probe);
-  hit_counts_.erase(probe);
+  counts_.erase(probe);
   std::erase(counted_, probe);
   std::erase_if(hits_, [probe](const Hits& hits) { return hits.landmark.probe == probe; });
   if (best_ && best_->probe == probe) best_.reset();

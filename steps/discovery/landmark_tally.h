@@ -53,16 +53,21 @@ class LandmarkTally {
     int64_t unconfirmed = 0;  // Hits with no turn since the last. They may be passes too.
   };
 
-  void AddHit(const Observation& hit, size_t index);
-  void ChooseBest(const HistoryEntry& entry, size_t index);
+  struct ProbeCounts {
+    int64_t passes = 0;  // That began while the probe was armed.
+    int64_t hits = 0;
+  };
+
+  void AddHit(const Observation& hit, size_t index, const Landmark& landmark);
+  // `hit` is the entry's landmark, if it is a hit.
+  void ChooseBest(const HistoryEntry& entry, const std::optional<Landmark>& hit);
   bool IsGood(const Hits& hits) const;
   // Of a probe that has a good landmark, with all its stacks.
   double HitsInAPass(ProbeId probe) const;
 
   std::vector<Hits> hits_;
-  std::map<ProbeId, int64_t> passes_;  // That began while the probe was armed.
-  std::vector<ProbeId> counted_;       // For which the present pass is among those.
-  std::map<ProbeId, int64_t> hit_counts_;
+  std::map<ProbeId, ProbeCounts> counts_;
+  std::vector<ProbeId> counted_;  // Whose passes include the present one.
   std::optional<Landmark> best_;
   int64_t samples_ = 0;
   bool has_sample_in_pass_ = false;
