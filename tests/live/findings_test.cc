@@ -203,7 +203,9 @@ TEST_F(SlowJobTest, DiffNamesWhatTheSlowerRunAdds) {
   const auto cpu =
       std::ranges::find(difference.reasons(), v1::REASON_CPU, &v1::Difference::Row::reason);
   ASSERT_NE(cpu, difference.reasons().end());
-  EXPECT_NEAR(cpu->after_ns() - cpu->before_ns(), 15e6, 3e6);
+  // The job computes until its CPU clock has moved, however fast the host is. So what `diff` has
+  // left out for the host's speed is put back.
+  EXPECT_NEAR(cpu->after_ns() * difference.host_factor() - cpu->before_ns(), 15e6, 3e6);
   EXPECT_THAT(diff({Path("before.steps"), Recording()}),
               AllOf(HasSubstr("Second: "), HasSubstr("augment > compute")));
   EXPECT_THAT(diff({Recording(), Recording(), "--fail-over", "5%"}), HasSubstr("within the noise"));
