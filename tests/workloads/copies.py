@@ -52,7 +52,8 @@ def sometimes():
 
 
 def fixed_step():
-    for _ in range(4000):
+    """Copies 3 GB, which takes several sampling intervals on the fastest CPU seen."""
+    for _ in range(12000):
         COPY(*BLOCKS, BYTES // 4)
 
 
