@@ -1,4 +1,5 @@
 """Two ranks that Lightning starts by itself. Rank 1 is slow from step 200 of 300 on."""
+import os
 import time
 
 import lightning
@@ -27,3 +28,7 @@ class Model(lightning.LightningModule):
 trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1,
                             logger=False, enable_checkpointing=False, enable_progress_bar=False)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.randn(2400, 32), 4))
+# Gloo's threads abort the process if they free a tensor while Python shuts down, so that is
+# skipped. The pause lets the other rank finish its last collective.
+time.sleep(0.5)
+os._exit(0)
