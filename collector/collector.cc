@@ -215,7 +215,8 @@ class RingCollector final : public Collector {
     if (thread == nullptr) return;
     if (header.kind == RECORD_PYTHON)
       return thread->python_record.assign(bytes.begin(), bytes.end());
-    memory_.OnActivity(header.pid, MomentOf(header));
+    memory_.OnActivity(header.pid, MomentOf(header),
+                       static_cast<int64_t>(header.shared_pages) * kPageBytes);
     if (is_memory) return ApplyMemory(*thread, bytes);
     if (header.kind == RECORD_MARK) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);

@@ -166,8 +166,9 @@ struct record_header {
   __u64 blocked_ns;
   __u32 faults;
   __u32 major_faults;
-  __u32 resident_pages;  // Zero if these four are not known.
+  __u32 resident_pages;  // Zero if these five are not known.
   __u32 anonymous_pages;
+  __u64 shared_pages;
 };
 
 // The way from a fixed address to an object that counts a loop's passes. Each hop adds an offset

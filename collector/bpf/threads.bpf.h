@@ -129,21 +129,25 @@ static __always_inline int make_up_for_missed_switch(struct thread_slot* slot,
 static __always_inline void read_memory_use(struct record_header* header,
                                             struct task_struct* task) {
   struct mm_struct* mm = task->mm;
-  __s64 mapped = 0;
+  __s64 files = 0;
   __s64 anonymous = 0;
   __s64 swapped = 0;
+  __s64 shared = 0;
   if (bpf_core_type_exists(struct mm_rss_stat)) {
     struct mm_struct___shared* old = (void*)mm;
-    mapped = BPF_CORE_READ(old, rss_stat.count[0].counter) +
-             BPF_CORE_READ(old, rss_stat.count[3].counter);
+    files = BPF_CORE_READ(old, rss_stat.count[0].counter);
     anonymous = BPF_CORE_READ(old, rss_stat.count[1].counter);
     swapped = BPF_CORE_READ(old, rss_stat.count[2].counter);
+    shared = BPF_CORE_READ(old, rss_stat.count[3].counter);
   } else if (mm) {
-    mapped = mm->rss_stat[0].count + mm->rss_stat[3].count;
+    files = mm->rss_stat[0].count;
     anonymous = mm->rss_stat[1].count;
     swapped = mm->rss_stat[2].count;
+    shared = mm->rss_stat[3].count;
   }
-  header->resident_pages = mapped + anonymous > 0 ? mapped + anonymous : 1;
+  __s64 resident = files + anonymous + shared;
+  header->resident_pages = resident > 0 ? resident : 1;
+  header->shared_pages = shared > 0 ? shared : 0;
   header->anonymous_pages = anonymous + swapped > 0 ? anonymous + swapped : 0;
   header->major_faults = task->maj_flt;
   header->faults = task->min_flt + task->maj_flt;

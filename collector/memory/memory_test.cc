@@ -7,6 +7,7 @@
 #include "collector/memory/glibc_malloc.h"
 #include "collector/memory/growth_signs.h"
 #include "collector/memory/memory_limit.h"
+#include "collector/memory/shared_growth.h"
 #include "gtest/gtest.h"
 
 namespace stepscope {
@@ -59,6 +60,31 @@ TEST(GrowthSigns, AreSeenBelowAnEarlierPeak) {
   for (const int64_t floor : {900, 100, 102, 104, 106, 108, 110})
     signs.Add(time_ns += kSecond / 4, floor * kMebibyte);
   EXPECT_TRUE(signs.IsGrowing(time_ns));
+}
+
+// All in mebibytes.
+int64_t Counted(SharedGrowth& growth, int64_t at_record, int64_t own_now, int64_t hosts_now) {
+  const SharedGrowth::Totals totals{own_now * kMebibyte, hosts_now * kMebibyte};
+  return growth.Update(at_record * kMebibyte, [&] { return totals; }) / kMebibyte;
+}
+
+TEST(SharedGrowth, CountsAsFarAsTheHostsGrows) {
+  SharedGrowth growth;
+  EXPECT_EQ(Counted(growth, 16, 16, 500), 0);
+  EXPECT_EQ(Counted(growth, 32, 32, 500), 0);
+  EXPECT_EQ(Counted(growth, 48, 48, 512), 12);
+  EXPECT_EQ(Counted(growth, 64, 64, 600), 28);
+  EXPECT_EQ(Counted(growth, 54, 54, 590), 18);
+}
+
+TEST(SharedGrowth, RecordsThatAreReadLateKeepTheirOwnAmounts) {
+  SharedGrowth growth;
+  EXPECT_EQ(Counted(growth, 16, 16, 516), 0);
+  EXPECT_EQ(Counted(growth, 32, 64, 564), 16);
+  EXPECT_EQ(Counted(growth, 48, 64, 564), 32);
+  // The process has freed it all since.
+  EXPECT_EQ(Counted(growth, 64, 0, 500), 48);
+  EXPECT_EQ(Counted(growth, 80, 0, 500), 64);
 }
 
 TEST(LiveBlocks, ABlockIsFreedByAnyThatOverlapsIt) {

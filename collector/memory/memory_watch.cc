@@ -21,13 +21,15 @@ constexpr int64_t kSmallestChangeForALimitBytes = 8 << 20;
 // Each takes two descriptors, and up to 2 MB.
 constexpr size_t kMaxOwners = 128;
 
-// Files and shared memory are told apart only by reading /proc, which is done after this much
-// change.
-constexpr int64_t kSmallestChangeOfMappedBytes = 2 << 20;
-
 int64_t BytesIn(const ProcStatus& status, absl::string_view key) {
   const std::vector<uint64_t> kilobytes = status.Numbers(key);
   return kilobytes.empty() ? 0 : static_cast<int64_t>(kilobytes[0] << 10);
+}
+
+SharedGrowth::Totals ReadSharedTotals(int32_t tid) {
+  const std::string meminfo = ReadFile("/proc/meminfo").value_or("");
+  return {.own_bytes = BytesIn(ProcStatus(tid), "RssShmem"),
+          .hosts_bytes = NumberAfterKey(meminfo, "Shmem:").value_or(0) << 10};
 }
 
 }  // namespace
@@ -35,7 +37,7 @@ int64_t BytesIn(const ProcStatus& status, absl::string_view key) {
 MemoryWatch::MemoryWatch(DebugRegisters* registers, RawEvents* output)
     : registers_(registers), output_(output) {}
 
-void MemoryWatch::OnActivity(int32_t pid, const Moment& at) {
+void MemoryWatch::OnActivity(int32_t pid, const Moment& at, int64_t shared_bytes) {
   const auto found = processes_.find(pid);
   // An exiting thread has given up its memory, and shows a single page.
   if (found == processes_.end() || found->second.target->borrows_memory ||
@@ -52,7 +54,7 @@ void MemoryWatch::OnActivity(int32_t pid, const Moment& at) {
   }
   if (!at.memory.known()) return;
   const int64_t bytes = at.memory.anonymous_pages * kPageBytes;
-  process.mapped_bytes = at.memory.resident_pages * kPageBytes - bytes;
+  process.shared_bytes = shared_bytes;
   process.window->least_bytes = std::min(process.window->least_bytes, bytes);
   process.window->most_bytes = std::max(process.window->most_bytes, bytes);
 }
@@ -96,12 +98,14 @@ void MemoryWatch::CloseWindow(Process& process, int64_t end_ns, bool is_alive) {
     reading->least_bytes = reading->most_bytes =
         BytesIn(status, "RssAnon") + BytesIn(status, "VmSwap");
     if (reading->least_bytes == 0) return;
-    process.mapped_bytes = BytesIn(status, "RssShmem");
+    process.shared_bytes = BytesIn(status, "RssShmem");
   }
   const int64_t private_bytes = reading->least_bytes;
-  if (is_alive) ReadSharedMemory(process);
-  reading->least_bytes += process.new_shared_bytes;
-  reading->most_bytes += process.new_shared_bytes;
+  const int64_t new_shared_bytes = process.shared_growth.Update(process.shared_bytes, [&] {
+    return is_alive ? ReadSharedTotals(process.target->LiveThread()) : SharedGrowth::Totals();
+  });
+  reading->least_bytes += new_shared_bytes;
+  reading->most_bytes += new_shared_bytes;
   if (is_alive) {
     AddLimit(process, &*reading);
     if (process.first_bytes == 0) process.first_bytes = private_bytes;
@@ -111,28 +115,6 @@ void MemoryWatch::CloseWindow(Process& process, int64_t end_ns, bool is_alive) {
     if (process.owners != nullptr) process.owners->OnFloor(end_ns, private_bytes);
   }
   output_->Add(*std::move(reading));
-}
-
-// A process that only reads what others have shared takes no more of the host. So its shared memory
-// counts as far as the host's has grown with it.
-void MemoryWatch::ReadSharedMemory(Process& process) {
-  if (std::abs(process.mapped_bytes - process.mapped_bytes_at_read) < kSmallestChangeOfMappedBytes)
-    return;
-  process.mapped_bytes_at_read = process.mapped_bytes;
-  const ProcStatus status(process.target->LiveThread());
-  // A process that has exited since its record shows no memory, which is not a fall to zero.
-  if (status.Numbers("RssShmem").empty()) return;
-  const int64_t own = BytesIn(status, "RssShmem");
-  if (own == 0 && !process.last_shared) return;
-  const int64_t hosts = NumberAfterKey(ReadFile("/proc/meminfo").value_or(""), "Shmem:").value_or(0)
-                        << 10;
-  const std::optional<SharedMemory> last =
-      std::exchange(process.last_shared, SharedMemory{own, hosts});
-  if (!last) return;
-  // Each reading is held against the last, so that what others free hides the growth of only one.
-  const int64_t change =
-      std::min(own - last->own_bytes, std::max<int64_t>(hosts - last->hosts_bytes, 0));
-  process.new_shared_bytes = std::max<int64_t>(process.new_shared_bytes + change, 0);
 }
 
 void MemoryWatch::AddLimit(Process& process, MemoryReading* reading) {

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "collector/memory/memory_owners.h"
+#include "collector/memory/shared_growth.h"
 #include "collector/process/tree_observer.h"
 
 namespace stepscope {
@@ -20,7 +21,7 @@ class MemoryWatch final : public TreeObserver {
   MemoryWatch(DebugRegisters* registers, RawEvents* output);
 
   // For each record of a thread that has run.
-  void OnActivity(int32_t pid, const Moment& at);
+  void OnActivity(int32_t pid, const Moment& at, int64_t shared_bytes);
   // `stack` is null if the event has no weight.
   void OnEvent(const ThreadId& thread, int64_t time_ns, const memory_event& event,
                const RawStack* stack);
@@ -34,10 +35,6 @@ class MemoryWatch final : public TreeObserver {
                     std::span<const ModulePtr> expected) override;
 
  private:
-  struct SharedMemory {
-    int64_t own_bytes = 0;
-    int64_t hosts_bytes = 0;
-  };
   struct Process {
     const TargetProcess* target = nullptr;
     std::unique_ptr<MemoryOwners> owners;  // From its first sampled page or growth on.
@@ -46,16 +43,13 @@ class MemoryWatch final : public TreeObserver {
     std::optional<MemoryReading> window;
     int64_t limit_read_ns = 0;
     int64_t bytes_at_limit_read = 0;
-    int64_t mapped_bytes = 0;  // Of files and shared memory.
-    int64_t mapped_bytes_at_read = 0;
-    std::optional<SharedMemory> last_shared;
-    int64_t new_shared_bytes = 0;
+    int64_t shared_bytes = 0;  // At its latest record.
+    SharedGrowth shared_growth;
   };
 
   MemoryOwners* OwnersOf(Process& process);
   void EndProgram(Process& process);
   void CloseWindow(Process& process, int64_t end_ns, bool is_alive);
-  static void ReadSharedMemory(Process& process);
   void AddLimit(Process& process, MemoryReading* reading);
 
   DebugRegisters* registers_;

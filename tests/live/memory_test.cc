@@ -96,6 +96,19 @@ TEST_F(MemoryTest, SharedMemoryThatIsKeptIsALeak) {
   EXPECT_NEAR(finding.memory_growth().bytes_per_step(), 1 << 20, 1 << 18) << finding.text();
 }
 
+TEST_F(MemoryTest, ASharedLeakIsFoundThoughItsLastStepsAreReadAfterTheJobHasEnded) {
+  Process run(Words{Cli(), "run", "-o", Recording(), "--"} + MemoryJob({"keeps_shared_memory"}),
+              options_);
+  ASSERT_TRUE(run.Says("is at step 150"));
+  run.Signal(SIGSTOP);
+  const auto pid = static_cast<int>(NumbersAfter("pid", run.out()).at(0));
+  EXPECT_TRUE(Eventually([pid] { return ReadStat(pid).value_or(ProcStat()).state == 'Z'; }));
+  run.Signal(SIGCONT);
+  ASSERT_EQ(run.Wait(), 0) << run.err();
+  const F finding = Found(ReportOf(Recording()), F::KIND_MEMORY_GROWTH);
+  EXPECT_NEAR(finding.memory_growth().bytes_per_step(), 1 << 20, 1 << 18) << finding.text();
+}
+
 TEST_F(MemoryTest, WithoutBpfGrowthIsStillFound) {
   options_.environment = {"STEPSCOPE_WITHOUT=bpf"};
   GrowthIn(Run({}, MemoryJob({"hoards", "250"})));

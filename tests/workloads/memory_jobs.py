@@ -124,6 +124,8 @@ def keeps_shared_memory():
     def keep(step):
         if step == 30:
             os.close(others)
+        if step == 150:
+            print("pid", os.getpid(), "is at step 150", flush=True)
         history.append(mmap.mmap(-1, MEGABYTE))
         history[-1].write(bytes(MEGABYTE))
 
