@@ -61,6 +61,21 @@ unit_test(
 )
 
 cc_library(
+    name = "begun_wait",
+    srcs = ["begun_wait.cc"],
+    hdrs = ["begun_wait.h"],
+    deps = [
+        "//base",
+        "//collector/bpf:records",
+    ],
+)
+
+unit_test(
+    name = "begun_wait_test",
+    deps = [":begun_wait"],
+)
+
+cc_library(
     name = "collector",
     srcs = [
         "collector.cc",
@@ -81,6 +96,7 @@ cc_library(
         "//daemon:__subpackages__",
     ],
     deps = [
+        ":begun_wait",
         ":counts",
         ":known_waits",
         ":observer",

@@ -213,6 +213,8 @@ class RingCollector final : public Collector {
       return tree_.OnTask(*reinterpret_cast<const task_record*>(bytes.data()));
     TargetThread* thread = tree_.ThreadOf(header);
     if (thread == nullptr) return;
+    if (const std::optional<stack_record> missed = thread->begun_wait.OnRecord(bytes))
+      samples_.Add(*thread, *missed, {}, {});
     if (header.kind == RECORD_PYTHON)
       return thread->python_record.assign(bytes.begin(), bytes.end());
     memory_.OnActivity(header.pid, MomentOf(header),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "collector/begun_wait.h"
 #include "collector/feed/subscription.h"
 #include "collector/perf/sideband.h"
 #include "collector/process/module_cache.h"
@@ -33,6 +34,7 @@ struct TargetThread {
   Activity running_activity;
   bool running_yields = false;
   // For kernels on which a wait's stack is taken before the wait ends.
+  BegunWait begun_wait;
   RawStack wait_stack;
   int64_t wait_stack_since_ns = 0;
   int32_t wait_syscall = -1;

@@ -42,7 +42,9 @@ static __always_inline __u64* settled_on_this_cpu(void) {
 }
 
 static __always_inline int take_credit(struct thread_slot* slot, __u64 now, __u64 interval) {
-  if (slot->credit_ns > now + CREDIT_BURST * interval) return 0;
+  // Preemptions come in flurries, and must leave credit for the sleep that follows them.
+  __u64 burst = slot->state == STATE_PREEMPTED ? CREDIT_BURST / 2 : CREDIT_BURST;
+  if (slot->credit_ns > now + burst * interval) return 0;
   // At a fixed price, credit would keep in step with the crossings. It could then fall to the very
   // waits that should stand for whole intervals, and the rest of the waiting would go unsampled.
   __u64 price = interval / 2 + bpf_get_prandom_u32() % interval;
@@ -185,7 +187,8 @@ int on_switch(__u64* ctx) {
 
   struct stack_record* record = has_sched_exit ? 0 : scratch_of(SCRATCH_SCHEDULER);
   if (!record) return 0;
-  record->flags = record->kernel_frames = record->stack_bytes = record->file.mode = 0;
+  record->kernel_frames = record->stack_bytes = record->file.mode = 0;
+  record->flags = slot->wait_has_stack || slot->wait_wants_stack ? 0 : STACK_BORROWED;
   mask = slot->wait_due;
   if (mask) read_memory_use(&record->header, next);
   FOR_EACH_ATTACHMENT(id, mask) emit_wait(id, in_index);

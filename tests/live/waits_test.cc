@@ -84,7 +84,7 @@ TEST_P(WaitsTest, EveryLongWaitIsASampleAndATimerIsNoWaker) {
 }
 
 // A kernel that skips tracepoints does so for a few waits in a thousand, and only on a busy host.
-TEST_F(LiveTest, NoLongWaitLosesItsStackOnABusyHost) {
+TEST_P(WaitsTest, NoLongWaitLosesItsStackOnABusyHost) {
   Run({}, {kDebianPython, "-c", R"(
 import os, resource, time
 def switches(): return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
