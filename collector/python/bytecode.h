@@ -68,8 +68,11 @@ class Bytecode {
   // The last one to the variable before the loop. Its value is unknown if a branch can pass over
   // it.
   std::optional<Assignment> AssignmentBefore(const Loop& loop, const Increment& increment) const;
-  // Whether the loop's own code may assign to a local or a global.
+  // Whether the loop's own code may assign to a local, a global or an attribute of that name.
   bool Stores(const Loop& loop, const Expression& variable) const;
+  // Whether `unit` is a call such as `step(x)` or `self.model.step(x)`, and the loop's own code
+  // assigns to no part of that name.
+  bool CallsUnchangedName(const Loop& loop, int32_t unit) const;
 
   // Each instruction, and the one whose place in the source it shares. From 3.12 handlers are moved
   // to the end, and these stand for the code that they guard. All others stand for themselves.

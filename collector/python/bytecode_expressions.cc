@@ -121,12 +121,27 @@ std::optional<Bytecode::Assignment> Bytecode::AssignmentBefore(const Loop& loop,
 }
 
 bool Bytecode::Stores(const Loop& loop, const Expression& variable) const {
-  const bool is_local = variable.kind == Expression::Kind::kLocal;
+  using Kind = Expression::Kind;
+  const OpcodeRole role = variable.kind == Kind::kLocal       ? OpcodeRole::kStoreLocal
+                          : variable.kind == Kind::kAttribute ? OpcodeRole::kStoreAttribute
+                                                              : OpcodeRole::kStoreGlobal;
   return std::ranges::any_of(operations_, [&](const Operation& store) {
     return store.unit >= loop.start && store.unit <= loop.back_jump &&
-           store.MayStore(is_local ? OpcodeRole::kStoreLocal : OpcodeRole::kStoreGlobal,
-                          variable.index);
+           store.MayStore(role, variable.index);
   });
+}
+
+bool Bytecode::CallsUnchangedName(const Loop& loop, int32_t unit) const {
+  using Kind = Expression::Kind;
+  const Operation* call = Covering(unit);
+  if (call == nullptr) return false;
+  std::vector<Operation> operations = OperationsBefore(*call);
+  operations.push_back(*call);
+  const Expression expression = TakeExpression(operations);
+  if (expression.kind != Kind::kCall) return false;
+  const Expression* name = &expression.operands.front();
+  while (name->kind == Kind::kAttribute && !Stores(loop, *name)) name = &name->operands.front();
+  return (name->kind == Kind::kLocal || name->kind == Kind::kGlobal) && !Stores(loop, *name);
 }
 
 }  // namespace stepscope

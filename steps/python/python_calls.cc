@@ -17,7 +17,8 @@ constexpr size_t kMaxStepDepth = 256;
 // More between two looks are no steps that anyone could look into.
 constexpr int64_t kMostUnseenCalls = 512;
 
-// One place can call another function in each pass, so it must first have kept to this one.
+// One place can call another function in each pass. Unless its code rules that out, it must first
+// have kept to this one.
 constexpr int kTrustedStreak = 2;
 
 // From a new frame's reference to its first instruction, with a trap between.
@@ -29,6 +30,14 @@ bool CallsOnceInEachPass(const PythonCode& caller, const FramePosition& position
   if (!bytecode || !pass || position.address != pass->loop.frame) return false;
   const std::optional<Bytecode::Loop> loop = LoopAt(*bytecode, pass->loop.head);
   return loop && bytecode->RunsOnceInEachPass(*loop, position.unit);
+}
+
+bool CallsUnchangedName(const PythonCode& caller, const FramePosition& position,
+                        const CallerPass& pass) {
+  const std::optional<Bytecode>& bytecode = caller.study().bytecode;
+  if (!bytecode) return false;
+  const std::optional<Bytecode::Loop> loop = LoopAt(*bytecode, pass.loop.head);
+  return loop && bytecode->CallsUnchangedName(*loop, position.unit);
 }
 
 }  // namespace
@@ -148,11 +157,12 @@ void PythonCalls::RememberLoopCall(const Call& call) {
   if (!call.is_step || !call.caller_pass) return latest_.reset();
   const bool follows = latest_ && latest_->code == call.code && latest_->caller == call.caller &&
                        latest_->pass.PassesUpTo(*call.caller_pass) == 1;
-  latest_ = {call.code, call.caller, *call.caller_pass, follows ? latest_->streak + 1 : 0};
+  latest_ = {call.code, call.caller, *call.caller_pass, call.is_direct,
+             follows ? latest_->streak + 1 : 0};
 }
 
 void PythonCalls::AddCallsBetweenLooks(const PythonLook& look, double from_share) {
-  if (!latest_ || latest_->streak < kTrustedStreak || look.Watched(*latest_->code)) return;
+  if (!latest_ || look.Watched(*latest_->code)) return;
   const auto& frames = look.stack->frames;
   size_t index = 0;
   while (index < frames.size() && frames[index].address != latest_->caller.address) ++index;
@@ -169,8 +179,12 @@ void PythonCalls::AddCallsBetweenLooks(const PythonLook& look, double from_share
   // The pass that the look falls in has made its call only if it is past that place.
   const int64_t calls =
       latest_->pass.PassesUpTo({loop, count}).value_or(0) - (unit > latest_->caller.unit ? 0 : 1);
+  const PythonCode& caller = *frames[index].code;
   if (calls <= 0 || calls > kMostUnseenCalls ||
-      !CallsOnceInEachPass(*frames[index].code, latest_->caller, latest_->pass))
+      !CallsOnceInEachPass(caller, latest_->caller, latest_->pass))
+    return;
+  if (latest_->streak < kTrustedStreak &&
+      !(latest_->is_direct && CallsUnchangedName(caller, latest_->caller, latest_->pass)))
     return;
   const StepCode& code = *latest_->code;
   // What is left over is for a call that the look falls in.
@@ -244,7 +258,12 @@ void PythonCalls::OpenNew(const PythonLook& look, const PythonCode* entered) {
           .at = look.previous, .series = code.series, .sampled = true, .began_before_attach = true};
     }
     look.emit(std::move(mark), &code);
-    calls_.push_back({step->code, position, look.PositionAt(step->index + 1)});
+    calls_.push_back(
+        {.code = step->code,
+         .position = position,
+         .caller = look.PositionAt(step->index + 1),
+         // Up to 3.10 each call enters the evaluator anew, and so all look alike.
+         .is_direct = code.minor >= 11 && look.stack->frames[step->index].anchor == 0});
   }
 }
 

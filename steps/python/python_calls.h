@@ -29,6 +29,7 @@ class PythonCalls {
     FramePosition position;
     FramePosition caller;
     bool is_step = true;
+    bool is_direct = false;  // No native code, such as a cache, stands between it and its caller.
     std::optional<CallerPass> caller_pass;
     // Where an exception may have left it. The next look must confirm that.
     std::optional<Moment> raised_at;
@@ -44,6 +45,7 @@ class PythonCalls {
     StepCodePtr code;
     FramePosition caller;
     CallerPass pass;
+    bool is_direct = false;
     int streak = 0;  // The passes just before it that are known to have made one too.
   };
 

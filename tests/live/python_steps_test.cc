@@ -234,6 +234,19 @@ TEST_F(DebianPythonTest, WithoutWatchpointsStepsLieWithinTheirStatedError) {
               kCalls, 1);
 }
 
+TEST_F(DebianPythonTest, ALoopCountsTheCallsThatNoSampleFallsInOnlyIfEachPassMakesOne) {
+  options_.environment = {"STEPSCOPE_WITHOUT=watchpoints"};
+  const auto calls_from_the_long_one = [&](const std::string& scenario) {
+    const Words job = {kDebianPython, Workload("short_calls.py"), scenario};
+    const std::vector<v1::Step> calls = StepsNamed(Run({"--step", "work"}, job), "work");
+    return calls.end() - std::ranges::max_element(calls, {}, &v1::Step::wall_ns);
+  };
+  for (const char* scenario : {"by_name", "by_attribute"})
+    EXPECT_EQ(calls_from_the_long_one(scenario), 40) << scenario;
+  for (const char* scenario : {"by_variable", "by_changed_attribute", "through_a_cache"})
+    EXPECT_EQ(calls_from_the_long_one(scenario), 1) << scenario;
+}
+
 TEST_F(DebianPythonTest, TwoAttachmentsShareTheRegisters) {
   Process target({kDebianPython, Shapes(), "spin_until_told"});
   ASSERT_TRUE(target.Says("ready"));

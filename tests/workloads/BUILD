@@ -97,6 +97,7 @@ filegroup(
         "questions.py",
         "rank_launcher.py",
         "servers.py",
+        "short_calls.py",
         "short_steps.py",
         "small_leak.cc",
         "standing.py",
