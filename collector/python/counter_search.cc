@@ -1,6 +1,8 @@
 #include "collector/python/counter_search.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -286,19 +288,45 @@ std::optional<Counter> CounterInCode(ObjectReader& reader, const RunningLoop& lo
   return best;
 }
 
-std::vector<Counter> GuessCounters(ObjectReader& reader, const RunningLoop& loop,
-                                   const std::optional<Variable>& iterator) {
-  std::vector<Variable> variables = Scope(reader, loop);
-  if (iterator) variables.insert(variables.begin(), *iterator);
-  std::vector<Counter> guesses;
-  for (const Variable& variable : WithAttributes(reader, std::move(variables))) {
-    if (RankOfName(variable.name) == std::size(kCounterWords)) continue;
-    if (std::optional<Counter> counter = CounterOf(reader, Kind::kGuessedInt, variable))
-      guesses.push_back(*std::move(counter));
+// A running job frees the int that it replaces, unless that is 256 or less. If those readings were
+// given up, a count that starts again in each epoch would win over the job's step number.
+std::optional<IntReading> ReadInt(ObjectReader& owners, ObjectReader& live, uint64_t frame,
+                                  const Variable& variable) {
+  constexpr uint64_t kTagBits = 3;
+  constexpr int kAttempts = 3;
+  if (variable.hops.empty()) return std::nullopt;
+  uint64_t slot = frame + variable.hops.front();
+  for (const int32_t hop : variable.hops | std::views::drop(1))
+    slot = (owners.memory().Word(slot) & ~kTagBits) + hop;
+  uint64_t object = live.memory().Word(slot) & ~kTagBits;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const uint64_t type = live.memory().Word(object + live.layout().object_type);
+    const std::optional<int64_t> value = IntAt(live, object);
+    const uint64_t read_from = std::exchange(object, live.memory().Word(slot) & ~kTagBits);
+    if (read_from == object) return value ? std::optional(IntReading{*value, type}) : std::nullopt;
   }
-  std::ranges::stable_sort(guesses, {},
-                           [](const Counter& guess) { return RankOfName(guess.variable.name); });
-  guesses.resize(std::min(guesses.size(), kMaxGuesses));
+  return std::nullopt;
+}
+
+std::vector<CounterGuess> GuessCounters(ObjectReader& owners, ObjectReader& live,
+                                        const RunningLoop& loop,
+                                        const std::optional<Variable>& iterator) {
+  std::vector<Variable> variables = Scope(owners, loop);
+  if (iterator) variables.insert(variables.begin(), *iterator);
+  variables = WithAttributes(owners, std::move(variables));
+  const auto rank = [](const Variable& variable) { return RankOfName(variable.name); };
+  std::erase_if(variables, [&](const Variable& variable) {
+    return rank(variable) == std::size(kCounterWords) || variable.hops.size() > MAX_COUNTER_HOPS;
+  });
+  std::ranges::stable_sort(variables, {}, rank);
+  std::vector<CounterGuess> guesses;
+  for (const Variable& variable : variables) {
+    if (guesses.size() == kMaxGuesses) break;
+    if (const std::optional<IntReading> reading = ReadInt(owners, live, loop.frame, variable)) {
+      guesses.push_back({{.kind = Kind::kGuessedInt, .variable = variable, .type = reading->type},
+                         reading->value});
+    }
+  }
   return guesses;
 }
 

@@ -24,10 +24,24 @@ std::optional<Counter> CounterInIterator(ObjectReader& reader, const RunningLoop
                                          const Variable& iterator);
 // A variable that each pass raises or lowers by one.
 std::optional<Counter> CounterInCode(ObjectReader& reader, const RunningLoop& loop);
+
+// An int variable's value. `owners` follows the way to it and may have a cache; `live` may not.
+struct IntReading {
+  int64_t value = 0;
+  uint64_t type = 0;
+};
+std::optional<IntReading> ReadInt(ObjectReader& owners, ObjectReader& live, uint64_t frame,
+                                  const Variable& variable);
+
+struct CounterGuess {
+  Counter counter;
+  int64_t value = 0;  // When it was found.
+};
 // The ints near a loop whose names are those of counters, the likeliest first. They are its frame's
 // locals, and attributes of those and of its iterator, two deep.
-std::vector<Counter> GuessCounters(ObjectReader& reader, const RunningLoop& loop,
-                                   const std::optional<Variable>& iterator);
+std::vector<CounterGuess> GuessCounters(ObjectReader& owners, ObjectReader& live,
+                                        const RunningLoop& loop,
+                                        const std::optional<Variable>& iterator);
 
 }  // namespace stepscope
 

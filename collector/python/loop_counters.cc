@@ -1,6 +1,7 @@
 #include "collector/python/loop_counters.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/clock.h"
 #include "collector/python/code_study.h"
@@ -21,13 +22,6 @@ constexpr int64_t kTellingRise = 4;
 constexpr int64_t kGuessesLastNs = 60 * kSecond;
 constexpr int64_t kNsOfASearch = 40 * kMicrosecond;
 constexpr int64_t kNsOfGuessing = kMillisecond;
-
-std::optional<int64_t> ValueNow(ObjectReader& reader, uint64_t frame, const Counter& counter) {
-  uint64_t object = frame;
-  for (const int32_t hop : counter.variable.hops)
-    object = reader.memory().Word(object + hop) & ~uint64_t{3};
-  return IntAt(reader, object);
-}
 
 // From 3.12 the interpreter runs these without a call.
 bool IsRunInline(ObjectReader& reader, uint64_t iterator) {
@@ -111,27 +105,29 @@ bool LoopCounters::Guess(const PythonProcess& process, const RunningLoop& runnin
                          const std::optional<Variable>& iterator, Followed& loop, int64_t time_ns) {
   if (loop.presence < kPresenceForGuessing) return false;
   CachedMemory cached(process.memory.get());
-  ObjectReader reader(&cached, *process.interpreter);
+  ObjectReader owners(&cached, *process.interpreter);
+  ObjectReader live(process.memory.get(), *process.interpreter);
   if (loop.guessed_ns == 0 || time_ns - loop.guessed_ns > kGuessesLastNs) {
     if (!search_ns_.Take(kNsOfGuessing, time_ns)) return false;
     loop.guessed_ns = time_ns;
-    loop.guesses.clear();
-    for (Counter& guess : GuessCounters(reader, running, iterator)) {
-      if (const std::optional<int64_t> value = ValueNow(reader, running.frame, guess))
-        loop.guesses.emplace_back(std::move(guess), *value);
-    }
+    loop.guesses = GuessCounters(owners, live, running, iterator);
     return false;
+  }
+  // The likeliest was read first and is now read last, so that no delay here leaves it behind.
+  std::vector<std::pair<const Counter*, int64_t>> changes;
+  for (const auto& [guess, before] : loop.guesses | std::views::reverse) {
+    const std::optional<IntReading> now = ReadInt(owners, live, running.frame, guess.variable);
+    changes.emplace_back(&guess, now ? now->value - before : 0);
   }
   // Of those that have risen alike, the one with the likeliest name stands for all.
   std::vector<Counter> risen;
   std::vector<int64_t> rises;
-  for (const auto& [guess, before] : loop.guesses) {
-    const int64_t rise = ValueNow(reader, running.frame, guess).value_or(before) - before;
+  for (const auto& [guess, rise] : changes | std::views::reverse) {
     const auto is_alike = [rise](int64_t other) { return std::abs(other - rise) <= 1; };
     // As an epoch begins, a count of fetched items runs ahead of the count of steps.
-    if (rise > 0 && rise < kTellingRise - 1 && risen.empty()) risen.push_back(guess);
+    if (rise > 0 && rise < kTellingRise - 1 && risen.empty()) risen.push_back(*guess);
     if (rise < kTellingRise - 1 || std::ranges::any_of(rises, is_alike)) continue;
-    risen.push_back(guess);
+    risen.push_back(*guess);
     rises.push_back(rise);
   }
   if (rises.empty() || std::ranges::max(rises) < kTellingRise) return false;

@@ -33,8 +33,7 @@ class LoopCounters {
     int64_t pause_ns = 0;
     int64_t found_ns = 0;
     int misreadings = 0;  // In a row.
-    // Ints that may count it, and their values when they were found.
-    std::vector<std::pair<Counter, int64_t>> guesses;
+    std::vector<CounterGuess> guesses;
     int64_t guessed_ns = 0;
   };
 

@@ -7,6 +7,7 @@
 #include "collector/python/bytecode.h"
 #include "collector/python/code_cache.h"
 #include "collector/python/code_search.h"
+#include "collector/python/counter_search.h"
 #include "collector/python/interleave.h"
 #include "collector/python/outside_walk.h"
 
@@ -29,6 +30,34 @@ class FakeMemory final : public Memory {
 
   std::vector<uint8_t> bytes = std::vector<uint8_t>(1 << 14);
 };
+
+TEST(Counters, AnIntThatTheJobHasFreedSinceItsOwnerWasReadIsReadAfresh) {
+  constexpr uint64_t kFrame = FakeMemory::kBase;
+  constexpr uint64_t kOwner = kFrame + 0x100;
+  constexpr uint64_t kFreed = kFrame + 0x200;
+  constexpr uint64_t kCurrent = kFrame + 0x300;
+  constexpr uint64_t kType = kFrame + 0x400;
+  constexpr uint64_t kName = kFrame + 0x500;
+  Interpreter interpreter{.version = {3, 11}};
+  interpreter.layout = LayoutFor(interpreter.version).value_or(python_layout{});
+  FakeMemory earlier;
+  earlier.Put(kFrame + 8, kOwner);
+  earlier.Put(kOwner + 16, kFreed);
+  FakeMemory now = earlier;
+  ObjectReader owners(&earlier, interpreter);
+  ObjectReader live(&now, interpreter);
+  now.Put(kOwner + 16, kCurrent);
+  now.Put(kCurrent + interpreter.layout.object_type, kType);
+  now.Put(kCurrent + live.OffsetOfField(0), 1);
+  now.Put(kCurrent + live.OffsetOfField(1), 1100);
+  now.Put(kType + interpreter.layout.type_name, kName);
+  std::memcpy(&now.bytes[kName - kFrame], "int", 4);
+
+  const IntReading reading =
+      ReadInt(owners, live, kFrame, {.hops = {8, 16}}).value_or(IntReading());
+  EXPECT_EQ(reading.value, 1100);
+  EXPECT_EQ(reading.type, kType);
+}
 
 std::vector<size_t> Places(const std::vector<uint64_t>& anchors, bool has_anchors,
                            const std::vector<NativeSpot>& native, bool has_root) {
