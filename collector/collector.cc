@@ -207,6 +207,7 @@ class RingCollector final : public Collector {
 
   void Apply(std::span<const uint8_t> bytes) {
     const auto& header = *reinterpret_cast<const record_header*>(bytes.data());
+    if (header.kind == RECORD_NEW_LIBRARY) return;
     const bool is_memory = header.kind == RECORD_MEMORY || header.kind == RECORD_MEMORY_STACK;
     interval_.OnRecord(header.kind, MomentOf(header).time_ns);
     if (header.kind >= RECORD_FOUND)

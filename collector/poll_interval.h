@@ -12,7 +12,8 @@ namespace stepscope {
 
 // How long the collector may leave its rings unread. It wakes with cold caches, so a record costs
 // far less in a large round than in a small one. The kernel wakes it for what cannot wait: new
-// Python code, a ring that fills, and the first task that begins or ends after a calm.
+// Python code or a library that it loads, a ring that fills, and the first task that begins or ends
+// after a calm.
 class PollInterval {
  public:
   // A library can be unloaded soon after it was sampled, and has to be opened before that.

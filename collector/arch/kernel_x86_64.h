@@ -18,6 +18,7 @@
 // Bits of a page fault's error code.
 #define FAULT_PAGE_PRESENT 1
 #define FAULT_WRITE 2
+#define FAULT_INSTRUCTION 16
 
 #define SYSCALL_YIELD 24
 #define SYSCALL_FUTEX 202

@@ -9,6 +9,7 @@ bpf_skeleton(
     src = "programs.bpf.c",
     hdrs = [
         "kernel_types.h",
+        "libraries.bpf.h",
         "marks.bpf.h",
         "memory.bpf.h",
         "output.bpf.h",

@@ -45,6 +45,7 @@ struct percpu_counter {
 };
 struct mm_struct {
   unsigned long start_stack;
+  unsigned long exec_vm;
   struct percpu_counter rss_stat[4];
 };
 // Before Linux 6.2.

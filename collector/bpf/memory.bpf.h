@@ -5,9 +5,10 @@
 // Samples first writes to pages, and the blocks that malloc hands out.
 //
 // Pages are chosen by address: the first one in each 2 MiB. So any other fault on the host costs
-// one test, and a sampled page that is freed and touched again is always seen again. That page also
-// stands for the same 2 MiB whether the kernel maps small pages or a huge one.
+// two tests, and a sampled page that is freed and touched again is always seen again. That page
+// also stands for the same 2 MiB whether the kernel maps small pages or a huge one.
 
+#include "collector/bpf/libraries.bpf.h"
 #include "collector/bpf/output.bpf.h"
 #include "collector/bpf/threads.bpf.h"
 
@@ -71,6 +72,7 @@ SEC("tp_btf/page_fault_user")
 int on_page_fault(__u64* ctx) {
   __u64 address = ctx[0];
   __u64 error = ctx[2];
+  if (error & FAULT_INSTRUCTION) return report_new_library();
   if (address % SAMPLED_PAGE_SPACING >= PAGE_BYTES || !(error & FAULT_WRITE)) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   __u32 index = index_of(task);

@@ -58,6 +58,7 @@ enum record_kind {
   RECORD_MARK,          // mark_record
   RECORD_MEMORY,        // memory_record
   RECORD_MEMORY_STACK,  // stack_record
+  RECORD_NEW_LIBRARY,   // record_header with only a time. It is sent to wake the collector.
   RECORD_FOUND,         // task_record, for a thread that existed at attach
   RECORD_FORK,          // task_record
   RECORD_EXEC,          // task_record
@@ -120,6 +121,7 @@ struct thread_slot {
   __u64 thread_pointer;    // As of its latest stack.
   __u64 python_runtime;    // Set by the collector: the address of _PyRuntime, and a layout's index.
   __u64 python_state;      // Where its PyThreadState was last found.
+  __u64 code_pages;        // Its process's executable pages, when it last faulted on one.
 
   // Of its faults on sampled pages.
   __u32 fault_window;    // The latest one's, in units of about a second.

@@ -216,6 +216,7 @@ static __always_inline __u32 claim_slot(struct task_struct* task, __u8 state) {
       .stolen_base = stolen_total(task),
       .state = state,
       .thread_pointer = THREAD_POINTER(task),
+      .code_pages = BPF_CORE_READ(task, mm, exec_vm),
   };
   // A fork and the iterator can meet on one task.
   if (__sync_val_compare_and_swap(stored, 0, index + 1) != 0) free_slot(index, slot);
