@@ -230,8 +230,9 @@ class RingCollector final : public Collector {
     if (header.kind == RECORD_PROBE || header.kind == RECORD_WATCH) {
       thread->last = std::ranges::max(thread->last, MomentOf(header), {}, &Moment::time_ns);
       if (header.kind == RECORD_WATCH) {
-        registers_.OnHit(header.pid, reinterpret_cast<const python_record&>(header).watched_address,
-                         MomentOf(header).time_ns);
+        const auto& hit = reinterpret_cast<const python_record&>(header);
+        registers_.OnHit(header.pid, hit.watched_address, MomentOf(header).time_ns);
+        if (thread->hits.IsDuplicate(hit)) return;
       }
       const uint32_t series =
           header.kind == RECORD_WATCH

@@ -10,6 +10,7 @@
 #include "collector/begun_wait.h"
 #include "collector/feed/subscription.h"
 #include "collector/perf/sideband.h"
+#include "collector/probes/duplicate_hits.h"
 #include "collector/process/module_cache.h"
 #include "collector/process/perf_map.h"
 #include "collector/process/tree_observer.h"
@@ -41,6 +42,7 @@ struct TargetThread {
   Activity wait_activity;
   WaitObject wait_object;
   ListenerWaits::Thread listening;
+  DuplicateHits hits;
 
   std::vector<uint8_t> python_record;  // The latest. Its stack record follows it in the ring.
 

@@ -121,6 +121,7 @@ struct perf_event_attr {
 };
 struct perf_event {
   struct perf_event_attr attr;
+  __u64 id;
 };
 struct perf_sample_data {
   __u64 addr;

@@ -104,6 +104,7 @@ int on_watch(struct bpf_perf_event_data_kern* ctx) {
   record->header.kind = RECORD_WATCH;
   read_clock(&record->header, index, slot, task, 1);
   record->watched_address = BPF_CORE_READ(ctx, data, addr);
+  record->event_id = BPF_CORE_READ(ctx, event, id);
   bpf_probe_read_kernel(&record->pc, sizeof record->pc, registers + REGISTER_PC);
   slot->thread_pointer = THREAD_POINTER(task);
   read_python(slot, SCRATCH_SAMPLE, 0);

@@ -83,6 +83,7 @@ struct python_record {
   __u64 gil_holder;  // Its thread pointer, if the thread waits for the GIL.
   // For a hit:
   __u64 watched_address;
+  __u64 event_id;  // Perf's number for the debug register's event. Zero without BPF.
   __u64 pc;
   __u64 new_frame;         // One that has fetched its first instruction before it was linked.
   __u64 exception_object;  // In 3.11, once it has been made.

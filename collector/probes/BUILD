@@ -5,10 +5,12 @@ cc_library(
     name = "probes",
     srcs = [
         "debug_registers.cc",
+        "duplicate_hits.cc",
         "overhead_meter.cc",
     ],
     hdrs = [
         "debug_registers.h",
+        "duplicate_hits.h",
         "overhead_meter.h",
     ],
     visibility = ["//collector:observers"],
@@ -21,6 +23,11 @@ cc_library(
 
 unit_test(
     name = "debug_registers_test",
+    deps = [":probes"],
+)
+
+unit_test(
+    name = "duplicate_hits_test",
     deps = [":probes"],
 )
 
